@@ -1,0 +1,25 @@
+"""Sort unlabelled images into known classes, and discover the categories nobody labelled.
+
+The names in `__all__` are the public interface. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cdad.errors import CdadError
+
+if TYPE_CHECKING:
+    from cdad.pipeline import apply, discover
+    from cdad.runs.run import Run
+
+__version__ = "0.1.0"
+__all__ = ["CdadError", "Run", "apply", "discover"]
+
+# Loaded on first use, so that `cdad --help` does not wait for torch.
+_LAZY = {"Run": "cdad.runs.run", "apply": "cdad.pipeline", "discover": "cdad.pipeline"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'cdad' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,152 @@
+"""Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from cdad.errors import CdadError
+from cdad.locations import CONFIGS
+
+PRESETS = ("default", "quick", "paper")
+Share = Annotated[float, Field(ge=0, le=1)]
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Train(_Section):
+    objective: Literal["cdad", "gcd", "simgcd"]
+    warmup_steps: NonNegativeInt
+    steps: NonNegativeInt
+    epoch_steps: PositiveInt
+    batch_size: Annotated[int, Field(ge=4)]
+    learning_rate: PositiveFloat
+    head_learning_rate: PositiveFloat
+    max_images: Annotated[int, Field(ge=16)]
+    view_share: Share
+    centre_domains: bool
+
+
+class Losses(_Section):
+    temperature: PositiveFloat
+    alignment: NonNegativeFloat
+    alignment_kind: Literal["entropy", "dann", "osda"]
+    alignment_direction: Literal["equation", "reversed", "selective"]
+    source_contrast: NonNegativeFloat
+    source_temperature: PositiveFloat
+    target_contrast: NonNegativeFloat
+    negatives: PositiveInt
+    profile_over: Literal["known", "discovered"]
+    self_training: NonNegativeFloat
+    inpainting: NonNegativeFloat
+    hinge: NonNegativeFloat
+    masked_cells: Annotated[int, Field(ge=1, le=15)]
+    dbscan_radius: PositiveFloat | Literal["auto"]
+
+
+class Cluster(_Section):
+    method: Literal["graph", "semi_supervised", "kmeans"]
+    estimate: Literal["auto", "brent", "elbow"]
+    pin_threshold: Share
+    use_vocabulary: bool
+
+
+class Limits(_Section):
+    pixels: PositiveInt
+    file_megabytes: PositiveFloat
+    files: PositiveInt
+    total_megabytes: PositiveFloat
+    unpacked_megabytes: PositiveFloat
+    nesting: PositiveInt
+    classes: PositiveInt
+    queued_jobs: PositiveInt
+    jobs_per_visitor: PositiveInt
+    keep_hours: PositiveFloat | None
+    cache_gigabytes: NonNegativeFloat
+
+
+class Config(_Section):
+    backbone: Annotated[str, Field(min_length=1)]
+    clusters: PositiveInt | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    precision: Literal["auto", "float32", "bfloat16", "float16"]
+    words: Annotated[tuple[str, ...], Field(max_length=5000)]
+    train: Train
+    losses: Losses
+    cluster: Cluster
+    limits: Limits
+
+    def updated(self, changes: Mapping[str, Any]) -> "Config":
+        return _validate(_merge(self.model_dump(), changes))
+
+
+def load_config(source: ConfigSource = "default", **chosen: Any) -> Config:
+    """Lay a preset, YAML file or mapping over the default, then each `chosen` that is not None."""
+    layer = source if isinstance(source, Mapping) else read_layer(source)
+    values = _merge(read_layer("default"), layer)
+    return _validate(_merge(values, {k: v for k, v in chosen.items() if v is not None}))
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read the command line's KEY=VALUE pairs."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise CdadError(f"--set takes KEY=VALUE, as in train.steps=100, not {assignment!r}.")
+        changes[key.strip()] = _parse_yaml(value, f"The value of {key}")
+    return changes
+
+
+def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:
+    path = CONFIGS / f"{source}.yaml" if source in PRESETS else Path(source).expanduser()
+    if not path.is_file():
+        raise CdadError(f"{source} is neither a preset ({', '.join(PRESETS)}) nor a file.")
+    values = _parse_yaml(path.read_bytes(), str(source)) or {}
+    if not isinstance(values, dict):
+        raise CdadError(f"{source} must hold settings as `key: value` lines.")
+    return values
+
+
+def _parse_yaml(text: str | bytes, what: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise CdadError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for dotted, value in changes.items():
+        key, _, rest = str(dotted).partition(".")
+        value = {rest: value} if rest else value
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if nested else value
+    return merged
+
+
+def _validate(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"][:2]))
+        if problem["type"] == "extra_forbidden":
+            raise CdadError(f"There is no setting called {key}.") from error
+        raise CdadError(f"{key} cannot be {problem['input']!r:.60}. {problem['msg']}.") from error

@@ -1,0 +1,29 @@
+"""The exceptions that callers may catch."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class CdadError(ValueError):
+    """Something the user can mend. The message names the cause and is shown as it is."""
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to stop the run."""
+
+
+@contextmanager
+def plain_file_errors() -> Iterator[None]:
+    """Turn a full disk or a refused path into a message."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise CdadError(
+                "The disk is full, and nothing that was saved before has changed. "
+                "Free some space (`cdad cache --clear` may help) and try again."
+            ) from error
+        if error.filename:
+            raise CdadError(f"Cannot use {error.filename}: {error.strerror}.") from error
+        raise

@@ -1,0 +1,1 @@
+"""From folders and ZIPs to a checked list of images."""

@@ -1,0 +1,28 @@
+"""Where bundled files and the user's data live."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries configs/ and assets/ inside the package; a checkout has them beside it.
+_BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+CONFIGS = _BUNDLED / "configs"
+DEMO_SOURCE = _BUNDLED / "assets" / "demo" / "source"
+DEMO_TARGET = _BUNDLED / "assets" / "demo" / "target"
+VOCABULARY = _BUNDLED / "assets" / "vocabulary"
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("CDAD_HOME")
+    return absolute(home) / "cache" if home else platformdirs.user_cache_path("cdad")
+
+
+def data_folder() -> Path:
+    home = os.environ.get("CDAD_HOME")
+    return absolute(home) if home else platformdirs.user_data_path("cdad")
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser().resolve()

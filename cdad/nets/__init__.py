@@ -1,0 +1,1 @@
+"""The networks: backbone, tail, heads and decoder."""

@@ -1,0 +1,136 @@
+"""A timm vision transformer, split into a frozen trunk and a trainable tail."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from timm.layers import Attention
+from timm.models.vision_transformer import Block, VisionTransformer
+from torch import Tensor, nn
+
+from cdad.atomic import read_json
+from cdad.errors import CdadError
+from cdad.nets.convert import CONVERTERS
+from cdad.nets.tail import BlockTail, PoolTail
+from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
+
+
+class Trunk(nn.Module):
+    """Bytes [B, 3, side, side] -> the tokens that enter the tail, [B, N, D] in float16."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: VisionTransformer, mean: list[float], std: list[float]) -> None:
+        super().__init__()
+        self.model = model
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
+        self.requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        standard = (pixels - self.mean) / self.std
+        tokens = self.model.forward_features(standard.to(self.model.patch_embed.proj.weight.dtype))
+        largest = torch.finfo(torch.float16).max
+        return tokens.float().clamp(-largest, largest).half()
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    trunk: Trunk
+    tail: nn.Module
+    side: int
+    grid: int  # Patches along one side.
+    prefix: int  # Class and register tokens ahead of the patches.
+    width: int
+    has_text: bool
+    fingerprint: str  # Changes whenever the tokens would.
+
+
+def load_backbone(name: str) -> Backbone:
+    name = full_name(name)
+    try:
+        config = read_json(fetch(name, CONFIG))
+        build = _from_timm if "architecture" in config else _from_transformers
+        model, preprocessing = build(name, config)
+    except CdadError:
+        raise
+    except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        raise CdadError(
+            f"The weights of {name} are damaged or do not fit their architecture: {error!s:.200}"
+        ) from error
+    side, mean, std = preprocessing
+    if model.patch_embed.img_size != (side, side):
+        model.set_input_size(img_size=(side, side))
+    model.eval()
+    tail = _cut_tail(name, model)
+    file = fetch(name, WEIGHTS).resolve()
+    identity = (str(file), file.stat().st_size, file.stat().st_mtime_ns, config, preprocessing)
+    return Backbone(
+        name=name,
+        trunk=Trunk(model, mean, std),
+        tail=tail,
+        side=side,
+        grid=model.patch_embed.grid_size[0],
+        prefix=model.num_prefix_tokens,
+        width=model.embed_dim,
+        has_text=config.get("model_type") == "siglip",
+        fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
+    )
+
+
+Preprocessing = tuple[int, list[float], list[float]]
+# DINOv2 was published at 518 px, but is meant to run at any size and is five times faster here.
+_LARGEST_SIDE = 384
+
+
+def _from_transformers(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Preprocessing]:
+    if config.get("model_type") not in CONVERTERS:
+        raise CdadError(f"{name} is not a SigLIP, DINOv2 or plain vision transformer.")
+    architecture, state = CONVERTERS[config["model_type"]](config, load_file(fetch(name, WEIGHTS)))
+    with torch.device("meta"):
+        model = VisionTransformer(**architecture)
+    model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
+    processor = read_json(fetch(name, PREPROCESSOR))
+    size = processor.get("crop_size") or processor["size"]
+    side = size["height"] if isinstance(size, dict) else size
+    return model, (side, processor["image_mean"], processor["image_std"])
+
+
+def _from_timm(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Preprocessing]:
+    options = config.get("model_args", {}) | {"num_classes": 0}
+    with torch.device("meta"):
+        model = timm.create_model(config["architecture"], **options)
+    if type(model) is not VisionTransformer:
+        raise CdadError(f"{name} is not a plain vision transformer.")
+    state = load_file(fetch(name, WEIGHTS))
+    kept = {key: value.float() for key, value in state.items() if not key.startswith("head.")}
+    model.load_state_dict(kept, assign=True)
+    metadata = config["pretrained_cfg"]
+    side = metadata["input_size"][-1]
+    return model, (side if side <= _LARGEST_SIDE else 224, metadata["mean"], metadata["std"])
+
+
+def _cut_tail(name: str, model: VisionTransformer) -> nn.Module:
+    """Remove the tail from `model`, whose forward_features is then the trunk."""
+    if model.attn_pool is not None and not model.num_prefix_tokens:
+        pool, model.attn_pool = model.attn_pool, None
+        return PoolTail(pool)
+    block = model.blocks[-1]
+    plain = (
+        type(block) is Block
+        and type(block.attn) is Attention
+        and isinstance(block.norm1, nn.LayerNorm)
+        and all(type(part) is nn.Identity for part in (block.attn.q_norm, block.attn.norm))
+        and getattr(block.attn, "gate", None) is None
+    )
+    if model.global_pool != "token" or not plain:
+        raise CdadError(f"{name} must end in a plain block with a class token, or in attention pooling.")
+    tail = BlockTail(block, model.norm)
+    model.blocks, model.norm = model.blocks[:-1], nn.Identity()
+    return tail

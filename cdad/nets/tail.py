@@ -1,0 +1,68 @@
+"""The trained end of the backbone, computing only the one token that is used.
+
+With a single query, the key projection folds into the query and the value projection moves
+after the weighted sum. No matrix then touches every token, and the result is unchanged.
+"""
+
+import torch
+from timm.layers import AttentionPoolLatent
+from timm.models.vision_transformer import Block
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def attend_once(query: Tensor, tokens: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """query [B or 1, D], tokens [B, N, D], key and value weights [D, D] -> [B, D], without biases.
+
+    The key's bias shifts all of a head's scores alike, so the softmax drops it.
+    """
+    width = tokens.shape[-1]
+    query = query.view(len(query), heads, -1) * (width // heads) ** -0.5
+    folded = torch.einsum("bhe,hed->bhd", query, key.view(heads, -1, width))
+    weights = (folded.expand(len(tokens), -1, -1) @ tokens.mT).softmax(dim=-1)
+    pooled = weights @ tokens
+    return torch.einsum("bhd,hed->bhe", pooled, value.view(heads, -1, width)).flatten(1)
+
+
+class PoolTail(nn.Module):
+    """SigLIP's attention-pool head."""
+
+    def __init__(self, pool: AttentionPoolLatent) -> None:
+        super().__init__()
+        self.pool = pool
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        pool = self.pool
+        key, value = pool.kv.weight.chunk(2)
+        mixed = attend_once(pool.q(pool.latent[0]), tokens, key, value, pool.num_heads)
+        if pool.kv.bias is not None:
+            mixed = mixed + pool.kv.bias.chunk(2)[1]
+        output = pool.proj(mixed)
+        return output if pool.mlp is None else output + pool.mlp(pool.norm(output))
+
+
+class BlockTail(nn.Module):
+    """The last block and the final norm, for the class token."""
+
+    def __init__(self, block: Block, norm: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+        self.norm = norm
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        block, attention, norm = self.block, self.block.attn, self.block.norm1
+        query, key, value = attention.qkv.weight.chunk(3)
+        bias = attention.qkv.bias
+        query_bias, _, value_bias = (None, None, None) if bias is None else bias.chunk(3)
+        # The norm's gain folds into the weights too, so the tokens need no gradient.
+        plain = F.layer_norm(tokens, tokens.shape[-1:], eps=norm.eps)
+        mixed = attend_once(
+            F.linear(norm(tokens[:, 0]), query, query_bias),
+            plain,
+            key * norm.weight,
+            value * norm.weight,
+            attention.num_heads,
+        )
+        mixed = mixed + F.linear(norm.bias, value, value_bias)
+        output = tokens[:, 0] + block.ls1(attention.proj(mixed))
+        return self.norm(output + block.ls2(block.mlp(block.norm2(output))))

@@ -1,0 +1,44 @@
+"""How stages tell the outside how far they are. A callback cancels the run by raising."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+STAGES = {
+    "read": "Reading the images",
+    "load": "Loading the backbone",
+    "trunk": "Looking at each image",
+    "train": "Training",
+    "embed": "Embedding with the trained model",
+    "cluster": "Finding the categories",
+    "map": "Drawing the map",
+    "save": "Saving",
+}
+
+
+@dataclass(frozen=True)
+class Update:
+    stage: str
+    done: float
+    total: float
+    losses: Mapping[str, float] = field(default_factory=dict)
+    seconds_left: float | None = None
+
+
+Report = Callable[[Update], None]
+
+
+def silent(update: Update) -> None:
+    """The report of a caller who is not watching."""
+
+
+def counter(report: Report, stage: str, total: int) -> Callable[..., None]:
+    """Announce a stage, and return a function that counts its finished items."""
+    done = 0
+    report(Update(stage, 0, total))
+
+    def advance(count: int = 1, losses: Mapping[str, float] | None = None) -> None:
+        nonlocal done
+        done += count
+        report(Update(stage, done, total, losses or {}))
+
+    return advance

@@ -1,0 +1,1 @@
+"""Running the frozen trunk once per image, and keeping its tokens."""
