@@ -1,6 +1,7 @@
 """Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -112,6 +113,12 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise CdadError(f"--set takes KEY=VALUE, as in train.steps=100, not {assignment!r}.")
         changes[key.strip()] = _parse_yaml(value, f"The value of {key}")
     return changes
+
+
+def split_words(text: str) -> list[str]:
+    """Candidate names, typed one a line or with commas."""
+    words = (word.strip().strip('"').strip() for word in re.split(r"[,;\t\r\n]", text))
+    return [word for word in words if word]
 
 
 def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:

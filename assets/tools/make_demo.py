@@ -1,8 +1,8 @@
 """Build assets/demo from two npm packages.
 
-    npm pack openmoji@17.0.0 @lobehub/fluent-emoji-3d@1.1.0     # then unpack both
-    pip install resvg-py pillow
-    python assets/tools/make_demo.py FLUENT_FOLDER OPENMOJI_FOLDER assets/demo
+npm pack openmoji@17.0.0 @lobehub/fluent-emoji-3d@1.1.0     # then unpack both
+pip install resvg-py pillow
+python assets/tools/make_demo.py FLUENT_FOLDER OPENMOJI_FOLDER assets/demo
 """
 
 import io

@@ -37,7 +37,9 @@ def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[
     if len(names) == 1:
         raise CdadError(f"{place} has only one class, {names[0]}, and two are needed. {how}")
     if len(names) > limit:
-        raise CdadError(f"{place} has {len(names):,} classes; the limit is {limit:,} (limits.classes).")
+        raise CdadError(
+            f"{place} has {len(names):,} classes; the limit is {limit:,} (limits.classes)."
+        )
     return names
 
 
@@ -58,7 +60,9 @@ def class_warnings(labels: Sequence[str | None]) -> list[str]:
     return found
 
 
-def conflict_warnings(digests: Sequence[str], paths: Sequence[str], labels: Sequence[str]) -> list[str]:
+def conflict_warnings(
+    digests: Sequence[str], paths: Sequence[str], labels: Sequence[str]
+) -> list[str]:
     copies = defaultdict(dict[str, str])
     for digest, path, label in zip(digests, paths, labels, strict=True):
         copies[digest][label] = path

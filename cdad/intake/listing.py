@@ -148,7 +148,9 @@ def _list_zip(archive: zipfile.ZipFile, stem: str, listing: Listing) -> None:
         if info.flag_bits & 1:
             raise CdadError(f"{listing.name} has a password. Unzip it and give the folder.")
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise CdadError(f"{listing.name} is compressed unusually. Unzip it and give the folder.")
+            raise CdadError(
+                f"{listing.name} is compressed unusually. Unzip it and give the folder."
+            )
         if {"", ".."} & set(path.split("/")) or PureWindowsPath(path).is_absolute():
             listing.skip(path, "its path leads outside the archive")
         elif stat.S_ISLNK(info.external_attr >> 16):

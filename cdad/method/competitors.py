@@ -31,7 +31,9 @@ def gcd_loss(first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
     return (1 - SUPERVISED_SHARE) * own + SUPERVISED_SHARE * classes
 
 
-def simgcd_loss(first: Tensor, second: Tensor, labels: Tensor, teacher_temperature: float) -> Tensor:
+def simgcd_loss(
+    first: Tensor, second: Tensor, labels: Tensor, teacher_temperature: float
+) -> Tensor:
     """Two views' cosines to the classifier [B, K]: self-distillation, kept from collapsing."""
     student = torch.cat([first, second]) / STUDENT_TEMPERATURE
     teacher = (torch.cat([second, first]).detach() / teacher_temperature).softmax(dim=1)

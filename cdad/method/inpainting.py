@@ -32,7 +32,9 @@ def dense_groups(unit_embeddings: np.ndarray, radius: float | str) -> np.ndarray
     if len(unit_embeddings) <= _CORE_SIZE:
         return np.full(len(unit_embeddings), -1)
     if radius == "auto":
-        distances, _ = NearestNeighbors(n_neighbors=_CORE_SIZE - 1).fit(unit_embeddings).kneighbors()
+        distances, _ = (
+            NearestNeighbors(n_neighbors=_CORE_SIZE - 1).fit(unit_embeddings).kneighbors()
+        )
         radius = max(float(np.median(distances[:, -1])), 1e-6)
     return DBSCAN(eps=radius, min_samples=_CORE_SIZE).fit_predict(unit_embeddings)
 

@@ -89,7 +89,9 @@ Preprocessing = tuple[int, list[float], list[float]]
 _LARGEST_SIDE = 384
 
 
-def _from_transformers(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Preprocessing]:
+def _from_transformers(
+    name: str, config: dict[str, Any]
+) -> tuple[VisionTransformer, Preprocessing]:
     if config.get("model_type") not in CONVERTERS:
         raise CdadError(f"{name} is not a SigLIP, DINOv2 or plain vision transformer.")
     architecture, state = CONVERTERS[config["model_type"]](config, load_file(fetch(name, WEIGHTS)))
@@ -130,7 +132,9 @@ def _cut_tail(name: str, model: VisionTransformer) -> nn.Module:
         and getattr(block.attn, "gate", None) is None
     )
     if model.global_pool != "token" or not plain:
-        raise CdadError(f"{name} must end in a plain block with a class token, or in attention pooling.")
+        raise CdadError(
+            f"{name} must end in a plain block with a class token, or in attention pooling."
+        )
     tail = BlockTail(block, model.norm)
     model.blocks, model.norm = model.blocks[:-1], nn.Identity()
     return tail

@@ -12,6 +12,7 @@ from torchvision.transforms import v2
 
 from cdad.intake.scan import Picture
 
+Kind = Literal["plain", "augmented", "masked"]
 GRID = 4
 MASK_GREY = 128
 _AUGMENT_LOCK = threading.Lock()
@@ -20,7 +21,7 @@ _AUGMENT_LOCK = threading.Lock()
 @dataclass(frozen=True)
 class View:
     picture: Picture
-    kind: Literal["plain", "augmented", "masked"] = "plain"
+    kind: Kind = "plain"
     cells: int = 1
     draw: int = 0  # Another number gives another random crop or mask.
 

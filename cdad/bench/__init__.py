@@ -1,0 +1,1 @@
+"""Benchmarks. Nothing here is needed to sort images."""

@@ -1,0 +1,114 @@
+"""The rows of each comparison. Every row is the one trainer with other settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cdad.bench.scenarios import OPENNESS, STRESS
+from cdad.config import Config, read_layer
+from cdad.errors import CdadError
+
+Changes = Mapping[str, Any]
+_UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
+_COMPETITOR = {
+    "train.warmup_steps": 0,
+    "train.centre_domains": False,
+    "losses.alignment": 0,
+    "cluster.method": "semi_supervised",
+    "cluster.pin_threshold": 1,
+}
+
+
+def _without(*losses: str) -> Changes:
+    return {f"losses.{name}": 0 for name in losses}
+
+
+_TARGET_LOSSES = ("target_contrast", "self_training")
+_SETTING_STUDIES: dict[str, dict[str, Changes]] = {
+    "training": {"trained": {}, "training off": _UNTRAINED},
+    "components": {
+        "C-1 untrained": _UNTRAINED,
+        "C-2 warm-up": {"train.steps": 0},
+        "C-3 + source contrast": _without(*_TARGET_LOSSES, "inpainting", "alignment"),
+        "C-4 + target contrast": _without("inpainting", "alignment"),
+        "C-5 + inpainting": _without("alignment"),
+        "C-6 + alignment": {},
+    },
+    "alignment": {
+        "none": _without("alignment"),
+        "entropy": {"losses.alignment_kind": "entropy"},
+        "DANN": {"losses.alignment_kind": "dann"},
+        "OSDA-BP": {"losses.alignment_kind": "osda"},
+    },
+    "departures": {
+        "as it is": {},
+        "the paper's learning rate": {"train.learning_rate": 0.01},
+        "Eq. 2 as written": {"losses.alignment_direction": "equation"},
+        "Eq. 2 reversed": {"losses.alignment_direction": "reversed"},
+        "profiles over known classes": {"losses.profile_over": "known"},
+        "no source temperature": {"losses.source_temperature": 1},
+        "no self-training": _without("self_training"),
+        "no centring": {"train.centre_domains": False},
+        "DBSCAN radius 1": {"losses.dbscan_radius": 1},
+        "no vocabulary": {"cluster.use_vocabulary": False},
+        "semi-supervised k-means": {"cluster.method": "semi_supervised"},
+    },
+    "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 8)},
+    "hinge": {"with the hinge": {}, "without": _without("hinge")},
+    "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},
+    "grad-cam": {"": {}},
+    "refit": {"": {}},
+}
+_SCENARIO_STUDIES = {"stress": STRESS, "openness": OPENNESS}
+STUDIES = (*_SETTING_STUDIES, *_SCENARIO_STUDIES)
+
+
+@dataclass(frozen=True)
+class Variant:
+    method: str
+    config: Config
+    give_k: bool
+    label: str = ""
+    scenario: str = "ordinary"
+    study: str | None = None
+
+
+def variants(
+    base: Config, overrides: Changes, methods: list[str], study: str | None, give_k: bool
+) -> list[Variant]:
+    """`overrides` are the user's own settings, which outrank a method's."""
+    if study not in (None, *STUDIES):
+        raise CdadError(f"There is no study called {study!r}. Use one of {', '.join(STUDIES)}.")
+    rows = []
+    for method in map(str.strip, methods):
+        config = base.updated(_method(method, base)).updated(overrides)
+        row = Variant(method, config, give_k, study=study)
+        if study is None:
+            rows.append(row)
+        elif study in _SCENARIO_STUDIES:
+            rows += [replace(row, label=name, scenario=name) for name in _SCENARIO_STUDIES[study]]
+        else:
+            for label, changes in _SETTING_STUDIES[study].items():
+                if config.train.objective != "cdad" and "losses.alignment_kind" in changes:
+                    if changes["losses.alignment_kind"] == "entropy":
+                        continue
+                    changes = {**changes, "losses.alignment": base.losses.alignment}
+                rows.append(replace(row, label=label, config=config.updated(changes)))
+    return rows
+
+
+def _method(name: str, base: Config) -> Changes:
+    """Every method keeps the base's backbone and its number of steps."""
+    settings = base.train
+    budget = {"train.warmup_steps": settings.warmup_steps, "train.steps": settings.steps}
+    competitor = _COMPETITOR | {"train.steps": settings.warmup_steps + settings.steps}
+    methods: dict[str, Changes] = {
+        "default": {},
+        "paper": read_layer("paper") | budget | {"backbone": base.backbone},
+        "kmeans": _UNTRAINED | {"cluster.method": "kmeans"},
+        "gcd": competitor | {"train.objective": "gcd"},
+        "simgcd": competitor | {"train.objective": "simgcd"},
+    }
+    if name not in methods:
+        raise CdadError(f"There is no method called {name!r}. Use one of {', '.join(methods)}.")
+    return methods[name]

@@ -1,0 +1,189 @@
+"""Cut the target into many small groups, and merge them up to the grain of the known classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.special import expit
+from sklearn.cluster import KMeans
+
+from cdad.cluster.geometry import nearest, neighbour_mean, renumber, sums, unit
+from cdad.cluster.likeness import centres, link_threshold, true_length
+
+NEIGHBOURS = 6
+_SMALLEST_CATEGORY = 4
+_FIRST_SIZE = 7
+_LINK_GAIN = 1.1
+_RIVAL_CLASSES = 0.25
+_SMALL_GROUP = 0.05
+_DOUBT_WIDTH = 0.06
+_HALF_CREDIT = 0.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    features: np.ndarray  # [N, D] unit rows, which place single images.
+    traits: np.ndarray  # [N, E] unit rows, which compare groups: the features, and words if any.
+    classes: np.ndarray  # [C, E] centres of the known classes among the traits.
+    grain: float  # Groups more alike than this are one category.
+
+
+def first_groups(features: np.ndarray, neighbours: np.ndarray, most: int) -> np.ndarray:
+    if len(features) < 2 * _SMALLEST_CATEGORY:
+        return np.arange(len(features))
+    tree = linkage(unit(neighbour_mean(features, neighbours)), "ward")
+    return fcluster(tree, min(len(features) // _FIRST_SIZE + 2, most), "maxclust") - 1
+
+
+def find_groups(evidence: Evidence, groups: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """The surest merges come first, and images change groups in between."""
+    for caution in (0.3, 0.2, 0.1, 0, 0, 0):
+        groups = _merge(evidence, groups, evidence.grain + caution, final=not caution)
+        for _ in range(2):
+            smallest = 1 if caution else _SMALLEST_CATEGORY
+            groups = _reassign(evidence.features, groups, neighbours, smallest)
+    return groups
+
+
+def soundness(evidence: Evidence, groups: np.ndarray) -> np.ndarray:
+    """For each image, 0 to 1: how clearly its group is neither a fragment nor two categories."""
+    count, tally = groups.max() + 1, _Tally(evidence, groups)
+    # Of two groups that nearly merged, the smaller is the one in doubt.
+    larger = tally.sizes >= tally.sizes[:, None]
+    nearly_merged = np.where(larger, tally.merge_scores(final=True), -np.inf).max(axis=1)
+    margin = (evidence.grain - nearly_merged)[groups]
+    for group in range(count):
+        _, half = best_split(evidence.traits, np.flatnonzero(groups == group))
+        if len(half) >= _SMALLEST_CATEGORY:
+            rest = np.setdiff1d(np.flatnonzero(groups == group), half)
+            pair = np.repeat([0, 1], [len(rest), len(half)])
+            a, b = centres(evidence.traits[np.concatenate([rest, half])], pair)
+            margin[half] = np.minimum(margin[half], a @ b - evidence.grain + _HALF_CREDIT)
+    return expit(1 + margin / _DOUBT_WIDTH)
+
+
+def with_count(evidence: Evidence, groups: np.ndarray, count: int) -> np.ndarray:
+    """Merge the most alike groups, or split the least uniform, until there are `count`."""
+    tally = _Tally(evidence, groups)
+    while groups.max() + 1 > count:
+        scores = tally.merge_scores(final=True)
+        first, second = np.unravel_index(scores.argmax(), scores.shape)
+        groups = tally.join(np.array([first]), np.array([second]))[groups]
+    splits: dict[int, tuple[float, np.ndarray]] = {}
+    while groups.max() + 1 < count:
+        for group in set(range(groups.max() + 1)) - splits.keys():
+            splits[group] = best_split(evidence.traits, np.flatnonzero(groups == group))
+        _, rows = splits.pop(max(splits, key=lambda group: splits[group][0]))
+        if not len(rows):
+            break
+        groups = groups.copy()
+        groups[rows] = groups.max() + 1
+    return groups
+
+
+def best_split(features: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
+    """How different a group's two halves are, and the rows of the smaller one."""
+    side = partition(features[rows], 2)
+    if not side.any():
+        return -np.inf, rows[:0]
+    first, second = centres(features[rows], side)
+    sliver = side.sum() < _SMALLEST_CATEGORY
+    return float(1 - first @ second - sliver), rows[side == 1]
+
+
+def partition(features: np.ndarray, parts: int, seed: int = 0) -> np.ndarray:
+    """k-means, numbered by falling size. Identical rows give fewer parts."""
+    parts = min(parts, len({row.tobytes() for row in features}))
+    labels = KMeans(parts, n_init=3, random_state=seed).fit_predict(features)
+    return renumber(np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels])
+
+
+def burst_leaders(features: np.ndarray) -> np.ndarray:
+    """One row for each burst of near-identical shots, so that a burst counts as one image."""
+    neighbours, cosines = nearest(features, features, 40)
+    follower = np.zeros(len(features), dtype=bool)
+    for row, (others, close) in enumerate(zip(neighbours, cosines > 0.9, strict=True)):
+        if not follower[row]:
+            follower[others[close & (others > row)]] = True
+    return np.flatnonzero(~follower)
+
+
+class _Tally:
+    """The products of the groups' sums, from which every merge can be scored without the images."""
+
+    def __init__(self, evidence: Evidence, groups: np.ndarray) -> None:
+        totals = sums(evidence.traits, groups)
+        self.sizes = np.bincount(groups).astype(np.float32)
+        self.products = totals @ totals.T
+        self.to_classes = totals @ evidence.classes.T
+
+    def join(self, kept: np.ndarray, absorbed: np.ndarray) -> np.ndarray:
+        """Returns each old group's new number."""
+        number = np.arange(len(self.sizes))
+        number[absorbed] = kept
+        number = renumber(number)
+        self.sizes = sums(self.sizes, number)
+        self.products = sums(sums(self.products, number).T, number)
+        self.to_classes = sums(self.to_classes, number)
+        return number
+
+    def merge_scores(self, final: bool) -> np.ndarray:
+        sizes, squared = self.sizes, self.products.diagonal()
+        length = true_length(squared, sizes)
+        scores = self.products / length[:, None] / length + self._class_evidence(length)
+        if final:
+            # A group far smaller than is usual in this target has to be more distinct to stay.
+            usual = np.square(sizes).sum() / sizes.sum()
+            scores += _SMALL_GROUP * (np.log2(usual / np.minimum.outer(sizes, sizes)) - 1).clip(
+                min=0
+            )
+        np.fill_diagonal(scores, -np.inf)
+        return np.minimum(scores, scores.T)
+
+    def _class_evidence(self, length: np.ndarray) -> np.ndarray:
+        """Two parts of a known class resemble it more together than apart; a stranger dilutes it."""
+        sizes, squared = self.sizes, self.products.diagonal()
+        likeness = self.to_classes / length[:, None]
+        real = sizes >= min(_SMALLEST_CATEGORY, sizes.max())
+        best, strength = likeness.argmax(axis=1), likeness.max(axis=1)
+        linked = strength > link_threshold(likeness[real])
+
+        joint_size = sizes[:, None] + sizes
+        joint_length = true_length(squared[:, None] + squared + 2 * self.products, joint_size)
+        towards = self.to_classes[:, best]
+        gain = (towards.diagonal()[:, None] + towards.T) / joint_length - strength[:, None]
+        balance = (4 * sizes[:, None] * sizes / joint_size**2).clip(min=0.3)
+        gain *= linked[:, None] / balance
+        gain = np.where(strength[:, None] >= strength, gain, gain.T)
+
+        owner = linked & real & (strength >= likeness[real].max(axis=0)[best])
+        rivals = owner[:, None] & owner & (best[:, None] != best)
+        return _LINK_GAIN * gain - _RIVAL_CLASSES * rivals
+
+
+def _merge(evidence: Evidence, groups: np.ndarray, threshold: float, final: bool) -> np.ndarray:
+    tally = _Tally(evidence, groups)
+    while True:
+        scores = tally.merge_scores(final)
+        own, partner, score = np.arange(len(scores)), scores.argmax(axis=1), scores.max(axis=1)
+        ready = (partner[partner] == own) & (own < partner)
+        ready &= score > max(threshold, score.max() - 0.05)
+        if not ready.any():
+            return groups
+        groups = tally.join(own[ready], partner[ready])[groups]
+
+
+def _reassign(
+    features: np.ndarray, groups: np.ndarray, neighbours: np.ndarray, smallest: int
+) -> np.ndarray:
+    """A k-means step in which no image votes for itself, and its neighbours have a say."""
+    sizes, totals, rows = np.bincount(groups), sums(features, groups), np.arange(len(groups))
+    squared, scores = np.square(totals).sum(axis=1), features @ totals.T
+    own = scores[rows, groups]
+    without_self = (own - 1) / np.sqrt((squared[groups] - 2 * own + 1).clip(min=1e-6))
+    scores /= np.sqrt(squared + 1e-9)
+    scores[rows, groups] = np.where(sizes[groups] > 1, without_self, -1)
+    if sizes.max() < smallest or len(groups) < 2 * _SMALLEST_CATEGORY:
+        return groups
+    scores[:, sizes < smallest] = -np.inf
+    return renumber((scores + neighbour_mean(scores, neighbours)).argmax(axis=1))

@@ -1,0 +1,1 @@
+"""Grad-CAM, inpainting previews, the map and suggested names."""

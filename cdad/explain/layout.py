@@ -1,0 +1,95 @@
+"""Two-dimensional maps of source and target."""
+
+import hashlib
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from cdad.cluster.geometry import nearest, spread, unit
+from cdad.locations import cache_folder
+
+Kind = Literal["umap", "tsne", "flat"]
+_MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}
+_FEWEST_FITTED = 12
+_NEIGHBOURS = 15
+
+
+def layout(
+    source: np.ndarray, target: np.ndarray, kind: Kind, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A bounded sample is laid out, and every other image goes between its nearest in the sample."""
+    most = _MOST_FITTED[kind]
+    source_rows = spread(len(source), max(most // 3, most - len(target)))
+    rows = np.concatenate([source_rows, len(source) + spread(len(target), most - len(source_rows))])
+    points = unit(np.concatenate([source, target]))
+    fitted = points[rows]
+    if kind == "flat" or len({row.tobytes() for row in fitted}) < _FEWEST_FITTED:
+        flat = _principal_plane(fitted)
+    else:
+        flat = _umap(fitted, seed) if kind == "umap" else _tsne(fitted, seed)
+    placed = np.empty((len(points), 2), dtype=np.float32)
+    placed[rows] = flat
+    if len(rest := np.setdiff1d(np.arange(len(points)), rows)):
+        # The median, so that an image between two islands lands on one and not in the sea.
+        placed[rest] = np.median(flat[nearest(points[rest], fitted, 3)[0]], axis=1)
+    return placed[: len(source)], placed[len(source) :]
+
+
+def _principal_plane(points: np.ndarray) -> np.ndarray:
+    centred = points - points.mean(axis=0)
+    return centred @ randomized_svd(centred, 2, random_state=0)[2].T
+
+
+def _umap(points: np.ndarray, seed: int) -> np.ndarray:
+    from umap import UMAP
+
+    # Exact neighbours by matrix product are faster at this size than UMAP's own search.
+    indices, cosines = nearest(points, points, min(_NEIGHBOURS, len(points) - 1))
+    start = _principal_plane(points)
+    with warnings.catch_warnings(action="ignore"):
+        return UMAP(
+            n_neighbors=indices.shape[1],
+            min_dist=0.4,
+            n_epochs=150,
+            init=10 * start / np.abs(start).max(),
+            precomputed_knn=(indices.astype(np.int32), (1 - cosines).clip(min=0)),
+            random_state=seed,
+        ).fit_transform(points)
+
+
+def _tsne(points: np.ndarray, seed: int) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(points) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(points)
+
+
+def compiled_marker() -> Path:
+    installation = repr((sys.prefix, version("umap-learn"), version("numba")))
+    return cache_folder() / f"umap-{hashlib.sha256(installation.encode()).hexdigest()[:12]}"
+
+
+@contextmanager
+def compiling_umap() -> Iterator[None]:
+    """UMAP compiles for a minute on first use. Let another process do that during this block."""
+    if compiled_marker().exists() or "umap" in sys.modules:
+        yield
+        return
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-c", "import umap"]
+    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as compiler:
+        try:
+            yield
+        except BaseException:
+            compiler.kill()
+            raise
+    compiled_marker().parent.mkdir(parents=True, exist_ok=True)
+    compiled_marker().touch()

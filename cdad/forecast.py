@@ -1,0 +1,159 @@
+"""How long a run will take, from the speeds that this machine has shown."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdad import atomic
+from cdad.config import Config
+from cdad.locations import cache_folder
+from cdad.progress import STAGES, Report, Update
+from cdad.trunk.cache import is_cached
+
+# Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
+# multiplies matrices at the reference speed. They serve until this machine has timed its own.
+_REFERENCE_GFLOPS = 150
+_FIRST_GUESS = {
+    "read": 0.003,
+    "load": 4.0,
+    "trunk": 0.25,
+    "train": 0.2,
+    "embed": 0.002,
+    "cluster": 0.002,
+    "map": 0.002,
+    "save": 1.0,
+}
+_START_SECONDS = 6
+_MOST_LAID_OUT = 5000
+_MAP_START_IN_IMAGES = 2500
+_ENOUGH_TO_TIME = 16
+
+
+def work_of(config: Config, source: int, target: int, uncached: float) -> dict[str, float]:
+    """The units of work in each stage. `uncached` counts the trunk passes."""
+    images, settings = source + target, config.train
+    steps = settings.warmup_steps + settings.steps
+    epochs = -(-settings.steps // settings.epoch_steps)
+    return {
+        "read": images,
+        "load": 1,
+        "trunk": uncached,
+        "train": steps + min(images, settings.max_images) * (epochs + 4) * bool(steps) / 250,
+        "embed": images,
+        "cluster": min(target, 8000) + target / 10 + 300,
+        "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
+        "save": 1,
+    }
+
+
+def forecast_before_run(config: Config, source: int, target: int, digests: Sequence[str]) -> float:
+    """Seconds. `digests` is a sample of the images, to tell how many are already cached."""
+    known = _recorded().get(_key(config), {})
+    cached = [is_cached(known.get("namespace", "none"), digest) for digest in digests] or [False]
+    views = np.clip(
+        min(source + target, config.train.max_images) * config.train.view_share, 16, 128
+    )
+    work = work_of(config, source, target, (source + target + views) * (1 - np.mean(cached)))
+    rates = _rates(config)
+    return _START_SECONDS + float(sum(rates[stage] * work[stage] for stage in STAGES))
+
+
+class Forecaster:
+    """Passes a run's updates on, with the time left, and learns from how long the stages took."""
+
+    def __init__(self, config: Config, report: Report) -> None:
+        self.seconds = dict.fromkeys(STAGES, 0.0)
+        self._config = config
+        self._report = report
+        self._rates = _rates(config)
+        self._work: dict[str, float] = {}
+        self._stage, self._last = "read", time.perf_counter()
+        self._passes = (0, 0.0)
+
+    def expect(self, source: int, target: int, uncached: float) -> None:
+        self._work = work_of(self._config, source, target, uncached)
+
+    def trunk_did(self, passes: int, seconds: float) -> None:
+        """The trunk runs in two stages, so its work is counted apart from both."""
+        self.seconds[self._stage] -= seconds - self._passes[1]
+        self.seconds["trunk"] += seconds - self._passes[1]
+        self._passes = passes, seconds
+        if passes >= _ENOUGH_TO_TIME:
+            self._rates["trunk"] = seconds / passes
+
+    def __call__(self, update: Update) -> None:
+        now = time.perf_counter()
+        self.seconds[self._stage] += now - self._last
+        self._stage, self._last = update.stage, now
+        self._report(replace(update, seconds_left=self._left(update) if self._work else None))
+
+    def rounded_seconds(self) -> dict[str, float]:
+        return {stage: round(spent, 2) for stage, spent in self.seconds.items()}
+
+    def remember(self, namespace: str) -> None:
+        timed = {
+            s: self.seconds[s] / units for s, units in self._work.items() if units and s != "trunk"
+        }
+        # The middle way, since one run may have met a download or a busy machine.
+        rates = {
+            stage: float(np.sqrt(rate * timed.get(stage, rate)))
+            for stage, rate in self._rates.items()
+        }
+        with suppress(OSError):
+            _file().parent.mkdir(parents=True, exist_ok=True)
+            entry = {_key(self._config): {"rates": rates, "namespace": namespace}}
+            atomic.write_json(_file(), _recorded() | entry, durable=False)
+
+    def _left(self, update: Update) -> float:
+        stages = list(STAGES)
+        left = self._rates["trunk"] * max(self._work["trunk"] - self._passes[0], 0)
+        for stage in stages[stages.index(update.stage) :]:
+            if stage == "trunk":
+                continue
+            expected = self._rates[stage] * self._work[stage]
+            if stage == update.stage:
+                share, spent = update.done / max(update.total, 1), self.seconds[stage]
+                expected = spent * (1 - share) / share if share > 0.15 else max(expected - spent, 1)
+            left += expected
+        return left
+
+
+def _rates(config: Config) -> dict[str, float]:
+    recorded = _recorded().get(_key(config), {}).get("rates", {})
+    if recorded.keys() == STAGES.keys() and min(recorded.values()) > 0:
+        return recorded
+    scale = _REFERENCE_GFLOPS / _gflops()
+    small = {"trunk": 0.36, "train": 0.6, "load": 0.4} if "small" in config.backbone else {}
+    heavy = {"trunk": scale, "train": scale**0.5}
+    return {s: rate * small.get(s, 1) * heavy.get(s, 1) for s, rate in _FIRST_GUESS.items()}
+
+
+@cache
+def _gflops() -> float:
+    matrix, times = np.ones((1024, 1024), dtype=np.float32), []
+    for _ in range(6):
+        started = time.perf_counter()
+        np.matmul(matrix, matrix)
+        times.append(time.perf_counter() - started)
+    return 2 * 1024**3 / min(times) / 1e9
+
+
+def _key(config: Config) -> str:
+    return f"{config.backbone} {config.device} {config.precision} {config.cluster.method}"
+
+
+def _file() -> Path:
+    return cache_folder() / "speeds.json"
+
+
+def _recorded() -> dict[str, Any]:
+    try:
+        return atomic.read_json(_file())
+    except (OSError, ValueError):
+        return {}

@@ -1,0 +1,95 @@
+"""One job's folder. All its state is there, so it outlives the tab, the worker and the server."""
+
+import os
+import secrets
+import shutil
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cdad import atomic
+from cdad.runs.folder import MANIFEST
+
+ACTIVE = ("queued", "running")
+INTERRUPTED = (
+    "This run stopped before it finished: its process was ended, or ran out of memory or disk. "
+    "Running it again picks up the images that were already looked at."
+)
+
+
+class Job:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.id = path.name
+        self.run_path = path / "run"
+        self.cancel_flag = path / "cancel"
+
+    @classmethod
+    def create(cls, root: Path, request: dict[str, Any], inputs: dict[str, Path]) -> "Job":
+        """`inputs` are files or folders that the job keeps its own links to."""
+        job = cls(root / secrets.token_hex(16))
+        job.path.mkdir(parents=True)
+        try:
+            for name, original in inputs.items():
+                (job.path / name).parent.mkdir(exist_ok=True)
+                if original.is_dir():
+                    skip = shutil.ignore_patterns("lock")
+                    shutil.copytree(original, job.path / name, ignore=skip, copy_function=_link)
+                else:
+                    _link(str(original), str(job.path / name))
+            job.set_status(state="queued", queued=time.time())
+            atomic.write_json(job.path / "job.json", request | {"created": time.time()})
+        except OSError:
+            shutil.rmtree(job.path, ignore_errors=True)
+            raise
+        return job
+
+    @cached_property
+    def request(self) -> dict[str, Any]:
+        return atomic.read_json(self.path / "job.json")
+
+    def rename(self, name: str) -> None:
+        atomic.write_json(self.path / "job.json", self.request | {"name": name})
+
+    def lock(self) -> FileLock:
+        """Held by the worker for its whole life. The system frees it if the worker dies."""
+        return FileLock(self.path / "worker.lock")
+
+    def set_status(self, **status: Any) -> None:
+        atomic.write_json(self.path / "status.json", status, durable=False)
+
+    def status(self) -> dict[str, Any]:
+        status = self._stored_status()
+        if status["state"] == "running" and not self._has_worker():
+            status = self._stored_status()  # It may have ended properly a moment ago.
+            if status["state"] == "running":
+                return status | {"state": "failed", "message": INTERRUPTED}
+        return status
+
+    def _stored_status(self) -> dict[str, Any]:
+        if (self.run_path / MANIFEST).exists():
+            return {"state": "done"}
+        if self.cancel_flag.exists():
+            return {"state": "cancelled"}
+        try:
+            return atomic.read_json(self.path / "status.json")
+        except (OSError, ValueError):
+            return {"state": "failed", "message": INTERRUPTED}
+
+    def _has_worker(self) -> bool:
+        try:
+            with self.lock().acquire(timeout=0.1):
+                return False
+        except Timeout:
+            return True
+
+
+def _link(original: str, copy: str) -> None:
+    """Files are only ever replaced, never changed in place, so a hard link is a safe copy."""
+    try:
+        os.link(original, copy)
+    except OSError:
+        shutil.copy2(original, copy)

@@ -1,0 +1,139 @@
+"""Start one worker at a time, oldest job first, and keep each owner's jobs apart."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cdad.config import Limits
+from cdad.errors import CdadError
+from cdad.jobs.job import ACTIVE, INTERRUPTED, Job
+
+_log = logging.getLogger(__name__)
+
+
+class JobQueue:
+    def __init__(self, root: Path, limits: Limits) -> None:
+        self.root = root
+        self.limits = limits
+        self._lock = threading.RLock()
+        self._wake = threading.Event()
+        self._worker: tuple[Job, subprocess.Popen[bytes]] | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._loop, daemon=True).start()
+
+    def jobs(self, owner: str | None = None) -> list[Job]:
+        found = []
+        for file in self.root.glob("*/job.json"):
+            with suppress(OSError, ValueError):
+                job = Job(file.parent)
+                if owner in (job.request["owner"], None):
+                    found.append(job)
+        return sorted(found, key=lambda job: -job.request["created"])
+
+    def get(self, owner: str, job_id: str) -> Job:
+        """Someone else's job gets the same answer as one that does not exist."""
+        job = Job(self.root / job_id)
+        with suppress(OSError, ValueError):
+            if re.fullmatch("[0-9a-f]{32}", job_id) and job.request["owner"] == owner:
+                return job
+        raise CdadError("There is no such run. It may have been deleted, or have expired.")
+
+    def submit(self, request: dict[str, Any], inputs: dict[str, Path]) -> Job:
+        with self._lock:
+            self._check_room(request["owner"])
+            job = Job.create(self.root, request, inputs)
+        self._wake.set()
+        return job
+
+    def retry(self, job: Job) -> None:
+        with self._lock:
+            if job.status()["state"] in ("failed", "cancelled"):
+                self._check_room(job.request["owner"])
+                job.set_status(state="queued", queued=time.time())
+                job.cancel_flag.unlink(missing_ok=True)
+        self._wake.set()
+
+    def cancel(self, job: Job) -> None:
+        with self._lock:
+            if job.status()["state"] not in ACTIVE:
+                return
+            job.cancel_flag.touch()  # Enough for a worker that an earlier server started.
+            if self._worker and self._worker[0].id == job.id:
+                self._worker[1].kill()
+                self._worker[1].wait()
+                self._worker = None
+                if job.status()["state"] == "cancelled":
+                    shutil.rmtree(job.run_path, ignore_errors=True)
+        self._wake.set()
+
+    def delete(self, job: Job) -> None:
+        with self._lock:
+            self.cancel(job)
+            (job.path / "job.json").unlink(missing_ok=True)
+            shutil.rmtree(job.path, ignore_errors=True)
+
+    def ahead_of(self, job: Job) -> int:
+        ids = [other.id for other in self._active()]
+        return ids.index(job.id) if job.id in ids else 0
+
+    def expiry(self, job: Job) -> float | None:
+        """A local user's runs never expire, even under a public server with the same home."""
+        if self.limits.keep_hours is None or job.request["owner"] == "local":
+            return None
+        return job.request["created"] + 3600 * self.limits.keep_hours
+
+    def tick(self) -> None:
+        with self._lock:
+            if self._worker and self._worker[1].poll() is not None:
+                (job, process), self._worker = self._worker, None
+                if process.returncode and job.status()["state"] == "queued":
+                    job.set_status(state="failed", message=INTERRUPTED)
+            for job in self.jobs():
+                if (self.expiry(job) or float("inf")) < time.time():
+                    self.delete(job)
+            waiting = self._active()
+            if waiting and not self._worker and waiting[0].status()["state"] == "queued":
+                self._worker = waiting[0], _start_worker(waiting[0])
+
+    def _loop(self) -> None:
+        while True:
+            try:
+                self.tick()
+            except OSError:
+                _log.exception("The job queue will try again")
+            self._wake.wait(1 if self._worker else 3)
+            self._wake.clear()
+
+    def _active(self) -> list[Job]:
+        """The running job, then the queued ones in order."""
+        statuses = [(job.status(), job) for job in self.jobs()]
+        active = [(s.get("queued", 0), job) for s, job in statuses if s["state"] in ACTIVE]
+        return [job for _, job in sorted(active, key=lambda pair: pair[0])]
+
+    def _check_room(self, owner: str) -> None:
+        active = self._active()
+        if len(active) >= self.limits.queued_jobs:
+            raise CdadError(f"The queue is full, with {len(active)} runs. Try again in a while.")
+        if sum(job.request["owner"] == owner for job in active) >= self.limits.jobs_per_visitor:
+            raise CdadError("You have as many runs waiting as are allowed. Let one finish first.")
+
+
+def _start_worker(job: Job) -> subprocess.Popen[bytes]:
+    # The package may be an uninstalled checkout, as on a Space.
+    search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
+    command = [sys.executable, "-P", "-m", "cdad.jobs.worker", str(job.path)]
+    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+    if hasattr(os, "setpriority"):
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, process.pid, 10)  # The page stays responsive.
+    return process

@@ -1,0 +1,82 @@
+"""The worker process: `python -m cdad.jobs.worker JOB_FOLDER`."""
+
+import sys
+import time
+import traceback
+from collections import defaultdict
+from pathlib import Path
+
+from cdad.errors import Cancelled, CdadError
+from cdad.jobs.job import Job
+from cdad.progress import Update
+
+_SECONDS_BETWEEN_WRITES = 0.4
+
+
+class StatusWriter:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.started = time.time()
+        self.losses: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._written = (0.0, "")
+
+    def __call__(self, update: Update) -> None:
+        if self.job.cancel_flag.exists() or not self.job.path.exists():
+            raise Cancelled
+        for name, value in update.losses.items():
+            self.losses[name].append((update.done, round(value, 4)))
+        when, stage = self._written
+        if update.stage != stage or time.time() - when > _SECONDS_BETWEEN_WRITES:
+            self._written = time.time(), update.stage
+            self.job.set_status(
+                state="running",
+                stage=update.stage,
+                done=update.done,
+                total=update.total,
+                seconds=time.time() - self.started,
+                seconds_left=update.seconds_left,
+                losses=self.losses,
+            )
+
+
+def _carry_out(job: Job) -> None:
+    report = StatusWriter(job)
+    report(Update("read", 0, 0))
+    from cdad import pipeline  # After the first report, because importing torch takes a while.
+    from cdad.config import load_config
+
+    request = job.request
+    target = job.path / request["target"]["path"]
+    if "source" in request:
+        source = job.path / request["source"]["path"]
+        config = load_config(request["config"])
+        pipeline.run_discovery(source, target, job.run_path, config, report)
+    else:
+        pipeline.run_apply(job.path / "parent", target, job.run_path, request["config"], report)
+
+
+def _without_server_paths(message: str, job: Job) -> str:
+    for side in ("source", "target"):
+        if place := job.request.get(side):
+            message = message.replace(str(job.path / place["path"]), place["name"])
+    return message.replace(str(job.path), "the run's folder")
+
+
+def main(job: Job) -> None:
+    with job.lock().acquire(timeout=10):
+        if job.status()["state"] != "queued":
+            return
+        try:
+            _carry_out(job)
+        except Cancelled:
+            pass
+        except CdadError as error:
+            job.set_status(state="failed", message=_without_server_paths(str(error), job))
+        except Exception as error:
+            traceback.print_exc()
+            cause = f"The run failed with {type(error).__name__}. The server's log has the details."
+            job.set_status(state="failed", message=cause)
+
+
+if __name__ == "__main__":
+    main(Job(Path(sys.argv[1])))

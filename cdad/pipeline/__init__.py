@@ -1,0 +1,49 @@
+"""The stages in order, behind the two public functions."""
+
+import os
+
+from cdad.config import ConfigSource, load_config
+from cdad.locations import absolute
+from cdad.pipeline.applying import run_apply
+from cdad.pipeline.discovering import run_discovery
+from cdad.runs.run import Run
+
+PathLike = str | os.PathLike[str]
+
+
+def discover(
+    source: PathLike,
+    target: PathLike,
+    out: PathLike,
+    config: ConfigSource = "default",
+    clusters: int | None = None,
+    seed: int | None = None,
+    *,
+    backbone: PathLike | None = None,
+    device: str | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Sort `target` into the classes of `source`, and discover its other categories.
+
+    `source` and `target` are folders or ZIPs. `config` is a preset's name, a YAML file or a
+    mapping of settings; the arguments after it override it where given. `clusters` counts all
+    categories in the target, known and new. Raises CdadError for input that can be mended.
+    """
+    name = None if backbone is None else os.fspath(backbone)
+    settings = load_config(config, clusters=clusters, seed=seed, backbone=name, device=device)
+    run_discovery(absolute(source), absolute(target), absolute(out), settings, overwrite=overwrite)
+    return Run.open(out)
+
+
+def apply(
+    run: Run | PathLike,
+    target: PathLike,
+    out: PathLike,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Run:
+    """Sort a new batch with a finished run's names and corrections, without training."""
+    parent = run.path if isinstance(run, Run) else absolute(run)
+    run_apply(parent, absolute(target), absolute(out), {"device": device}, overwrite=overwrite)
+    return Run.open(out)

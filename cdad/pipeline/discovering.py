@@ -1,0 +1,188 @@
+"""From two folders to a finished run."""
+
+import tempfile
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from cdad import atomic
+from cdad.cluster.assign import Placement, place
+from cdad.cluster.discovery import Embedded, Words, class_sample
+from cdad.cluster.geometry import unit
+from cdad.cluster.methods import sort_target
+from cdad.cluster.space import Space, plain_space
+from cdad.config import Config
+from cdad.errors import CdadError, plain_file_errors
+from cdad.explain.layout import compiling_umap
+from cdad.forecast import Forecaster
+from cdad.hardware import choose_hardware
+from cdad.intake.listing import Listing, open_listing
+from cdad.intake.scan import Scanner, check_source, check_target, distinct
+from cdad.nets.backbone import load_backbone
+from cdad.nets.text import everyday_nouns, word_vectors
+from cdad.pipeline.embedding import embed, save_words, trunk_counter
+from cdad.progress import Report, counter, silent
+from cdad.runs import save
+from cdad.runs.folder import LOSSES, THUMBNAILS, describe_location, new_run
+from cdad.runs.model import save_model
+from cdad.runs.sorting import first_sorting
+from cdad.train.data import Sample, TrainingData, pooled_views
+from cdad.train.trainer import Trained, train
+from cdad.trunk import shard
+from cdad.trunk.runner import TrunkRunner
+from cdad.trunk.views import View
+
+
+@dataclass(frozen=True)
+class Learned:
+    trained: Trained
+    source: save.Embeddings
+    target: save.Embeddings
+    space: Space
+    placement: Placement
+
+
+def run_discovery(
+    source: Path,
+    target: Path,
+    out: Path,
+    config: Config,
+    report: Report = silent,
+    *,
+    overwrite: bool = False,
+) -> None:
+    with (
+        plain_file_errors(),
+        open_listing(source, config.limits) as source_listing,
+        open_listing(target, config.limits) as target_listing,
+    ):
+        check_source(source_listing)
+        check_target(target_listing)
+        with new_run(out, overwrite=overwrite, inputs=[source, target]) as draft:
+            location = describe_location(target, out)
+            fill_run(draft, source_listing, target_listing, location, config, report)
+
+
+def fill_run(
+    draft: Path,
+    source_listing: Listing,
+    target_listing: Listing,
+    location: dict[str, str],
+    config: Config,
+    report: Report,
+    *,
+    maps: bool = True,
+) -> None:
+    """Every stage, into an empty folder. Only a benchmark goes without the maps."""
+    hardware = choose_hardware(config.device, config.precision)
+    forecaster = Forecaster(config, report)
+    files = len(source_listing.entries) + len(target_listing.entries)
+    with tempfile.TemporaryDirectory(dir=draft) as scratch:
+        scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(forecaster, "read", files))
+        labelled, unsorted = scanner.source(source_listing), scanner.target(target_listing)
+        classes, labels = _number_classes(labelled.labels)
+        pictures, rows = distinct(unsorted.pictures)
+        if (config.clusters or 0) > len(pictures):
+            raise CdadError(
+                f"{config.clusters} categories were asked for, but the target has only "
+                f"{len(pictures)} different image(s)."
+            )
+        counter(forecaster, "load", 1)
+        backbone = load_backbone(config.backbone)
+        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
+        with compiling_umap() if maps else nullcontext():
+            learned = learn(Sample(labelled.pictures, labels, pictures), runner, config, forecaster)
+            counter(forecaster, "map", 1)
+
+    source, target = learned.source.take(np.arange(len(labels))), learned.target.take(rows)
+    save.save_maps(draft, source, target, config.seed, "umap" if maps else "flat")
+    counter(forecaster, "save", 1)
+    save_model(draft, learned.trained.tail, learned.trained.decoder)
+    atomic.write_json(draft / LOSSES, learned.trained.losses)
+    save.save_embeddings(draft, source, target, learned.space)
+    warnings = save_words(draft, target.before, learned.target.before.mean(axis=0), runner, config)
+    images = save.side_columns("source", labelled) | save.side_columns("target", unsorted)
+    found = learned.placement
+    save.finish(
+        draft,
+        config,
+        first_sorting(classes, found.labels[rows], found.confidence[rows], found.runner_up[rows]),
+        images | {"source_labels": labels.tolist()},
+        {"source": labelled.skipped, "target": unsorted.skipped},
+        classes=classes,
+        backbone=backbone.name,
+        target=location,
+        warnings=labelled.warnings + warnings,
+        seconds=forecaster.rounded_seconds(),
+    )
+    if maps:
+        forecaster.remember(runner.cache.namespace)
+
+
+def help_with_trunk(config: Config) -> None:
+    """What every process but the first does under torchrun."""
+    runner = None
+
+    def compute(pixels: Tensor) -> Tensor:
+        nonlocal runner
+        if runner is None:  # Not before, so that bad input is reported without waiting for it.
+            hardware = choose_hardware(config.device, config.precision)
+            runner = TrunkRunner(load_backbone(config.backbone), hardware, float("inf"))
+        return runner.compute(pixels)
+
+    shard.serve(compute)
+
+
+def learn(
+    everything: Sample, runner: TrunkRunner, config: Config, forecaster: Forecaster
+) -> Learned:
+    """Train on a bounded sample, embed all images, and sort the target."""
+    backbone, device = runner.backbone, runner.hardware.device
+    sample = _training_sample(everything, config.train.max_images)
+    pool = [] if runner.hardware.is_cuda else list(pooled_views(sample, config).values())
+    missing = runner.count_missing([*map(View, everything.pictures), *pool])
+    forecaster.expect(len(everything.source), len(everything.target), missing)
+    guided = backbone.has_text and config.cluster.use_vocabulary
+    nouns = word_vectors(backbone, everyday_nouns(), device) if guided else None
+
+    trained = Trained(backbone.tail.to(device))
+    if config.train.warmup_steps or config.train.steps:
+        advance = trunk_counter(forecaster, runner, "trunk", len(sample.pictures) + len(pool))
+        trained = train(
+            backbone.tail, TrainingData(sample, runner, config, advance), nouns, config, forecaster
+        )
+
+    advance = trunk_counter(forecaster, runner, "embed", len(everything.pictures))
+    source_before, source = embed(everything.source, runner, trained.tail, advance)
+    target_before, target = embed(everything.target, runner, trained.tail, advance)
+    counter(forecaster, "cluster", 1)
+    if trained.classifier is None:
+        words = None if nouns is None else Words(nouns, source_before, target_before)
+        space, placement = sort_target(Embedded(source, everything.labels, target), words, config)
+    else:
+        space = plain_space(source, target, config.train.centre_domains)
+        scores = space.target(target) @ unit(trained.classifier).T
+        placement = place(scores, np.arange(scores.shape[1]))
+    return Learned(
+        trained,
+        save.Embeddings(source_before, source, space.source(source)),
+        save.Embeddings(target_before, target, space.target(target)),
+        space,
+        placement,
+    )
+
+
+def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
+    classes = sorted(set(names))
+    number = {name: index for index, name in enumerate(classes)}
+    return classes, np.array([number[name] for name in names])
+
+
+def _training_sample(everything: Sample, most: int) -> Sample:
+    source_rows = class_sample(everything.labels, max(most // 3, most - len(everything.target)))
+    source = [everything.source[row] for row in source_rows]
+    target = everything.target[: max(most - len(source), most // 2)]
+    return Sample(source, everything.labels[source_rows], target)

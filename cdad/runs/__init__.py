@@ -1,0 +1,1 @@
+"""The run folder, its corrections and its exports."""

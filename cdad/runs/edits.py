@@ -1,0 +1,186 @@
+"""The corrections, each a function from one sorting to the next.
+
+The clustering code is imported where it is used, so that opening a run stays quick.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cdad.errors import CdadError
+from cdad.intake.classes import clean_name
+from cdad.runs.folder import RunFolder
+from cdad.runs.sorting import ASIDE, Category, Placed, Sorting
+
+
+def count_new(sorting: Sorting) -> int:
+    return sum(not category.known for category in sorting.categories)
+
+
+def move(sorting: Sorting, rows: np.ndarray, to: str) -> Sorting:
+    category = sorting.lookup(to)
+    if category is None:
+        sorting, category = sorting.with_category(to)
+    moved = _by_hand(sorting, rows, category.id)
+    return _finish(moved, f"Moved {_images(rows)} to {category.name}")
+
+
+def set_aside(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    return _finish(_by_hand(sorting, rows, ASIDE), f"Set {_images(rows)} aside")
+
+
+def rename(sorting: Sorting, old: str, new: str) -> Sorting:
+    category = sorting.find(old)
+    name = category.name if clean_name(new) == category.name else sorting.free_name(new)
+    renamed = replace(category, name=name, named_by_user=True)
+    categories = tuple(renamed if c is category else c for c in sorting.categories)
+    return _finish(replace(sorting, categories=categories), f"Renamed {category.name} to {name}")
+
+
+def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
+    parts = list(dict.fromkeys(sorting.find(name) for name in names))
+    kept = sorting.lookup(into)
+    if len({*parts, kept} - {None}) < 2:
+        raise CdadError("Merging needs two different categories.")
+    if kept is None:
+        sorting, kept = sorting.with_category(into)
+    absorbed = [part for part in parts if part != kept]
+    rows = np.flatnonzero(np.isin(sorting.labels, [part.id for part in absorbed]))
+    sorting = _relabel(sorting, rows, kept.id, Placed.WITH_GROUP)
+    sorting = replace(
+        sorting, categories=tuple(c for c in sorting.categories if c.known or c not in absorbed)
+    )
+    return _finish(sorting, f"Merged {', '.join(part.name for part in absorbed)} into {kept.name}")
+
+
+def split(sorting: Sorting, folder: RunFolder, name: str, parts: int) -> Sorting:
+    from cdad.cluster.grouping import partition
+
+    category = sorting.find(name)
+    rows = sorting.rows(category)
+    if not 2 <= parts <= len(rows):
+        raise CdadError(f"{category.name} has {_images(rows)}, so it cannot be split into {parts}.")
+    part_of = partition(folder.features[rows], parts)
+    if part_of.max() + 1 < parts:
+        raise CdadError(f"{category.name} has too few different images to make {parts} parts.")
+    for part in range(1, parts):
+        sorting, made = sorting.with_category()
+        sorting = _relabel(sorting, rows[part_of == part], made.id, Placed.WITH_GROUP)
+    return _finish(sorting, f"Split {category.name} into {parts}")
+
+
+def regroup(sorting: Sorting, folder: RunFolder, new_categories: int) -> Sorting:
+    if not 0 <= new_categories <= len(sorting.labels):
+        raise CdadError(f"{_images(sorting.labels)} cannot make {new_categories} new categories.")
+    while count_new(sorting) > new_categories:
+        sorting = _one_fewer(sorting, folder)
+    while count_new(sorting) < new_categories:
+        sorting = _one_more(sorting, folder)
+    noun = "category" if new_categories == 1 else "categories"
+    return _finish(sorting, f"Regrouped into {new_categories} new {noun}")
+
+
+def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
+    from cdad.cluster.refit import refit as sort_again
+
+    rows = np.flatnonzero(sorting.labels != ASIDE)
+    if not len(rows):
+        raise CdadError("Every image is set aside, so there is nothing to refit.")
+    placed = sorting.placed[rows]
+    fixed, by_hand = placed != Placed.BY_MODEL, placed == Placed.BY_HAND
+    result = sort_again(folder.features[rows], sorting.labels[rows], fixed, by_hand)
+    moved = rows[result.labels != sorting.labels[rows]]
+    sorting = replace(
+        sorting,
+        labels=_set(sorting.labels, rows, result.labels),
+        confidence=_set(sorting.confidence, rows, np.where(by_hand, 1, result.confidence)),
+        runner_up=_set(sorting.runner_up, rows, result.runner_up),
+        unfit=_set(sorting.unfit, moved, False),
+    )
+    return _finish(sorting, f"Refit, which moved {_images(moved)}")
+
+
+def _one_fewer(sorting: Sorting, folder: RunFolder) -> Sorting:
+    """Join the untouched new category that is most like another, by preference a new one."""
+    from cdad.cluster.likeness import centres
+
+    touched = set(sorting.labels[sorting.placed != Placed.BY_MODEL].tolist())
+    loose = [
+        c.id for c in sorting.categories if not (c.known or c.named_by_user or c.id in touched)
+    ]
+    rows = np.flatnonzero(sorting.labels != ASIDE)
+    ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
+    if not loose:
+        raise CdadError(
+            "The remaining new categories hold your names or corrections. Merge them instead."
+        )
+    if len(ids) < 2:
+        raise CdadError("There is no other category for these images to join.")
+    group_centres = centres(folder.features[rows], groups)
+    likeness = group_centres @ group_centres.T + 2 * (ids >= len(folder.classes))
+    likeness[~np.isin(ids, loose)] = -np.inf
+    np.fill_diagonal(likeness, -np.inf)
+    gone, kept = ids[list(np.unravel_index(likeness.argmax(), likeness.shape))]
+    if gone < kept and kept in loose:
+        gone, kept = kept, gone
+    return _pruned(_relabel(sorting, np.flatnonzero(sorting.labels == gone), kept, Placed.BY_MODEL))
+
+
+def _one_more(sorting: Sorting, folder: RunFolder) -> Sorting:
+    """Split the least uniform category, by preference a new one that the user has not named."""
+    from cdad.cluster.grouping import best_split
+
+    def halves(category: Category) -> tuple[float, np.ndarray]:
+        rows = np.flatnonzero((sorting.labels == category.id) & (sorting.placed == Placed.BY_MODEL))
+        return best_split(folder.features, rows) if len(rows) > 1 else (-np.inf, rows[:0])
+
+    for settled in (False, True):
+        options = [halves(c) for c in sorting.categories if (c.known or c.named_by_user) == settled]
+        if options := [option for option in options if len(option[1])]:
+            sorting, made = sorting.with_category()
+            rows = max(options, key=lambda option: option[0])[1]
+            return _relabel(sorting, rows, made.id, Placed.BY_MODEL)
+    raise CdadError("No category has enough different images left to be split.")
+
+
+def _by_hand(sorting: Sorting, rows: np.ndarray, label: int) -> Sorting:
+    if not len(rows):
+        raise CdadError("No images were chosen.")
+    sorting = _relabel(sorting, rows, label, Placed.BY_HAND)
+    return replace(
+        sorting,
+        confidence=_set(sorting.confidence, rows, 1),
+        unfit=_set(sorting.unfit, rows, False),
+    )
+
+
+def _relabel(sorting: Sorting, rows: np.ndarray, label: int, placed: Placed) -> Sorting:
+    changed = rows[sorting.labels[rows] != label]
+    return replace(
+        sorting,
+        labels=_set(sorting.labels, rows, label),
+        runner_up=_set(sorting.runner_up, changed, sorting.labels[changed]),
+        placed=_set(sorting.placed, rows, np.maximum(sorting.placed[rows], placed)),
+    )
+
+
+def _pruned(sorting: Sorting) -> Sorting:
+    """Drop the empty categories that nobody named."""
+    used = set(np.unique(sorting.labels).tolist())
+    kept = tuple(c for c in sorting.categories if c.known or c.named_by_user or c.id in used)
+    exists = np.isin(sorting.runner_up, [category.id for category in kept])
+    return replace(sorting, categories=kept, runner_up=_set(sorting.runner_up, ~exists, ASIDE))
+
+
+def _finish(sorting: Sorting, action: str) -> Sorting:
+    return replace(_pruned(sorting), action=action)
+
+
+def _set(array: np.ndarray, rows: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+    changed = array.copy()
+    changed[rows] = values
+    return changed
+
+
+def _images(rows: np.ndarray) -> str:
+    return f"{len(rows):,} image{'' if len(rows) == 1 else 's'}"

@@ -1,0 +1,39 @@
+"""File and folder names that are valid and distinct on Windows, macOS and Linux."""
+
+import itertools
+import re
+import unicodedata
+from pathlib import PurePosixPath
+
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+# Reserved by Windows, hidden from loaders, or a formula in a spreadsheet.
+_AWKWARD_START = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|[.=+\-@]|$", re.IGNORECASE)
+_LONGEST_STEM = 150
+
+
+class Names:
+    """Hands out each name once. A second `dog.jpg`, or `Dog.jpg`, becomes `dog (2).jpg`."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._copies: dict[str, itertools.count[int]] = {}
+
+    def folder(self, name: str) -> str:
+        return self._claim(name, "")
+
+    def file(self, path: str) -> str:
+        name = PurePosixPath(path)
+        if name.suffix[1:].isalnum() and len(name.suffix) <= 6:
+            return self._claim(name.stem, name.suffix)
+        return self._claim(name.name, "")
+
+    def _claim(self, stem: str, suffix: str) -> str:
+        stem = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", stem))
+        stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore").strip().rstrip(". ")
+        stem = f"_{stem}" if _AWKWARD_START.match(stem) else stem
+        name = stem + suffix
+        copies = self._copies.setdefault(name.casefold(), itertools.count(2))
+        while name.casefold() in self._taken:
+            name = f"{stem} ({next(copies)}){suffix}"
+        self._taken.add(name.casefold())
+        return name

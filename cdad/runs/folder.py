@@ -1,0 +1,183 @@
+"""The run folder's format: writing a new run, and reading its unchanging part."""
+
+import csv
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from cdad import atomic
+from cdad.config import Config, load_config
+from cdad.errors import CdadError
+
+FORMAT = 1
+MANIFEST = "run.json"
+IMAGES = "images.json"
+EMBEDDINGS = "embeddings.npz"
+MAPS = "maps.npz"
+WORDS = "words.npz"
+INHERITED = "inherited.npz"
+MODEL = "model.safetensors"
+LOSSES = "losses.json"
+ASSIGNMENTS = "assignments.csv"
+SKIPPED = "skipped.csv"
+THUMBNAILS = "thumbnails"
+REVISIONS = "revisions"
+DERIVED = "derived"
+_DRAFT = ".unfinished"
+_DRAFT_LOCK = ".unfinished.lock"
+_REPLACING = ".replacing"
+# The manifest comes last, because its presence is what makes a folder a finished run.
+_CONTENTS = (
+    *(IMAGES, EMBEDDINGS, MAPS, WORDS, INHERITED, MODEL, LOSSES, ASSIGNMENTS, SKIPPED),
+    *(THUMBNAILS, REVISIONS, DERIVED, MANIFEST),
+)
+
+
+@contextmanager
+def new_run(out: Path, *, overwrite: bool, inputs: list[Path]) -> Iterator[Path]:
+    """A draft folder to fill. `out` changes only once the block has ended without an error."""
+    _check_destination(out, overwrite, inputs)
+    created = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    lock, draft = FileLock(out / _DRAFT_LOCK), out / _DRAFT
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise CdadError(f"Another run is being written to {out}.") from error
+    try:
+        _remove(draft)
+        draft.mkdir()
+        yield draft
+        _commit(draft, out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        lock.release()
+        with suppress(OSError):
+            (out / _DRAFT_LOCK).unlink(missing_ok=True)
+            if created:
+                out.rmdir()
+
+
+def _check_destination(out: Path, overwrite: bool, inputs: list[Path]) -> None:
+    if any(out.is_relative_to(place) for place in inputs):
+        raise CdadError(f"{out} is inside an input folder. Choose a place outside it.")
+    if not out.exists() or (out / _REPLACING).exists():
+        return
+    if not out.is_dir():
+        raise CdadError(f"{out} is a file. Choose a folder for the run.")
+    if (out / MANIFEST).exists() and (out / REVISIONS).is_dir():
+        if not overwrite:
+            raise CdadError(
+                f"{out} already holds a run. Choose another folder, or use --overwrite."
+            )
+    elif {path.name for path in out.iterdir()} - {_DRAFT, _DRAFT_LOCK, ".DS_Store"}:
+        raise CdadError(f"{out} holds other files. Choose a new or empty folder.")
+
+
+def _commit(draft: Path, out: Path) -> None:
+    (out / _REPLACING).touch()
+    for name in reversed(_CONTENTS):
+        _remove(out / name)
+    for name in _CONTENTS:
+        if (draft / name).exists():
+            (draft / name).rename(out / name)
+    (out / _REPLACING).unlink()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic.writing(path) as file:
+        np.savez(file, **arrays)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise CdadError(f"The run's file {path} is missing or damaged.") from error
+
+
+class RunFolder:
+    """A finished run. Large parts are read when first used."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not (path / MANIFEST).is_file():
+            raise CdadError(f"{path} does not hold a finished run.")
+        with reading(path / MANIFEST) as file:
+            self.manifest: dict[str, Any] = atomic.read_json(file)
+            version = int(self.manifest["format"])
+        if version > FORMAT:
+            raise CdadError(
+                f"{path} has format version {version}, and this cdad reads up to {FORMAT}. "
+                "Upgrade cdad to open it."
+            )
+        self.classes: list[str] = self.manifest["classes"]
+        self._arrays: dict[tuple[str, str], np.ndarray] = {}
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.manifest["config"])
+
+    @cached_property
+    def images(self) -> dict[str, list[Any]]:
+        with reading(self.path / IMAGES) as file:
+            return atomic.read_json(file)
+
+    @property
+    def paths(self) -> list[str]:
+        return self.images["target_paths"]
+
+    @cached_property
+    def source_labels(self) -> np.ndarray:
+        return np.array(self.images["source_labels"])
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The target in the space where it was sorted, as unit rows."""
+        return self.array(EMBEDDINGS, "target_features").astype(np.float32)
+
+    def array(self, file: str, name: str) -> np.ndarray:
+        if (file, name) not in self._arrays:
+            with reading(self.path / file) as path, np.load(path) as archive:
+                self._arrays[file, name] = archive[name]
+        return self._arrays[file, name]
+
+    def thumbnail(self, side: str, row: int) -> bytes:
+        digest = Path(self.images[f"{side}_digests"][row]).name
+        with reading(self.path / THUMBNAILS / f"{digest}.jpg") as file:
+            return file.read_bytes()
+
+    def skipped(self) -> list[list[str]]:
+        with (
+            reading(self.path / SKIPPED) as path,
+            path.open(encoding="utf-8-sig", newline="") as file,
+        ):
+            return list(csv.reader(file))[1:]
+
+    def target_location(self) -> Path:
+        """Where the originals were; a run that was moved together with them still finds them."""
+        place = self.manifest["target"]
+        beside = Path(os.path.normpath(self.path / place["relative"]))
+        return Path(place["absolute"]) if Path(place["absolute"]).exists() else beside
+
+
+def describe_location(target: Path, out: Path) -> dict[str, str]:
+    same_drive = target.anchor == out.anchor
+    relative = Path(os.path.relpath(target, out)) if same_drive else target
+    return {"absolute": str(target), "relative": relative.as_posix()}

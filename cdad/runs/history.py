@@ -1,0 +1,99 @@
+"""A run's revisions on disk. Each edit adds one file, and undo removes the last."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from cdad import atomic
+from cdad.errors import CdadError, plain_file_errors
+from cdad.runs.folder import ASSIGNMENTS, REVISIONS, RunFolder, reading
+from cdad.runs.sorting import Sorting
+from cdad.runs.table import assignments, to_csv
+
+
+class History:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._revisions = folder.path / REVISIONS
+        # Present while the CSV may be out of step with the latest revision.
+        self._unsettled = self._revisions / "unsettled"
+        self._loaded: tuple[str, Sorting] | None = None
+
+    def start(self, sorting: Sorting) -> None:
+        self._revisions.mkdir()
+        sorting.save(self._revisions / f"{0:06}.npz")
+        self._write_csv(sorting)
+
+    def settle(self) -> None:
+        """Rewrite the CSV if a process died in the middle of an edit."""
+        if self._unsettled.exists() or not (self.folder.path / ASSIGNMENTS).exists():
+            with self._editing():
+                self._write_csv(self.current())
+
+    def version(self) -> str:
+        """Differs after any edit, also after an undo followed by another edit."""
+        return self.latest()[0]
+
+    def first(self) -> Sorting:
+        with reading(self._files()[0]) as file:
+            return Sorting.load(file)
+
+    def current(self) -> Sorting:
+        return self.latest()[1]
+
+    def latest(self) -> tuple[str, Sorting]:
+        while True:
+            file = self._files()[-1]
+            with reading(file):
+                try:
+                    version = f"{file.stem}-{file.stat().st_mtime_ns}"
+                    loaded = self._loaded
+                    if loaded is None or loaded[0] != version:
+                        loaded = self._loaded = version, Sorting.load(file)
+                    return loaded
+                except FileNotFoundError:
+                    continue  # Undone by someone else just now.
+
+    def edit(self, change: Callable[[Sorting], Sorting]) -> None:
+        """`change` gets the latest revision, so two editors never overwrite each other."""
+        with self._editing():
+            changed = change(self.current())
+            file = self._revisions / f"{int(self._files()[-1].stem) + 1:06}.npz"
+            self._unsettled.touch()
+            changed.save(file)
+            try:
+                self._write_csv(changed)
+            except OSError:
+                file.unlink()
+                raise
+
+    def undo(self, seen: str | None = None) -> None:
+        """With `seen`, refuse to undo an edit that was made after that version."""
+        with self._editing():
+            files = self._files()
+            if len(files) == 1:
+                raise CdadError("There is nothing to undo.")
+            if seen is not None and seen != self.version():
+                raise CdadError("This run was just changed elsewhere. Look at it before undoing.")
+            self._unsettled.touch()
+            self._write_csv(Sorting.load(files[-2]))
+            files[-1].unlink()
+
+    @contextmanager
+    def _editing(self) -> Iterator[None]:
+        with plain_file_errors(), FileLock(self._revisions / "lock"):
+            yield
+            self._unsettled.unlink(missing_ok=True)
+
+    def _files(self) -> list[Path]:
+        files = sorted(self._revisions.glob("[0-9]*.npz"))
+        if not files:
+            raise CdadError(f"The run in {self.folder.path} is gone, or has lost its revisions.")
+        return files
+
+    def _write_csv(self, sorting: Sorting) -> None:
+        atomic.write_bytes(
+            self.folder.path / ASSIGNMENTS, to_csv(assignments(self.folder, sorting))
+        )

@@ -1,0 +1,107 @@
+"""Why one image is where it is. It needs only the run folder and the backbone, not the originals.
+
+torch is imported where it is used, so that the page starts without waiting for it.
+"""
+
+import io
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy.special import softmax
+
+from cdad.cluster.geometry import sums, unit
+from cdad.intake.decode import square, thumbnail
+from cdad.runs.folder import EMBEDDINGS, RunFolder
+from cdad.runs.overview import data_url
+from cdad.runs.sorting import Placed, Sorting
+
+if TYPE_CHECKING:
+    from cdad.nets.backbone import Backbone
+    from cdad.runs.model import Model
+
+_NEIGHBOURS = 5
+_PROFILE_ROWS = 8
+_CAPTIONS = ("given itself", "given a similar one", "given a different one")
+
+
+def describe(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
+    source = folder.array(EMBEDDINGS, "source_features").astype(np.float32)
+    feature, labels = folder.features[row], folder.source_labels
+    profile = softmax(unit(sums(source, labels)) @ feature / folder.config.losses.temperature)
+    return {
+        "path": folder.paths[row],
+        "label": int(sorting.labels[row]),
+        "confidence": float(sorting.confidence[row]),
+        "byHand": bool(sorting.placed[row] == Placed.BY_HAND),
+        "neighbours": [
+            (int(n), int(labels[n])) for n in np.argsort(-source @ feature)[:_NEIGHBOURS]
+        ],
+        "profile": [(int(c), float(profile[c])) for c in np.argsort(-profile)[:_PROFILE_ROWS]],
+    }
+
+
+@lru_cache(maxsize=2)
+def _backbone(name: str) -> "Backbone":
+    from cdad.nets.backbone import load_backbone
+
+    return load_backbone(name)
+
+
+@lru_cache(maxsize=2)
+def load_networks(path: Path) -> "Model":
+    from cdad.runs.model import load_model
+
+    folder = RunFolder(path)
+    return load_model(folder, _backbone(folder.manifest["backbone"]))
+
+
+def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
+    from cdad.explain.picture import explain_picture
+
+    model = load_networks(folder.path)
+    image = Image.open(io.BytesIO(folder.thumbnail("target", row))).convert("RGB")
+    after = folder.array(EMBEDDINGS, "target_after")
+    found = explain_picture(
+        model.backbone,
+        model.tail,
+        model.decoder,
+        square(image, model.backbone.side),
+        origin=after.mean(axis=0, dtype=np.float32),
+        centre=after[sorting.labels == sorting.labels[row]].mean(axis=0, dtype=np.float32),
+        companions=after[companions(folder, row)].astype(np.float32),
+    )
+    shape = ImageOps.contain(image, (224, 224)).size
+
+    def frame(caption: str, pixels: np.ndarray, psnr: float | None = None) -> dict[str, Any]:
+        picture = Image.fromarray(pixels.transpose(1, 2, 0)).resize(shape)
+        return {"caption": caption, "picture": data_url(thumbnail(picture)), "psnr": psnr}
+
+    strip = (
+        [frame("original", found.original), frame("masked", found.masked)] if found.fills else []
+    )
+    strip += [
+        frame(c, f.pixels.numpy(), f.psnr) for c, f in zip(_CAPTIONS, found.fills, strict=False)
+    ]
+    return {
+        "gradCam": data_url(thumbnail(_overlay(image.resize(shape), found.heat))),
+        "inpainting": strip,
+    }
+
+
+def companions(folder: RunFolder, row: int) -> list[int]:
+    """The image itself, its nearest neighbour, and the image least like it."""
+    likeness = folder.features @ folder.features[row]
+    different = int(likeness.argmin())
+    likeness[row] = -np.inf
+    return [row, int(likeness.argmax()), different]
+
+
+def _overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
+    strength = Image.fromarray((255 * heat).astype(np.uint8)).resize(
+        image.size, Image.Resampling.BICUBIC
+    )
+    colours = ImageOps.colorize(strength, "#1e3a8a", "#ef2020", mid="#fde047")
+    return Image.composite(colours, image, strength.point(lambda value: 70 + value // 3))

@@ -1,0 +1,1 @@
+"""Training the tail on cached tokens."""

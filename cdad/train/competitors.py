@@ -1,0 +1,55 @@
+"""GCD and SimGCD as objectives of the same trainer."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cdad.cluster.kmeans import semi_supervised_kmeans
+from cdad.config import Config
+from cdad.method import competitors
+from cdad.method.profile import cosine
+from cdad.nets.heads import Residual
+from cdad.train.data import TrainingData
+from cdad.train.objective import Losses, Objective, Stage
+
+_TEACHER_WARM_UP = 0.15
+
+
+class Gcd(Objective):
+    def __init__(self, tail: nn.Module, data: TrainingData, config: Config, before: Tensor) -> None:
+        super().__init__(tail, data, config, before)
+        self.projector = Residual(self.width)
+
+    def stages(self) -> list[Stage]:
+        losses = self.config.losses
+        aligned = bool(losses.alignment) and losses.alignment_kind != "entropy"
+        return [self.classic_alignment] * aligned + [self.contrast]
+
+    def contrast(self, size: int) -> Losses:
+        source_rows, target_rows = self.data.draw(size, self.rng)
+        rows = np.concatenate([source_rows, target_rows])
+        first, second = (self.embed(rows, self.data.augmented(rows, self.rng)) for _ in range(2))
+        return self.losses(first, second, self.labels_of(source_rows))
+
+    def losses(self, first: Tensor, second: Tensor, labels: Tensor) -> Losses:
+        return {"gcd": competitors.gcd_loss(self.projector(first), self.projector(second), labels)}
+
+
+class SimGcd(Gcd):
+    """Its classifier starts from k-means centres, since a few hundred steps cannot start cold."""
+
+    def __init__(
+        self, tail: nn.Module, data: TrainingData, config: Config, before: Tensor, clusters: int
+    ) -> None:
+        super().__init__(tail, data, config, before)
+        source, target = np.split(self.memory.cpu().numpy(), [data.sources])
+        _, centres = semi_supervised_kmeans(
+            source, data.sample.labels, target, clusters, 1, config.seed
+        )
+        self.categories = nn.Parameter(torch.from_numpy(centres))
+
+    def losses(self, first: Tensor, second: Tensor, labels: Tensor) -> Losses:
+        teacher = np.interp(self.progress, (0, _TEACHER_WARM_UP), competitors.TEACHER_TEMPERATURES)
+        scores = [cosine(view, self.categories) for view in (first, second)]
+        loss = competitors.simgcd_loss(scores[0], scores[1], labels, float(teacher))
+        return super().losses(first, second, labels) | {"simgcd": loss}

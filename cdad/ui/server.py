@@ -1,0 +1,108 @@
+"""Start the web app, open to this machine alone unless told otherwise."""
+
+import ipaddress
+import mimetypes
+import os
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+
+import gradio as gr
+from gradio.utils import get_upload_folder
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from cdad.config import Config, ConfigSource, load_config, read_layer
+from cdad.errors import CdadError
+from cdad.intake.listing import MEGABYTE
+from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
+from cdad.ui.page import STATIC, build_page
+from cdad.ui.site import Site
+
+
+def is_public(host: str) -> bool:
+    if os.environ.get("SPACE_ID") or os.environ.get("CDAD_PUBLIC"):
+        return True
+    try:
+        return not ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host != "localhost"
+
+
+def server_config(source: ConfigSource, changes: Mapping[str, Any], public: bool) -> Config:
+    config = load_config(read_layer(CONFIGS / "public.yaml") if public else {})
+    if source != "default":
+        config = config.updated(source if isinstance(source, Mapping) else read_layer(source))
+    return config.updated(changes)
+
+
+def serve(
+    host: str | None, port: int | None, source: ConfigSource, changes: Mapping[str, Any]
+) -> None:
+    on_space = bool(os.environ.get("SPACE_ID"))
+    host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space else "127.0.0.1")
+    public = is_public(host)
+    site = Site(server_config(source, changes, public), public, Path(get_upload_folder()))
+    if on_space:
+        site.finished_demo = _finish_demo(site.config)
+    site.queue.start()
+    threading.Thread(target=_keep_expiring, args=(site,), daemon=True).start()
+    page = build_page(site)
+    page.delete_cache = (3600, 6 * 3600)  # Uploads that a closed tab left half done.
+    password = os.environ.get("CDAD_PASSWORD", "").encode()
+
+    def knows_password(_user: str, typed: str) -> bool:
+        return secrets.compare_digest(typed.encode(), password)
+
+    fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
+    try:
+        page.launch(
+            server_name=host,
+            server_port=port,
+            auth=knows_password if password else None,
+            auth_message="Any user name will do.",
+            theme=gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"]),
+            css_paths=sorted(STATIC.glob("*.css")),
+            app_kwargs={"routes": _static_routes()},
+            max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
+            footer_links=[],
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            share=False,
+        )
+    except OSError as error:
+        raise CdadError(
+            f"Cannot listen on {host}, port {port or 7860}. Try another --port."
+        ) from error
+
+
+def _static_routes() -> list[Route | Mount]:
+    mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
+    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
+    return [
+        Route("/cdad/plotly.js", lambda _request: FileResponse(plotly)),
+        Mount("/cdad", StaticFiles(directory=STATIC)),
+    ]
+
+
+def _finish_demo(config: Config) -> Path:
+    """Computed before the port opens, so that not even the first visitor waits for it."""
+    from cdad.pipeline import run_discovery
+
+    out = data_folder() / "demo"
+    run_discovery(DEMO_SOURCE, DEMO_TARGET, out, config, overwrite=True)
+    return out
+
+
+def _keep_expiring(site: Site) -> None:
+    while True:
+        site.expire()
+        time.sleep(600)

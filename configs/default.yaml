@@ -1,0 +1,55 @@
+# Every setting, with its default. Another preset or your own file lists only what it changes.
+
+backbone: siglip-base  # siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
+clusters: null  # all categories in the target, known and new; null finds the number
+seed: 0
+device: auto  # auto, cpu, cuda or mps
+precision: auto  # of the trunk: auto, float32, bfloat16 or float16
+words: []  # candidate names for new categories; empty uses everyday nouns
+
+train:
+  objective: cdad  # cdad, gcd or simgcd
+  warmup_steps: 10
+  steps: 100  # 0, with warmup_steps 0, turns training off
+  epoch_steps: 25  # prototypes and DBSCAN groups are recomputed after this many steps
+  batch_size: 64  # half source, half target
+  learning_rate: 0.00003  # of the tail, annealed to zero on a cosine
+  head_learning_rate: 0.001  # of the discriminator, projector and decoder
+  max_images: 2500  # a larger job trains on a sample that keeps every class
+  view_share: 0.04  # off CUDA, the share of that sample given an augmented or a masked view
+  centre_domains: true  # subtract each domain's mean before any loss
+
+losses:  # a weight of 0 turns a loss off
+  temperature: 0.1  # of the Eq. 1 profile and the target contrast
+  alignment: 0.1
+  alignment_kind: entropy  # entropy (Eq. 2), dann or osda
+  alignment_direction: selective  # equation, reversed or selective
+  source_contrast: 1.0
+  source_temperature: 0.1
+  target_contrast: 1.0
+  negatives: 20
+  profile_over: discovered  # what mining profiles range over: known or discovered categories
+  self_training: 1.0  # Eq. 3 on the target, with the discovered categories as labels
+  inpainting: 1.0
+  hinge: 1.0
+  masked_cells: 1  # of a 4 x 4 grid
+  dbscan_radius: auto  # on unit embeddings
+
+cluster:
+  method: graph  # graph, semi_supervised or kmeans
+  estimate: auto  # how the number of categories is found: auto, brent or elbow
+  pin_threshold: 0.9  # semi_supervised only
+  use_vocabulary: true  # let the text tower's nouns guide the grouping, where there is one
+
+limits:  # for each of source and target; public.yaml lowers them on a public server
+  pixels: 170000000  # in one image
+  file_megabytes: 500  # of one file
+  files: 1000000
+  total_megabytes: 1000000  # of a folder, a ZIP or an upload
+  unpacked_megabytes: 1000000  # of a ZIP's contents
+  nesting: 32  # folders inside folders
+  classes: 2000
+  queued_jobs: 50
+  jobs_per_visitor: 50  # waiting or running at once
+  keep_hours: null  # after which a public server deletes a visitor's run
+  cache_gigabytes: 10

@@ -1,0 +1,26 @@
+# CDAD-Net to the letter. docs/method.md says how the paper is read where it is unclear.
+
+backbone: dino-base
+
+train:
+  warmup_steps: 30
+  steps: 500
+  learning_rate: 0.01
+  head_learning_rate: 0.01
+  centre_domains: false
+
+losses:
+  alignment: 1.0
+  alignment_direction: equation
+  source_contrast: 1.0
+  source_temperature: 1.0
+  target_contrast: 1.0
+  profile_over: known
+  self_training: 0.0
+  inpainting: 1.0
+  dbscan_radius: 1.0
+
+cluster:
+  method: semi_supervised
+  estimate: brent
+  use_vocabulary: false
