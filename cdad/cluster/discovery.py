@@ -6,6 +6,7 @@ import numpy as np
 
 from cdad.cluster import grouping
 from cdad.cluster.assign import MOST_CLUSTERED, Placement, affinities, place
+from cdad.cluster.bursts import without_bursts
 from cdad.cluster.geometry import means, nearest, spread, sums, unit
 from cdad.cluster.likeness import centres, link, link_threshold, linked_labels
 from cdad.cluster.space import Space, fit_space, style_share, word_profiles
@@ -14,6 +15,7 @@ from cdad.cluster.styles import style_of
 _GRAIN = 0.58
 _GRAIN_WITH_WORDS = 0.5
 _USUAL_CLOSEST = 0.5
+_IMAGES_PER_CLASS = 6
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ def discover_categories(
     source, labels = embedded.source[source_rows], embedded.labels[source_rows]
     rows = spread(len(embedded.target), MOST_CLUSTERED)
     space = fit_space(source, labels, embedded.target[rows], words.nouns if words else None)
-    leaders = grouping.burst_leaders(_centred(space.projected_target(embedded.target[rows])))
-    rows = rows[leaders] if len(leaders) >= 2 * (count or 1) else rows
+    fewest = max(_IMAGES_PER_CLASS * (labels.max() + 2), 2 * (count or 0))
+    rows = rows[without_bursts(space.projected_target(embedded.target[rows]), fewest)]
     target = embedded.target[rows]
     source_words, target_words = _word_traits(
         words, source_rows, rows, style_of(target, space.styles)
@@ -85,10 +87,6 @@ def class_sample(labels: np.ndarray, most: int) -> np.ndarray:
     fitting = caps[np.minimum(sizes, caps[:, None]).sum(axis=1) <= most]
     cap = fitting.max(initial=min(2, sizes.max()))
     return np.sort(np.concatenate([np.flatnonzero(labels == c)[:cap] for c in range(len(sizes))]))
-
-
-def _centred(vectors: np.ndarray) -> np.ndarray:
-    return unit(vectors - vectors.mean(axis=0))
 
 
 def _traits(features: np.ndarray, words: np.ndarray | None) -> np.ndarray:

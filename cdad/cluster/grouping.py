@@ -15,9 +15,10 @@ _SMALLEST_CATEGORY = 4
 _FIRST_SIZE = 7
 _LINK_GAIN = 1.1
 _RIVAL_CLASSES = 0.25
-_SMALL_GROUP = 0.05
 _DOUBT_WIDTH = 0.06
-_HALF_CREDIT = 0.0
+_SIZE_EVIDENCE = 0.06
+_LEAST_SPREAD = 0.2
+_ROUNDS = ((0.3, False), (0.2, False), (0.1, False), (0, False), (0, True), (0, True), (0, False))
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,14 @@ def first_groups(features: np.ndarray, neighbours: np.ndarray, most: int) -> np.
 
 
 def find_groups(evidence: Evidence, groups: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """The surest merges come first, and images change groups in between."""
-    for caution in (0.3, 0.2, 0.1, 0, 0, 0):
-        groups = _merge(evidence, groups, evidence.grain + caution, final=not caution)
+    """The surest merges come first, and images change groups in between.
+
+    Then every group is halved and has to merge again, which undoes a merge made too early.
+    """
+    for caution, halve in _ROUNDS:
+        usual_size = _usual_size(groups)
+        groups = _halved(evidence.features, groups) if halve else groups
+        groups = _merge(_Tally(evidence, groups, usual_size), groups, evidence.grain + caution, final=not caution)
         for _ in range(2):
             smallest = 1 if caution else _SMALLEST_CATEGORY
             groups = _reassign(evidence.features, groups, neighbours, smallest)
@@ -47,19 +53,26 @@ def find_groups(evidence: Evidence, groups: np.ndarray, neighbours: np.ndarray) 
 
 def soundness(evidence: Evidence, groups: np.ndarray) -> np.ndarray:
     """For each image, 0 to 1: how clearly its group is neither a fragment nor two categories."""
-    count, tally = groups.max() + 1, _Tally(evidence, groups)
+    tally = _Tally(evidence, groups)
     # Of two groups that nearly merged, the smaller is the one in doubt.
     larger = tally.sizes >= tally.sizes[:, None]
     nearly_merged = np.where(larger, tally.merge_scores(final=True), -np.inf).max(axis=1)
-    margin = (evidence.grain - nearly_merged)[groups]
-    for group in range(count):
-        _, half = best_split(evidence.traits, np.flatnonzero(groups == group))
-        if len(half) >= _SMALLEST_CATEGORY:
-            rest = np.setdiff1d(np.flatnonzero(groups == group), half)
-            pair = np.repeat([0, 1], [len(rest), len(half)])
-            a, b = centres(evidence.traits[np.concatenate([rest, half])], pair)
-            margin[half] = np.minimum(margin[half], a @ b - evidence.grain + _HALF_CREDIT)
+    halves = _halved(evidence.features, groups)
+    held = _Tally(evidence, halves, tally.usual_size).merge_scores(final=True)[halves, groups]
+    margin = np.minimum(
+        evidence.grain - nearly_merged[groups], np.where(halves == groups, np.inf, held - evidence.grain)
+    )
     return expit(1 + margin / _DOUBT_WIDTH)
+
+
+def _halved(features: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The larger half of each group keeps its number."""
+    halves, count = groups.copy(), groups.max() + 1
+    for group in range(count):
+        _, rows = best_split(features, np.flatnonzero(groups == group))
+        if len(rows) >= _SMALLEST_CATEGORY:
+            halves[rows], count = count, count + 1
+    return halves
 
 
 def with_count(evidence: Evidence, groups: np.ndarray, count: int) -> np.ndarray:
@@ -94,26 +107,17 @@ def best_split(features: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarra
 def partition(features: np.ndarray, parts: int, seed: int = 0) -> np.ndarray:
     """k-means, numbered by falling size. Identical rows give fewer parts."""
     parts = min(parts, len({row.tobytes() for row in features}))
-    labels = KMeans(parts, n_init=3, random_state=seed).fit_predict(features)
+    labels = KMeans(parts, n_init=2, random_state=seed).fit_predict(features)
     return renumber(np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels])
-
-
-def burst_leaders(features: np.ndarray) -> np.ndarray:
-    """One row for each burst of near-identical shots, so that a burst counts as one image."""
-    neighbours, cosines = nearest(features, features, 40)
-    follower = np.zeros(len(features), dtype=bool)
-    for row, (others, close) in enumerate(zip(neighbours, cosines > 0.9, strict=True)):
-        if not follower[row]:
-            follower[others[close & (others > row)]] = True
-    return np.flatnonzero(~follower)
 
 
 class _Tally:
     """The products of the groups' sums, from which every merge can be scored without the images."""
 
-    def __init__(self, evidence: Evidence, groups: np.ndarray) -> None:
+    def __init__(self, evidence: Evidence, groups: np.ndarray, usual_size: tuple[float, float] | None = None) -> None:
         totals = sums(evidence.traits, groups)
         self.sizes = np.bincount(groups).astype(np.float32)
+        self.usual_size = usual_size or _usual_size(groups)
         self.products = totals @ totals.T
         self.to_classes = totals @ evidence.classes.T
 
@@ -132,13 +136,23 @@ class _Tally:
         length = true_length(squared, sizes)
         scores = self.products / length[:, None] / length + self._class_evidence(length)
         if final:
-            # A group far smaller than is usual in this target has to be more distinct to stay.
-            usual = np.square(sizes).sum() / sizes.sum()
-            scores += _SMALL_GROUP * (np.log2(usual / np.minimum.outer(sizes, sizes)) - 1).clip(
-                min=0
-            )
+            scores += self._size_evidence()
         np.fill_diagonal(scores, -np.inf)
         return np.minimum(scores, scores.T)
+
+    def _size_evidence(self) -> np.ndarray:
+        """Where this target's categories are of a size, fragments and doubles stand out.
+
+        In a long-tailed target the spread is wide, and this says little.
+        """
+        middle, spread = self.usual_size
+
+        def surprise(sizes: np.ndarray) -> np.ndarray:
+            return 2 * np.log1p(np.square((np.log(sizes) - middle) / spread) / 3)
+
+        apart = surprise(self.sizes)
+        together = surprise(self.sizes[:, None] + self.sizes)
+        return _SIZE_EVIDENCE * (apart[:, None] + apart - together)
 
     def _class_evidence(self, length: np.ndarray) -> np.ndarray:
         """Two parts of a known class resemble it more together than apart; a stranger dilutes it."""
@@ -161,8 +175,14 @@ class _Tally:
         return _LINK_GAIN * gain - _RIVAL_CLASSES * rivals
 
 
-def _merge(evidence: Evidence, groups: np.ndarray, threshold: float, final: bool) -> np.ndarray:
-    tally = _Tally(evidence, groups)
+def _usual_size(groups: np.ndarray) -> tuple[float, float]:
+    """The median and the spread of the logarithm of the size of an image's group."""
+    logs = np.log(np.bincount(groups)[groups])
+    middle = float(np.median(logs))
+    return middle, max(_LEAST_SPREAD, 1.48 * float(np.median(np.abs(logs - middle))))
+
+
+def _merge(tally: _Tally, groups: np.ndarray, threshold: float, final: bool) -> np.ndarray:
     while True:
         scores = tally.merge_scores(final)
         own, partner, score = np.arange(len(scores)), scores.argmax(axis=1), scores.max(axis=1)

@@ -6,7 +6,8 @@ from scipy.optimize import linear_sum_assignment
 from cdad.cluster.geometry import sums
 
 _LINK_SHARE = 0.58
-_LINK_FLOOR = 0.3
+_LENIENT_SHARE = 0.35
+_LINK_FLOOR = 0.25
 
 
 def true_length(squared_sum: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -31,7 +32,12 @@ def link_threshold(likeness: np.ndarray) -> float:
     """From [groups, classes]: the pairs that choose each other show what a true match looks like."""
     best_group = likeness.argmax(axis=0)
     mutual = likeness.argmax(axis=1)[best_group] == np.arange(likeness.shape[1])
-    return max(_LINK_FLOOR, _LINK_SHARE * float(np.quantile(likeness.max(axis=0)[mutual], 0.6)))
+    matches = likeness.max(axis=0)[mutual]
+    typical = float(np.quantile(matches, 0.6))
+    # The more of the known classes are plainly there, the likelier the rest are there too.
+    present = np.sum(matches > _LINK_SHARE * typical) / (likeness.shape[1] + 1)
+    share = np.interp(present, (0.7, 0.9), (_LINK_SHARE, _LENIENT_SHARE))
+    return max(_LINK_FLOOR, float(share) * typical)
 
 
 def link(likeness: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:

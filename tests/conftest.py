@@ -1,0 +1,100 @@
+import os
+import shutil
+
+import pytest
+from helpers import SHORT, make_backbone, source_files, target_files, write
+from hypothesis import HealthCheck, settings
+
+import cdad
+from cdad.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    os.environ["CDAD_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty CDAD_HOME, for a test that looks at the cache."""
+    monkeypatch.setenv("CDAD_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Settings for a run that takes a second."""
+    folder = tmp_path_factory.mktemp("weights") / "tiny"
+    make_backbone(folder)
+    return SHORT | {"backbone": str(folder), "device": "cpu", "precision": "float32"}
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("data") / "labelled", source_files())
+
+
+@pytest.fixture(scope="session")
+def target(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("data") / "pile", target_files())
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, source, target, tiny):
+    """Shared, so only for reading."""
+    return cdad.discover(source, target, tmp_path_factory.mktemp("run") / "run", tiny)
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return cdad.Run.open(shutil.copytree(finished.path, tmp_path / "copy"))
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on PATH or in CHROMIUM")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Each page is another visitor's, and none may throw an error."""
+    contexts, errors = [], []
+
+    def open_page():
+        contexts.append(browser.new_context(viewport={"width": 1280, "height": 900}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not errors

@@ -1,0 +1,95 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import make_backbone
+
+from cdad import CdadError
+from cdad.nets.backbone import load_backbone
+from cdad.nets.text import encode, everyday_nouns, word_vectors
+from cdad.nets.weights import full_name
+
+
+def pictures(side):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randint(256, (2, 3, side, side), dtype=torch.uint8, generator=generator)
+
+
+def agree(ours, theirs):
+    assert ((ours - theirs).norm(dim=1) / theirs.norm(dim=1)).max() < 5e-3
+
+
+def through(backbone, pixels):
+    return backbone.tail(backbone.trunk(pixels).float())
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224", "vit_small_patch14_reg4_dinov2"])
+def test_trunk_and_one_query_tail_equal_the_whole_timm_model(tmp_path, architecture):
+    whole, pixels = make_backbone(tmp_path / "net", architecture), pictures(32)
+    agree(through(load_backbone(str(tmp_path / "net")), pixels), whole(pixels / 127.5 - 1))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(
+    ("name", "model"), [("siglip-base", "SiglipVisionModel"), ("dinov2-small", "Dinov2Model")]
+)
+def test_converted_weights_give_transformers_own_output(name, model):
+    backbone, pixels = load_backbone(name), pictures(224)
+    reference = getattr(transformers, model).from_pretrained(full_name(name)).eval()
+    standard = (pixels - backbone.trunk.mean) / backbone.trunk.std
+    theirs = reference(pixel_values=standard).pooler_output
+    # The two libraries resample DINOv2's position grid slightly differently.
+    assert torch.cosine_similarity(through(backbone, pixels), theirs).min() > 0.999
+
+
+@torch.no_grad()
+def test_a_plain_transformers_vit_folder(tmp_path):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 24, "intermediate_size": 48, "num_attention_heads": 3}
+    config = transformers.ViTConfig(**sizes, num_hidden_layers=2, image_size=32, patch_size=8)
+    reference = transformers.ViTModel(config).eval()
+    reference.save_pretrained(tmp_path)
+    processor = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    pixels = pictures(32)
+    theirs = reference(pixels / 127.5 - 1).last_hidden_state[:, 0]
+    agree(through(load_backbone(str(tmp_path)), pixels), theirs)
+
+
+def test_the_shipped_vocabulary_is_what_the_text_tower_gives(home):
+    backbone, words, cpu = load_backbone("siglip-base"), everyday_nouns(), torch.device("cpu")
+    shipped = word_vectors(backbone, words, cpu)
+    fresh = encode(backbone.name, [words[0], words[-1]], cpu)
+    assert len(shipped) == len(words) > 3000
+    np.testing.assert_allclose(shipped[[0, -1]], fresh / np.linalg.norm(fresh, axis=1)[:, None], atol=2e-3)
+    assert not home.exists()
+
+
+def test_missing_damaged_and_partial_weights_are_refused(tmp_path, tiny):
+    with pytest.raises(CdadError, match=r"has no config\.json"):
+        load_backbone(str(tmp_path))
+    folder = shutil.copytree(tiny["backbone"], tmp_path / "net")
+    config = json.loads((folder / "config.json").read_text())
+    config["model_args"]["depth"] = 3
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(CdadError, match="do not fit"):
+        load_backbone(str(folder))
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(CdadError, match="damaged"):
+        load_backbone(str(folder))
+
+
+def test_a_lost_network_gives_a_message_and_cached_weights_need_none(monkeypatch):
+    load_backbone("dinov2-small")
+
+    def unplugged(*_):
+        raise ConnectionResetError
+
+    monkeypatch.setattr("cdad.nets.weights.hf_hub_download", unplugged)
+    assert load_backbone("dinov2-small").grid == 16
+    with pytest.raises(CdadError, match=r"Could not get .* the network"):
+        load_backbone("nobody/nothing")

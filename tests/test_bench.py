@@ -1,0 +1,114 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from helpers import COLOURS, blob, encoded, set_flags, write
+
+from cdad import CdadError
+from cdad.bench import runner
+from cdad.bench.datasets import open_dataset
+from cdad.bench.protocol import Protocol
+from cdad.bench.scenarios import SCENARIOS
+from cdad.bench.studies import STUDIES, variants
+from cdad.config import load_config
+from cdad.intake.decode import decode
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    grounds = {"Real World": (255, 255, 255), "Art": (225, 225, 225)}
+    files = {
+        f"{domain}/{colour}/{n}.png": encoded(blob(colour, n, ground))
+        for domain, ground in grounds.items()
+        for colour in COLOURS
+        for n in range(12)
+    }
+    index_files = {"ImageInfo.csv": b"x", "clipart_train.txt": b"x"}  # As Office-Home and DomainNet have.
+    return write(tmp_path_factory.mktemp("bench"), files | index_files)
+
+
+def tasks_of(root, known, **options):
+    with open_dataset(root) as domains:
+        return Protocol(root, known, **options).tasks(domains)
+
+
+def sizes(domain):
+    return {name: len(images) for name, images in domain.items()}
+
+
+def test_bench_runs_all_pairs_and_resumes(cli, data, tiny, tmp_path, monkeypatch):
+    command = ["bench", data, "--known", 3, "--json", tmp_path / "r.json", *set_flags(tiny)]
+    assert cli(*command, "--pairs", "Real World:Art")[0] == 0
+    ran, run_task = [], runner.run_task
+    monkeypatch.setattr(runner, "run_task", lambda task, *rest: ran.append(task.source_name) or run_task(task, *rest))
+    code, said, _ = cli(*command)
+    assert (code, ran) == (0, ["Art"])
+    assert "Real World → Art" in said and "| default | no | 100.0" in said
+    results = json.loads((tmp_path / "r.json").read_text())["results"]
+    assert [(r["named"], r["k"], r["true_k"]) for r in results] == [(100, 5, 5)] * 2
+
+
+def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
+    command = ["bench", data, "--known", 3, "--pairs", "Art:Real World", *set_flags(tiny)]
+    code, said, _ = cli(*command, "--method", "paper,kmeans,gcd,simgcd", "--give-k", "--json", tmp_path / "r.json")
+    assert code == 0 and said.count("| yes |") == 4
+    assert all(r["all"] > 50 for r in json.loads((tmp_path / "r.json").read_text())["results"])
+    assert cli(*command, "--study", "masks", "--plot", tmp_path / "plot.png")[0] == 0
+    assert decode((tmp_path / "plot.png").read_bytes(), 10**7).width == 1000
+    assert "Mended" in cli(*command, "--study", "refit")[1]
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_studys_rows_differ_and_share_the_backbone(study):
+    for method in ("default", "paper"):
+        rows = variants(load_config(), {}, [method], study, give_k=False)
+        assert {row.config.backbone for row in rows} == {"siglip-base"}
+        assert method == "paper" or len({(row.config, row.scenario) for row in rows}) == len(rows)
+
+
+def test_scenarios(data):
+    (task,) = tasks_of(data, 3, pairs="Art:Real World")
+    made = {name: scenario(task) for name, scenario in SCENARIOS.items()}
+    assert len(made["a third of the known absent"].target) == 4
+    assert made["nothing new"].target.keys() == task.source.keys()
+    assert sorted(sizes(made["10:1 long tail"].target).values()) == [1, 2, 4, 7, 12]
+    assert set(sizes(made["five labelled a class"].source).values()) == {5}
+    assert len({entry.read() for entry in made["bursts"].target["red"]}) == 32
+    assert sorted(made["folders named c01"].source) == ["c01", "c02", "c03"]
+    assert (len(made["60% new"].source), len(made["60% new"].target)) == (2, 5)
+    mixed = made["two styles mixed"]
+    assert not set(mixed.source["blue"]) & set(mixed.target["blue"])
+
+
+def test_one_domain_labels_half_of_each_known_class(tmp_path):
+    files = {f"n0{c}/{n}.JPEG": b"x" for c in range(6) for n in range(4)}  # ImageNet's train folder.
+    (task,) = tasks_of(write(tmp_path, files), 2, classes=4)
+    assert list(sizes(task.source).values()) == [2, 2]
+    assert list(sizes(task.target).values()) == [2, 2, 4, 4]
+    assert not {e for found in task.source.values() for e in found} & {e for found in task.target.values() for e in found}
+
+
+LABELS = [0, 1, 2] * 2
+PIXELS = np.repeat([[200, 100, 0]] * 6, 1024, axis=1).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data_batch_1.bin", np.c_[LABELS, PIXELS].astype(np.uint8).tobytes()),
+        ("train.bin", np.c_[[9] * 6, LABELS, PIXELS].astype(np.uint8).tobytes()),
+        ("data_batch_1", pickle.dumps({"labels": LABELS, "data": PIXELS}, protocol=2)),
+        ("train", pickle.dumps({"fine_labels": LABELS, "data": PIXELS}, protocol=2)),
+    ],
+    ids=["10 binary", "100 binary", "10 python", "100 python"],
+)
+def test_cifar_as_distributed(tmp_path, name, content):
+    (task,) = tasks_of(write(tmp_path, {name: content}), 2)
+    assert sizes(task.target) == {"class_00": 1, "class_01": 1, "class_02": 2}
+    assert decode(task.source["class_00"][0].read(), 10**4).getpixel((5, 5)) == (200, 100, 0)
+
+
+def test_a_cifar_pickle_cannot_run_code(tmp_path):
+    with pytest.raises(CdadError, match="not a CIFAR batch"):
+        tasks_of(write(tmp_path, {"train": pickle.dumps(print)}), 2)

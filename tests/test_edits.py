@@ -1,0 +1,120 @@
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pandas as pd
+import pytest
+from helpers import target_files
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cdad import CdadError, Run
+
+PATHS = sorted(target_files())
+
+
+def on_disk(run):
+    return pd.read_csv(run.path / "assignments.csv", keep_default_na=False).set_index("path")
+
+
+def test_each_edit_reaches_the_csv_and_survives_reopening(run):
+    run.move(["red/0.png", "red/1.png"], to="fox")
+    run.set_aside("blue/0.png")
+    run.rename("green", "frog")
+    run.merge(["new-1", "new-2"], into="owl")
+    table = on_disk(Run.open(run.path))
+    rows = table.loc[["red/0.png", "blue/0.png", "green/0.png", "yellow/0.png", "purple/0.png"]]
+    assert rows["category"].tolist() == ["fox", "set-aside", "frog", "owl", "owl"]
+    assert rows["origin"].tolist() == ["user", "user", "model", "user", "user"]
+    assert rows["kind"].tolist() == ["new", "new", "known", "new", "new"]
+    run.split("owl", parts=2)
+    colours = on_disk(run).filter(regex="yellow|purple", axis=0)["category"]
+    assert set(colours) == {"owl", "new-1"}
+    assert colours.groupby(lambda path: path.split("/")[0]).nunique().tolist() == [1, 1]
+
+
+def test_regrouping_keeps_names_and_corrections(run):
+    def new():
+        return set(run.assignments().query("kind == 'new'")["category"])
+
+    run.regroup(1)
+    assert new() == {"new-1"}
+    run.regroup(2)
+    assert run.evaluate()["named"] == 100
+    assert set(run.assignments()["origin"]) == {"model"}
+    run.rename("new-1", "fox")
+    run.regroup(1)
+    assert new() == {"fox"}
+    with pytest.raises(CdadError, match="your names"):
+        run.regroup(0)
+
+
+def test_refit_learns_a_category_from_two_examples(run):
+    run.regroup(1)
+    run.move(["yellow/0.png", "yellow/1.png"], to="lemon")
+    run.refit()
+    lemons = run.assignments().query("category == 'lemon'")
+    assert lemons["path"].tolist() == [path for path in PATHS if "yellow" in path]
+    assert (lemons["origin"] == "user").sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda run: run.move(["red/0.png", "nope.png"], "blue"), "no image"),
+        (lambda run: run.move([], "blue"), "No images"),
+        (lambda run: run.rename("nope", "a"), "no category"),
+        (lambda run: run.rename("new-1", " red "), "already a category"),
+        (lambda run: run.rename("new-1", " "), "needs a name"),
+        (lambda run: run.merge(["red"], "red"), "two different"),
+        (lambda run: run.split("red", 13), "cannot be split"),
+        (lambda run: run.undo(), "nothing to undo"),
+    ],
+)
+def test_a_refused_edit_changes_nothing(run, edit, message):
+    before = on_disk(run)
+    with pytest.raises(CdadError, match=message):
+        edit(run)
+    pd.testing.assert_frame_equal(on_disk(run), before)
+
+
+def test_editors_at_the_same_time_lose_nothing(run):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda path: Run.open(run.path).move([path], "fox"), PATHS[:12]))
+    assert on_disk(run).query("category == 'fox'").index.tolist() == PATHS[:12]
+
+
+names = st.sampled_from(["red", "blue", "new-1", "new-2", "new-3", "fox", "owl"])
+paths = st.lists(st.sampled_from(PATHS), min_size=1, max_size=20)
+edits = st.one_of(
+    st.tuples(st.just("move"), paths, names),
+    st.tuples(st.just("set_aside"), paths),
+    st.tuples(st.just("rename"), names, names),
+    st.tuples(st.just("merge"), st.lists(names, max_size=3), names),
+    st.tuples(st.just("split"), names, st.integers(2, 4)),
+    st.tuples(st.just("regroup"), st.integers(0, 5)),
+    st.tuples(st.just("refit")),
+)
+
+
+@given(st.lists(edits, min_size=3, max_size=10))
+def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, sequence):
+    with tempfile.TemporaryDirectory() as scratch:
+        run = Run.open(shutil.copytree(finished.path, scratch, dirs_exist_ok=True))
+        history = []
+        for name, *arguments in sequence:
+            before, saved = on_disk(run), (run.path / "assignments.csv").read_bytes()
+            with suppress(CdadError):
+                getattr(run, name)(*arguments)
+                history.append(saved)
+            after = on_disk(run)
+            assert after.index.tolist() == PATHS
+            assert len(set(zip(after["cluster"], after["category"], strict=True))) == after["category"].nunique() == after["cluster"].nunique()
+            if name in ("refit", "regroup"):
+                corrected = before["origin"] == "user"
+                assert after["category"][corrected].equals(before["category"][corrected])
+        for saved in reversed(history):
+            run.undo()
+            assert (run.path / "assignments.csv").read_bytes() == saved
+        assert on_disk(run).equals(on_disk(finished))

@@ -1,0 +1,129 @@
+"""A server that strangers share."""
+
+import time
+from urllib.parse import quote
+
+import pytest
+import yaml
+from browsing import button, call, choose, csv, download, finished, serving, start
+from helpers import ROOT, target_files, write
+from playwright.sync_api import expect
+
+from cdad import CdadError
+from cdad.config import load_config
+from cdad.jobs.queue import JobQueue
+from cdad.nets.weights import full_name
+from cdad.ui.server import is_public, server_config
+from cdad.ui.uploads import Batch, Uploads
+
+
+@pytest.fixture(scope="module")
+def space(tmp_path_factory, tiny):
+    with serving(tmp_path_factory.mktemp("space"), tiny, SPACE_ID="someone/cdad") as server:
+        yield server
+
+
+def visit(space, new_page):
+    page = new_page()
+    page.goto(space.url)
+    finished(page)
+    return page, call(page, "runs")["value"][0]["id"]
+
+
+def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_page):
+    (first, run), (second, other_run) = visit(space, new_page), visit(space, new_page)
+    expect(first.locator(".head")).to_contain_text("kept until")
+    assert "value" in call(first, "rename", run=run, old="bird", new="mine")
+    assert "mine" not in str(call(second, "state", run=other_run)["value"])
+    assert [listed["id"] for listed in call(second, "runs")["value"]] == [other_run]
+    for name in ("status", "state", "cancel", "retry", "delete", "refit"):
+        assert "no such run" in call(second, name, run=run)["error"]
+    assert "no such run" in call(second, "download", run=run, format="csv")["error"]
+    assert "no such run" in call(second, "state", run=f"{other_run}/../{run}")["error"]
+
+    urls = [download(first, button(first, "Download CSV")).url for _ in range(2)]
+    assert urls[0] != urls[1]
+    stored = quote(f"/../../../../runs/{run}/run/assignments.csv", safe="")
+    assert not second.request.get(urls[0].rsplit("%2F", 1)[0] + stored).ok
+
+
+def test_server_paths_and_other_backbones_are_off(space, new_page, source):
+    page, _ = visit(space, new_page)
+    assert page.locator("#zone-source input[type=text]").count() == 0
+    place = {"name": "a", "path": str(source)}
+    assert "cannot be used here" in call(page, "preview", place=place, labelled=True)["error"]
+    for settings in ({"backbone": str(source)}, {"extra": "limits.files=9999999"}):
+        assert "Only the listed" in call(page, "start", source=place, target=place, settings=settings)["error"]
+
+
+def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, tmp_path):
+    pages, piles = [], []
+    for number in range(5):
+        piles.append({f"v{number}/{path}": data for path, data in target_files(8 + number).items()})
+        pages.append(page := visit(space, new_page)[0])
+        page.get_by_role("button", name="Add images").click()
+        choose(page, "source", source)
+        choose(page, "target", write(tmp_path / str(number), piles[-1]))
+    for page in pages:
+        start(page)
+    expect(pages[-1].locator(".train")).to_contain_text("ahead of yours")
+    for page, pile in zip(pages, piles, strict=True):
+        finished(page)
+        table = csv(page)
+        assert table.index.tolist() == sorted(pile)
+        assert set(table.filter(like="/red/", axis=0)["category"]) == {"red"}
+
+
+def test_a_password(new_page, tiny, tmp_path):
+    with serving(tmp_path, tiny, CDAD_PASSWORD="sésame") as server:
+        request = new_page().request
+        assert request.post(f"{server.url}gradio_api/component_server", data={}).status == 401
+        for password, accepted in (("wrong", False), ("sésame", True)):
+            assert request.post(f"{server.url}login", form={"username": "me", "password": password}).ok == accepted
+        assert request.get(f"{server.url}config").ok
+
+
+def test_any_other_address_is_public_and_has_lower_limits():
+    assert [is_public(host) for host in ("127.0.0.1", "localhost", "::1")] == [False] * 3
+    assert [is_public(host) for host in ("0.0.0.0", "::", "my-server")] == [True] * 3
+    assert server_config("default", {}, public=True).limits.files < load_config().limits.files
+
+
+def test_the_queue_is_bounded_and_visitors_runs_expire(tmp_path, monkeypatch):
+    limits = load_config({"limits": {"queued_jobs": 3, "jobs_per_visitor": 2, "keep_hours": 1}}).limits
+    queue = JobQueue(tmp_path, limits)
+    jobs = [queue.submit({"owner": "a"}, {}) for _ in range(2)]
+    with pytest.raises(CdadError, match="as many runs"):
+        queue.submit({"owner": "a"}, {})
+    jobs.append(queue.submit({"owner": "local"}, {}))
+    with pytest.raises(CdadError, match="queue is full"):
+        queue.submit({"owner": "b"}, {})
+    assert [queue.ahead_of(job) for job in jobs] == [0, 1, 2]
+    queue.cancel(jobs[2])
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    queue.tick()
+    assert [job.path.exists() for job in jobs] == [False, False, True]
+
+
+def test_an_upload_can_name_only_what_was_uploaded(tmp_path):
+    write(tmp_path, {"private/key.part": b"abc", "web/1/a.part": b"abc"})
+    uploads = Uploads(tmp_path / "kept", tmp_path / "web", load_config().limits)
+    for path in ("private/key.part", "web/1/../../private/key.part"):
+        with pytest.raises(CdadError, match="did not arrive"):
+            uploads.receive("a", "x", [Batch(upload=str(tmp_path / path), files=[("x", 3)])], False)
+    batch = Batch(upload=str(tmp_path / "web/1/a.part"), files=[("../../../escape.png", 3)])
+    token = uploads.receive("a", "x", [batch], False)
+    assert {file.name for file in tmp_path.rglob("*.*")} == {"key.part", "images.zip"}
+    with pytest.raises(CdadError):
+        uploads.find("b", token)
+
+
+def test_the_front_matter_fits_the_project():
+    from packaging.requirements import Requirement
+
+    front = yaml.safe_load((ROOT / "README.md").read_text(encoding="utf-8").split("---")[1])
+    needs = {r.name: r for r in map(Requirement, (ROOT / "requirements.txt").read_text().split())}
+    assert front["sdk_version"] in needs["gradio"].specifier
+    assert (ROOT / front["app_file"]).is_file()
+    assert front["preload_from_hub"][0].split()[0] == full_name(load_config().backbone)
