@@ -16,8 +16,12 @@ def serving(home, settings, port=None, **environment):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = port or probe.getsockname()[1]
-    environment = os.environ | {"CDAD_HOME": str(home), "GRADIO_TEMP_DIR": str(home / "web")} | environment
-    server = start_cdad("serve", "--host", "127.0.0.1", "--port", port, *set_flags(settings), env=environment)
+    environment = (
+        os.environ | {"CDAD_HOME": str(home), "GRADIO_TEMP_DIR": str(home / "web")} | environment
+    )
+    server = start_cdad(
+        "serve", "--host", "127.0.0.1", "--port", port, *set_flags(settings), env=environment
+    )
 
     def answers():
         assert server.poll() is None, "the server stopped"
@@ -48,7 +52,10 @@ def drop(page, zone, place):
     data = {"items": [], "files": [str(place)], "dragOperationsMask": 1}
     session = page.context.new_cdp_session(page)
     for type in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": type, "x": box["x"] + 99, "y": box["y"] + 99, "data": data})
+        session.send(
+            "Input.dispatchDragEvent",
+            {"type": type, "x": box["x"] + 99, "y": box["y"] + 99, "data": data},
+        )
 
 
 def start(page):

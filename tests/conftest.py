@@ -77,7 +77,9 @@ def browser():
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on PATH or in CHROMIUM")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs Chromium on PATH or in CHROMIUM"
+        )
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

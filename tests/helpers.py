@@ -63,7 +63,9 @@ def source_files(count=8):
 
 def target_files(count=12, first=100):
     grey = (225, 225, 225)
-    return {f"{c}/{n}.png": encoded(blob(c, first + n, grey)) for c in COLOURS for n in range(count)}
+    return {
+        f"{c}/{n}.png": encoded(blob(c, first + n, grey)) for c in COLOURS for n in range(count)
+    }
 
 
 def make_backbone(folder, architecture="vit_tiny_patch16_224"):
@@ -88,7 +90,9 @@ def set_flags(settings):
 
 
 def start_cdad(*arguments, **options):
-    return subprocess.Popen([sys.executable, "-m", "cdad", *map(str, arguments)], cwd=ROOT, **options)
+    return subprocess.Popen(
+        [sys.executable, "-m", "cdad", *map(str, arguments)], cwd=ROOT, **options
+    )
 
 
 def wait_for(condition, seconds=180):

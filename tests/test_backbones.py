@@ -27,7 +27,10 @@ def through(backbone, pixels):
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224", "vit_small_patch14_reg4_dinov2"])
+@pytest.mark.parametrize(
+    "architecture",
+    ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224", "vit_small_patch14_reg4_dinov2"],
+)
 def test_trunk_and_one_query_tail_equal_the_whole_timm_model(tmp_path, architecture):
     whole, pixels = make_backbone(tmp_path / "net", architecture), pictures(32)
     agree(through(load_backbone(str(tmp_path / "net")), pixels), whole(pixels / 127.5 - 1))
@@ -65,7 +68,9 @@ def test_the_shipped_vocabulary_is_what_the_text_tower_gives(home):
     shipped = word_vectors(backbone, words, cpu)
     fresh = encode(backbone.name, [words[0], words[-1]], cpu)
     assert len(shipped) == len(words) > 3000
-    np.testing.assert_allclose(shipped[[0, -1]], fresh / np.linalg.norm(fresh, axis=1)[:, None], atol=2e-3)
+    np.testing.assert_allclose(
+        shipped[[0, -1]], fresh / np.linalg.norm(fresh, axis=1)[:, None], atol=2e-3
+    )
     assert not home.exists()
 
 

@@ -24,7 +24,10 @@ def data(tmp_path_factory):
         for colour in COLOURS
         for n in range(12)
     }
-    index_files = {"ImageInfo.csv": b"x", "clipart_train.txt": b"x"}  # As Office-Home and DomainNet have.
+    index_files = {
+        "ImageInfo.csv": b"x",
+        "clipart_train.txt": b"x",
+    }  # As Office-Home and DomainNet have.
     return write(tmp_path_factory.mktemp("bench"), files | index_files)
 
 
@@ -41,7 +44,11 @@ def test_bench_runs_all_pairs_and_resumes(cli, data, tiny, tmp_path, monkeypatch
     command = ["bench", data, "--known", 3, "--json", tmp_path / "r.json", *set_flags(tiny)]
     assert cli(*command, "--pairs", "Real World:Art")[0] == 0
     ran, run_task = [], runner.run_task
-    monkeypatch.setattr(runner, "run_task", lambda task, *rest: ran.append(task.source_name) or run_task(task, *rest))
+    monkeypatch.setattr(
+        runner,
+        "run_task",
+        lambda task, *rest: ran.append(task.source_name) or run_task(task, *rest),
+    )
     code, said, _ = cli(*command)
     assert (code, ran) == (0, ["Art"])
     assert "Real World → Art" in said and "| default | no | 100.0" in said
@@ -51,7 +58,9 @@ def test_bench_runs_all_pairs_and_resumes(cli, data, tiny, tmp_path, monkeypatch
 
 def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
     command = ["bench", data, "--known", 3, "--pairs", "Art:Real World", *set_flags(tiny)]
-    code, said, _ = cli(*command, "--method", "paper,kmeans,gcd,simgcd", "--give-k", "--json", tmp_path / "r.json")
+    code, said, _ = cli(
+        *command, "--method", "paper,kmeans,gcd,simgcd", "--give-k", "--json", tmp_path / "r.json"
+    )
     assert code == 0 and said.count("| yes |") == 4
     assert all(r["all"] > 50 for r in json.loads((tmp_path / "r.json").read_text())["results"])
     assert cli(*command, "--study", "masks", "--plot", tmp_path / "plot.png")[0] == 0
@@ -82,11 +91,15 @@ def test_scenarios(data):
 
 
 def test_one_domain_labels_half_of_each_known_class(tmp_path):
-    files = {f"n0{c}/{n}.JPEG": b"x" for c in range(6) for n in range(4)}  # ImageNet's train folder.
+    files = {
+        f"n0{c}/{n}.JPEG": b"x" for c in range(6) for n in range(4)
+    }  # ImageNet's train folder.
     (task,) = tasks_of(write(tmp_path, files), 2, classes=4)
     assert list(sizes(task.source).values()) == [2, 2]
     assert list(sizes(task.target).values()) == [2, 2, 4, 4]
-    assert not {e for found in task.source.values() for e in found} & {e for found in task.target.values() for e in found}
+    assert not {e for found in task.source.values() for e in found} & {
+        e for found in task.target.values() for e in found
+    }
 
 
 LABELS = [0, 1, 2] * 2

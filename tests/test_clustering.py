@@ -34,7 +34,13 @@ def sort(target, truth, shots=15, **settings):
 
 @pytest.mark.parametrize(
     "sizes",
-    [[25] * 10, [0, 25, 25, 0] + [25] * 6, [25] * KNOWN, [100, 10, 60, 15, 30, 12, 80, 10, 20], [40, 40]],
+    [
+        [25] * 10,
+        [0, 25, 25, 0] + [25] * 6,
+        [25] * KNOWN,
+        [100, 10, 60, 15, 30, 12, 80, 10, 20],
+        [40, 40],
+    ],
     ids=["ordinary", "absent", "nothing new", "long tail", "two classes"],
 )
 @pytest.mark.parametrize("shots", [15, 5])
@@ -72,7 +78,9 @@ def test_a_given_number_is_kept(count):
     assert len(sort(*draw([20] * 10, 1), clusters=count)[1]) == count
 
 
-@given(st.integers(1, 30), st.integers(0, 99), st.sampled_from(["graph", "semi_supervised", "kmeans"]))
+@given(
+    st.integers(1, 30), st.integers(0, 99), st.sampled_from(["graph", "semi_supervised", "kmeans"])
+)
 def test_any_small_target_gets_a_valid_result(size, seed, method):
     target = unit(np.random.default_rng(seed).normal(size=(size, WIDTH)))
     embedded = Embedded(*draw([1 + seed % 3] * 2, 0), target)
@@ -123,7 +131,12 @@ def test_chunked_neighbours_are_exact():
 def test_named_wants_the_right_name_where_all_does_not():
     truth = ["dog", "dog", "cat", "cat", "owl", "owl", "fox", "fox"]
     found = ["cat", "cat", "dog", "dog", "new-1", "new-1", "new-2", "new-1"]
-    assert scores(truth, found, ["cat", "dog"]) == {"all": 87.5, "old": 100, "new": 75, "named": 37.5}
+    assert scores(truth, found, ["cat", "dog"]) == {
+        "all": 87.5,
+        "old": 100,
+        "new": 75,
+        "named": 37.5,
+    }
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abxy")), min_size=1))

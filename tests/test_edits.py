@@ -110,7 +110,11 @@ def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, s
                 history.append(saved)
             after = on_disk(run)
             assert after.index.tolist() == PATHS
-            assert len(set(zip(after["cluster"], after["category"], strict=True))) == after["category"].nunique() == after["cluster"].nunique()
+            assert (
+                len(set(zip(after["cluster"], after["category"], strict=True)))
+                == after["category"].nunique()
+                == after["cluster"].nunique()
+            )
             if name in ("refit", "regroup"):
                 corrected = before["origin"] == "user"
                 assert after["category"][corrected].equals(before["category"][corrected])

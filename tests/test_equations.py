@@ -73,7 +73,9 @@ def test_mining_and_info_nce():
         order = sorted(distance, key=distance.get)
         assert positive[i] == order[0]
         assert negatives[i].tolist() == order[-20:]
-        terms.append(-math.log(profile(projections[i], projections[[order[0], *order[-20:]]], 0.1)[0]))
+        terms.append(
+            -math.log(profile(projections[i], projections[[order[0], *order[-20:]]], 0.1)[0])
+        )
     close(neighbour_contrast(projections, positive, negatives, 0.1), np.mean(terms))
 
 
@@ -105,7 +107,9 @@ def test_eq_4():
 def test_companions_share_and_differ_in_group_and_leave_noise_out():
     groups = np.array([0, 0, 1, 1, -1, -1])
     for seed in range(5):
-        similar, different, valid = inpainting.draw_companions(groups, np.arange(6), np.random.default_rng(seed))
+        similar, different, valid = inpainting.draw_companions(
+            groups, np.arange(6), np.random.default_rng(seed)
+        )
         assert valid.tolist() == [True] * 4 + [False] * 2
         assert similar[:4].tolist() == [1, 0, 3, 2]
         assert groups[different[:4]].tolist() == [1, 1, 0, 0]
@@ -113,7 +117,9 @@ def test_companions_share_and_differ_in_group_and_leave_noise_out():
 
 @pytest.mark.parametrize("group", [0, -1])
 def test_one_group_or_none_gives_no_quadruplet(group):
-    *_, valid = inpainting.draw_companions(np.full(4, group), np.arange(4), np.random.default_rng(0))
+    *_, valid = inpainting.draw_companions(
+        np.full(4, group), np.arange(4), np.random.default_rng(0)
+    )
     assert not valid.any()
 
 

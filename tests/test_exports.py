@@ -15,14 +15,23 @@ from hypothesis import strategies as st
 import cdad
 from cdad.runs.export.names import Names
 
-ODD_PATHS = ["=1+1.png", "@x/été, \"vu\".png", "a/same.png", "b/same.png", "c/SAME.png", "con.png"]
-ODD_NAMES = {"red": "=HYPERLINK(1)", "green": "../up", "blue": "<b>&été", "new-1": "test", "new-2": "Test"}
+ODD_PATHS = ["=1+1.png", '@x/été, "vu".png', "a/same.png", "b/same.png", "c/SAME.png", "con.png"]
+ODD_NAMES = {
+    "red": "=HYPERLINK(1)",
+    "green": "../up",
+    "blue": "<b>&été",
+    "new-1": "test",
+    "new-2": "Test",
+}
 
 
 @pytest.fixture(scope="module")
 def originals():
     files = target_files()
-    return {ODD_PATHS[n] if n < len(ODD_PATHS) else path: data for n, (path, data) in enumerate(files.items())}
+    return {
+        ODD_PATHS[n] if n < len(ODD_PATHS) else path: data
+        for n, (path, data) in enumerate(files.items())
+    }
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +49,9 @@ def test_csv_has_accents_and_no_live_formula(odd, tmp_path):
     assert file.read_bytes() == (odd.path / "assignments.csv").read_bytes()
     assert file.read_bytes().startswith(b"\xef\xbb\xbf")
     with file.open(encoding="utf-8-sig", newline="") as text:
-        assert not any(cell.startswith(tuple("=+-@")) for row in csv.reader(text) for cell in (row[0], row[2]))
+        assert not any(
+            cell.startswith(tuple("=+-@")) for row in csv.reader(text) for cell in (row[0], row[2])
+        )
     table = pd.read_csv(file).set_index("path")
     assert table.loc['./@x/été, "vu".png', "category"] == "'=HYPERLINK(1)"
     odd.move("./=1+1.png", "=HYPERLINK(1)")
@@ -65,7 +76,9 @@ def test_imagefolder_in_datasets(odd, tmp_path, monkeypatch):
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     folder = odd.export(tmp_path / "out", "imagefolder")
-    loaded = datasets.load_dataset("imagefolder", data_dir=str(folder), cache_dir=str(tmp_path / "cache"))
+    loaded = datasets.load_dataset(
+        "imagefolder", data_dir=str(folder), cache_dir=str(tmp_path / "cache")
+    )
     assert list(loaded) == ["train"]
     assert Counter(loaded["train"]["label"])["<b>&été"] == 11
     assert len(loaded["train"]) == 59
@@ -109,7 +122,11 @@ def test_a_data_set_is_not_written_into_the_target(finished, target):
         finished.export(target / "sorted", "folders")
 
 
-@given(st.lists(st.text(max_size=300) | st.sampled_from(["a", "A", "a (2)", "..", "a.", "NUL"]), max_size=12))
+@given(
+    st.lists(
+        st.text(max_size=300) | st.sampled_from(["a", "A", "a (2)", "..", "a.", "NUL"]), max_size=12
+    )
+)
 def test_exported_names_are_distinct_and_stay_in_their_folder(wanted):
     given_out = list(map(Names().folder, wanted))
     assert len({name.casefold() for name in given_out}) == len(wanted)

@@ -53,29 +53,42 @@ def fill_the_disk(monkeypatch, name):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_job_killed_at_each_stage_says_so_and_then_gives_the_same_result(finished, source, target, tiny, home):
-    places = {side: {"name": side, "path": str(path)} for side, path in (("source", source), ("target", target))}
+def test_a_job_killed_at_each_stage_says_so_and_then_gives_the_same_result(
+    finished, source, target, tiny, home
+):
+    places = {
+        side: {"name": side, "path": str(path)}
+        for side, path in (("source", source), ("target", target))
+    }
     request = places | {"owner": "local", "name": "a", "config": load_config(tiny).model_dump()}
     jobs = {stage: Job.create(home / "runs", request, {}) for stage in STAGES}
     arguments = [part for stage, job in jobs.items() for part in (stage, job.path)]
-    subprocess.run([sys.executable, "-c", KILLED_WORKERS, *arguments], cwd=ROOT, check=True, timeout=400)
+    subprocess.run(
+        [sys.executable, "-c", KILLED_WORKERS, *arguments], cwd=ROOT, check=True, timeout=400
+    )
     for stage, job in jobs.items():
         status = job.status()
         assert (status["state"], status["stage"]) == ("failed", stage)
         assert "stopped before it finished" in status["message"]
         job.set_status(state="queued")
         work(job)
-        pd.testing.assert_frame_equal(cdad.Run.open(job.run_path).assignments(), finished.assignments())
+        pd.testing.assert_frame_equal(
+            cdad.Run.open(job.run_path).assignments(), finished.assignments()
+        )
 
 
-def test_only_damaged_cache_entries_are_computed_again(finished, source, target, tiny, tmp_path, home, monkeypatch):
+def test_only_damaged_cache_entries_are_computed_again(
+    finished, source, target, tiny, tmp_path, home, monkeypatch
+):
     cdad.discover(source, target, tmp_path / "cold", tiny)
     cut, flipped, empty = sorted(home.rglob("*.npz"))[:3]
     cut.write_bytes(cut.read_bytes()[:500])
     flipped.write_bytes(flipped.read_bytes()[:400] + b"\x01\x02\x03" + flipped.read_bytes()[403:])
     empty.write_bytes(b"")
     computed, compute = [], TrunkRunner.compute
-    monkeypatch.setattr(TrunkRunner, "compute", lambda self, x: computed.append(len(x)) or compute(self, x))
+    monkeypatch.setattr(
+        TrunkRunner, "compute", lambda self, x: computed.append(len(x)) or compute(self, x)
+    )
     again = cdad.discover(source, target, tmp_path / "warm", tiny)
     assert sum(computed) == 3
     pd.testing.assert_frame_equal(again.assignments(), finished.assignments())
@@ -100,12 +113,16 @@ def test_out_is_not_overwritten_unasked(run, source, target, tiny, tmp_path):
     with pytest.raises(cdad.CdadError, match="already holds a run"):
         cdad.discover(source, target, run.path, tiny)
     with pytest.raises(cdad.CdadError, match="holds other files"):
-        cdad.discover(source, target, write(tmp_path / "mine", {"run.json": b"{}"}), tiny, overwrite=True)
+        cdad.discover(
+            source, target, write(tmp_path / "mine", {"run.json": b"{}"}), tiny, overwrite=True
+        )
     with pytest.raises(cdad.CdadError, match="inside an input"):
         cdad.discover(source, target, target / "run", tiny)
     assert "fox" in set(run.assignments()["category"])
     (run.path / "notes.txt").write_text("mine")
-    assert "fox" not in set(cdad.discover(source, target, run.path, tiny, overwrite=True).assignments()["category"])
+    assert "fox" not in set(
+        cdad.discover(source, target, run.path, tiny, overwrite=True).assignments()["category"]
+    )
     assert (run.path / "notes.txt").read_text() == "mine"
 
 
@@ -151,12 +168,16 @@ def test_a_stored_run_of_every_format_opens_whole(version, tiny, tmp_path):
     with zipfile.ZipFile(ROOT / "tests" / "stored" / f"format-{version}.zip") as archive:
         archive.extractall(tmp_path / "run")
     manifest = json.loads((tmp_path / "run" / "run.json").read_text())
-    (tmp_path / "run" / "run.json").write_text(json.dumps(manifest | {"backbone": tiny["backbone"]}))
+    (tmp_path / "run" / "run.json").write_text(
+        json.dumps(manifest | {"backbone": tiny["backbone"]})
+    )
     stored = pd.read_csv(tmp_path / "run" / "assignments.csv", keep_default_na=False)
     run = cdad.Run.open(tmp_path / "run")
     pd.testing.assert_frame_equal(run.assignments()[list(stored)], stored, check_dtype=False)
     batch = write(tmp_path / "batch", {"a.png": target_files(1, first=900)["yellow/0.png"]})
-    assert cdad.apply(run, batch, tmp_path / "applied").assignments()["category"].tolist() == ["lemon"]
+    assert cdad.apply(run, batch, tmp_path / "applied").assignments()["category"].tolist() == [
+        "lemon"
+    ]
     assert "lemon" in run.export(tmp_path / "report.html", "report").read_text(encoding="utf-8")
     run.refit()
     for _ in range(3):

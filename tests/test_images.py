@@ -44,11 +44,17 @@ def tiff(values):
 
 
 TWINS = {
-    **{f"rotated {f}": (lambda f=f: rotated(f), PLAIN) for f in ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")},
+    **{
+        f"rotated {f}": (lambda f=f: rotated(f), PLAIN)
+        for f in ("JPEG", "PNG", "WEBP", "TIFF", "HEIF")
+    },
     **{f: (lambda f=f: encoded(PLAIN, f), PLAIN) for f in ("WEBP", "AVIF", "HEIF", "TIFF", "BMP")},
     "cmyk": (lambda: encoded(PLAIN.convert("CMYK"), "JPEG"), PLAIN),
     "palette": (lambda: encoded(PLAIN.quantize()), PLAIN),
-    "gif": (lambda: encoded(PLAIN, "GIF", save_all=True, append_images=[blob("blue", 0, side=96)]), PLAIN),
+    "gif": (
+        lambda: encoded(PLAIN, "GIF", save_all=True, append_images=[blob("blue", 0, side=96)]),
+        PLAIN,
+    ),
     "grey": (lambda: encoded(GREY), GREY),
     "1-bit": (lambda: encoded(INK.convert("1")), INK),
     "16-bit": (lambda: encoded(Image.fromarray(LEVELS.astype(np.uint16) * 257)), GREY),
@@ -67,8 +73,14 @@ TWINS = {
     "grey key": (lambda: keyed("L", 1), INK),
     "colour key": (lambda: keyed("RGB", (1, 1, 1)), INK),
     "very wide": (lambda: encoded(PLAIN.resize((20_000, 96))), PLAIN),
-    "50 megapixels": (lambda: encoded(PLAIN.resize((8660, 5774), Image.Resampling.NEAREST), "JPEG"), PLAIN),
-    "one pixel": (lambda: encoded(Image.new("RGB", (1, 1), "red")), Image.new("RGB", (9, 9), "red")),
+    "50 megapixels": (
+        lambda: encoded(PLAIN.resize((8660, 5774), Image.Resampling.NEAREST), "JPEG"),
+        PLAIN,
+    ),
+    "one pixel": (
+        lambda: encoded(Image.new("RGB", (1, 1), "red")),
+        Image.new("RGB", (9, 9), "red"),
+    ),
 }
 
 
@@ -101,7 +113,11 @@ def test_unusable_files_get_a_reason(data, reason):
         decode(data, 10**6)
 
 
-@given(st.sampled_from(["PNG", "JPEG", "GIF", "TIFF", "BMP"]), st.integers(0, 300), st.binary(min_size=1, max_size=4))
+@given(
+    st.sampled_from(["PNG", "JPEG", "GIF", "TIFF", "BMP"]),
+    st.integers(0, 300),
+    st.binary(min_size=1, max_size=4),
+)
 @pytest.mark.filterwarnings("ignore")
 def test_damage_gives_a_picture_or_a_reason(format, place, noise):
     data = encoded(PLAIN, format)

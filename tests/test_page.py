@@ -24,7 +24,9 @@ def server(tmp_path_factory, tiny):
 
 @pytest.fixture
 def job(server, run):
-    return Job.create(server.home / "runs", {"owner": "local", "name": "Colours"}, {"run": run.path})
+    return Job.create(
+        server.home / "runs", {"owner": "local", "name": "Colours"}, {"run": run.path}
+    )
 
 
 @pytest.fixture
@@ -59,7 +61,8 @@ def places_on_map(page, label):
     page.locator(".plot .point").first.wait_for()
     return page.evaluate(
         """(label) => [...document.querySelectorAll(".plot .trace")]
-            .filter(({ __data__: [{ trace }] }) => trace.meta.side == "target" && trace.meta.label == label)
+            .filter(({ __data__: [{ trace: { meta } }] }) =>
+                meta.side == "target" && meta.label == label)
             .flatMap((trace) => [...trace.querySelectorAll(".point")])
             .map((point) => point.getBoundingClientRect()).map(({ x, y }) => [x + 4, y + 4])""",
         label,
@@ -131,7 +134,13 @@ def test_every_edit_reaches_the_csv(page):
     finished(page)
 
     table = csv(page)
-    assert table["category"].value_counts().to_dict() == {"green": 24, "blue": 15, MARKUP: 12, "red": 8, "set-aside": 1}
+    assert table["category"].value_counts().to_dict() == {
+        "green": 24,
+        "blue": 15,
+        MARKUP: 12,
+        "red": 8,
+        "set-aside": 1,
+    }
     assert (table["origin"] == "user").sum() == 3 + 1 + 12
     expect(page.locator(".plot .annotation").filter(has_text="<img src")).to_have_count(1)
     page.mouse.move(*places_on_map(page, 3)[0])

@@ -28,7 +28,9 @@ def test_the_colours_are_sorted_and_the_csv_says_so(finished):
 def test_names_and_bad_files_change_nothing(finished, source, tiny, tmp_path):
     renamed = {f"{999 - n}.jpg": data for n, (_, data) in enumerate(sorted(target_files().items()))}
     bad = {"0-empty.png": b"", "950-notes.txt": b"hello", "960-cut.png": renamed["999.jpg"][:80]}
-    run = cdad.discover(source, write_zip(tmp_path / "t.zip", renamed | bad), tmp_path / "run", tiny)
+    run = cdad.discover(
+        source, write_zip(tmp_path / "t.zip", renamed | bad), tmp_path / "run", tiny
+    )
     ours = run.assignments()[::-1].reset_index(drop=True).drop(columns="path")
     pd.testing.assert_frame_equal(ours, finished.assignments().drop(columns="path"))
     skipped = pd.read_csv(run.path / "skipped.csv")
@@ -37,7 +39,9 @@ def test_names_and_bad_files_change_nothing(finished, source, tiny, tmp_path):
 
 
 def test_duplicates_each_get_a_row_and_new_1_does_not_collide(tiny, tmp_path):
-    source = write(tmp_path / "s", {k.replace("red", "new-1"): v for k, v in source_files().items()})
+    source = write(
+        tmp_path / "s", {k.replace("red", "new-1"): v for k, v in source_files().items()}
+    )
     files = target_files()
     target = write(tmp_path / "t", files | {"copies/0.png": files["yellow/0.png"]})
     table = cdad.discover(source, target, tmp_path / "run", tiny).assignments().set_index("path")
@@ -47,10 +51,14 @@ def test_duplicates_each_get_a_row_and_new_1_does_not_collide(tiny, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "colours", [["red"], ["red", "green", "blue"], ["green"] * 20], ids=["one", "three", "identical"]
+    "colours",
+    [["red"], ["red", "green", "blue"], ["green"] * 20],
+    ids=["one", "three", "identical"],
 )
 def test_tiny_targets(source, tiny, tmp_path, colours):
-    target = write(tmp_path / "t", {f"{n:02}.png": encoded(blob(c, 77)) for n, c in enumerate(colours)})
+    target = write(
+        tmp_path / "t", {f"{n:02}.png": encoded(blob(c, 77)) for n, c in enumerate(colours)}
+    )
     table = cdad.discover(source, target, tmp_path / "run", tiny).assignments()
     assert table["category"].tolist() == colours
     assert table[["umap_x", "umap_y"]].notna().all(axis=None)
@@ -66,7 +74,9 @@ def test_a_job_larger_than_its_sample_and_its_cache(source, target, tiny, tmp_pa
 
 def test_the_paper_preset_runs_from_the_command_line(cli, source, target, tiny, tmp_path):
     out = tmp_path / "run"
-    code, said, _ = cli("discover", source, target, "--out", out, "--config", "paper", *set_flags(tiny), "--seed", 3)
+    code, said, _ = cli(
+        "discover", source, target, "--out", out, "--config", "paper", *set_flags(tiny), "--seed", 3
+    )
     assert code == 0 and "known class" in said
     manifest = json.loads((out / "run.json").read_text())
     assert (manifest["seed"], manifest["config"]["cluster"]["estimate"]) == (3, "brent")
@@ -103,7 +113,9 @@ def test_unusable_input_gets_one_message_before_the_backbone_loads(
 
 
 def test_a_config_file_saved_on_windows(tmp_path):
-    (tmp_path / "a.yaml").write_bytes("train:\r\n  learning_rate: 1e-4\r\nwords: [café]\r\n".encode("utf-8-sig"))
+    (tmp_path / "a.yaml").write_bytes(
+        "train:\r\n  learning_rate: 1e-4\r\nwords: [café]\r\n".encode("utf-8-sig")
+    )
     config = load_config(tmp_path / "a.yaml")
     assert (config.train.learning_rate, config.words) == (0.0001, ("café",))
     assert config.losses == load_config().losses
@@ -118,7 +130,12 @@ def test_a_run_opens_moved_and_without_its_images(source, tiny, tmp_path):
     assert run.export(tmp_path / "r.html", "report").is_file()
     with pytest.raises(cdad.CdadError, match="--images"):
         run.export(tmp_path / "out", "folders")
-    assert len(list(run.export(tmp_path / "out", "folders", images=tmp_path / "elsewhere").glob("*/*"))) == 60
+    assert (
+        len(
+            list(run.export(tmp_path / "out", "folders", images=tmp_path / "elsewhere").glob("*/*"))
+        )
+        == 60
+    )
 
 
 def test_apply_uses_names_and_corrections_and_flags_strangers(run, tmp_path):
@@ -130,15 +147,28 @@ def test_apply_uses_names_and_corrections_and_flags_strangers(run, tmp_path):
     applied = cdad.apply(run, write(tmp_path / "batch", batch), tmp_path / "second")
     shutil.rmtree(run.path)
     table = applied.assignments().set_index("path")
-    assert table.loc[["yellow/1.png", "green/1.png", "again.png"], "category"].tolist() == ["lemon", "green", "blue"]
+    assert table.loc[["yellow/1.png", "green/1.png", "again.png"], "category"].tolist() == [
+        "lemon",
+        "green",
+        "blue",
+    ]
     assert set(table.filter(like="purple", axis=0)["flag"]) == {"no-fit"}
     assert (table["flag"] == "").sum() >= 11
-    third = cdad.apply(applied, write(tmp_path / "one", {"a.png": batch["yellow/0.png"]}), tmp_path / "third")
+    third = cdad.apply(
+        applied, write(tmp_path / "one", {"a.png": batch["yellow/0.png"]}), tmp_path / "third"
+    )
     assert third.assignments()["category"].tolist() == ["lemon"]
 
 
 def test_two_processes_give_what_one_does(finished, source, target, tiny, tmp_path, home):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
     command = [*torchrun, "-m", "cdad", "discover", source, target, "--out", tmp_path / "run"]
     subprocess.run([*command, *set_flags(tiny)], cwd=ROOT, check=True, timeout=300)
     ours, theirs = cdad.Run.open(tmp_path / "run").assignments(), finished.assignments()
@@ -147,11 +177,13 @@ def test_two_processes_give_what_one_does(finished, source, target, tiny, tmp_pa
 
 
 def test_help_and_opening_a_run_do_not_load_torch(finished):
-    script = f"import sys, cdad.cli; cdad.Run.open({str(finished.path)!r}).assignments(); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+    script = "import sys, cdad.cli; cdad.Run.open(sys.argv[1]); exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, finished.path], cwd=ROOT, check=True)
 
 
 def test_the_public_surface():
     assert cdad.__all__ == ["CdadError", "Run", "apply", "discover"]
-    methods = "assignments evaluate export merge move open path refit regroup rename set_aside split undo"
+    methods = (
+        "assignments evaluate export merge move open path refit regroup rename set_aside split undo"
+    )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

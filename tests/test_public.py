@@ -53,7 +53,10 @@ def test_server_paths_and_other_backbones_are_off(space, new_page, source):
     place = {"name": "a", "path": str(source)}
     assert "cannot be used here" in call(page, "preview", place=place, labelled=True)["error"]
     for settings in ({"backbone": str(source)}, {"extra": "limits.files=9999999"}):
-        assert "Only the listed" in call(page, "start", source=place, target=place, settings=settings)["error"]
+        assert (
+            "Only the listed"
+            in call(page, "start", source=place, target=place, settings=settings)["error"]
+        )
 
 
 def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, tmp_path):
@@ -79,7 +82,10 @@ def test_a_password(new_page, tiny, tmp_path):
         request = new_page().request
         assert request.post(f"{server.url}gradio_api/component_server", data={}).status == 401
         for password, accepted in (("wrong", False), ("sésame", True)):
-            assert request.post(f"{server.url}login", form={"username": "me", "password": password}).ok == accepted
+            assert (
+                request.post(f"{server.url}login", form={"username": "me", "password": password}).ok
+                == accepted
+            )
         assert request.get(f"{server.url}config").ok
 
 
@@ -90,7 +96,9 @@ def test_any_other_address_is_public_and_has_lower_limits():
 
 
 def test_the_queue_is_bounded_and_visitors_runs_expire(tmp_path, monkeypatch):
-    limits = load_config({"limits": {"queued_jobs": 3, "jobs_per_visitor": 2, "keep_hours": 1}}).limits
+    limits = load_config(
+        {"limits": {"queued_jobs": 3, "jobs_per_visitor": 2, "keep_hours": 1}}
+    ).limits
     queue = JobQueue(tmp_path, limits)
     jobs = [queue.submit({"owner": "a"}, {}) for _ in range(2)]
     with pytest.raises(CdadError, match="as many runs"):

@@ -77,8 +77,12 @@ def test_each_loss_moves_its_own_parameters_and_no_others(tiny, stage, loss, exp
     ("direction", "player", "falls"),
     [("equation", "tail", True), ("equation", "discriminator", False), ("reversed", "tail", False)],
 )
-def test_eq_2_is_minimised_by_the_tail_and_maximised_by_the_discriminator(tiny, direction, player, falls):
-    _, objective = objective_for(tiny | {"losses.alignment_direction": direction, "losses.alignment": 1})
+def test_eq_2_is_minimised_by_the_tail_and_maximised_by_the_discriminator(
+    tiny, direction, player, falls
+):
+    _, objective = objective_for(
+        tiny | {"losses.alignment_direction": direction, "losses.alignment": 1}
+    )
 
     def value():
         objective.rng = np.random.default_rng(0)
@@ -104,7 +108,9 @@ def test_default_training_uses_every_loss_and_leaves_the_backbone_alone(tiny):
     trained = train(backbone.tail, data, None, config, silent)
     assert trained.losses.keys() >= {"warm_up", *LOSSES}
     assert all(torch.equal(value, before[key]) for key, value in backbone.tail.state_dict().items())
-    assert not all(torch.equal(value, before[key]) for key, value in trained.tail.state_dict().items())
+    assert not all(
+        torch.equal(value, before[key]) for key, value in trained.tail.state_dict().items()
+    )
 
 
 def test_hidden_pixels_reach_neither_the_trunk_nor_the_decoder():
@@ -144,7 +150,9 @@ def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
 
 
 def test_bfloat16_tokens_stay_close_to_float32(tiny):
-    tokens = [prepare(tiny | {"precision": p})[1].tokens(np.arange(4)) for p in ("float32", "bfloat16")]
+    tokens = [
+        prepare(tiny | {"precision": p})[1].tokens(np.arange(4)) for p in ("float32", "bfloat16")
+    ]
     assert torch.cosine_similarity(*tokens, dim=-1).min() > 0.99
 
 

@@ -13,6 +13,7 @@ import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from wordfreq import zipf_frequency
@@ -21,7 +22,7 @@ SINGLE_WORDS = 3000
 PHRASES = 500
 # WordNet's lexicographer files: animal, artifact, food, natural object, plant.
 PHYSICAL = {5, 6, 13, 17, 20}
-# Occupations and origins cannot be seen, and most anatomy is not everyday, so people get only these.
+# Occupations and origins cannot be seen, and most anatomy is not everyday, so people get these.
 PEOPLE = "person man woman child baby crowd face hand foot eye ear nose mouth tooth heart skull"
 # Kinds of picture name the style and not the content; the rest would make unwelcome names.
 UNWANTED = {"representation", "art", "drug", "contraceptive", "chemical", "animal_order"}
@@ -79,7 +80,7 @@ def main(folder: Path) -> None:
                 adjective_senses[word] += int(count) * (part == "adj")
 
     text = re.findall(r"[a-z]+", " ".join(synset.gloss for synset in synsets.values()))
-    pairs = Counter(map("_".join, zip(text, text[1:], strict=False)))
+    pairs = Counter(map("_".join, pairwise(text)))
     singles, phrases = {}, {}
     for word, keys in senses.items():
         if not re.fullmatch(r"[a-z]{3,}(_[a-z]{3,})?", word):

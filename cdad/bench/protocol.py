@@ -3,7 +3,6 @@
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
-
 from typing import TypeVar
 
 import numpy as np

@@ -12,8 +12,8 @@ from cdad.cluster.likeness import centres, link, link_threshold, linked_labels
 from cdad.cluster.space import Space, fit_space, style_share, word_profiles
 from cdad.cluster.styles import style_of
 
-_GRAIN = 0.58
-_GRAIN_WITH_WORDS = 0.5
+_GRAIN = 0.48
+_GRAIN_WITH_WORDS = 0.54
 _USUAL_CLOSEST = 0.5
 _IMAGES_PER_CLASS = 6
 

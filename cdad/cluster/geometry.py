@@ -29,7 +29,7 @@ def means(features: np.ndarray, labels: np.ndarray, count: int | None = None) ->
 
 
 def nearest(queries: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """(indices, cosines) of each query's closest rows of `pool`, closest first, in bounded memory."""
+    """(indices, cosines) of each query's closest rows of `pool`, closest first."""
     count = min(count, len(pool))
     indices, cosines = [], []
     for start in range(0, len(queries), _CHUNK):

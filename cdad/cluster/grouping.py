@@ -7,17 +7,18 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import expit
 from sklearn.cluster import KMeans
 
-from cdad.cluster.geometry import nearest, neighbour_mean, renumber, sums, unit
+from cdad.cluster.geometry import neighbour_mean, renumber, sums, unit
 from cdad.cluster.likeness import centres, link_threshold, true_length
 
 NEIGHBOURS = 6
-_SMALLEST_CATEGORY = 4
+_SMALLEST_CATEGORY = 3
 _FIRST_SIZE = 7
 _LINK_GAIN = 1.1
 _RIVAL_CLASSES = 0.25
 _DOUBT_WIDTH = 0.06
 _SIZE_EVIDENCE = 0.06
-_LEAST_SPREAD = 0.2
+_MOST_SIZE_EVIDENCE = 0.25
+_LEAST_SPREAD = 0.25
 _ROUNDS = ((0.3, False), (0.2, False), (0.1, False), (0, False), (0, True), (0, True), (0, False))
 
 
@@ -44,7 +45,12 @@ def find_groups(evidence: Evidence, groups: np.ndarray, neighbours: np.ndarray) 
     for caution, halve in _ROUNDS:
         usual_size = _usual_size(groups)
         groups = _halved(evidence.features, groups) if halve else groups
-        groups = _merge(_Tally(evidence, groups, usual_size), groups, evidence.grain + caution, final=not caution)
+        groups = _merge(
+            _Tally(evidence, groups, usual_size),
+            groups,
+            evidence.grain + caution,
+            final=not caution,
+        )
         for _ in range(2):
             smallest = 1 if caution else _SMALLEST_CATEGORY
             groups = _reassign(evidence.features, groups, neighbours, smallest)
@@ -60,7 +66,8 @@ def soundness(evidence: Evidence, groups: np.ndarray) -> np.ndarray:
     halves = _halved(evidence.features, groups)
     held = _Tally(evidence, halves, tally.usual_size).merge_scores(final=True)[halves, groups]
     margin = np.minimum(
-        evidence.grain - nearly_merged[groups], np.where(halves == groups, np.inf, held - evidence.grain)
+        evidence.grain - nearly_merged[groups],
+        np.where(halves == groups, np.inf, held - evidence.grain),
     )
     return expit(1 + margin / _DOUBT_WIDTH)
 
@@ -112,9 +119,11 @@ def partition(features: np.ndarray, parts: int, seed: int = 0) -> np.ndarray:
 
 
 class _Tally:
-    """The products of the groups' sums, from which every merge can be scored without the images."""
+    """The products of the groups' sums, from which any merge is scored without the images."""
 
-    def __init__(self, evidence: Evidence, groups: np.ndarray, usual_size: tuple[float, float] | None = None) -> None:
+    def __init__(
+        self, evidence: Evidence, groups: np.ndarray, usual_size: tuple[float, float] | None = None
+    ) -> None:
         totals = sums(evidence.traits, groups)
         self.sizes = np.bincount(groups).astype(np.float32)
         self.usual_size = usual_size or _usual_size(groups)
@@ -152,7 +161,8 @@ class _Tally:
 
         apart = surprise(self.sizes)
         together = surprise(self.sizes[:, None] + self.sizes)
-        return _SIZE_EVIDENCE * (apart[:, None] + apart - together)
+        evidence = _SIZE_EVIDENCE * (apart[:, None] + apart - together)
+        return evidence.clip(max=_MOST_SIZE_EVIDENCE)
 
     def _class_evidence(self, length: np.ndarray) -> np.ndarray:
         """Two parts of a known class resemble it more together than apart; a stranger dilutes it."""

@@ -29,7 +29,7 @@ def centres(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def link_threshold(likeness: np.ndarray) -> float:
-    """From [groups, classes]: the pairs that choose each other show what a true match looks like."""
+    """From [groups, classes]: the pairs that choose each other show what a true match is."""
     best_group = likeness.argmax(axis=0)
     mutual = likeness.argmax(axis=1)[best_group] == np.arange(likeness.shape[1])
     matches = likeness.max(axis=0)[mutual]

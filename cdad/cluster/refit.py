@@ -13,7 +13,7 @@ _ROUNDS = 4
 def refit(
     features: np.ndarray, labels: np.ndarray, fixed: np.ndarray, corrected: np.ndarray
 ) -> Placement:
-    """`fixed` rows keep their labels. `corrected` ones, a subset, also teach their neighbourhood."""
+    """`fixed` rows keep their labels. `corrected` ones, a subset, also teach their neighbours."""
     ids, columns = np.unique(labels, return_inverse=True)
     given = columns.copy()
     weighted = features * np.where(corrected, _CORRECTION_WEIGHT, 1).astype(np.float32)[:, None]

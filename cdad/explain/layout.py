@@ -25,7 +25,7 @@ _NEIGHBOURS = 15
 def layout(
     source: np.ndarray, target: np.ndarray, kind: Kind, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A bounded sample is laid out, and every other image goes between its nearest in the sample."""
+    """A bounded sample is laid out, and each other image goes among its nearest in it."""
     most = _MOST_FITTED[kind]
     source_rows = spread(len(source), max(most // 3, most - len(target)))
     rows = np.concatenate([source_rows, len(source) + spread(len(target), most - len(source_rows))])

@@ -63,7 +63,7 @@ def class_warnings(labels: Sequence[str | None]) -> list[str]:
 def conflict_warnings(
     digests: Sequence[str], paths: Sequence[str], labels: Sequence[str]
 ) -> list[str]:
-    copies = defaultdict(dict[str, str])
+    copies: dict[str, dict[str, str]] = defaultdict(dict)
     for digest, path, label in zip(digests, paths, labels, strict=True):
         copies[digest][label] = path
     conflicts = [" = ".join(sorted(found.values())) for found in copies.values() if len(found) > 1]

@@ -1,4 +1,4 @@
-"""Adversarial domain alignment: the paper's entropy game (Eq. 2) and the two it is compared with."""
+"""Adversarial domain alignment: the paper's entropy game (Eq. 2) and its two rivals."""
 
 import torch
 from torch import Tensor

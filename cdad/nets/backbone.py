@@ -118,7 +118,7 @@ def _from_timm(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Pr
     return model, (side if side <= _LARGEST_SIDE else 224, metadata["mean"], metadata["std"])
 
 
-def _cut_tail(name: str, model: VisionTransformer) -> nn.Module:
+def _cut_tail(name: str, model: Any) -> nn.Module:
     """Remove the tail from `model`, whose forward_features is then the trunk."""
     if model.attn_pool is not None and not model.num_prefix_tokens:
         pool, model.attn_pool = model.attn_pool, None

@@ -4,6 +4,8 @@ With a single query, the key projection folds into the query and the value proje
 after the weighted sum. No matrix then touches every token, and the result is unchanged.
 """
 
+from typing import Any
+
 import torch
 from timm.layers import AttentionPoolLatent
 from timm.models.vision_transformer import Block
@@ -46,7 +48,7 @@ class BlockTail(nn.Module):
 
     def __init__(self, block: Block, norm: nn.Module) -> None:
         super().__init__()
-        self.block = block
+        self.block: Any = block  # timm types its layers too loosely to check.
         self.norm = norm
 
     def forward(self, tokens: Tensor) -> Tensor:

@@ -27,13 +27,13 @@ def word_vectors(backbone: Backbone, words: Sequence[str], device: torch.device)
     """Unit rows. The default backbone's nouns ship with cdad; any other list is encoded once."""
     shipped = VOCABULARY / f"{backbone.name.replace('/', '--')}.npz"
     if list(words) == everyday_nouns() and shipped.is_file():
-        return _read(shipped)
+        return read_vectors(shipped)
     key = hashlib.sha256(repr((backbone.fingerprint, _PROMPT, list(words))).encode()).hexdigest()
     cached = cache_folder() / "words" / f"{key[:32]}.npz"
     with suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-        return _read(cached)
+        return read_vectors(cached)
     save_vectors(cached, encode(backbone.name, words, device))
-    return _read(cached)
+    return read_vectors(cached)
 
 
 @torch.no_grad()
@@ -69,6 +69,6 @@ def save_vectors(path: Path, vectors: np.ndarray) -> None:
         np.savez_compressed(file, mean=mean, scale=scale, steps=steps)
 
 
-def _read(path: Path) -> np.ndarray:
+def read_vectors(path: Path) -> np.ndarray:
     with np.load(path) as archive:
         return archive["mean"] + archive["steps"] * archive["scale"]

@@ -102,7 +102,7 @@ def run_apply(
 
 
 def _examples(parent: RunFolder, sorting: Sorting) -> Examples:
-    """The run's own images; a category with none keeps its earlier examples, or its labelled ones."""
+    """The run's own images; a category with none keeps its earlier or its labelled ones."""
     own = (sorting.labels != ASIDE) & ~sorting.unfit
     parts = [(parent.features[own], sorting.labels[own], sorting.placed[own] == Placed.BY_HAND)]
     spares = [(parent.array(EMBEDDINGS, "source_features"), parent.source_labels)]

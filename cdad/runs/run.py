@@ -81,7 +81,7 @@ class Run:
     def export(
         self, dest: PathLike, format: str = "csv", *, images: PathLike | None = None
     ) -> Path:
-        """Write to a place that is new or empty. `images` is the target's place, if it has moved."""
+        """Write to a new or empty place. `images` is the target's place, if it has moved."""
         originals = None if images is None else absolute(images)
         return export(self._folder, self._history.current(), absolute(dest), format, originals)
 

@@ -51,7 +51,8 @@ class CdadNet(Objective):
         losses = self.config.losses
         align = self.alignment if losses.alignment_kind == "entropy" else self.classic_alignment
         metric = losses.source_contrast + losses.target_contrast + losses.self_training
-        return [align] * bool(losses.alignment) + [self.metric] * bool(metric + losses.inpainting)
+        weights = {align: losses.alignment, self.metric: metric + losses.inpainting}
+        return [stage for stage, weight in weights.items() if weight]
 
     def start_epoch(self) -> None:
         super().start_epoch()

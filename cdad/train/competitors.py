@@ -23,7 +23,7 @@ class Gcd(Objective):
     def stages(self) -> list[Stage]:
         losses = self.config.losses
         aligned = bool(losses.alignment) and losses.alignment_kind != "entropy"
-        return [self.classic_alignment] * aligned + [self.contrast]
+        return [self.classic_alignment, self.contrast] if aligned else [self.contrast]
 
     def contrast(self, size: int) -> Losses:
         source_rows, target_rows = self.data.draw(size, self.rng)

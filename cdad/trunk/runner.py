@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,7 +48,7 @@ class TrunkRunner:
                 yield self._complete(chunk, loaded)
                 advance(len(chunk))
 
-    def tokens(self, views: Sequence[View], advance: Callable[[int], None] = bool) -> Tensor:
+    def tokens(self, views: Sequence[View], advance: Callable[[int], None]) -> Tensor:
         shape = (self.backbone.prefix + self.backbone.grid**2, self.backbone.width)
         tokens = torch.empty(len(views), *shape, dtype=torch.float16)
         start = 0
@@ -74,7 +73,7 @@ class TrunkRunner:
             return self.backbone.trunk(self.hardware.upload(pixels))
 
     def _compute_in_streams(self, pixels: Tensor) -> Tensor:
-        """A batch per core beats all cores on one batch, which wait for each other at every layer."""
+        """A batch per core beats all cores on one batch, which wait for each other."""
         batches = pixels.split(self._batch)
         threads, streams = torch.get_num_threads(), min(_streams(), len(batches))
         if streams == 1:
@@ -108,7 +107,7 @@ class TrunkRunner:
             fresh = shard.shared(self.compute, pixels) if many else self.compute(pixels).cpu()
             for index, tokens in zip(missing, fresh, strict=True):
                 loaded[index] = tokens
-                self.cache.put(chunk[index].key, np.asarray(tokens.numpy()))
+                self.cache.put(chunk[index].key, tokens.numpy())
             self.computed += len(missing)
             self.computing_seconds += time.perf_counter() - started
         return torch.stack(loaded)

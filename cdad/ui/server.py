@@ -62,14 +62,14 @@ def serve(
         return secrets.compare_digest(typed.encode(), password)
 
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
+    theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
     try:
         page.launch(
             server_name=host,
             server_port=port,
             auth=knows_password if password else None,
             auth_message="Any user name will do.",
-            theme=gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"]),
-            css_paths=sorted(STATIC.glob("*.css")),
+            theme=theme.set(body_text_color_subdued="*neutral_500"),
             app_kwargs={"routes": _static_routes()},
             max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
             footer_links=[],

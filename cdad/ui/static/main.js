@@ -11,7 +11,11 @@ const STEPS = { add: "Add images", train: "Train", review: "Review", export: "Ex
 
 export async function mount(root, server) {
   connect(server);
-  const site = await call("hello");
+  // Linked here, because Gradio rewrites the selectors of a stylesheet that it is given.
+  const sheets = ["base", "steps", "review"].map((name) => h("link", { rel: "stylesheet", href: new URL(`${name}.css`, import.meta.url) }));
+  const styled = sheets.map((sheet) => new Promise((resolve) => (sheet.onload = sheet.onerror = resolve)));
+  document.head.append(...sheets);
+  const [site] = await Promise.all([call("hello"), ...styled]);
   const [nav, other, review] = [h("nav.row"), h(""), h("")];
   const add = addStep(site, open);
   let current = null;

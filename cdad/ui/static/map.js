@@ -7,7 +7,7 @@ const MOST_SVG_POINTS = 1500;
 const MOST_NAMES = 60;
 // Plotly reads some HTML in text, links included.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(share * values.length)];
 let webGL;
 const hasWebGL = () => (webGL ??= Boolean(document.createElement("canvas").getContext("webgl")));
 
@@ -51,11 +51,11 @@ export function mapView(bench) {
     const ofTarget = data.filter(({ meta }) => meta.side === "target" && meta.label >= 0);
     ofTarget.sort((a, b) => (b.meta.label === focus.category) - (a.meta.label === focus.category) || b.x.length - a.x.length);
     return ofTarget.slice(0, MOST_NAMES).map(({ x, y, meta }) => ({
-      x: median([...x]),
-      y: median([...y]),
+      x: quantile(x, 0.5),
+      y: quantile(y, 0.8),
       text: plain(bench.category(meta.label).name.slice(0, 24)),
       showarrow: false,
-      yshift: 15,
+      yshift: 13,
       font: { size: ofTarget.length > 20 ? 10 : 13, color: style.color, shadow: `0 0 3px ${style.backgroundColor}, 0 0 3px ${style.backgroundColor}` },
     }));
   }

@@ -17,7 +17,7 @@ function curve(name, points) {
   chart.setAttribute("viewBox", "0 0 200 60");
   line.setAttribute("points", scale(steps, 200).map((x, index) => `${x},${58 - heights[index]}`).join(" "));
   chart.append(line);
-  const label = h(".row", h("span.grow", `${name.replaceAll("_", " ")} loss`), h("span.muted", values.at(-1).toFixed(3)));
+  const label = h(".row", h("span.grow", name.replaceAll("_", " ")), h("span.muted", values.at(-1).toFixed(3)));
   return h("figure.curve", label, chart);
 }
 
@@ -34,6 +34,7 @@ function running(status, stages) {
         h(`li.${index < current ? "done" : index === current ? "now" : "later"}`, label, index === current && h("span.muted", ` ${detail}`)),
       ),
     ),
+    Object.keys(status.losses).length > 0 && h("h3", "Losses"),
     h(".curves", Object.entries(status.losses).map(([name, points]) => curve(name, points))),
   ];
 }

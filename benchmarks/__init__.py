@@ -1,0 +1,1 @@
+"""Speed and scale measurements. Accuracy is measured by `cdad bench`."""
