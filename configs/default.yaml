@@ -10,11 +10,11 @@ words: []  # candidate names for new categories; empty uses everyday nouns
 train:
   objective: cdad  # cdad, gcd or simgcd
   warmup_steps: 10
-  steps: 100  # 0, with warmup_steps 0, turns training off
-  epoch_steps: 25  # prototypes and DBSCAN groups are recomputed after this many steps
+  steps: 60  # 0, with warmup_steps 0, turns training off
+  epoch_steps: 20  # prototypes and DBSCAN groups are recomputed after this many steps
   batch_size: 64  # half source, half target
-  learning_rate: 0.00003  # of the tail, annealed to zero on a cosine
-  head_learning_rate: 0.001  # of the discriminator, projector and decoder
+  learning_rate: 0.00002  # of the tail, annealed to zero on a cosine
+  head_learning_rate: 0.002  # of the discriminator, projector and decoder
   max_images: 2500  # a larger job trains on a sample that keeps every class
   view_share: 0.04  # off CUDA, the share of that sample given an augmented or a masked view
   centre_domains: true  # subtract each domain's mean before any loss
@@ -25,8 +25,8 @@ losses:  # a weight of 0 turns a loss off
   alignment_kind: entropy  # entropy (Eq. 2), dann or osda
   alignment_direction: selective  # equation, reversed or selective
   source_contrast: 1.0
-  source_temperature: 0.1
-  target_contrast: 1.0
+  source_temperature: 0.2
+  target_contrast: 0.3
   negatives: 20
   profile_over: discovered  # what mining profiles range over: known or discovered categories
   self_training: 1.0  # Eq. 3 on the target, with the discovered categories as labels

@@ -4,5 +4,5 @@ backbone: dinov2-small
 
 train:
   warmup_steps: 5
-  steps: 40
+  steps: 30
   max_images: 1000

@@ -165,7 +165,7 @@ class _Tally:
         return evidence.clip(max=_MOST_SIZE_EVIDENCE)
 
     def _class_evidence(self, length: np.ndarray) -> np.ndarray:
-        """Two parts of a known class resemble it more together than apart; a stranger dilutes it."""
+        """Two parts of a known class resemble it more together; a stranger dilutes it."""
         sizes, squared = self.sizes, self.products.diagonal()
         likeness = self.to_classes / length[:, None]
         real = sizes >= min(_SMALLEST_CATEGORY, sizes.max())

@@ -15,7 +15,7 @@ from cdad.train.data import TrainingData
 
 Losses = dict[str, Tensor]
 Stage = Callable[[int], Losses]  # From a batch size to its weighted losses.
-_CHUNK = 64
+_CHUNK = 32
 
 
 class Objective(nn.Module):
