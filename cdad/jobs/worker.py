@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from cdad.errors import Cancelled, CdadError
@@ -28,15 +29,17 @@ class StatusWriter:
         when, stage = self._written
         if update.stage != stage or time.time() - when > _SECONDS_BETWEEN_WRITES:
             self._written = time.time(), update.stage
-            self.job.set_status(
-                state="running",
-                stage=update.stage,
-                done=update.done,
-                total=update.total,
-                seconds=time.time() - self.started,
-                seconds_left=update.seconds_left,
-                losses=self.losses,
-            )
+            # Progress is not worth failing for; Windows refuses while the server reads the file.
+            with suppress(PermissionError):
+                self.job.set_status(
+                    state="running",
+                    stage=update.stage,
+                    done=update.done,
+                    total=update.total,
+                    seconds=time.time() - self.started,
+                    seconds_left=update.seconds_left,
+                    losses=self.losses,
+                )
 
 
 def _carry_out(job: Job) -> None:

@@ -87,7 +87,7 @@ class TrainingData:
 
     def tokens(self, rows: np.ndarray) -> Tensor:
         if self._tokens.is_cuda:
-            return self._tokens[self.tensor(rows)]
+            return self._tokens[self.tensor(rows)].float()
         chosen = self.hardware.upload(self._tokens.index_select(0, torch.from_numpy(rows)))
         return chosen.float()
 
@@ -131,7 +131,8 @@ class TrainingData:
 
     def _fresh(self, views: list[View]) -> Tensor:
         side = self._runner.backbone.side
-        return self._runner.compute(torch.stack(list(in_threads(lambda v: v.pixels(side), views))))
+        pixels = torch.stack(list(in_threads(lambda view: view.pixels(side), views)))
+        return self._runner.compute(pixels).float()
 
     def _shrunk(self, views: list[View]) -> tuple[Tensor, Tensor]:
         side = self._runner.backbone.side

@@ -81,4 +81,4 @@ class Objective(nn.Module):
 @torch.no_grad()
 def embed_all(tail: nn.Module, data: TrainingData) -> Tensor:
     chunks = np.split(np.arange(len(data)), range(_CHUNK, len(data), _CHUNK))
-    return F.normalize(torch.cat([tail(data.tokens(rows).float()) for rows in chunks]), dim=1)
+    return F.normalize(torch.cat([tail(data.tokens(rows)) for rows in chunks]), dim=1)

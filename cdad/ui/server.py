@@ -15,6 +15,8 @@ os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
 import gradio as gr
 from gradio.utils import get_upload_folder
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import FileResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -70,7 +72,7 @@ def serve(
             auth=knows_password if password else None,
             auth_message="Any user name will do.",
             theme=theme.set(body_text_color_subdued="*neutral_500"),
-            app_kwargs={"routes": _static_routes()},
+            app_kwargs={"routes": _static_routes(), "middleware": _host_check(host, public)},
             max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
             footer_links=[],
             run_history=False,
@@ -82,6 +84,13 @@ def serve(
         raise CdadError(
             f"Cannot listen on {host}, port {port or 7860}. Try another --port."
         ) from error
+
+
+def _host_check(host: str, public: bool) -> list[Middleware]:
+    """A local server reads any path, so a web site must not reach it under a name of its own."""
+    if public or ":" in host:
+        return []
+    return [Middleware(TrustedHostMiddleware, allowed_hosts=[host, "127.0.0.1", "localhost"])]
 
 
 def _static_routes() -> list[Route | Mount]:
