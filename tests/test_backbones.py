@@ -44,9 +44,13 @@ def test_converted_weights_give_transformers_own_output(name, model):
     backbone, pixels = load_backbone(name), pictures(224)
     reference = getattr(transformers, model).from_pretrained(full_name(name)).eval()
     standard = (pixels - backbone.trunk.mean) / backbone.trunk.std
-    theirs = reference(pixel_values=standard).pooler_output
-    # The two libraries resample DINOv2's position grid slightly differently.
-    assert torch.cosine_similarity(through(backbone, pixels), theirs).min() > 0.999
+    ours, theirs = through(backbone, pixels), reference(pixel_values=standard).pooler_output
+    assert torch.cosine_similarity(ours, theirs).min() > 0.995
+    if name == "dinov2-small":
+        # timm smooths the position grid as it shrinks it. With the same grid, all else agrees.
+        reference.embeddings.position_embeddings.data = backbone.trunk.model.pos_embed
+        theirs = reference(pixel_values=standard).pooler_output
+    agree(ours, theirs)
 
 
 @torch.no_grad()

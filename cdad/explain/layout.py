@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from cdad.cluster.geometry import nearest, spread, unit
 from cdad.locations import cache_folder
@@ -49,12 +50,13 @@ def _principal_plane(points: np.ndarray) -> np.ndarray:
 
 
 def _umap(points: np.ndarray, seed: int) -> np.ndarray:
-    from umap import UMAP
-
     # Exact neighbours by matrix product are faster at this size than UMAP's own search.
     indices, cosines = nearest(points, points, min(_NEIGHBOURS, len(points) - 1))
     start = _principal_plane(points)
-    with warnings.catch_warnings(action="ignore"):
+    # numba resets the OpenMP thread count, which would change the sums of the next run.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(limits=None):
+        from umap import UMAP
+
         return UMAP(
             n_neighbors=indices.shape[1],
             min_dist=0.4,
