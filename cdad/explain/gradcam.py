@@ -1,6 +1,7 @@
 """Grad-CAM: which patches make an image resemble its category."""
 
 import torch
+from scipy.ndimage import gaussian_filter, median_filter
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -22,6 +23,7 @@ def grad_cam(tail: nn.Module, tokens: Tensor, origin: Tensor, centre: Tensor, gr
             category_score(tail, tokens[None], origin, centre), tokens
         )
     patches, gradient = tokens.detach()[-grid * grid :], gradient[-grid * grid :]
-    heat = ((patches - patches.mean(dim=0)) @ gradient.sum(dim=0)).relu().view(1, grid, grid)
-    heat = F.avg_pool2d(heat, 3, stride=1, padding=1, count_include_pad=False)[0]
+    raw = ((patches - patches.mean(dim=0)) @ gradient.sum(dim=0)).view(grid, grid).numpy(force=True)
+    # The median removes the lone background patches in which a transformer parks global facts.
+    heat = torch.from_numpy(gaussian_filter(median_filter(raw, 3), 0.8)).relu()
     return heat / heat.max().clamp(min=1e-12)

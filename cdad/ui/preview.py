@@ -26,9 +26,7 @@ def preview(location: Path, name: str, labelled: bool, limits: Limits) -> dict[s
         ]
         entries.sort(key=lambda entry: entry.path)
         unused = len(listing.entries) - len(entries) + len(listing.skipped)
-        warnings = [f"{unused:,} file(s) are not usable images, and will be skipped."] * bool(
-            unused
-        )
+        warnings = [f"Files that are not usable images will be skipped: {unused:,}."] * bool(unused)
         probes = entries[:: max(1, len(entries) // _PROBES)]
         result = {"count": len(entries), "digests": _digests(probes), "warnings": warnings}
         if not labelled:

@@ -66,7 +66,7 @@ def serve(
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
     try:
-        page.launch(
+        _, url, _ = page.launch(
             server_name=host,
             server_port=port,
             auth=knows_password if password else None,
@@ -79,11 +79,15 @@ def serve(
             enable_monitoring=False,
             ssr_mode=False,
             share=False,
+            quiet=True,
+            prevent_thread_lock=True,
         )
     except OSError as error:
         raise CdadError(
             f"Cannot listen on {host}, port {port or 7860}. Try another --port."
         ) from error
+    print(f"cdad is at {url} (Ctrl+C stops it)", flush=True)
+    page.block_thread()
 
 
 def _host_check(host: str, public: bool) -> list[Middleware]:

@@ -55,7 +55,7 @@ export function addStep(site, open) {
     "",
     h(
       ".row.intro",
-      h("p.grow", "Sort a pile of images into the classes you know, and discover the categories nobody labelled. The two sets can be in different styles, such as photos and sketches."),
+      h("p.grow", "Sort a pile of images into the classes you know, and discover the ones nobody labelled. The styles can differ, as with photos and sketches."),
       h("button", { onclick: action(async () => open(await call("demo"))) }, "Try the demo"),
     ),
     h(

@@ -6,12 +6,11 @@ const SVG = "http://www.w3.org/2000/svg";
 
 function curve(name, points) {
   const [steps, values] = [0, 1].map((column) => points.map((point) => point[column]));
-  const scale = (list, size) => {
-    const low = Math.min(...list);
+  const scale = (list, size, low = Math.min(...list)) => {
     const span = Math.max(...list) - low || 1;
     return list.map((value) => (size * (value - low)) / span);
   };
-  const heights = scale(values, 56);
+  const heights = scale(values, 56, Math.min(0, ...values));
   const chart = document.createElementNS(SVG, "svg");
   const line = document.createElementNS(SVG, "polyline");
   chart.setAttribute("viewBox", "0 0 200 60");
