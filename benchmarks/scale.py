@@ -48,7 +48,7 @@ def synthetic(content: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
     """Each class is a noun's direction, plus the domain's style, plus noise as large as both."""
     rng = np.random.default_rng(seed)
     noise = unit(rng.standard_normal((len(labels), content.shape[1]), dtype=np.float32))
-    return unit(content[labels] + unit(rng.normal(size=content.shape[1])) + 1.2 * noise)
+    return unit(content[labels] + unit(rng.standard_normal(content.shape[1:])) + 1.2 * noise)
 
 
 def build_run(path: Path, images: int, classes: int, known: int) -> None:
@@ -71,12 +71,12 @@ def build_run(path: Path, images: int, classes: int, known: int) -> None:
             for side, project in ((source, space.source), (target, space.target))
         ]
     with timing("maps"):
-        save.save_maps(path, *sides, 0)
+        save.save_maps(path, sides[0], sides[1], 0)
     with timing("names and saving"):
         numbers, shares = likeliest_words(target, target.mean(axis=0), nouns)
         words = {"words": np.array(everyday_nouns()), "numbers": numbers, "shares": shares}
         folder.save_arrays(path / folder.WORDS, words)
-        save.save_embeddings(path, *sides, space)
+        save.save_embeddings(path, sides[0], sides[1], space)
         names = [f"c{number:04}" for number in range(known)]
         listed: dict[str, list[Any]] = {"source_labels": labels.tolist()}
         for side, of in (("source", labels), ("target", truth)):
