@@ -14,10 +14,6 @@ from cdad.cluster.styles import style_of
 
 _GRAIN = 0.48
 _GRAIN_WITH_WORDS = 0.54
-# Without words to tell them apart, unrelated new categories can reach a likeness of about 0.25.
-_LOWEST_GRAIN = 0.38
-_LEEWAY = 0.1
-_LEEWAY_WITH_WORDS = 0.25
 _USUAL_CLOSEST = 0.5
 _IMAGES_PER_CLASS = 6
 
@@ -55,15 +51,11 @@ def discover_categories(
     )
     grain = _grain(space.source(source), labels, with_words=words is not None)
 
-    leeway = _LEEWAY if words is None else _LEEWAY_WITH_WORDS
-
     start = None
     for last in (False, True):
         features = space.target(target)
         classes = centres(_traits(space.source(source), source_words), labels)
-        evidence = grouping.Evidence(
-            features, _traits(features, target_words), classes, grain, leeway
-        )
+        evidence = grouping.Evidence(features, _traits(features, target_words), classes, grain)
         if start is None:
             neighbours, _ = nearest(features, features, grouping.NEIGHBOURS)
             most = max(400, 4 * len(classes), 2 * (count or 0))
@@ -121,7 +113,7 @@ def _grain(source: np.ndarray, labels: np.ndarray, with_words: bool) -> float:
     np.fill_diagonal(likeness, -1)
     closest = min(float(np.quantile(likeness.max(axis=1), 0.9)), 1)
     shift = (closest - _USUAL_CLOSEST) * len(classes) / (len(classes) + 10)
-    return _GRAIN_WITH_WORDS + shift / 2 if with_words else max(_GRAIN + shift, _LOWEST_GRAIN)
+    return _GRAIN_WITH_WORDS + shift / 2 if with_words else _GRAIN + shift
 
 
 def _recentred(

@@ -17,6 +17,7 @@ _LINK_GAIN = 1.1
 _RIVAL_CLASSES = 0.25
 _DOUBT_WIDTH = 0.06
 _SIZE_EVIDENCE = 0.06
+_MOST_SIZE_EVIDENCE = 0.25
 _LEAST_SPREAD = 0.25
 _ROUNDS = ((0.3, False), (0.2, False), (0.1, False), (0, False), (0, True), (0, True), (0, False))
 
@@ -27,7 +28,6 @@ class Evidence:
     traits: np.ndarray  # [N, E] unit rows, which compare groups: the features, and words if any.
     classes: np.ndarray  # [C, E] centres of the known classes among the traits.
     grain: float  # Groups more alike than this are one category.
-    leeway: float  # How far below the grain their sizes can still join two groups.
 
 
 def first_groups(features: np.ndarray, neighbours: np.ndarray, most: int) -> np.ndarray:
@@ -127,7 +127,6 @@ class _Tally:
         totals = sums(evidence.traits, groups)
         self.sizes = np.bincount(groups).astype(np.float32)
         self.usual_size = usual_size or _usual_size(groups)
-        self.leeway = evidence.leeway
         self.products = totals @ totals.T
         self.to_classes = totals @ evidence.classes.T
 
@@ -163,7 +162,7 @@ class _Tally:
         apart = surprise(self.sizes)
         together = surprise(self.sizes[:, None] + self.sizes)
         evidence = _SIZE_EVIDENCE * (apart[:, None] + apart - together)
-        return evidence.clip(max=self.leeway)
+        return evidence.clip(max=_MOST_SIZE_EVIDENCE)
 
     def _class_evidence(self, length: np.ndarray) -> np.ndarray:
         """Two parts of a known class resemble it more together; a stranger dilutes it."""
