@@ -61,7 +61,7 @@ class Losses(_Section):
 
 
 class Cluster(_Section):
-    method: Literal["graph", "semi_supervised", "kmeans"]
+    method: Literal["graph", "semi_supervised", "kmeans", "classifier"]
     estimate: Literal["auto", "brent", "elbow"]
     pin_threshold: Share
     use_vocabulary: bool

@@ -36,7 +36,7 @@ losses:  # a weight of 0 turns a loss off
   dbscan_radius: auto  # on unit embeddings
 
 cluster:
-  method: graph  # graph, semi_supervised or kmeans
+  method: graph  # graph, semi_supervised, kmeans, or classifier (SimGCD's own)
   estimate: auto  # how the number of categories is found: auto, brent or elbow
   pin_threshold: 0.9  # semi_supervised only
   use_vocabulary: true  # let the text tower's nouns guide the grouping, where there is one

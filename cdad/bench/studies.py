@@ -14,9 +14,14 @@ _COMPETITOR = {
     "train.warmup_steps": 0,
     "train.centre_domains": False,
     "losses.alignment": 0,
+    "cluster.estimate": "brent",
+}
+_GCD = {
+    "train.objective": "gcd",
     "cluster.method": "semi_supervised",
     "cluster.pin_threshold": 1,
 }
+_SIMGCD = {"train.objective": "simgcd", "cluster.method": "classifier"}
 
 
 def _without(*losses: str) -> Changes:
@@ -53,6 +58,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
         "no vocabulary": {"cluster.use_vocabulary": False},
         "semi-supervised k-means": {"cluster.method": "semi_supervised"},
     },
+    "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-5, 2e-4, 2e-3)},
     "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 8)},
     "hinge": {"with the hinge": {}, "without": _without("hinge")},
     "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},
@@ -105,9 +111,9 @@ def _method(name: str, base: Config) -> Changes:
     methods: dict[str, Changes] = {
         "default": {},
         "paper": read_layer("paper") | budget | {"backbone": base.backbone},
-        "kmeans": _UNTRAINED | {"cluster.method": "kmeans"},
-        "gcd": competitor | {"train.objective": "gcd"},
-        "simgcd": competitor | {"train.objective": "simgcd"},
+        "kmeans": _UNTRAINED | {"cluster.method": "kmeans", "cluster.estimate": "brent"},
+        "gcd": competitor | _GCD,
+        "simgcd": competitor | _SIMGCD,
     }
     if name not in methods:
         raise CdadError(f"There is no method called {name!r}. Use one of {', '.join(methods)}.")

@@ -159,7 +159,7 @@ def learn(
     source_before, source = embed(everything.source, runner, trained.tail, advance)
     target_before, target = embed(everything.target, runner, trained.tail, advance)
     counter(forecaster, "cluster", 1)
-    if trained.classifier is None:
+    if config.cluster.method != "classifier" or trained.classifier is None:
         words = None if nouns is None else Words(nouns, source_before, target_before)
         space, placement = sort_target(Embedded(source, everything.labels, target), words, config)
     else:
