@@ -44,10 +44,7 @@ def sort(target, truth, shots=15, **settings):
     ids=["ordinary", "absent", "nothing new", "long tail", "two classes"],
 )
 @pytest.mark.parametrize("shots", [15, 5])
-def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots, request):
-    if shots == 5 and max(sizes) == 100:
-        reason = "without a vocabulary, far-apart known classes set a grain that joins rare ones"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots):
     named, found = sort(*draw(sizes, 1), shots)
     assert named > 99
     assert len(found) == np.count_nonzero(sizes)

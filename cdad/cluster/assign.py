@@ -1,5 +1,6 @@
 """Place each image among given categories, and say how sure that is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,14 +20,13 @@ class Placement:
     runner_up: np.ndarray  # The label itself where there is only one category.
 
 
-def affinities(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """[N, K]: cosines to the centres, averaged with those of each image's neighbours."""
+def affinities(features: np.ndarray, categories: int) -> Callable[[np.ndarray], np.ndarray]:
+    """From centres to [N, K] cosines, each averaged with those of the image's neighbours."""
     pool = features[spread(len(features), MOST_CLUSTERED)]
     # In a handful of images, the nearest ones need not be near.
-    neighbours, _ = nearest(
-        features, pool, int(np.clip(len(pool) // (2 * len(centres)), 1, NEIGHBOURS))
-    )
-    return (features @ centres.T + neighbour_mean(pool @ centres.T, neighbours)) / 2
+    count = int(np.clip(len(pool) // (2 * categories), 1, NEIGHBOURS))
+    neighbours, _ = nearest(features, pool, count)
+    return lambda centres: (features @ centres.T + neighbour_mean(pool @ centres.T, neighbours)) / 2
 
 
 def place(scores: np.ndarray, ids: np.ndarray, labels: np.ndarray | None = None) -> Placement:

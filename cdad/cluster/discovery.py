@@ -11,6 +11,7 @@ from cdad.cluster.geometry import means, nearest, spread, sums, unit
 from cdad.cluster.likeness import centres, link, link_threshold, linked_labels
 from cdad.cluster.space import Space, fit_space, style_share, word_profiles
 from cdad.cluster.styles import style_of
+from cdad.cluster.tally import Evidence
 
 _GRAIN = 0.48
 _GRAIN_WITH_WORDS = 0.54
@@ -55,7 +56,7 @@ def discover_categories(
     for last in (False, True):
         features = space.target(target)
         classes = centres(_traits(space.source(source), source_words), labels)
-        evidence = grouping.Evidence(features, _traits(features, target_words), classes, grain)
+        evidence = Evidence(features, _traits(features, target_words), classes, grain)
         if start is None:
             neighbours, _ = nearest(features, features, grouping.NEIGHBOURS)
             most = max(400, 4 * len(classes), 2 * (count or 0))
@@ -71,7 +72,7 @@ def discover_categories(
     found = linked_labels(groups, pairs, len(classes))
     ids = np.unique(found)
     everything = space.target(embedded.target)
-    scores = affinities(everything, unit(sums(features, found))[ids])
+    scores = affinities(everything, len(ids))(unit(sums(features, found))[ids])
     decided = ids[scores.argmax(axis=1)]
     if count and len(np.unique(decided)) < len(ids):
         decided[rows] = found  # A category that was asked for must not be voted away.

@@ -18,8 +18,9 @@ def refit(
     given = columns.copy()
     weighted = features * np.where(corrected, _CORRECTION_WEIGHT, 1).astype(np.float32)[:, None]
     pull = _pull_of_corrections(features, given, np.flatnonzero(corrected), len(ids))
+    affinity_to = affinities(features, len(ids))
     for _ in range(_ROUNDS):
-        scores = affinities(features, unit(sums(weighted, columns, len(ids)))) + pull
+        scores = affinity_to(unit(sums(weighted, columns, len(ids)))) + pull
         columns = np.where(fixed, given, scores.argmax(axis=1))
     return place(scores, ids, ids[columns])
 
@@ -33,7 +34,6 @@ def _pull_of_corrections(
         rows = rows[spread(len(rows), MOST_CLUSTERED)]
         closest, cosines = (found[:, 0] for found in nearest(features, features[rows], 1))
         own = np.einsum("nd,nd->n", features, unit(sums(features, columns))[columns])
-        pull[np.arange(len(pull)), columns[rows[closest]]] = _PULL * (cosines - 0.6 * own).clip(
-            min=0
-        )
+        lead = (cosines - 0.6 * own).clip(min=0)
+        pull[np.arange(len(pull)), columns[rows[closest]]] = _PULL * lead
     return pull
