@@ -89,19 +89,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Discover on the bundled images: 3D emoji as labels, line drawings to sort."""
-    discover(
-        DEMO_SOURCE,
-        DEMO_TARGET,
-        out,
-        config,
-        changes,
-        backbone,
-        clusters,
-        seed,
-        device,
-        words,
-        overwrite,
-    )
+    discover(DEMO_SOURCE, DEMO_TARGET, **locals())
 
 
 @app.command()

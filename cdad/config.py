@@ -16,6 +16,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from cdad.errors import CdadError
@@ -93,6 +94,12 @@ class Config(_Section):
     cluster: Cluster
     limits: Limits
 
+    @model_validator(mode="after")
+    def _has_its_classifier(self) -> "Config":
+        if self.cluster.method == "classifier" and self.train.objective != "simgcd":
+            raise ValueError("cluster.method=classifier needs train.objective=simgcd")
+        return self
+
     def updated(self, changes: Mapping[str, Any]) -> "Config":
         return _validate(_merge(self.model_dump(), changes))
 
@@ -154,6 +161,8 @@ def _validate(values: Mapping[str, Any]) -> Config:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"][:2]))
+        if not key:
+            raise CdadError(f"{problem['ctx']['error']}.") from error
         if problem["type"] == "extra_forbidden":
             raise CdadError(f"There is no setting called {key}.") from error
         raise CdadError(f"{key} cannot be {problem['input']!r:.60}. {problem['msg']}.") from error

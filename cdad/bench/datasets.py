@@ -14,6 +14,7 @@ from PIL import Image
 
 from cdad.config import load_config
 from cdad.errors import CdadError
+from cdad.intake.classes import folder_classes
 from cdad.intake.listing import Entry, open_listing
 
 Domain = dict[str, list[Entry]]  # Class -> its images.
@@ -33,14 +34,22 @@ def open_dataset(root: Path) -> Iterator[dict[str, Domain]]:
         entries = sorted(listing.entries, key=lambda entry: entry.path)
         # Index files lie beside the folders, so the usual depth tells the layout.
         has_domains = bool(entries) and np.median([e.path.count("/") for e in entries]) >= 2
-        domains: dict[str, Domain] = defaultdict(lambda: defaultdict(list))
+        members = defaultdict(list)
         for entry in entries:
-            folders = [ONE_DOMAIN] * (not has_domains) + entry.path.split("/")[:-1]
-            if len(folders) >= 2:
-                domains[folders[0]][folders[1]].append(entry)
+            members[entry.path.split("/")[0] if has_domains else ONE_DOMAIN].append(entry)
+        domains = {name: found for name in members if (found := _by_class(members[name]))}
         if not domains:
             raise CdadError(f"{root} is not a <domain>/<class>/<image> or <class>/<image> tree.")
-        yield {name: dict(domain) for name, domain in domains.items()}
+        yield domains
+
+
+def _by_class(entries: list[Entry]) -> Domain:
+    """The domain's own folder is passed over, as is Office-31's `images` inside it."""
+    domain: Domain = defaultdict(list)
+    for entry, name in zip(entries, folder_classes([e.path for e in entries]), strict=True):
+        if name is not None:
+            domain[name].append(entry)
+    return dict(domain) if len(domain) > 1 else {}
 
 
 def _pickled_100(root: Path) -> list[Path]:

@@ -1,13 +1,6 @@
 """Two-dimensional maps of source and target."""
 
-import hashlib
-import subprocess
-import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -15,7 +8,6 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from cdad.cluster.geometry import nearest, spread, unit
-from cdad.locations import cache_folder
 
 Kind = Literal["umap", "tsne", "flat"]
 _MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}
@@ -72,26 +64,3 @@ def _tsne(points: np.ndarray, seed: int) -> np.ndarray:
 
     perplexity = min(30, (len(points) - 1) / 3)
     return TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(points)
-
-
-def compiled_marker() -> Path:
-    installation = repr((sys.prefix, version("umap-learn"), version("numba")))
-    return cache_folder() / f"umap-{hashlib.sha256(installation.encode()).hexdigest()[:12]}"
-
-
-@contextmanager
-def compiling_umap() -> Iterator[None]:
-    """UMAP compiles for a minute on first use. Let another process do that during this block."""
-    if compiled_marker().exists() or "umap" in sys.modules:
-        yield
-        return
-    quiet = subprocess.DEVNULL
-    command = [sys.executable, "-c", "import umap"]
-    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as compiler:
-        try:
-            yield
-        except BaseException:
-            compiler.kill()
-            raise
-    compiled_marker().parent.mkdir(parents=True, exist_ok=True)
-    compiled_marker().touch()

@@ -32,12 +32,10 @@ def explain_picture(
     origin: np.ndarray,
     centre: np.ndarray,
     companions: np.ndarray,
-    cell: int | None = None,
 ) -> Explanation:
-    """Without `cell`, the hole goes where the picture is busiest, as a blank one shows nothing."""
+    """The hole goes where the picture is busiest, as a blank one shows nothing."""
     original = torch.from_numpy(pixels)
-    if cell is None:
-        cell = int(F.adaptive_avg_pool2d(original.float().diff().abs(), GRID).sum(dim=0).argmax())
+    cell = int(F.adaptive_avg_pool2d(original.float().diff().abs(), GRID).sum(dim=0).argmax())
     hole = cell_mask([cell], backbone.side)
     masked = original.masked_fill(hole, MASK_GREY)
     tokens = backbone.trunk(torch.stack([original, masked][: 2 if decoder else 1])).float()

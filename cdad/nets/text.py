@@ -23,6 +23,11 @@ def everyday_nouns() -> list[str]:
     return (VOCABULARY / "words.txt").read_text(encoding="utf-8").splitlines()
 
 
+def unwelcome_names() -> list[str]:
+    """Nouns that help to tell images apart, but would offend as a category's suggested name."""
+    return (VOCABULARY / "never-suggested.txt").read_text(encoding="utf-8").splitlines()
+
+
 def word_vectors(backbone: Backbone, words: Sequence[str], device: torch.device) -> np.ndarray:
     """Unit rows. The default backbone's nouns ship with cdad; any other list is encoded once."""
     shipped = VOCABULARY / f"{backbone.name.replace('/', '--')}.npz"

@@ -2,47 +2,30 @@
 
 import tempfile
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
 from cdad import atomic
-from cdad.cluster.assign import Placement, place
-from cdad.cluster.discovery import Embedded, Words, class_sample
-from cdad.cluster.geometry import unit
-from cdad.cluster.methods import sort_target
-from cdad.cluster.space import Space, plain_space
 from cdad.config import Config
 from cdad.errors import CdadError, plain_file_errors
-from cdad.explain.layout import compiling_umap
+from cdad.explain.compiling import compiling_umap
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
 from cdad.intake.listing import Listing, open_listing
 from cdad.intake.scan import Scanner, check_source, check_target, distinct
 from cdad.nets.backbone import load_backbone
-from cdad.nets.text import everyday_nouns, word_vectors
-from cdad.pipeline.embedding import embed, save_words, trunk_counter
+from cdad.pipeline.embedding import save_words
+from cdad.pipeline.learning import learn
 from cdad.progress import Report, counter, silent
 from cdad.runs import save
 from cdad.runs.folder import LOSSES, THUMBNAILS, describe_location, new_run
 from cdad.runs.model import save_model
 from cdad.runs.sorting import first_sorting
-from cdad.train.data import Sample, TrainingData, pooled_views
-from cdad.train.trainer import Trained, train
+from cdad.train.data import Sample
 from cdad.trunk import shard
 from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import View
-
-
-@dataclass(frozen=True)
-class Learned:
-    trained: Trained
-    source: save.Embeddings
-    target: save.Embeddings
-    space: Space
-    placement: Placement
 
 
 def run_discovery(
@@ -80,7 +63,10 @@ def fill_run(
     hardware = choose_hardware(config.device, config.precision)
     forecaster = Forecaster(config, report)
     files = len(source_listing.entries) + len(target_listing.entries)
-    with tempfile.TemporaryDirectory(dir=draft) as scratch:
+    with (
+        compiling_umap() if maps else nullcontext(),
+        tempfile.TemporaryDirectory(dir=draft) as scratch,
+    ):
         scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(forecaster, "read", files))
         labelled, unsorted = scanner.source(source_listing), scanner.target(target_listing)
         classes, labels = _number_classes(labelled.labels)
@@ -93,9 +79,8 @@ def fill_run(
         counter(forecaster, "load", 1)
         backbone = load_backbone(config.backbone)
         runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
-        with compiling_umap() if maps else nullcontext():
-            learned = learn(Sample(labelled.pictures, labels, pictures), runner, config, forecaster)
-            counter(forecaster, "map", 1)
+        learned = learn(Sample(labelled.pictures, labels, pictures), runner, config, forecaster)
+        counter(forecaster, "map", 1)
 
     source, target = learned.source.take(np.arange(len(labels))), learned.target.take(rows)
     save.save_maps(draft, source, target, config.seed, "umap" if maps else "flat")
@@ -136,53 +121,7 @@ def help_with_trunk(config: Config) -> None:
     shard.serve(compute)
 
 
-def learn(
-    everything: Sample, runner: TrunkRunner, config: Config, forecaster: Forecaster
-) -> Learned:
-    """Train on a bounded sample, embed all images, and sort the target."""
-    backbone, device = runner.backbone, runner.hardware.device
-    sample = _training_sample(everything, config.train.max_images)
-    pool = [] if runner.hardware.is_cuda else list(pooled_views(sample, config).values())
-    missing = runner.count_missing([*map(View, everything.pictures), *pool])
-    forecaster.expect(len(everything.source), len(everything.target), missing)
-    guided = backbone.has_text and config.cluster.use_vocabulary
-    nouns = word_vectors(backbone, everyday_nouns(), device) if guided else None
-
-    trained = Trained(backbone.tail.to(device))
-    if config.train.warmup_steps or config.train.steps:
-        advance = trunk_counter(forecaster, runner, "trunk", len(sample.pictures) + len(pool))
-        trained = train(
-            backbone.tail, TrainingData(sample, runner, config, advance), nouns, config, forecaster
-        )
-
-    advance = trunk_counter(forecaster, runner, "embed", len(everything.pictures))
-    source_before, source = embed(everything.source, runner, trained.tail, advance)
-    target_before, target = embed(everything.target, runner, trained.tail, advance)
-    counter(forecaster, "cluster", 1)
-    if config.cluster.method != "classifier" or trained.classifier is None:
-        words = None if nouns is None else Words(nouns, source_before, target_before)
-        space, placement = sort_target(Embedded(source, everything.labels, target), words, config)
-    else:
-        space = plain_space(source, target, config.train.centre_domains)
-        scores = space.target(target) @ unit(trained.classifier).T
-        placement = place(scores, np.arange(scores.shape[1]))
-    return Learned(
-        trained,
-        save.Embeddings(source_before, source, space.source(source)),
-        save.Embeddings(target_before, target, space.target(target)),
-        space,
-        placement,
-    )
-
-
 def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
     classes = sorted(set(names))
     number = {name: index for index, name in enumerate(classes)}
     return classes, np.array([number[name] for name in names])
-
-
-def _training_sample(everything: Sample, most: int) -> Sample:
-    source_rows = class_sample(everything.labels, max(most // 3, most - len(everything.target)))
-    source = [everything.source[row] for row in source_rows]
-    target = everything.target[: max(most - len(source), most // 2)]
-    return Sample(source, everything.labels[source_rows], target)

@@ -13,7 +13,7 @@ from cdad.errors import CdadError
 from cdad.explain.names import likeliest_words
 from cdad.forecast import Forecaster
 from cdad.intake.scan import Picture
-from cdad.nets.text import everyday_nouns, word_vectors
+from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
 from cdad.progress import counter
 from cdad.runs.folder import WORDS, save_arrays
 from cdad.trunk.runner import TrunkRunner
@@ -65,6 +65,8 @@ def save_words(
         return [unused] * bool(config.words)
     words = list(dict.fromkeys(config.words)) or everyday_nouns()
     vectors = word_vectors(runner.backbone, words, runner.hardware.device)
-    numbers, shares = likeliest_words(before, style, vectors)
-    save_arrays(draft / WORDS, {"words": np.array(words), "numbers": numbers, "shares": shares})
+    offered = ~np.isin(words, [] if config.words else unwelcome_names())
+    numbers, shares = likeliest_words(before, style, vectors[offered])
+    names = np.array(words)[offered]
+    save_arrays(draft / WORDS, {"words": names, "numbers": numbers, "shares": shares})
     return []
