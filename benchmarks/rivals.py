@@ -1,109 +1,124 @@
-"""What benchmarks.speed compares cdad with."""
+"""What benchmarks.speed compares cdad with. Each prints the seconds for all of the images."""
 
 import json
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
-from cdad.config import load_config
+from benchmarks.speed import PAPER_STEPS
+from cdad.cluster.geometry import spread
+from cdad.config import Config, load_config
+from cdad.hardware import choose_hardware, matmul_gflops
+from cdad.intake.decode import decode, square
+from cdad.nets.backbone import load_backbone
 from cdad.nets.weights import full_name
+from cdad.trunk.runner import TrunkRunner
 
-CONFIG = load_config()
-
-
-def image_files(*folders: Path) -> list[Path]:
-    return sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+_TIMED_STEPS = 2
 
 
-def batches(files: list[Path], size: int) -> Iterator[list[Path]]:
-    return (files[start : start + size] for start in range(0, len(files), size))
+@dataclass(frozen=True)
+class Images:
+    count: int
+    timed: list[Path]  # All of them, or a sample.
+
+    def batches(self, size: int) -> Iterator[list[Path]]:
+        return (self.timed[start : start + size] for start in range(0, len(self.timed), size))
+
+    def scaled(self, seconds: float) -> float:
+        return seconds * self.count / len(self.timed)
 
 
 @torch.no_grad()
-def plain(source: Path, target: Path) -> dict[str, float]:
-    """The script that a user would write: transformers in float32, KMeans and UMAP."""
+def plain(images: Images, config: Config) -> dict[str, float]:
+    """The script that a user would write: transformers in float32, KMeans and UMAP.
+
+    Only the embedding is scaled up from a sample, and imports are left out. Both flatter it.
+    """
     from sklearn.cluster import KMeans
-    from transformers import AutoImageProcessor, SiglipVisionModel
+    from transformers import AutoImageProcessor, AutoModel
     from umap import UMAP
 
-    name, files = full_name(CONFIG.backbone), image_files(source, target)
-    processor, model = (
-        AutoImageProcessor.from_pretrained(name),
-        SiglipVisionModel.from_pretrained(name),
-    )
-    parts = []
-    for batch in batches(files, 32):
+    name = full_name(config.backbone)
+    processor, model = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name)
+    model, parts, started = getattr(model, "vision_model", model), [], time.perf_counter()
+    for batch in images.batches(32):
         inputs = processor([Image.open(file).convert("RGB") for file in batch], return_tensors="pt")
         parts.append(model(**inputs).pooler_output.numpy())
-    embeddings = np.concatenate(parts)
-    in_target = [file.is_relative_to(target) for file in files]
-    KMeans(len(list(target.iterdir()))).fit(embeddings[in_target])
+    embeddings, embedded = np.concatenate(parts), time.perf_counter()
+    in_target = [file.parents[1].name == "target" for file in images.timed]
+    KMeans(len({file.parent.name for file in images.timed})).fit(embeddings[in_target])
     UMAP().fit_transform(embeddings)
-    return {}
+    return {"seconds": images.scaled(embedded - started) + time.perf_counter() - embedded}
 
 
-def trunk(source: Path, target: Path) -> dict[str, float]:
+def trunk(images: Images, config: Config) -> dict[str, float]:
     """One bare pass over decoded pixels, and the matrix-product peak in that precision."""
-    from cdad.hardware import choose_hardware
-    from cdad.intake.decode import decode, square
-    from cdad.nets.backbone import load_backbone
-    from cdad.trunk.runner import TrunkRunner
-
-    backbone, hardware = load_backbone(CONFIG.backbone), choose_hardware()
-    runner, files = TrunkRunner(backbone, hardware, float("inf")), image_files(source, target)
-    seconds = 0.0
-    for batch in batches(files, 256):
-        images = [decode(file.read_bytes(), CONFIG.limits.pixels) for file in batch]
-        pixels = torch.from_numpy(np.stack([square(image, backbone.side) for image in images]))
+    backbone = load_backbone(config.backbone)
+    hardware = choose_hardware(config.device, config.precision)
+    runner, seconds = TrunkRunner(backbone, hardware, float("inf")), 0.0
+    for batch in images.batches(256):
+        decoded = [decode(file.read_bytes(), config.limits.pixels) for file in batch]
+        pixels = torch.from_numpy(np.stack([square(image, backbone.side) for image in decoded]))
         started = time.perf_counter()
         runner.compute(pixels).cpu()
         seconds += time.perf_counter() - started
 
     tokens, width = backbone.prefix + backbone.grid**2, backbone.width
     flops = len(backbone.trunk.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
-    matrix, times = torch.randn(2048, 2048).to(hardware.device, hardware.trunk_dtype), []
-    for _ in range(10):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - started)
+    sides = (1024, 2048, 4096) * 3
     return {
-        "seconds": seconds,
-        "gflops": flops * len(files) / seconds / 1e9,
-        "peak_gflops": 2 * 2048**3 / min(times) / 1e9,
+        "seconds": images.scaled(seconds),
+        "images_a_second": len(images.timed) / seconds,
+        "gflops": flops * len(images.timed) / seconds / 1e9,
+        "peak_gflops": max(matmul_gflops(hardware.device, hardware.trunk_dtype, s) for s in sides),
     }
 
 
-def conventional(source: Path, target: Path) -> dict[str, float]:
-    """The same steps with a full forward pass for each view. Extrapolated from one batch."""
-    from cdad.hardware import choose_hardware
-    from cdad.nets.backbone import load_backbone
-
-    backbone, hardware, settings = load_backbone(CONFIG.backbone), choose_hardware(), CONFIG.train
+def conventional(images: Images, config: Config) -> dict[str, float]:
+    """The same steps with a full forward pass for each view. Extrapolated from a few steps."""
+    backbone = load_backbone(config.backbone)
+    hardware = choose_hardware(config.device, config.precision)
     backbone.trunk.to(hardware.device).model.to(hardware.trunk_dtype)
-    tail, size = backbone.tail.to(hardware.device), settings.batch_size
-    pixels = torch.zeros(
-        size, 3, backbone.side, backbone.side, dtype=torch.uint8, device=hardware.device
-    )
-    for count in (2, size):  # The first only warms up.
-        started = time.perf_counter()
-        loss = tail(backbone.trunk(pixels[:count]).float()).sum()
-        loss.backward()
-        loss.item()
-    per_view = (time.perf_counter() - started) / size
+    tail, size = backbone.tail.to(hardware.device), config.train.batch_size
+    optimiser = torch.optim.Adam(tail.parameters())
+    pixels = torch.randint(256, (size, 3, backbone.side, backbone.side), dtype=torch.uint8)
 
-    images = len(image_files(source, target))
+    def step(batch: torch.Tensor) -> float:
+        started = time.perf_counter()
+        loss = tail(backbone.trunk(hardware.upload(batch)).float()).mean()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        loss.item()
+        return time.perf_counter() - started
+
+    step(pixels[:2])  # Only to warm up.
+    per_view = sum(step(pixels) for _ in range(_TIMED_STEPS)) / _TIMED_STEPS / size
+    return {
+        "seconds": per_view * _views(images.count, config),
+        "with_the_papers_steps": per_view * _views(images.count, config.updated(PAPER_STEPS)),
+    }
+
+
+def _views(images: int, config: Config) -> int:
+    settings = config.train
     aligning = settings.steps // 5
     # A metric step sees the source, the target, its views, and four images a quadruplet.
-    views = (settings.warmup_steps + aligning) * size + (settings.steps - aligning) * 2 * size
+    batches = settings.warmup_steps + aligning + 2 * (settings.steps - aligning)
     refreshes = settings.steps // settings.epoch_steps + 1
-    return {"seconds": per_view * (views + refreshes * min(images, settings.max_images) + images)}
+    return batches * settings.batch_size + refreshes * min(images, settings.max_images) + images
 
 
 if __name__ == "__main__":
-    rival = {"plain": plain, "trunk": trunk, "conventional": conventional}[sys.argv[1]]
-    print(json.dumps(rival(Path(sys.argv[2]), Path(sys.argv[3]))))
+    name, folder, settings, sample = sys.argv[1:]
+    files = [file for side in ("source", "target") for file in Path(folder, side).glob("*/*")]
+    chosen = [files[row] for row in spread(len(files), int(sample) or len(files))]
+    rival = {"plain": plain, "trunk": trunk, "conventional": conventional}[name]
+    print(json.dumps(rival(Images(len(files), chosen), load_config(json.loads(settings)))))

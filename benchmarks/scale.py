@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
 from cdad.cluster.discovery import Embedded, Words
 from cdad.cluster.geometry import unit
 from cdad.cluster.methods import sort_target
@@ -107,11 +107,19 @@ def main(images: int, classes: int, known: int, scratch: Path) -> None:
     call("page: inspector's facts", "inspect", row=0)
     score = call("page: score", "score")
     call("page: move", "move", rows=[0, 1, 2], to="c0001")
+    call("page: export the CSV", "download", format="csv")
     call("page: refit", "refit")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
     print(f"peak {peak:.1f} GB; Named {score['named']:.1f} with {score['categories']} categories")
+    with serving() as url, browsing() as tab:
+        with timing("Chromium: open the run"):
+            tab.goto(f"{url}#{job.id}")
+            for shown in (".card", ".tile", ".plot .annotation"):
+                tab.locator(shown).first.wait_for(state="attached")
+        name = tab.locator(".card strong").nth(1)
+        with timing("Chromium: a category"):
+            name.click()
+            tab.locator(".gallery h3", has_text=name.inner_text()).wait_for()
 
 
 if __name__ == "__main__":

@@ -1,132 +1,127 @@
-"""Time cdad beside its rivals, each in a fresh process. Linux or macOS, with nothing else running.
-
-python -m benchmarks.speed SOURCE TARGET [--only runs,trunk,plain,conventional,start,photos]
-"""
+"""Time cdad beside its rivals, each in a fresh process. Run it with nothing else running."""
 
 import argparse
-import json
+import io
 import os
-import socket
-import subprocess
-import sys
+import shutil
 import tempfile
 import time
-import urllib.request
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from cdad.config import load_config
+from benchmarks.processes import Result, browsing, serving, timed
+from cdad.bench.protocol import shuffled
+from cdad.config import Config, load_config
+from cdad.forecast import forecast_before_run
 from cdad.intake.decode import decode, square, thumbnail
+from cdad.ui.preview import preview
 
-PARTS = ("runs", "trunk", "plain", "conventional", "start", "photos")
+PARTS = ("cold", "warm", "long", "trunk", "plain", "conventional", "help", "demo", "page", "photo")
+PAPER_STEPS = {"train.warmup_steps": 30, "train.steps": 500}
+_RATIOS = (("cold", "trunk"), ("cold", "plain"), ("conventional", "cold"), ("warm", "cold"))
 
 
-def timed(*arguments: object) -> dict[str, Any]:
-    """Wall seconds and peak memory of `python -m ...`, updated by any JSON that it ends with."""
+def copy_images(source: Path, target: Path, known: int | None, most: int | None, to: Path) -> None:
+    """Each image goes under the name of the folder that it is in, which is its class."""
+    labelled = [file for folder in sorted(source.iterdir())[:known] for file in folder.glob("*.*")]
+    unsorted = sorted(set(target.rglob("*.*")) - set(labelled))
+    share = min(1, most / (len(labelled) + len(unsorted))) if most else 1
+    for side, files in (("source", sorted(labelled)), ("target", unsorted)):
+        for number, file in enumerate(shuffled(files)[: round(share * len(files))]):
+            (to / side / file.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, to / side / file.parent.name / f"{number}{file.suffix}")
+
+
+def whole_run(scratch: Path, config: Config) -> Result:
+    """`forecasts` are over the truth: the page's before the run, and at each quarter of it."""
+    folders = [scratch / "source", scratch / "target"]
+    source, target = (preview(f, f.name, f.name == "source", config.limits) for f in folders)
+    digests = source["digests"] + target["digests"]
+    promised = forecast_before_run(config, source["count"], target["count"], digests)
+    out = tempfile.mkdtemp(dir=scratch)
+    result = timed("benchmarks.one_run", *folders, out, config.model_dump_json())
+    result["forecasts"].insert(0, round(promised / result["seconds"], 2))
+    return result | {"images": source["count"] + target["count"]}
+
+
+def page() -> Result:
+    """Until the first answer; then on the demo, from a click on a magnifier to its Grad-CAM."""
     started = time.perf_counter()
-    command = [sys.executable, "-m", *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as output:
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
-        if status:
-            raise SystemExit(f"{command} failed")
-        gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-        result = {"seconds": time.perf_counter() - started, "gigabytes": gigabytes}
-        output.seek(0)
-        last = output.read().splitlines()[-1]
-    return result | (json.loads(last) if last.startswith("{") else {})
+    with serving() as url:
+        first_answer = time.perf_counter() - started
+        with browsing() as tab:
+            tab.goto(url)
+            tab.get_by_text("Try the demo").click()
+            for number in range(2):  # The first also loads the backbone.
+                tab.locator(".look").nth(number).wait_for()
+                started = time.perf_counter()
+                tab.locator(".look").nth(number).click()
+                tab.locator(".grad-cam").wait_for()
+                inspector = time.perf_counter() - started
+                tab.locator(".grad-cam").evaluate("picture => picture.remove()")
+                tab.get_by_role("button", name="Close", exact=True).click()
+    return {"seconds": first_answer, "inspector": inspector}
 
 
-def run_with_forecasts(source: str, target: str, out: str, seed: str) -> None:
-    """One whole run, noting what the page would have promised before it and along the way."""
-    from cdad.forecast import forecast_before_run
-    from cdad.ui.preview import preview
-
-    config = load_config(seed=int(seed))
-    seen = [preview(Path(p), p, p == source, config.limits) for p in (source, target)]
-    digests = seen[0]["digests"] + seen[1]["digests"]
-    promised = forecast_before_run(config, seen[0]["count"], seen[1]["count"], digests)
-    started, updates = time.perf_counter(), []
-    from cdad.pipeline import run_discovery
-
-    def note(update: Any) -> None:
-        if update.seconds_left is not None:
-            updates.append((time.perf_counter() - started, update.seconds_left))
-
-    run_discovery(Path(source), Path(target), Path(out), config, note)
-    total = time.perf_counter() - started
-    nearest = [min(updates, key=lambda u: abs(u[0] - share * total)) for share in (0.25, 0.5, 0.75)]
-    ratios = [promised / total] + [left / (total - at) for at, left in nearest]
-    stages = json.loads((Path(out) / "run.json").read_text())["seconds"]
-    print(json.dumps({"forecast_over_truth": np.round(ratios, 2).tolist(), "stages": stages}))
-
-
-def first_answer() -> dict[str, float]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    started = time.perf_counter()
-    command = [sys.executable, "-m", "cdad", "serve", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            while time.perf_counter() - started < 120:
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/"):
-                    return {"seconds": time.perf_counter() - started}
-                time.sleep(0.05)
-        finally:
-            server.kill()
-    raise SystemExit("The page never answered.")
-
-
-def phone_photo(target: Path, scratch: Path) -> dict[str, float]:
+def phone_photo(picture: Path) -> Result:
     """Intake of a 12-megapixel JPEG: a real picture, enlarged, with grain for a real file size."""
-    first = next(path for path in sorted(target.rglob("*.*")))
-    pixels = np.asarray(Image.open(first).convert("RGB").resize((4032, 3024)))
+    pixels = np.asarray(Image.open(picture).convert("RGB").resize((4032, 3024)))
     grain = np.random.default_rng(0).integers(-6, 7, (*pixels.shape[:2], 1), dtype=np.int16)
-    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(
-        scratch / "a.jpg", quality=92
+    file = io.BytesIO()
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=92)
+    result = {"megabytes": file.tell() / 1e6}
+    ways = {
+        "seconds": lambda: decode(file.getvalue(), 10**8),
+        "at_full_size": lambda: Image.open(file).convert("RGB"),
+    }
+    for name, read in ways.items():
+        started = time.perf_counter()
+        for _ in range(10):
+            image = read()
+            thumbnail(image), square(image, 224)
+        result[name] = (time.perf_counter() - started) / 10
+    return result
+
+
+def measure(part: str, scratch: Path, config: Config, sample: int) -> Result:
+    if part in ("cold", "warm", "long"):
+        changes = {"cold": {}, "warm": {"seed": 1, "losses.alignment": 0.2}, "long": PAPER_STEPS}
+        return whole_run(scratch, config.updated(changes[part]))
+    if part in ("trunk", "plain", "conventional"):
+        return timed("benchmarks.rivals", part, scratch, config.model_dump_json(), sample)
+    if part == "help":
+        return {"seconds": timed("cdad", "--help")["seconds"]}
+    if part == "demo":
+        return timed("cdad", "demo", "--out", scratch / "demo")
+    return page() if part == "page" else phone_photo(min((scratch / "source").rglob("*.*")))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="a folder of class folders")
+    parser.add_argument("target", type=Path, help="a tree that ends in class folders")
+    parser.add_argument("--known", type=int, help="use only the source's first classes")
+    parser.add_argument("--images", type=int, help="use only this many, drawn at random")
+    parser.add_argument(
+        "--sample", type=int, default=0, help="scale the rivals from so many images"
     )
-    data, started = (scratch / "a.jpg").read_bytes(), time.perf_counter()
-    for _ in range(20):
-        image = decode(data, 10**8)
-        thumbnail(image), square(image, 224)
-    return {"seconds": (time.perf_counter() - started) / 20, "megabytes": len(data) / 1e6}
-
-
-def main(source: Path, target: Path, parts: list[str]) -> None:
-    def show(name: str, result: dict[str, Any]) -> None:
-        rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}
-        print(name, json.dumps(rounded), flush=True)
-
+    parser.add_argument("--config", default="default")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    chosen, seconds = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CDAD_HOME"] = f"{scratch}/home"
-        if "runs" in parts:
-            for seed, name in enumerate(("cold", "warm")):
-                show(
-                    name,
-                    timed("benchmarks.speed", "one-run", source, target, f"{scratch}/{name}", seed),
-                )
-        for rival in ("trunk", "plain", "conventional"):
-            if rival in parts:
-                show(rival, timed("benchmarks.rivals", rival, source, target))
-        if "start" in parts:
-            show("help", timed("cdad", "--help"))
-            show("page", first_answer())
-            show("demo", timed("cdad", "demo", "--out", f"{scratch}/demo"))
-        if "photos" in parts:
-            show("photo", phone_photo(target, Path(scratch)))
+        copy_images(chosen.source, chosen.target, chosen.known, chosen.images, Path(scratch))
+        for part in chosen.only:
+            result = measure(part, Path(scratch), load_config(chosen.config), chosen.sample)
+            seconds[part] = result["seconds"]
+            rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}
+            print(part, rounded, flush=True)
+    for first, second in _RATIOS:
+        if first in seconds and second in seconds:
+            print(f"{first} / {second}: {seconds[first] / seconds[second]:.2f}")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["one-run"]:
-        run_with_forecasts(*sys.argv[2:])
-    else:
-        parser = argparse.ArgumentParser(description=__doc__)
-        parser.add_argument("source", type=Path)
-        parser.add_argument("target", type=Path)
-        parser.add_argument("--only", default=",".join(PARTS))
-        chosen = parser.parse_args()
-        main(chosen.source.resolve(), chosen.target.resolve(), chosen.only.split(","))
+    main()

@@ -1,5 +1,6 @@
 """How long a run will take, from the speeds that this machine has shown."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,13 +13,14 @@ import numpy as np
 
 from cdad import atomic
 from cdad.config import Config
+from cdad.explain.compiling import umap_is_compiled
 from cdad.locations import cache_folder
 from cdad.progress import STAGES, Report, Update
 from cdad.trunk.cache import is_cached
 
 # Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
 # multiplies matrices at the reference speed. They serve until this machine has timed its own.
-_REFERENCE_GFLOPS = 150
+_REFERENCE_GFLOPS = 165
 _FIRST_GUESS = {
     "read": 0.003,
     "load": 4.0,
@@ -29,7 +31,11 @@ _FIRST_GUESS = {
     "map": 0.002,
     "save": 1.0,
 }
+_SMALL_BACKBONE = {"trunk": 0.36, "train": 0.6, "load": 0.4}
+_GPU_TRUNK = 0.004  # Decoding sets the pace there.
+_BFLOAT16_EFFICIENCY = 0.7  # More of its time goes on what is not a matrix product.
 _START_SECONDS = 6
+_COMPILING_SECONDS = 95
 _MOST_LAID_OUT = 5000
 _MAP_START_IN_IMAGES = 2500
 _ENOUGH_TO_TIME = 16
@@ -61,7 +67,10 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
     )
     work = work_of(config, source, target, (source + target + views) * (1 - np.mean(cached)))
     rates = _rates(config)
-    return _START_SECONDS + float(sum(rates[stage] * work[stage] for stage in STAGES))
+    seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
+    if not umap_is_compiled():  # It takes a core from the run, which then may have to wait for it.
+        seconds = max(seconds + _COMPILING_SECONDS / (os.cpu_count() or 1), _COMPILING_SECONDS)
+    return _START_SECONDS + seconds
 
 
 class Forecaster:
@@ -75,6 +84,7 @@ class Forecaster:
         self._work: dict[str, float] = {}
         self._stage, self._last = "read", time.perf_counter()
         self._passes = (0, 0.0)
+        self._compiling = not umap_is_compiled()
 
     def expect(self, source: int, target: int, uncached: float) -> None:
         self._work = work_of(self._config, source, target, uncached)
@@ -105,6 +115,8 @@ class Forecaster:
             stage: float(np.sqrt(rate * timed.get(stage, rate)))
             for stage, rate in self._rates.items()
         }
+        if self._compiling:  # Then no stage had the machine to itself.
+            rates = _rates(self._config)
         with suppress(OSError):
             _file().parent.mkdir(parents=True, exist_ok=True)
             entry = {_key(self._config): {"rates": rates, "namespace": namespace}}
@@ -121,27 +133,34 @@ class Forecaster:
                 share, spent = update.done / max(update.total, 1), self.seconds[stage]
                 expected = spent * (1 - share) / share if share > 0.15 else max(expected - spent, 1)
             left += expected
-        return left
+        return max(left, self._compiling * _COMPILING_SECONDS - sum(self.seconds.values()))
 
 
 def _rates(config: Config) -> dict[str, float]:
     recorded = _recorded().get(_key(config), {}).get("rates", {})
     if recorded.keys() == STAGES.keys() and min(recorded.values()) > 0:
         return recorded
-    scale = _REFERENCE_GFLOPS / _gflops()
-    small = {"trunk": 0.36, "train": 0.6, "load": 0.4} if "small" in config.backbone else {}
-    heavy = {"trunk": scale, "train": scale**0.5}
-    return {s: rate * small.get(s, 1) * heavy.get(s, 1) for s, rate in _FIRST_GUESS.items()}
+    small = _SMALL_BACKBONE if "small" in config.backbone else {}
+    rates = _FIRST_GUESS | _heavy_rates(config.device, config.precision)
+    return {stage: rate * small.get(stage, 1) for stage, rate in rates.items()}
 
 
 @cache
-def _gflops() -> float:
-    matrix, times = np.ones((1024, 1024), dtype=np.float32), []
-    for _ in range(6):
-        started = time.perf_counter()
-        np.matmul(matrix, matrix)
-        times.append(time.perf_counter() - started)
-    return 2 * 1024**3 / min(times) / 1e9
+def _heavy_rates(device: str, precision: str) -> dict[str, float]:
+    import torch  # Only here, so that the page starts without it.
+
+    from cdad.hardware import choose_hardware, matmul_gflops
+
+    hardware = choose_hardware(device, precision)
+    if hardware.is_cuda:
+        return {"trunk": _GPU_TRUNK}
+    trunk = matmul_gflops(hardware.device, hardware.trunk_dtype)
+    trunk *= 1 if hardware.trunk_dtype == torch.float32 else _BFLOAT16_EFFICIENCY
+    tail = matmul_gflops(hardware.device, torch.float32)
+    return {
+        "trunk": _FIRST_GUESS["trunk"] * _REFERENCE_GFLOPS / trunk,
+        "train": _FIRST_GUESS["train"] * (_REFERENCE_GFLOPS / tail) ** 0.5,
+    }
 
 
 def _key(config: Config) -> str:

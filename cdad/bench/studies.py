@@ -58,7 +58,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
         "no vocabulary": {"cluster.use_vocabulary": False},
         "semi-supervised k-means": {"cluster.method": "semi_supervised"},
     },
-    "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-6, 2e-5, 2e-4, 2e-3)},
+    "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-5, 2e-4, 2e-3)},
     "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 8)},
     "hinge": {"with the hinge": {}, "without": _without("hinge")},
     "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},

@@ -35,7 +35,7 @@ Columns = dict[str, tuple[str, str]]
 
 
 def _header(first: list[str], columns: Columns) -> str:
-    titles = first + [title for title, _ in columns.values()]
+    titles = first + [heading for heading, _ in columns.values()]
     return f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}"
 
 
@@ -46,7 +46,7 @@ def _row(first: list[str], values: Any, columns: Columns) -> str:
     return f"| {' | '.join(first + cells)} |"
 
 
-def _title(method: str, label: str) -> str:
+def title(method: str, label: str) -> str:
     return f"{method}: {label}" if label else method
 
 
@@ -56,7 +56,7 @@ HEADER = _header(["Method", "Pair", "Seed"], _COLUMNS)
 def line(record: dict[str, Any]) -> str:
     pair = f"{record['source']} → {record['target']}"
     return _row(
-        [_title(record["method"], record["label"]), pair, str(record["seed"])], record, _COLUMNS
+        [title(record["method"], record["label"]), pair, str(record["seed"])], record, _COLUMNS
     )
 
 
@@ -66,7 +66,7 @@ def means(records: list[dict[str, Any]]) -> str:
     lines = [_header(["Mean", "K given"], columns)]
     for (method, label, given), rows in table.groupby(["method", "label", "k_given"], sort=False):
         mean = rows[list(columns)].astype(float).mean()
-        lines.append(_row([_title(method, label), "yes" if given else "no"], mean, columns))
+        lines.append(_row([title(method, label), "yes" if given else "no"], mean, columns))
     return "\n".join(lines)
 
 

@@ -1,0 +1,65 @@
+"""Start what a benchmark times: a command, the server, a browser. Linux or macOS."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+Result = dict[str, Any]
+RSS_PER_GIGABYTE = 1e9 if sys.platform == "darwin" else 1e9 / 1024
+
+
+def timed(*arguments: object) -> Result:
+    """Wall seconds and peak memory of `python -m ...`, and any JSON that it ends with."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as output:
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            raise SystemExit(f"{command} failed")
+        output.seek(0)
+        last = output.read().splitlines()[-1]
+    told = json.loads(last) if last.startswith("{") else {}
+    return {"seconds": seconds, "gigabytes": usage.ru_maxrss / RSS_PER_GIGABYTE} | told
+
+
+@contextmanager
+def serving() -> Iterator[str]:
+    """The address of a server on loopback, as soon as its page answers."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/"
+    command = [sys.executable, "-m", "cdad", "serve", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), urllib.request.urlopen(url):
+                    break
+                time.sleep(0.05)
+            else:
+                raise SystemExit("The server stopped.")
+            yield url
+        finally:
+            server.kill()
+
+
+@contextmanager
+def browsing() -> Iterator[Any]:
+    """A blank page in Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+        page = playwright.chromium.launch(executable_path=program).new_page()
+        page.set_default_timeout(600_000)
+        yield page

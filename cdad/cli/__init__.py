@@ -1,0 +1,191 @@
+"""The command line. Heavy modules are imported inside the commands, so that --help is instant."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import cdad
+from cdad.cli.bench import bench
+from cdad.cli.console import print_outcome, progress_bar
+from cdad.cli.options import (
+    BackboneName,
+    Changes,
+    Clusters,
+    Device,
+    Out,
+    Overwrite,
+    Preset,
+    RunPath,
+    Seed,
+    Source,
+    Target,
+    WordFile,
+    read_words,
+    resolve_settings,
+)
+from cdad.errors import CdadError, plain_file_errors
+from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, cache_folder
+
+app = typer.Typer(
+    help="Sort unlabelled images into known classes, and discover the categories nobody labelled.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cdad {cdad.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, Option(help="Any but 127.0.0.1 makes a public server.")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default 7860.")] = None,
+    config: Preset = "default",
+    changes: Changes = None,
+) -> None:
+    """Start the web app."""
+    from cdad.config import parse_assignments
+    from cdad.ui.server import serve as start
+
+    start(host, port, config, parse_assignments(changes or []))
+
+
+@app.command()
+def demo(
+    out: Out,
+    config: Preset = "default",
+    changes: Changes = None,
+    backbone: BackboneName = None,
+    clusters: Clusters = None,
+    seed: Seed = None,
+    device: Device = None,
+    words: WordFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Discover on the bundled images: 3D emoji as labels, line drawings to sort."""
+    discover(DEMO_SOURCE, DEMO_TARGET, **locals())
+
+
+@app.command()
+def discover(
+    source: Source,
+    target: Target,
+    out: Out,
+    config: Preset = "default",
+    changes: Changes = None,
+    backbone: BackboneName = None,
+    clusters: Clusters = None,
+    seed: Seed = None,
+    device: Device = None,
+    words: WordFile = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train on both folders, and sort the target into known and new categories."""
+    chosen = {"backbone": backbone, "clusters": clusters, "seed": seed, "device": device}
+    settings = resolve_settings(config, changes, chosen | {"words": words and read_words(words)})
+    from cdad.pipeline.discovering import help_with_trunk, run_discovery
+    from cdad.trunk import shard
+
+    with shard.process_group():
+        if shard.is_helper():
+            help_with_trunk(settings)
+            return
+        with progress_bar() as report:
+            source, target = absolute(source), absolute(target)
+            run_discovery(source, target, absolute(out), settings, report, overwrite=overwrite)
+    print_outcome(out)
+
+
+@app.command()
+def apply(
+    run: RunPath, target: Target, out: Out, device: Device = None, overwrite: Overwrite = False
+) -> None:
+    """Sort a new batch with a finished run's names and corrections, without training."""
+    from cdad.pipeline.applying import run_apply
+
+    with progress_bar() as report:
+        changes = {"device": device or "auto"}
+        run_apply(
+            absolute(run), absolute(target), absolute(out), changes, report, overwrite=overwrite
+        )
+    print_outcome(out)
+
+
+@app.command()
+def export(
+    run: RunPath,
+    dest: Annotated[Path, Argument(help="A new file or folder. A data set can go into a .zip.")],
+    format: Annotated[
+        str, Option(help="csv, folders, imagefolder, label-studio or report.")
+    ] = "csv",
+    images: Annotated[Path | None, Option(help="Where the target is now, if it has moved.")] = None,
+) -> None:
+    """Write a run's result for another tool."""
+    print(f"Wrote {cdad.Run.open(run).export(dest, format, images=images)}")
+
+
+@app.command()
+def evaluate(
+    run: RunPath,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with the confusion.")] = False,
+) -> None:
+    """Score a run against its target's subfolder names."""
+    result = cdad.Run.open(run).evaluate()
+    if as_json:
+        print(json.dumps(result, indent=1))
+        return
+    for name in ("all", "old", "new", "named"):
+        print(
+            f"{name.title():6}{'n/a' if result[name] is None else format(result[name], '.1f'):>6}"
+        )
+    print(
+        "{images:,} images in {classes} classes, sorted into {categories} categories".format(
+            **result
+        )
+    )
+
+
+@app.command()
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete it. Runs are kept.")] = False,
+) -> None:
+    """Show the size of the token cache, or clear it."""
+    from cdad.trunk.cache import cache_size, clear_cache
+
+    if clear:
+        clear_cache()
+    print(f"{cache_size() / 1e6:,.0f} MB in {cache_folder()}")
+
+
+app.command()(bench)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # A Windows pipe cannot print every name.
+    try:
+        with plain_file_errors():
+            app(args=arguments, prog_name="cdad")
+    except CdadError as error:
+        print(f"cdad: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,58 @@
+"""The `bench` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cdad.cli.console import progress_bar
+from cdad.cli.options import BackboneName, Changes, Device, Preset, Seed, resolve_settings
+from cdad.locations import absolute
+
+
+def bench(
+    data: Annotated[
+        Path, Argument(help="A <domain>/<class>/<image> or <class>/<image> tree, or CIFAR.")
+    ],
+    known: Annotated[int, Option(min=2, help="How many classes, in sorted order, are labelled.")],
+    method: Annotated[
+        str, Option(help="default, paper, kmeans, gcd or simgcd; commas for several.")
+    ] = "default",
+    pairs: Annotated[
+        str | None, Option(metavar="S:T,...", help="By default all ordered pairs.")
+    ] = None,
+    limit: Annotated[int | None, Option(min=2, help="At most this many images a class.")] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", help="Write results here, and resume from it.")
+    ] = None,
+    study: Annotated[
+        str | None, Option(help="A comparison to run, such as training, stress or components.")
+    ] = None,
+    give_k: Annotated[bool, Option("--give-k", help="Tell every method the true number.")] = False,
+    seeds: Annotated[int, Option(min=1, help="Repeat with this many seeds.")] = 1,
+    split: Annotated[int, Option(min=0, help="Above 0, draw the known classes at random.")] = 0,
+    classes: Annotated[
+        int | None, Option(min=2, help="Use only this many, drawn at random.")
+    ] = None,
+    plot: Annotated[Path | None, Option(help="Draw the study into this image file.")] = None,
+    config: Preset = "default",
+    changes: Changes = None,
+    backbone: BackboneName = None,
+    seed: Seed = None,
+    device: Device = None,
+) -> None:
+    """Measure accuracy on a labelled data set, through the pipeline that users run."""
+    from cdad.bench.protocol import Protocol
+    from cdad.bench.runner import run_bench
+    from cdad.bench.studies import variants
+    from cdad.config import parse_assignments
+
+    chosen = {"backbone": backbone, "seed": seed, "device": device}
+    overrides = parse_assignments(changes or []) | {
+        k: v for k, v in chosen.items() if v is not None
+    }
+    base = resolve_settings(config, changes, chosen)
+    protocol = Protocol(absolute(data), known, pairs, limit, classes, split)
+    rows = variants(base, overrides, method.split(","), study, give_k)
+    with progress_bar() as report:
+        run_bench(protocol, rows, seeds, json_file, plot, report)

@@ -1,0 +1,53 @@
+"""What a command shows while it runs, and when it ends."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cdad.locations import absolute
+from cdad.progress import STAGES, Report, Update
+
+
+@contextmanager
+def progress_bar() -> Iterator[Report]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[detail]}"))
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task, stage = bar.add_task("Starting", total=None, detail=""), ""
+
+        def report(update: Update) -> None:
+            nonlocal stage
+            if update.stage != stage and not console.is_terminal:
+                console.print(STAGES[update.stage])
+            stage = update.stage
+            detail = f"{update.done:,}/{update.total:,}" if update.total > 1 else ""
+            if update.seconds_left is not None:
+                detail += "  about {}:{:02} left".format(*divmod(round(update.seconds_left), 60))
+            bar.update(
+                task,
+                description=STAGES[stage],
+                completed=update.done,
+                total=update.total,
+                detail=detail,
+            )
+
+        yield report
+
+
+def print_outcome(out: Path) -> None:
+    from cdad.runs.folder import ASSIGNMENTS, RunFolder
+    from cdad.runs.history import History
+    from cdad.runs.overview import outcome
+
+    folder = RunFolder(absolute(out))
+    print(*outcome(folder, History(folder).current()), f"Wrote {out / ASSIGNMENTS}", sep="\n")

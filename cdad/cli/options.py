@@ -1,0 +1,50 @@
+"""The options that commands share, and the settings that they come to."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from cdad.errors import CdadError
+
+if TYPE_CHECKING:
+    from cdad.config import Config
+
+Source = Annotated[
+    Path, Argument(help="Labelled images: a folder or ZIP with a subfolder per class.")
+]
+Target = Annotated[Path, Argument(help="Images to sort: a folder or ZIP.")]
+RunPath = Annotated[Path, Argument(help="A finished run's folder.")]
+Out = Annotated[Path, Option(help="A new or empty folder for the run.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in --out.")]
+Preset = Annotated[str, Option("--config", help="default, quick, paper or a YAML file.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+BackboneName = Annotated[
+    str | None,
+    Option(help="siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder."),
+]
+Clusters = Annotated[int | None, Option(help="All categories in the target, known and new.")]
+Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
+WordFile = Annotated[Path | None, Option(help="A UTF-8 file of candidate names, one a line.")]
+
+
+def resolve_settings(preset: str, changes: list[str] | None, chosen: dict[str, Any]) -> "Config":
+    from cdad.config import load_config, parse_assignments
+
+    config = load_config(preset).updated(parse_assignments(changes or []))
+    return config.updated({key: value for key, value in chosen.items() if value is not None})
+
+
+def read_words(path: Path) -> list[str]:
+    from cdad.config import split_words
+
+    try:
+        words = split_words(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise CdadError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    if not words:
+        raise CdadError(f"{path} holds no words.")
+    return words
