@@ -6,9 +6,12 @@ import pytest
 import torch
 import transformers
 from helpers import make_backbone
+from timm.layers import get_act_layer
+from timm.models.vision_transformer import Block
 
 from cdad import CdadError
 from cdad.nets.backbone import load_backbone
+from cdad.nets.fused import fuse
 from cdad.nets.text import encode, everyday_nouns, word_vectors
 from cdad.nets.weights import full_name
 
@@ -51,6 +54,19 @@ def test_converted_weights_give_transformers_own_output(name, model):
         reference.embeddings.position_embeddings.data = backbone.trunk.model.pos_embed
         theirs = reference(pixel_values=standard).pooler_output
     agree(ours, theirs)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "quick_gelu", torch.nn.GELU])
+@pytest.mark.parametrize("bias", [True, False])
+def test_fusing_changes_nothing(activation, bias):
+    torch.manual_seed(0)
+    block = Block(24, 3, qkv_bias=bias, act_layer=get_act_layer(activation)).eval()
+    block.mlp.fc1.weight *= 4  # Out to where the two formulas for GELU differ.
+    tokens = torch.randn(2, 17, 24)
+    before = block(tokens)
+    fuse(block)
+    torch.testing.assert_close(block(tokens), before, atol=1e-5, rtol=0)
 
 
 @torch.no_grad()

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from cdad.atomic import read_json
 from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
+from cdad.nets.fused import fuse
 from cdad.nets.tail import BlockTail, PoolTail
 from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
 
@@ -69,6 +70,7 @@ def load_backbone(name: str) -> Backbone:
         model.set_input_size(img_size=(side, side))
     model.eval()
     tail = _cut_tail(name, model)
+    fuse(model.blocks)
     file = fetch(name, WEIGHTS).resolve()
     identity = (str(file), file.stat().st_size, file.stat().st_mtime_ns, config, preprocessing)
     return Backbone(
