@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from cdad.config import load_config
-from cdad.pipeline import run_discovery
+from cdad.pipeline.discovering import run_discovery
 from cdad.progress import Update
 from cdad.runs.folder import RunFolder
 from cdad.runs.run import Run

@@ -14,10 +14,11 @@ from PIL import Image
 from benchmarks.speed import PAPER_STEPS
 from cdad.cluster.geometry import spread
 from cdad.config import Config, load_config
-from cdad.hardware import choose_hardware, matmul_gflops
+from cdad.hardware import choose_hardware
 from cdad.intake.decode import decode, square
 from cdad.nets.backbone import load_backbone
 from cdad.nets.weights import full_name
+from cdad.trunk.peak import matmul_gflops
 from cdad.trunk.runner import TrunkRunner
 
 _TIMED_STEPS = 2
@@ -72,12 +73,16 @@ def trunk(images: Images, config: Config) -> dict[str, float]:
 
     tokens, width = backbone.prefix + backbone.grid**2, backbone.width
     flops = len(backbone.trunk.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
-    sides = (1024, 2048, 4096) * 3
+    peak = max(
+        matmul_gflops(hardware.device, hardware.trunk_dtype, side, fused=fused)
+        for side in (1024, 2048, 4096) * 3
+        for fused in (False, True)
+    )
     return {
         "seconds": images.scaled(seconds),
         "images_a_second": len(images.timed) / seconds,
         "gflops": flops * len(images.timed) / seconds / 1e9,
-        "peak_gflops": max(matmul_gflops(hardware.device, hardware.trunk_dtype, s) for s in sides),
+        "peak_gflops": peak,
     }
 
 
@@ -85,7 +90,7 @@ def conventional(images: Images, config: Config) -> dict[str, float]:
     """The same steps with a full forward pass for each view. Extrapolated from a few steps."""
     backbone = load_backbone(config.backbone)
     hardware = choose_hardware(config.device, config.precision)
-    backbone.trunk.to(hardware.device).model.to(hardware.trunk_dtype)
+    backbone.trunk.settle(hardware.device, hardware.trunk_dtype)
     tail, size = backbone.tail.to(hardware.device), config.train.batch_size
     optimiser = torch.optim.Adam(tail.parameters())
     pixels = torch.randint(256, (size, 3, backbone.side, backbone.side), dtype=torch.uint8)

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,11 @@ from cdad.ui.preview import preview
 
 PARTS = ("cold", "warm", "long", "trunk", "plain", "conventional", "help", "demo", "page", "photo")
 PAPER_STEPS = {"train.warmup_steps": 30, "train.steps": 500}
+_RUNS: dict[str, Mapping[str, object]] = {
+    "cold": {},
+    "warm": {"seed": 1, "losses.alignment": 0.2},
+    "long": PAPER_STEPS,
+}
 _RATIOS = (("cold", "trunk"), ("cold", "plain"), ("conventional", "cold"), ("warm", "cold"))
 
 
@@ -86,9 +92,8 @@ def phone_photo(picture: Path) -> Result:
 
 
 def measure(part: str, scratch: Path, config: Config, sample: int) -> Result:
-    if part in ("cold", "warm", "long"):
-        changes = {"cold": {}, "warm": {"seed": 1, "losses.alignment": 0.2}, "long": PAPER_STEPS}
-        return whole_run(scratch, config.updated(changes[part]))
+    if part in _RUNS:
+        return whole_run(scratch, config.updated(_RUNS[part]))
     if part in ("trunk", "plain", "conventional"):
         return timed("benchmarks.rivals", part, scratch, config.model_dump_json(), sample)
     if part == "help":
@@ -107,14 +112,15 @@ def main() -> None:
     parser.add_argument(
         "--sample", type=int, default=0, help="scale the rivals from so many images"
     )
-    parser.add_argument("--config", default="default")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     chosen, seconds = parser.parse_args(), {}
+    config = load_config({"precision": chosen.precision})
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CDAD_HOME"] = f"{scratch}/home"
         copy_images(chosen.source, chosen.target, chosen.known, chosen.images, Path(scratch))
         for part in chosen.only:
-            result = measure(part, Path(scratch), load_config(chosen.config), chosen.sample)
+            result = measure(part, Path(scratch), config, chosen.sample)
             seconds[part] = result["seconds"]
             rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}
             print(part, rounded, flush=True)

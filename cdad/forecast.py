@@ -20,24 +20,25 @@ from cdad.trunk.cache import is_cached
 
 # Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
 # multiplies matrices at the reference speed. They serve until this machine has timed its own.
-_REFERENCE_GFLOPS = 165
+_REFERENCE_GFLOPS = 300
 _FIRST_GUESS = {
-    "read": 0.003,
-    "load": 4.0,
-    "trunk": 0.25,
-    "train": 0.2,
-    "embed": 0.002,
-    "cluster": 0.002,
-    "map": 0.002,
-    "save": 1.0,
+    "read": 0.0017,
+    "load": 0.4,
+    "trunk": 0.14,
+    "train": 0.115,
+    "embed": 0.0012,
+    "cluster": 0.0008,
+    "map": 0.0012,
+    "save": 0.2,
 }
 _SMALL_BACKBONE = {"trunk": 0.36, "train": 0.6, "load": 0.4}
 _GPU_TRUNK = 0.004  # Decoding sets the pace there.
-_BFLOAT16_EFFICIENCY = 0.7  # More of its time goes on what is not a matrix product.
-_START_SECONDS = 6
+_TRUNK_REST = 0.015  # The part of its time that is not a matrix product.
+_START_SECONDS = 7
 _COMPILING_SECONDS = 95
 _MOST_LAID_OUT = 5000
-_MAP_START_IN_IMAGES = 2500
+_MAP_START_IN_IMAGES = 1300
+_CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
 
 
@@ -52,7 +53,7 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
         "trunk": uncached,
         "train": steps + min(images, settings.max_images) * (epochs + 4) * bool(steps) / 250,
         "embed": images,
-        "cluster": min(target, 8000) + target / 10 + 300,
+        "cluster": min(target, 8000) + target / 10 + _CLUSTER_START_IN_IMAGES,
         "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
         "save": 1,
     }
@@ -149,16 +150,16 @@ def _rates(config: Config) -> dict[str, float]:
 def _heavy_rates(device: str, precision: str) -> dict[str, float]:
     import torch  # Only here, so that the page starts without it.
 
-    from cdad.hardware import choose_hardware, matmul_gflops
+    from cdad.hardware import choose_hardware
+    from cdad.trunk.peak import matmul_gflops
 
     hardware = choose_hardware(device, precision)
     if hardware.is_cuda:
         return {"trunk": _GPU_TRUNK}
-    trunk = matmul_gflops(hardware.device, hardware.trunk_dtype)
-    trunk *= 1 if hardware.trunk_dtype == torch.float32 else _BFLOAT16_EFFICIENCY
+    trunk = matmul_gflops(hardware.device, hardware.trunk_dtype, fused=True)
     tail = matmul_gflops(hardware.device, torch.float32)
     return {
-        "trunk": _FIRST_GUESS["trunk"] * _REFERENCE_GFLOPS / trunk,
+        "trunk": _TRUNK_REST + (_FIRST_GUESS["trunk"] - _TRUNK_REST) * _REFERENCE_GFLOPS / trunk,
         "train": _FIRST_GUESS["train"] * (_REFERENCE_GFLOPS / tail) ** 0.5,
     }
 

@@ -1,7 +1,6 @@
 """Which device to compute on, and in what precision."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -59,17 +58,6 @@ def _fast_dtype(device: str) -> torch.dtype:
     if device == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32
-
-
-def matmul_gflops(device: torch.device, dtype: torch.dtype, side: int = 1024) -> float:
-    """The best speed of square matrix products in about a third of a second."""
-    matrix = torch.ones(side, side, dtype=dtype, device=device)
-    times: list[float] = []
-    while sum(times) < 0.3:
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - started)
-    return 2 * side**3 / min(times) / 1e9
 
 
 def with_smaller_batches(attempt: Callable[[int], T], batch_size: int, smallest: int = 1) -> T:

@@ -10,8 +10,10 @@ from timm.layers import get_act_layer
 from timm.models.vision_transformer import Block
 
 from cdad import CdadError
+from cdad.intake.decode import decode, square
+from cdad.locations import DEMO_TARGET
 from cdad.nets.backbone import load_backbone
-from cdad.nets.fused import fuse
+from cdad.nets.fused import can_fuse, fuse
 from cdad.nets.text import encode, everyday_nouns, word_vectors
 from cdad.nets.weights import full_name
 
@@ -56,7 +58,11 @@ def test_converted_weights_give_transformers_own_output(name, model):
     agree(ours, theirs)
 
 
+CPU = torch.device("cpu")
+
+
 @torch.no_grad()
+@pytest.mark.skipif(not can_fuse(CPU, torch.float32), reason="needs an x86 processor")
 @pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "quick_gelu", torch.nn.GELU])
 @pytest.mark.parametrize("bias", [True, False])
 def test_fusing_changes_nothing(activation, bias):
@@ -65,8 +71,21 @@ def test_fusing_changes_nothing(activation, bias):
     block.mlp.fc1.weight *= 4  # Out to where the two formulas for GELU differ.
     tokens = torch.randn(2, 17, 24)
     before = block(tokens)
-    fuse(block)
-    torch.testing.assert_close(block(tokens), before, atol=1e-5, rtol=0)
+    for _ in range(2):
+        fuse(block, torch.float32)
+        torch.testing.assert_close(block(tokens), before, atol=1e-5, rtol=0)
+
+
+@torch.no_grad()
+@pytest.mark.skipif(not can_fuse(CPU, torch.bfloat16), reason="needs a processor with bfloat16")
+@pytest.mark.parametrize("name", ["siglip-base", "dinov2-small"])
+def test_the_fused_trunk_in_bfloat16_stays_close(name):
+    backbone = load_backbone(name)
+    images = [decode(file.read_bytes(), 10**6) for file in sorted(DEMO_TARGET.rglob("*.*"))[::30]]
+    pixels = torch.from_numpy(np.stack([square(image, 224) for image in images]))
+    exact = through(backbone, pixels)
+    backbone.trunk.settle(CPU, torch.bfloat16)
+    assert torch.cosine_similarity(through(backbone, pixels), exact).min() > 0.995
 
 
 @torch.no_grad()

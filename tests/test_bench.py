@@ -1,5 +1,6 @@
 import json
 import pickle
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -24,11 +25,7 @@ def data(tmp_path_factory):
         for colour in COLOURS
         for n in range(12)
     }
-    index_files = {
-        "ImageInfo.csv": b"x",
-        "clipart_train.txt": b"x",
-    }  # As Office-Home and DomainNet have.
-    return write(tmp_path_factory.mktemp("bench"), files | index_files)
+    return write(tmp_path_factory.mktemp("bench"), files)
 
 
 def tasks_of(root, known, **options):
@@ -91,15 +88,33 @@ def test_scenarios(data):
 
 
 def test_one_domain_labels_half_of_each_known_class(tmp_path):
-    files = {
-        f"n0{c}/{n}.JPEG": b"x" for c in range(6) for n in range(4)
-    }  # ImageNet's train folder.
+    # As ImageNet's train folder is laid out.
+    files = {f"n0{c}/{n}.JPEG": b"x" for c in range(6) for n in range(4)}
     (task,) = tasks_of(write(tmp_path, files), 2, classes=4)
     assert list(sizes(task.source).values()) == [2, 2]
     assert list(sizes(task.target).values()) == [2, 2, 4, 4]
     assert not {e for found in task.source.values() for e in found} & {
         e for found in task.target.values() for e in found
     }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "domains", "extras"),
+    [
+        ("{d}/{c}/0000{n}.jpg", "Art,Clipart,Product,Real World", "ImageInfo.csv imagelist.txt"),
+        ("{d}/{c}/{d}_001_00000{n}.jpg", "clipart,quickdraw,real", "real_train.txt real.zip"),
+        ("{d}/images/{c}/frame_000{n}.jpg", "amazon,dslr,webcam", "README"),
+    ],
+    ids=["Office-Home", "DomainNet", "Office-31"],
+)
+def test_domains_as_distributed(tmp_path, pattern, domains, extras):
+    domains, classes = domains.split(","), ["Alarm_Clock", "The_Eiffel_Tower", "axe", "t-shirt"]
+    names = [pattern.format(d=d, c=c, n=n) for d in domains for c in classes for n in range(3)]
+    tasks = tasks_of(write(tmp_path, dict.fromkeys(names + extras.split(), b"x")), 2)
+    assert [(t.source_name, t.target_name) for t in tasks] == list(permutations(domains, 2))
+    for task in tasks:
+        assert sizes(task.source) == dict.fromkeys(classes[:2], 3)
+        assert sizes(task.target) == dict.fromkeys(classes, 3)
 
 
 LABELS = [0, 1, 2] * 2

@@ -8,7 +8,8 @@ import cdad
 from cdad.bench import measures
 from cdad.cli import main
 from cdad.intake.listing import Entry
-from cdad.runs.folder import RunFolder
+from cdad.nets.text import everyday_nouns, unwelcome_names
+from cdad.runs.folder import WORDS, RunFolder
 from cdad.runs.history import History
 
 
@@ -30,6 +31,11 @@ def test_accuracy_without_being_told_the_number(demo):
 def test_suggested_names(demo):
     cards = measures.suggested(*demo, np.array([path.split("/")[0] for path in demo[0].paths]))
     assert "clock" in cards["clock"] and "hand" in cards["hand"]
+
+
+def test_unwelcome_nouns_are_never_offered(demo):
+    offered = set(demo[0].array(WORDS, "words"))
+    assert set(everyday_nouns()) - offered == set(unwelcome_names()) != set()
 
 
 def test_blanking_grad_cams_hottest_fifth_hurts_more_than_a_random_fifth(demo):

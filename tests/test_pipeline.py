@@ -98,6 +98,7 @@ IMAGE = encoded(blob("red", 0))
         (None, None, ["--set", "train.stepz=1"], "no setting called train.stepz"),
         (None, None, ["--set", "train.steps"], "KEY=VALUE"),
         (None, None, ["--clusters", "0"], "clusters cannot be 0"),
+        (None, None, ["--set", "cluster.method=classifier"], "needs train.objective=simgcd"),
         (None, None, ["--config", "fastest"], "neither a preset"),
     ],
 )

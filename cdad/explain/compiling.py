@@ -41,4 +41,5 @@ def compiling_umap() -> Iterator[None]:
 if __name__ == "__main__":
     from cdad.explain.layout import layout
 
-    layout(*np.random.default_rng(0).normal(size=(2, 20, 8)), "umap", 0)
+    source, target = np.random.default_rng(0).normal(size=(2, 20, 8))
+    layout(source, target, "umap", 0)

@@ -45,17 +45,19 @@ class StatusWriter:
 def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
-    from cdad import pipeline  # After the first report, because importing torch takes a while.
+    # After the first report, because importing torch takes a while.
     from cdad.config import load_config
+    from cdad.pipeline.applying import run_apply
+    from cdad.pipeline.discovering import run_discovery
 
     request = job.request
     target = job.path / request["target"]["path"]
     if "source" in request:
         source = job.path / request["source"]["path"]
         config = load_config(request["config"])
-        pipeline.run_discovery(source, target, job.run_path, config, report)
+        run_discovery(source, target, job.run_path, config, report)
     else:
-        pipeline.run_apply(job.path / "parent", target, job.run_path, request["config"], report)
+        run_apply(job.path / "parent", target, job.run_path, request["config"], report)
 
 
 def _without_server_paths(message: str, job: Job) -> str:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from cdad.atomic import read_json
 from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
-from cdad.nets.fused import fuse
+from cdad.nets.fused import can_fuse, fuse
 from cdad.nets.tail import BlockTail, PoolTail
 from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
 
@@ -32,6 +32,12 @@ class Trunk(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
         self.requires_grad_(False)
+
+    def settle(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Move to `device` and `dtype` for good, and take the fastest layers that they have."""
+        self.to(device).model.to(dtype)
+        if can_fuse(device, dtype):
+            fuse(self.model.blocks, dtype)
 
     def forward(self, pixels: Tensor) -> Tensor:
         standard = (pixels - self.mean) / self.std
@@ -70,7 +76,6 @@ def load_backbone(name: str) -> Backbone:
         model.set_input_size(img_size=(side, side))
     model.eval()
     tail = _cut_tail(name, model)
-    fuse(model.blocks)
     file = fetch(name, WEIGHTS).resolve()
     identity = (str(file), file.stat().st_size, file.stat().st_mtime_ns, config, preprocessing)
     return Backbone(

@@ -1,6 +1,4 @@
-"""The frozen blocks' linear layers through oneDNN, which applies the GELU in the same pass."""
-
-from functools import cache
+"""The frozen blocks on x86: oneDNN's linear layers, with packed weights and the GELU built in."""
 
 import torch
 from timm.layers import GELU, Attention, GELUTanh, Mlp
@@ -10,29 +8,48 @@ _GELU_FORMULAS = {GELU: "none", GELUTanh: "tanh"}
 
 
 class FusedLinear(nn.Module):
-    """A linear layer and its activation. It has no gradient where it is fused."""
+    """It has no gradient, and stays on the CPU in the precision that it was made in."""
 
-    def __init__(self, linear: nn.Module, activation: nn.Module | None = None) -> None:
+    def __init__(self, linear: nn.Linear, gelu: str | None = None) -> None:
         super().__init__()
-        self.linear = linear
-        self.activation = activation or nn.Identity()
-        self._after = ("gelu", [], _formula(activation)) if activation else ("none", [], "")
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach())
+        self._bias = None if linear.bias is None else linear.bias.detach()
+        self._after: tuple[object, ...] = ("gelu", [], gelu) if gelu else ("none", [], "")
 
     def forward(self, tokens: Tensor) -> Tensor:
-        if tokens.device.type != "cpu" or tokens.dtype not in _fused_dtypes():
-            return self.activation(self.linear(tokens))
-        weight, bias = self.linear.weight, self.linear.bias
-        return torch.ops.mkldnn._linear_pointwise(tokens, weight, bias, *self._after)
+        return torch.ops.mkldnn._linear_pointwise(tokens, self._weight, self._bias, *self._after)
 
 
-def fuse(blocks: nn.Module) -> None:
+class CentredKeys(nn.Module):
+    """The softmax ignores the keys' mean. Without it, the scores are small and round better."""
+
+    def forward(self, keys: Tensor) -> Tensor:
+        return keys - keys.mean(dim=-2, keepdim=True)
+
+
+def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
+    """The operators are torch.compile's and not public, so they are used only where known."""
+    x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    operators = ("_linear_pointwise", "_reorder_linear_weight")
+    if not x86 or not all(hasattr(torch.ops.mkldnn, name) for name in operators):
+        return False
+    native_half = dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    return dtype == torch.float32 or native_half
+
+
+def fuse(blocks: nn.Module, dtype: torch.dtype) -> None:
     for part in list(blocks.modules()):
         layers: dict[str, nn.Module] = {}
-        if type(part) is Attention:
+        if type(part) is Attention and type(part.qkv) is nn.Linear:
             layers = {"qkv": FusedLinear(part.qkv), "proj": FusedLinear(part.proj)}
-        elif type(part) is Mlp and _formula(part.act):
+            if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+                # There torch's fused attention takes twice as long as two plain products.
+                part.fused_attn = False  # type: ignore[misc]
+                layers["k_norm"] = nn.Sequential(part.k_norm, CentredKeys())
+        elif type(part) is Mlp and (gelu := _formula(part.act)):
+            assert isinstance(part.fc1, nn.Linear) and isinstance(part.fc2, nn.Linear)
             layers = {
-                "fc1": FusedLinear(part.fc1, part.act),
+                "fc1": FusedLinear(part.fc1, gelu),
                 "act": nn.Identity(),
                 "fc2": FusedLinear(part.fc2),
             }
@@ -44,13 +61,3 @@ def _formula(activation: nn.Module) -> str | None:
     if isinstance(activation, nn.GELU):
         return activation.approximate
     return _GELU_FORMULAS.get(type(activation))
-
-
-@cache
-def _fused_dtypes() -> tuple[torch.dtype, ...]:
-    """The operator is torch.compile's and not public, so it is used only where it is known."""
-    x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    if not x86 or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        return ()
-    native = torch.cpu._is_avx512_bf16_supported()
-    return (torch.float32, torch.bfloat16) if native else (torch.float32,)

@@ -30,7 +30,7 @@ class TrunkRunner:
         self.computing_seconds = 0.0
         self._on_cpu = hardware.device.type == "cpu"
         self._batch = _CPU_BATCH if self._on_cpu else _GPU_BATCH
-        backbone.trunk.to(hardware.device).model.to(hardware.trunk_dtype)
+        backbone.trunk.settle(hardware.device, hardware.trunk_dtype)
 
     def count_missing(self, views: Sequence[View]) -> int:
         """Also keeps the views that are there from being evicted by this run."""

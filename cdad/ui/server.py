@@ -108,7 +108,7 @@ def _static_routes() -> list[Route | Mount]:
 
 def _finish_demo(config: Config) -> Path:
     """Computed before the port opens, so that not even the first visitor waits for it."""
-    from cdad.pipeline import run_discovery
+    from cdad.pipeline.discovering import run_discovery
 
     out = data_folder() / "demo"
     run_discovery(DEMO_SOURCE, DEMO_TARGET, out, config, overwrite=True)

@@ -1,0 +1,25 @@
+"""How fast this machine can multiply matrices."""
+
+import time
+
+import torch
+
+from cdad.nets.fused import FusedLinear, can_fuse
+
+
+def matmul_gflops(
+    device: torch.device, dtype: torch.dtype, side: int = 1024, *, fused: bool = False
+) -> float:
+    """The best speed of square matrix products in about a third of a second.
+
+    `fused` multiplies as the trunk does, which on some processors is twice as fast.
+    """
+    matrix = torch.ones(side, side, dtype=dtype, device=device)
+    layer = torch.nn.Linear(side, side, device=device, dtype=dtype).requires_grad_(False)
+    multiply = FusedLinear(layer) if fused and can_fuse(device, dtype) else layer
+    times: list[float] = []
+    while sum(times) < 0.3:
+        started = time.perf_counter()
+        multiply(matrix)[0, 0].item()
+        times.append(time.perf_counter() - started)
+    return 2 * side**3 / min(times) / 1e9
