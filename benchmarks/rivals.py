@@ -60,29 +60,34 @@ def plain(images: Images, config: Config) -> dict[str, float]:
 
 
 def trunk(images: Images, config: Config) -> dict[str, float]:
-    """One bare pass over decoded pixels, and the matrix-product peak in that precision."""
+    """One bare pass over decoded pixels, and the matrix-product peak in that precision.
+
+    A shared machine's speed drifts, so the peak is read again after each batch.
+    """
     backbone = load_backbone(config.backbone)
     hardware = choose_hardware(config.device, config.precision)
-    runner, seconds = TrunkRunner(backbone, hardware, float("inf")), 0.0
-    for batch in images.batches(256):
+    runner, seconds, peaks = TrunkRunner(backbone, hardware, float("inf")), 0.0, []
+    for batch in images.batches(128):
         decoded = [decode(file.read_bytes(), config.limits.pixels) for file in batch]
         pixels = torch.from_numpy(np.stack([square(image, backbone.side) for image in decoded]))
         started = time.perf_counter()
         runner.compute(pixels).cpu()
         seconds += time.perf_counter() - started
+        readings = (
+            matmul_gflops(hardware.device, hardware.trunk_dtype, side, fused=fused)
+            for side in (1024, 2048)
+            for fused in (False, True)
+        )
+        peaks.append(max(readings))
 
     tokens, width = backbone.prefix + backbone.grid**2, backbone.width
     flops = len(backbone.trunk.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
-    peak = max(
-        matmul_gflops(hardware.device, hardware.trunk_dtype, side, fused=fused)
-        for side in (1024, 2048, 4096) * 3
-        for fused in (False, True)
-    )
     return {
         "seconds": images.scaled(seconds),
         "images_a_second": len(images.timed) / seconds,
         "gflops": flops * len(images.timed) / seconds / 1e9,
-        "peak_gflops": peak,
+        "median_peak": float(np.median(peaks)),
+        "best_peak": max(peaks),
     }
 
 

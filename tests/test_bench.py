@@ -60,8 +60,10 @@ def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
     )
     assert code == 0 and said.count("| yes |") == 4
     assert all(r["all"] > 50 for r in json.loads((tmp_path / "r.json").read_text())["results"])
-    assert cli(*command, "--study", "masks", "--plot", tmp_path / "plot.png")[0] == 0
-    assert decode((tmp_path / "plot.png").read_bytes(), 10**7).width == 1000
+    plot = tmp_path / "plots" / "masks.png"
+    assert cli(*command, "--study", "masks", "--plot", plot)[0] == 0
+    assert decode(plot.read_bytes(), 10**7).width == 1000
+    assert cli(*command, "--plot", tmp_path / "plot.txt")[:2] == (2, "")
     assert "Mended" in cli(*command, "--study", "refit")[1]
 
 
@@ -71,6 +73,16 @@ def test_a_studys_rows_differ_and_share_the_backbone(study):
         rows = variants(load_config(), {}, [method], study, give_k=False)
         assert {row.config.backbone for row in rows} == {"siglip-base"}
         assert method == "paper" or len({(row.config, row.scenario) for row in rows}) == len(rows)
+
+
+@pytest.mark.parametrize("own", [{"train.steps": 500}, {"train.warmup_steps": 450}])
+def test_methods_share_a_budget_that_the_user_sets(own):
+    rows = variants(
+        load_config(own), own, ["default", "paper", "gcd", "simgcd", "kmeans"], None, True
+    )
+    budgets = [row.config.train for row in rows]
+    assert [b.warmup_steps + b.steps for b in budgets] == [510, 510, 510, 510, 0]
+    assert [b.warmup_steps for b in budgets[2:]] == [0, 0, 0]
 
 
 def test_scenarios(data):

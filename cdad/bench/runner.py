@@ -35,7 +35,7 @@ def run_bench(
     report: Report,
 ) -> list[Record]:
     if plot:
-        tables.check_plotting()
+        tables.check_plotting(plot)
     stored, records = _read(json_file), []
     with open_dataset(protocol.data) as domains:
         tasks = protocol.tasks(domains)

@@ -72,7 +72,7 @@ def _code_names(task: Task) -> Task:
 
 
 def _openness(share: float, task: Task) -> Task:
-    """The target stays as it is, and fewer of its classes are labelled."""
+    """Fewer classes are labelled or, if the source has too few for that, fewer are new."""
     known = max(2, round(len(task.target) * (1 - share)))
     if known <= len(task.source):
         return replace(task, source=dict(list(task.source.items())[:known]))

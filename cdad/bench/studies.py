@@ -11,7 +11,6 @@ from cdad.errors import CdadError
 Changes = Mapping[str, Any]
 _UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 _COMPETITOR = {
-    "train.warmup_steps": 0,
     "train.centre_domains": False,
     "losses.alignment": 0,
     "cluster.estimate": "brent",
@@ -87,7 +86,8 @@ def variants(
         raise CdadError(f"There is no study called {study!r}. Use one of {', '.join(STUDIES)}.")
     rows = []
     for method in map(str.strip, methods):
-        config = base.updated(_method(method, base)).updated(overrides)
+        config = base.updated(_recipe(method, base)).updated(overrides)
+        config = config.updated(_budget(method, base))
         row = Variant(method, config, give_k, study=study)
         if study is None:
             rows.append(row)
@@ -103,18 +103,23 @@ def variants(
     return rows
 
 
-def _method(name: str, base: Config) -> Changes:
-    """Every method keeps the base's backbone and its number of steps."""
-    settings = base.train
-    budget = {"train.warmup_steps": settings.warmup_steps, "train.steps": settings.steps}
-    competitor = _COMPETITOR | {"train.steps": settings.warmup_steps + settings.steps}
-    methods: dict[str, Changes] = {
+def _recipe(method: str, base: Config) -> Changes:
+    recipes: dict[str, Changes] = {
         "default": {},
-        "paper": read_layer("paper") | budget | {"backbone": base.backbone},
-        "kmeans": _UNTRAINED | {"cluster.method": "kmeans", "cluster.estimate": "brent"},
-        "gcd": competitor | _GCD,
-        "simgcd": competitor | _SIMGCD,
+        "paper": read_layer("paper") | {"backbone": base.backbone},
+        "kmeans": {"cluster.method": "kmeans", "cluster.estimate": "brent"},
+        "gcd": _COMPETITOR | _GCD,
+        "simgcd": _COMPETITOR | _SIMGCD,
     }
-    if name not in methods:
-        raise CdadError(f"There is no method called {name!r}. Use one of {', '.join(methods)}.")
-    return methods[name]
+    if method not in recipes:
+        raise CdadError(f"There is no method called {method!r}. Use one of {', '.join(recipes)}.")
+    return recipes[method]
+
+
+def _budget(method: str, base: Config) -> Changes:
+    """Every method that trains takes the base's number of steps, with or without a warm-up."""
+    warm_up, steps = base.train.warmup_steps, base.train.steps
+    if method in ("gcd", "simgcd"):
+        warm_up, steps = 0, warm_up + steps
+    trained = {"train.warmup_steps": warm_up, "train.steps": steps}
+    return _UNTRAINED if method == "kmeans" else trained

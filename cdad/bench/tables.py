@@ -31,6 +31,7 @@ _EXTRA_COLUMNS = {
     "mended": ("Mended", ".1f"),
     "broken": ("Broken", ".1f"),
 }
+_PLOT_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
 Columns = dict[str, tuple[str, str]]
 
 
@@ -70,9 +71,13 @@ def means(records: list[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-def check_plotting() -> None:
+def check_plotting(path: Path) -> None:
+    """Before the benchmark, which can take hours."""
     if find_spec("matplotlib") is None:
         raise CdadError("--plot needs matplotlib. Install it with: pip install matplotlib")
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise CdadError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def plot(records: list[dict[str, Any]], path: Path) -> None:
