@@ -124,8 +124,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def split_words(text: str) -> list[str]:
     """Candidate names, typed one a line or with commas."""
-    words = (word.strip().strip('"').strip() for word in re.split(r"[,;\t\r\n]", text))
-    return [word for word in words if word]
+    words = (word.strip().strip('"').split() for word in re.split(r"[,;\t\r\n]", text))
+    return [" ".join(parts) for parts in words if parts]
 
 
 def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pytest
 from helpers import ROOT, blob, encoded, set_flags, source_files, target_files, write, write_zip
 
 import cdad
+from cdad.cli.options import read_words
 from cdad.config import load_config
 
 COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag"
@@ -120,6 +121,15 @@ def test_a_config_file_saved_on_windows(tmp_path):
     config = load_config(tmp_path / "a.yaml")
     assert (config.train.learning_rate, config.words) == (0.0001, ("café",))
     assert config.losses == load_config().losses
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["red panda\ncafé\n", '\ufeff"red panda";"café"\r\n;\r\n', " red\xa0 panda ,\tcafé,"],
+)
+def test_candidate_names_as_they_are_saved(tmp_path, typed):
+    (tmp_path / "words.txt").write_bytes(typed.encode())
+    assert read_words(tmp_path / "words.txt") == ["red panda", "café"]
 
 
 def test_a_run_opens_moved_and_without_its_images(source, tiny, tmp_path):
