@@ -15,12 +15,14 @@ _COMPETITOR = {
     "losses.alignment": 0,
     "cluster.estimate": "brent",
 }
+# Each competitor has the learning rate at which it does best in the `rates` study.
 _GCD = {
     "train.objective": "gcd",
+    "train.learning_rate": 2e-3,
     "cluster.method": "semi_supervised",
     "cluster.pin_threshold": 1,
 }
-_SIMGCD = {"train.objective": "simgcd", "cluster.method": "classifier"}
+_SIMGCD = {"train.objective": "simgcd", "train.learning_rate": 2e-4, "cluster.method": "classifier"}
 
 
 def _without(*losses: str) -> Changes:
@@ -57,7 +59,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
         "no vocabulary": {"cluster.use_vocabulary": False},
         "semi-supervised k-means": {"cluster.method": "semi_supervised"},
     },
-    "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-5, 2e-4, 2e-3)},
+    "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-5, 2e-4, 2e-3, 1e-2)},
     "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 8)},
     "hinge": {"with the hinge": {}, "without": _without("hinge")},
     "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},
