@@ -91,6 +91,7 @@ def plot(records: list[dict[str, Any]], path: Path) -> None:
             axes.plot(mean.index, mean, marker="o", label=method)
         axes.set_title(f"{key.title()} (%)")
         axes.grid(alpha=0.3)
-    axes.legend()
+        axes.tick_params(labelsize="small")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     figure.suptitle(records[0]["data"])
     figure.savefig(path, dpi=100)
