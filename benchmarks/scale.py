@@ -83,7 +83,8 @@ def build_run(path: Path, images: int, classes: int, known: int) -> None:
             listed[f"{side}_paths"] = [f"c{label:04}/{row}.jpg" for row, label in enumerate(of)]
             listed[f"{side}_digests"] = ["0"] * len(of)
         sorting = first_sorting(names, found.labels, found.confidence, found.runner_up)
-        save.finish(path, config, sorting, listed, {}, classes=names, warnings=[])
+        place = folder.describe_location(path.parent / "target", path)
+        save.finish(path, config, sorting, listed, {}, classes=names, warnings=[], target=place)
 
 
 def main(images: int, classes: int, known: int, scratch: Path) -> None:
