@@ -62,23 +62,30 @@ def plain(images: Images, config: Config) -> dict[str, float]:
 def trunk(images: Images, config: Config) -> dict[str, float]:
     """One bare pass over decoded pixels, and the matrix-product peak in that precision.
 
-    A shared machine's speed drifts, so the peak is read again after each batch.
+    A shared machine's speed drifts, so the peak is read again after each batch. So is the speed
+    that the same products keep up, since the peak is the luckiest few milliseconds.
     """
     backbone = load_backbone(config.backbone)
     hardware = choose_hardware(config.device, config.precision)
-    runner, seconds, peaks = TrunkRunner(backbone, hardware, float("inf")), 0.0, []
+    runner, seconds = TrunkRunner(backbone, hardware, float("inf")), 0.0
+    peaks, sustained = [], []
+
+    def products(*, sustained: bool) -> float:
+        device, dtype = hardware.device, hardware.trunk_dtype
+        return max(
+            matmul_gflops(device, dtype, side, fused=fused, sustained=sustained)
+            for side in (1024, 2048)
+            for fused in (False, True)
+        )
+
     for batch in images.batches(128):
         decoded = [decode(file.read_bytes(), config.limits.pixels) for file in batch]
         pixels = torch.from_numpy(np.stack([square(image, backbone.side) for image in decoded]))
         started = time.perf_counter()
         runner.compute(pixels).cpu()
         seconds += time.perf_counter() - started
-        readings = (
-            matmul_gflops(hardware.device, hardware.trunk_dtype, side, fused=fused)
-            for side in (1024, 2048)
-            for fused in (False, True)
-        )
-        peaks.append(max(readings))
+        peaks.append(products(sustained=False))
+        sustained.append(products(sustained=True))
 
     tokens, width = backbone.prefix + backbone.grid**2, backbone.width
     flops = len(backbone.trunk.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
@@ -88,6 +95,7 @@ def trunk(images: Images, config: Config) -> dict[str, float]:
         "gflops": flops * len(images.timed) / seconds / 1e9,
         "median_peak": float(np.median(peaks)),
         "best_peak": max(peaks),
+        "median_sustained": float(np.median(sustained)),
     }
 
 

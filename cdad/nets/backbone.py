@@ -32,6 +32,8 @@ class Trunk(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
         self.requires_grad_(False)
+        # Patches come transposed, which every residual sum would inherit, at ten times the cost.
+        model.blocks.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
     def settle(self, device: torch.device, dtype: torch.dtype) -> None:
         """Move to `device` and `dtype` for good, and take the fastest layers that they have."""

@@ -8,9 +8,14 @@ from cdad.nets.fused import FusedLinear, can_fuse
 
 
 def matmul_gflops(
-    device: torch.device, dtype: torch.dtype, side: int = 1024, *, fused: bool = False
+    device: torch.device,
+    dtype: torch.dtype,
+    side: int = 1024,
+    *,
+    fused: bool = False,
+    sustained: bool = False,
 ) -> float:
-    """The best speed of square matrix products in about a third of a second.
+    """The best speed of square matrix products in about a third of a second, or else their mean.
 
     `fused` multiplies as the trunk does, which on some processors is twice as fast.
     """
@@ -22,4 +27,4 @@ def matmul_gflops(
         started = time.perf_counter()
         multiply(matrix)[0, 0].item()
         times.append(time.perf_counter() - started)
-    return 2 * side**3 / min(times) / 1e9
+    return 2 * side**3 / (sum(times) / len(times) if sustained else min(times)) / 1e9
