@@ -6,8 +6,9 @@ BIN = .venv/bin
 run: .venv/installed
 	$(BIN)/python app.py
 
+# Passive, or one process's idle threads spin on the core that the other needs.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadfile
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
