@@ -70,11 +70,10 @@ def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, t
     for page in pages:
         start(page)
     expect(pages[-1].locator(".train")).to_contain_text("ahead of yours")
-    addresses = [page.url for page in pages]
-    for page in pages[1:]:
-        page.goto("about:blank")  # Five waiting pages would starve the worker on two cores.
-    for page, address, pile in zip(pages, addresses, piles, strict=True):
-        page.goto(address)
+    for page in pages:
+        button(page, "Your runs").click()  # Five polling pages would slow the worker on two cores.
+    for page, pile in zip(pages, piles, strict=True):
+        button(page.locator(".run").first, "Open").click()
         finished(page)
         table = csv(page)
         assert table.index.tolist() == sorted(pile)
