@@ -3,6 +3,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import target_files
@@ -10,6 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cdad import CdadError, Run
+from cdad.runs import edits, overview
+from cdad.runs.folder import RunFolder
+from cdad.runs.history import History
+from cdad.runs.sorting import ASIDE, Sorting
 
 PATHS = sorted(target_files())
 
@@ -59,6 +64,70 @@ def test_refit_learns_a_category_from_two_examples(run):
     assert (lemons["origin"] == "user").sum() == 2
 
 
+def paths_in(run, category):
+    return run.assignments().query("category == @category")["path"].tolist()
+
+
+def apply_edit(run, edit, *arguments):
+    history = History(RunFolder(run.path))
+    history.edit(lambda sorting: edit(sorting, *arguments))
+    return history.current()
+
+
+def bring_all_back(run):
+    return apply_edit(run, edits.bring_back, np.arange(len(PATHS)))
+
+
+def test_images_come_back_to_a_category_that_was_emptied(run):
+    columns = ["cluster", "category", "origin"]
+    run.move(["red/0.png"], "blue")
+    before = on_disk(run)[columns]
+    run.set_aside([*paths_in(run, "new-2"), "red/0.png"])
+    assert "new-2" not in History(RunFolder(run.path)).current().names().values()
+    run.split("green")
+    run.merge(["new-3"], into="green")
+    assert bring_all_back(run).action == "Brought 13 images back to 2 categories"
+    untouched = before["category"] != "green"
+    assert on_disk(run)[columns][untouched].equals(before[untouched])
+
+
+def test_images_come_back_to_where_their_category_was_merged(run):
+    path = paths_in(run, "new-1")[0]
+    run.set_aside(path)
+    run.merge(["new-1"], into="red")
+    bring_all_back(run)
+    assert on_disk(run).loc[path, "category"] == "red"
+
+
+def test_images_set_aside_in_format_1_come_back(tmp_path):
+    arrays = {"labels": [0, ASIDE, ASIDE], "runner_up": [ASIDE, 0, ASIDE], "placed": [0, 2, 2]}
+    header = '{"action": "", "categories": [{"id": 0, "name": "dog", "known": true}]}'
+    np.savez(tmp_path / "old.npz", header=header, confidence=[1.0] * 3, unfit=[False] * 3, **arrays)
+    back = edits.bring_back(Sorting.load(tmp_path / "old.npz"), np.array([1, 2]))
+    assert [back.names()[label] for label in back.labels] == ["dog", "dog", "new-1"]
+
+
+def test_an_empty_new_category_is_not_counted_and_can_be_deleted_or_merged(run):
+    for name in ("fox", "owl"):
+        run.move(["red/0.png"], name)
+    sorting = apply_edit(
+        run, edits.move, np.array([RunFolder(run.path).paths.index("red/0.png")]), "red"
+    )
+    assert edits.count_new(sorting) == 2
+    assert overview.summary(sorting).endswith(", 2 new")
+    run.merge(["fox"], into="red")
+    assert {"fox", "owl"}.isdisjoint(apply_edit(run, edits.delete, "owl").names().values())
+    with pytest.raises(CdadError, match="Only an empty"):
+        apply_edit(run, edits.delete, "new-1")
+
+
+def test_previews_show_each_kind_in_a_category_and_its_stray():
+    kinds = np.array([0] * 30 + [1] * 8 + [2])
+    features = np.eye(8)[kinds] + np.random.default_rng(0).normal(0, 0.02, (len(kinds), 8))
+    assert kinds[overview.previews(features, np.arange(len(kinds)), 3)].tolist() == [0, 1, 2]
+    assert sorted(overview.previews(features, np.array([3, 5]), 4)) == [3, 5]
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -87,7 +156,7 @@ def test_editors_at_the_same_time_lose_nothing(run):
 
 names = st.sampled_from(["red", "blue", "new-1", "new-2", "new-3", "fox", "owl"])
 paths = st.lists(st.sampled_from(PATHS), min_size=1, max_size=20)
-edits = st.one_of(
+any_edit = st.one_of(
     st.tuples(st.just("move"), paths, names),
     st.tuples(st.just("set_aside"), paths),
     st.tuples(st.just("rename"), names, names),
@@ -98,7 +167,7 @@ edits = st.one_of(
 )
 
 
-@given(st.lists(edits, min_size=3, max_size=10))
+@given(st.lists(any_edit, min_size=3, max_size=10))
 def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, sequence):
     with tempfile.TemporaryDirectory() as scratch:
         run = Run.open(shutil.copytree(finished.path, scratch, dirs_exist_ok=True))
@@ -118,6 +187,12 @@ def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, s
             if name in ("refit", "regroup"):
                 corrected = before["origin"] == "user"
                 assert after["category"][corrected].equals(before["category"][corrected])
+        if (on_disk(run)["flag"] == "set-aside").any():
+            back = bring_all_back(run)
+            assert set(back.labels) <= {category.id for category in back.categories}
+            assert len(set(back.names().values())) == len(back.categories) + 1
+            assert not back.homes and not back.retired
+            run.undo()
         for saved in reversed(history):
             run.undo()
             assert (run.path / "assignments.csv").read_bytes() == saved

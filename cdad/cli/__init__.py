@@ -57,6 +57,7 @@ def _options(
 
 @app.command()
 def serve(
+    run: Annotated[Path | None, Argument(help="A finished run's folder, to open in place.")] = None,
     host: Annotated[str | None, Option(help="Any but 127.0.0.1 makes a public server.")] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default 7860.")] = None,
     config: Preset = "default",
@@ -66,7 +67,7 @@ def serve(
     from cdad.config import parse_assignments
     from cdad.ui.server import serve as start
 
-    start(host, port, config, parse_assignments(changes or []))
+    start(host, port, config, parse_assignments(changes or []), run and absolute(run))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """One job's folder. All its state is there, so it outlives the tab, the worker and the server."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -24,7 +25,6 @@ class Job:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.name
-        self.run_path = path / "run"
         self.cancel_flag = path / "cancel"
 
     @classmethod
@@ -46,6 +46,22 @@ class Job:
             shutil.rmtree(job.path, ignore_errors=True)
             raise
         return job
+
+    @classmethod
+    def pointing_at(cls, root: Path, run: Path, owner: str) -> "Job":
+        """An entry for a run that stays in its own folder. Its address is the same each time."""
+        job = cls(root / hashlib.sha256(os.fsencode(run)).hexdigest()[:32])
+        if not (job.path / "job.json").exists():
+            job.path.mkdir(parents=True, exist_ok=True)
+            gone = f"The run is no longer at {run}. Open it from its new place with `cdad serve`."
+            job.set_status(state="missing", message=gone)
+            request = {"owner": owner, "name": run.name, "folder": str(run), "created": time.time()}
+            atomic.write_json(job.path / "job.json", request)
+        return job
+
+    @property
+    def run_path(self) -> Path:
+        return self.path / self.request.get("folder", "run")
 
     @cached_property
     def request(self) -> dict[str, Any]:

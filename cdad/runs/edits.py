@@ -10,23 +10,60 @@ import numpy as np
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
 from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import ASIDE, Category, Placed, Sorting
+from cdad.runs.sorting import ASIDE, Category, Home, Placed, Sorting
 
 
 def count_new(sorting: Sorting) -> int:
-    return sum(not category.known for category in sorting.categories)
+    """Those that hold images. An empty one that has a name is only a place to move images to."""
+    used = set(np.unique(sorting.labels).tolist())
+    return sum(not category.known and category.id in used for category in sorting.categories)
 
 
 def move(sorting: Sorting, rows: np.ndarray, to: str) -> Sorting:
     category = sorting.lookup(to)
     if category is None:
         sorting, category = sorting.with_category(to)
-    moved = _by_hand(sorting, rows, category.id)
-    return _finish(moved, f"Moved {_images(rows)} to {category.name}")
+    kept = (sorting.labels[rows] == category.id).all()
+    action = f"Kept {_images(rows)} in" if kept else f"Moved {_images(rows)} to"
+    return _finish(_by_hand(sorting, rows, category.id), f"{action} {category.name}")
+
+
+def keep(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    """Fix each image in the category that it is in."""
+    rows = rows[sorting.labels[rows] != ASIDE]
+    if not len(rows):
+        raise CdadError("Choose images that are in a category.")
+    labels = np.unique(sorting.labels[rows]).tolist()
+    for label in labels:
+        sorting = _by_hand(sorting, rows[sorting.labels[rows] == label], label)
+    return _finish(sorting, f"Kept {_images(rows)} in {_where(sorting, rows)}")
 
 
 def set_aside(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    leaving = rows[sorting.labels[rows] != ASIDE].tolist()
+    homes = {row: Home(int(sorting.labels[row]), int(sorting.placed[row])) for row in leaving}
+    sorting = replace(sorting, homes={**sorting.homes, **homes})
     return _finish(_by_hand(sorting, rows, ASIDE), f"Set {_images(rows)} aside")
+
+
+def bring_back(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    """Return set-aside images to where they were, as if they had never left."""
+    rows = rows[sorting.labels[rows] == ASIDE]
+    if not len(rows):
+        raise CdadError("Choose images that are set aside.")
+    labels, placed = np.array([sorting.homes[row] for row in rows.tolist()]).T
+    for label in np.unique(labels).tolist():
+        sorting, category = _revived(sorting, label)
+        sorting = replace(sorting, labels=_set(sorting.labels, rows[labels == label], category.id))
+    sorting = replace(sorting, placed=_set(sorting.placed, rows, placed))
+    return _finish(sorting, f"Brought {_images(rows)} back to {_where(sorting, rows)}")
+
+
+def delete(sorting: Sorting, name: str) -> Sorting:
+    category = sorting.find(name)
+    if category.known or len(sorting.rows(category)):
+        raise CdadError("Only an empty new category can be deleted. Merge this one instead.")
+    return _finish(_retire(sorting, [category]), f"Deleted {category.name}")
 
 
 def rename(sorting: Sorting, old: str, new: str) -> Sorting:
@@ -45,11 +82,8 @@ def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
     if kept is None:
         sorting, kept = sorting.with_category(into)
     absorbed = [part for part in parts if part != kept]
-    rows = np.flatnonzero(np.isin(sorting.labels, [part.id for part in absorbed]))
-    sorting = _relabel(sorting, rows, kept.id, Placed.WITH_GROUP)
-    sorting = replace(
-        sorting, categories=tuple(c for c in sorting.categories if c.known or c not in absorbed)
-    )
+    sorting = _join(sorting, [part.id for part in absorbed], kept.id, Placed.WITH_GROUP)
+    sorting = _retire(sorting, [part for part in absorbed if not part.known])
     return _finish(sorting, f"Merged {', '.join(part.name for part in absorbed)} into {kept.name}")
 
 
@@ -123,7 +157,7 @@ def _one_fewer(sorting: Sorting, folder: RunFolder) -> Sorting:
     gone, kept = ids[list(np.unravel_index(likeness.argmax(), likeness.shape))]
     if gone < kept and kept in loose:
         gone, kept = kept, gone
-    return _pruned(_relabel(sorting, np.flatnonzero(sorting.labels == gone), kept, Placed.BY_MODEL))
+    return _pruned(_join(sorting, [int(gone)], int(kept), Placed.BY_MODEL))
 
 
 def _one_more(sorting: Sorting, folder: RunFolder) -> Sorting:
@@ -164,12 +198,46 @@ def _relabel(sorting: Sorting, rows: np.ndarray, label: int, placed: Placed) -> 
     )
 
 
+def _join(sorting: Sorting, labels: list[int], into: int, placed: Placed) -> Sorting:
+    """Images that were set aside from these categories follow them."""
+    homes = {
+        row: Home(into, max(home.placed, placed)) if home.label in labels else home
+        for row, home in sorting.homes.items()
+    }
+    rows = np.flatnonzero(np.isin(sorting.labels, labels))
+    return _relabel(replace(sorting, homes=homes), rows, into, placed)
+
+
+def _retire(sorting: Sorting, gone: list[Category]) -> Sorting:
+    kept = tuple(category for category in sorting.categories if category not in gone)
+    return replace(sorting, categories=kept, retired=(*sorting.retired, *gone))
+
+
+def _revived(sorting: Sorting, label: int) -> tuple[Sorting, Category]:
+    """The category to return to: the same one, or the one that has since taken its name."""
+    category = next((c for c in (*sorting.categories, *sorting.retired) if c.id == label), None)
+    if category is None:  # Format 1 forgot an emptied category.
+        return sorting.with_category()
+    if present := sorting.namesake(category.name):
+        return sorting, present
+    retired = tuple(c for c in sorting.retired if c != category)
+    return replace(sorting, categories=(*sorting.categories, category), retired=retired), category
+
+
 def _pruned(sorting: Sorting) -> Sorting:
-    """Drop the empty categories that nobody named."""
+    """Drop the empty categories that nobody named, and the homes that nobody will return to."""
     used = set(np.unique(sorting.labels).tolist())
-    kept = tuple(c for c in sorting.categories if c.known or c.named_by_user or c.id in used)
-    exists = np.isin(sorting.runner_up, [category.id for category in kept])
-    return replace(sorting, categories=kept, runner_up=_set(sorting.runner_up, ~exists, ASIDE))
+    unnamed = [c for c in sorting.categories if not (c.known or c.named_by_user)]
+    sorting = _retire(sorting, [category for category in unnamed if category.id not in used])
+    homes = {row: home for row, home in sorting.homes.items() if sorting.labels[row] == ASIDE}
+    awaited = {home.label for home in homes.values()}
+    exists = np.isin(sorting.runner_up, [category.id for category in sorting.categories])
+    return replace(
+        sorting,
+        homes=homes,
+        retired=tuple(category for category in sorting.retired if category.id in awaited),
+        runner_up=_set(sorting.runner_up, ~exists, ASIDE),
+    )
 
 
 def _finish(sorting: Sorting, action: str) -> Sorting:
@@ -180,6 +248,11 @@ def _set(array: np.ndarray, rows: np.ndarray, values: np.ndarray | float) -> np.
     changed = array.copy()
     changed[rows] = values
     return changed
+
+
+def _where(sorting: Sorting, rows: np.ndarray) -> str:
+    labels = np.unique(sorting.labels[rows]).tolist()
+    return sorting.names()[labels[0]] if len(labels) == 1 else f"{len(labels)} categories"
 
 
 def _images(rows: np.ndarray) -> str:

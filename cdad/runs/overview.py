@@ -12,6 +12,7 @@ from cdad.runs.suggestions import suggestions
 
 MOST_MAP_POINTS = 20_000
 _MOST_LISTED = 30
+_MOST_COMPARED = 200
 _FIRST_COLOURS = "3b82f6 f97316 16a34a e11d48 9333ea 0891b2 ca8a04 db2777 65a30d a16207"
 
 
@@ -23,7 +24,7 @@ class Card:
     size: int
     colour: str
     suggestions: list[str]
-    typical: list[int]
+    previews: list[int]
 
 
 def colour(category_id: int) -> str:
@@ -68,13 +69,27 @@ def typicality(folder: RunFolder, sorting: Sorting) -> np.ndarray:
     return result
 
 
+def previews(features: np.ndarray, rows: np.ndarray, count: int) -> list[int]:
+    """The most typical row, then those that stand for most of the rest, and last the oddest."""
+    rows = rows[:_MOST_COMPARED]  # Rows are in order of content hash, so this is a random sample.
+    likeness = features[rows] @ features[rows].T
+    covered = np.full(len(rows), -1.0)
+    chosen: list[int] = []
+    while len(chosen) < min(count, len(rows)):
+        last = 0 < len(chosen) == count - 1
+        gain = -covered if last else np.maximum(likeness, covered).sum(axis=1)
+        gain[chosen] = -np.inf
+        chosen.append(int(gain.argmax()))
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return rows[chosen].tolist()
+
+
 def cards(folder: RunFolder, sorting: Sorting, samples: int) -> list[Card]:
     """New categories first, since they are what needs a look, and then by falling size."""
-    typical, words = typicality(folder, sorting), suggestions(folder, sorting)
+    words = suggestions(folder, sorting)
     found = []
     for category in sorting.categories:
         rows = sorting.rows(category)
-        best = rows[np.argsort(-typical[rows], kind="stable")[:samples]]
         found.append(
             Card(
                 id=category.id,
@@ -83,7 +98,7 @@ def cards(folder: RunFolder, sorting: Sorting, samples: int) -> list[Card]:
                 size=len(rows),
                 colour=colour(category.id),
                 suggestions=words.get(category.id, []),
-                typical=best.tolist(),
+                previews=previews(folder.features, rows, samples),
             )
         )
     return sorted(found, key=lambda card: (card.known, -card.size, card.id))

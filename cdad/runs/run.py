@@ -89,6 +89,15 @@ class Run:
         """All, Old, New and Named in percent, and the confusion, from the target's subfolders."""
         return evaluate(self._folder, self._history.current())
 
+    def show(self) -> str:
+        """Open the run in the page, in place, and return its address.
+
+        A notebook shows the page in the cell and goes on. A script waits here until Ctrl+C.
+        """
+        from cdad.ui.server import show
+
+        return show(self.path)
+
     @cached_property
     def _row_of(self) -> dict[str, int]:
         exact = {path: row for row, path in enumerate(self._folder.paths)}

@@ -3,10 +3,11 @@
 import itertools
 import json
 import unicodedata
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,13 @@ class Category:
     named_by_user: bool = False
 
 
+class Home(NamedTuple):
+    """Where a set-aside image was, and who had put it there."""
+
+    label: int
+    placed: int
+
+
 @dataclass(frozen=True)
 class Sorting:
     """The arrays have one entry for each target row, and are never changed in place."""
@@ -47,6 +55,8 @@ class Sorting:
     placed: np.ndarray
     unfit: np.ndarray
     action: str = ""  # The edit that led here, for the undo button.
+    homes: Mapping[int, Home] = field(default_factory=dict)  # By row.
+    retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
 
     def lookup(self, name: str) -> Category | None:
         wanted = clean_name(name)
@@ -58,6 +68,12 @@ class Sorting:
             raise CdadError(f"There is no category called {name!r}.")
         return category
 
+    def namesake(self, name: str, besides: Category | None = None) -> Category | None:
+        """The category that a person would take `name` for, whatever its case."""
+        wanted = clean_name(name).casefold()
+        others = [c for c in (self.lookup(name), *self.categories) if c and c != besides]
+        return next((category for category in others if category.name.casefold() == wanted), None)
+
     def rows(self, category: Category) -> np.ndarray:
         return np.flatnonzero(self.labels == category.id)
 
@@ -68,9 +84,10 @@ class Sorting:
 
     def with_category(self, name: str | None = None) -> tuple["Sorting", Category]:
         """Add an empty new category; without a name it gets the first free `new-N`."""
-        taken = self.names().values()
+        every = (*self.categories, *self.retired)
+        taken = [category.name for category in every]
         category = Category(
-            id=max(category.id for category in self.categories) + 1,
+            id=max(category.id for category in every) + 1,
             name=next(new_names(taken)) if name is None else self.free_name(name),
             known=False,
             named_by_user=name is not None,
@@ -90,8 +107,13 @@ class Sorting:
         return name
 
     def save(self, path: Path) -> None:
-        header = {"action": self.action, "categories": [asdict(c) for c in self.categories]}
+        header = {
+            "action": self.action,
+            "categories": [asdict(category) for category in self.categories],
+            "retired": [asdict(category) for category in self.retired],
+        }
         arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays["homes"] = np.array([(row, *home) for row, home in self.homes.items()], np.int32)
         with atomic.writing(path) as file:
             np.savez_compressed(file, header=json.dumps(header), **arrays)
 
@@ -99,8 +121,21 @@ class Sorting:
     def load(cls, path: Path) -> "Sorting":
         with np.load(path) as archive:
             header = json.loads(str(archive["header"]))
-            categories = tuple(Category(**fields) for fields in header["categories"])
-            return cls(categories, *(archive[name] for name in _ARRAYS), action=header["action"])  # type: ignore[misc]
+            arrays = {name: archive[name] for name in _ARRAYS}
+            homes = archive["homes"] if "homes" in archive else _homes_of_format_1(arrays)
+        return cls(
+            categories=tuple(Category(**fields) for fields in header["categories"]),
+            action=header["action"],
+            homes={row: Home(label, placed) for row, label, placed in homes.tolist()},
+            retired=tuple(Category(**fields) for fields in header.get("retired", ())),
+            **arrays,
+        )
+
+
+def _homes_of_format_1(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """There, the category that an image had left was its runner-up."""
+    rows = np.flatnonzero(arrays["labels"] == ASIDE)
+    return np.column_stack([rows, arrays["runner_up"][rows], np.full(len(rows), Placed.BY_MODEL)])
 
 
 def new_names(taken: Collection[str]) -> Iterator[str]:

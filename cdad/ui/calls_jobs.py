@@ -109,7 +109,7 @@ class JobCalls:
         self._site.forget_downloads(job)
 
     def _job(self, run: str) -> Job:
-        return self._site.queue.get(self._owner, run)
+        return self._site.job(self._owner, run)
 
     def _describe(self, job: Job) -> dict[str, Any]:
         return {

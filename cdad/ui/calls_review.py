@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from cdad.cluster.geometry import spread
 from cdad.errors import CdadError
 from cdad.runs import edits, inspection, overview
 from cdad.runs.evaluate import evaluate, has_true_classes
@@ -30,10 +29,14 @@ _DOWNLOAD_NAMES = {
 _MOST_SOURCE_POINTS = 3000
 
 
+def spread(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
+
+
 class ReviewCalls:
     def __init__(self, site: Site, owner: str, run: str) -> None:
         self._site = site
-        self._job = site.queue.get(owner, run)
+        self._job = site.job(owner, run)
         self._history = site.history(self._job)
         self._folder = self._history.folder
 

@@ -4,9 +4,13 @@ import ipaddress
 import mimetypes
 import os
 import secrets
+import sys
 import threading
 import time
+import webbrowser
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,7 +18,7 @@ from typing import Any
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
 import gradio as gr
-from gradio.utils import get_upload_folder
+from gradio.utils import get_upload_folder, ipython_check
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import FileResponse
@@ -24,6 +28,7 @@ from starlette.staticfiles import StaticFiles
 from cdad.config import Config, ConfigSource, load_config, read_layer
 from cdad.errors import CdadError
 from cdad.intake.listing import MEGABYTE
+from cdad.jobs.job import Job
 from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.ui.page import STATIC, build_page
 from cdad.ui.site import Site
@@ -46,14 +51,62 @@ def server_config(source: ConfigSource, changes: Mapping[str, Any], public: bool
 
 
 def serve(
-    host: str | None, port: int | None, source: ConfigSource, changes: Mapping[str, Any]
+    host: str | None,
+    port: int | None,
+    source: ConfigSource,
+    changes: Mapping[str, Any],
+    run: Path | None = None,
 ) -> None:
     on_space = bool(os.environ.get("SPACE_ID"))
     host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space else "127.0.0.1")
-    public = is_public(host)
-    site = Site(server_config(source, changes, public), public, Path(get_upload_folder()))
-    if on_space:
+    site = _site(host, source, changes)
+    if run is not None:
+        site.shown = site.adopt(run)
+        if site.public:
+            print("Everyone who can open the page can see and edit this run.")
+    elif on_space:
         site.finished_demo = _finish_demo(site.config)
+    page = _launch(site, host, port)
+    print(f"cdad is at {_address(page, site.shown)} (Ctrl+C stops it)", flush=True)
+    page.block_thread()
+
+
+def show(run: Path) -> str:
+    site, page = _own_server()
+    site.shown = site.adopt(run)
+    address = _address(page, site.shown)
+    print(f"cdad is at {address}", flush=True)
+    if ipython_check() and "ipykernel" in sys.modules:
+        from IPython.display import IFrame, display
+
+        display(IFrame(address, width="100%", height=900))
+        return address
+    webbrowser.open(address)
+    if not (hasattr(sys, "ps1") or sys.flags.interactive):
+        print("Ctrl+C lets the script go on.", flush=True)
+        with suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(0.5)
+    return address
+
+
+@cache
+def _own_server() -> tuple[Site, gr.Blocks]:
+    """One server shows all the runs of a Python process, and ends with it."""
+    site = _site("127.0.0.1", "default", {})
+    return site, _launch(site, "127.0.0.1", None)
+
+
+def _site(host: str, source: ConfigSource, changes: Mapping[str, Any]) -> Site:
+    public = is_public(host)
+    return Site(server_config(source, changes, public), public, Path(get_upload_folder()))
+
+
+def _address(page: gr.Blocks, job: Job | None) -> str:
+    return page.local_url + (f"#{job.id}" if job else "")
+
+
+def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
     site.queue.start()
     threading.Thread(target=_keep_expiring, args=(site,), daemon=True).start()
     page = build_page(site)
@@ -66,19 +119,20 @@ def serve(
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
     try:
-        _, url, _ = page.launch(
+        page.launch(
             server_name=host,
             server_port=port,
             auth=knows_password if password else None,
             auth_message="Any user name will do.",
             theme=theme.set(body_text_color_subdued="*neutral_500"),
-            app_kwargs={"routes": _static_routes(), "middleware": _host_check(host, public)},
+            app_kwargs={"routes": _static_routes(), "middleware": _host_check(host, site.public)},
             max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
             footer_links=[],
             run_history=False,
             enable_monitoring=False,
             ssr_mode=False,
             share=False,
+            inline=False,
             quiet=True,
             prevent_thread_lock=True,
         )
@@ -86,8 +140,7 @@ def serve(
         raise CdadError(
             f"Cannot listen on {host}, port {port or 7860}. Try another --port."
         ) from error
-    print(f"cdad is at {url} (Ctrl+C stops it)", flush=True)
-    page.block_thread()
+    return page
 
 
 def _host_check(host: str, public: bool) -> list[Middleware]:

@@ -37,6 +37,7 @@ class Site:
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
         self.downloads = incoming / "cdad-downloads"
         self.finished_demo: Path | None = None
+        self.shown: Job | None = None  # The run that the server was started for.
         # The explanations share one trunk and the cores, so they take turns.
         self.heavy = threading.Lock()
 
@@ -47,6 +48,15 @@ class Site:
         if not re.fullmatch("[0-9a-f]{32}", visitor):
             raise CdadError("This browser has no visitor key. Reload the page.")
         return hashlib.sha256(visitor.encode()).hexdigest()[:32]
+
+    def adopt(self, run: Path) -> Job:
+        _open(run)
+        return Job.pointing_at(self.queue.root, run, "local")
+
+    def job(self, owner: str, job_id: str) -> Job:
+        """The run that the server was started for is every visitor's."""
+        shown = self.shown is not None and self.shown.id == job_id
+        return self.queue.get("local" if shown else owner, job_id)
 
     def locate(self, owner: str, place: Place) -> Path:
         if place.upload is not None:

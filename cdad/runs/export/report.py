@@ -5,13 +5,13 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from cdad.cluster.geometry import spread
 from cdad.runs import overview
 from cdad.runs.folder import MAPS, RunFolder
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 
 _MAP_SIZE = np.array([900, 520])
 _MARGIN = 40
+_MOST_POINTS = 5000  # Rows are in order of content hash, so the first are a random sample.
 
 
 def report(folder: RunFolder, sorting: Sorting) -> str:
@@ -29,7 +29,7 @@ def report(folder: RunFolder, sorting: Sorting) -> str:
         size=_MAP_SIZE,
         points=[
             (*place[row], overview.colour(int(sorting.labels[row])), folder.paths[row])
-            for row in spread(len(place), 5000)
+            for row in range(min(len(place), _MOST_POINTS))
         ],
         labels=[
             (*np.median(place[sorting.labels == card.id], axis=0), card.name)

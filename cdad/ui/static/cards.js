@@ -41,7 +41,7 @@ export function cardList(bench) {
     return h(selector, { tabindex: 0, "data-key": keyOf(query), onclick, onkeydown }, children);
   }
 
-  function card({ id, name, known, size, colour, suggestions, typical }) {
+  function card({ id, name, known, size, colour, suggestions, previews }) {
     const take = (word) =>
       h("button.chip", { title: `Rename to “${word}”`, onclick: action(() => bench.edit("rename", { old: name, new: word })) }, word);
     const unnamed = /^new-\d+$/.test(name);
@@ -49,7 +49,7 @@ export function cardList(bench) {
       ".card",
       { category: id },
       h(".row", h("strong.clip.grow", { title: name }, name), h(`span.tag.${known ? "known" : "new"}`, known ? "known" : "new"), h("span.muted.size", size.toLocaleString("en"))),
-      size ? h(".strip", typical.map((row) => bench.picture(row))) : h("p.muted.small", "None found among these images."),
+      size ? h(".strip", previews.map((row) => bench.picture(row))) : h("p.muted.small", "None found among these images."),
       unnamed && suggestions.length > 0 && h(".row.wrap.small", h("span.muted", "Name it:"), suggestions.map(take)),
     );
     item.style.borderLeftColor = colour;
