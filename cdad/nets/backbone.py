@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from timm.layers import Attention
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from cdad.atomic import read_json
 from cdad.errors import CdadError
@@ -19,6 +20,10 @@ from cdad.nets.fused import can_fuse, fuse
 from cdad.nets.tail import BlockTail, PoolTail
 from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
 
+# Textures and strokes show best here. The last blocks discard them, and keep what an object is.
+_MIDDLE_DEPTH = 2 / 3
+_STATISTICS = 2
+
 
 class Trunk(nn.Module):
     """Bytes [B, 3, side, side] -> the tokens that enter the tail, [B, N, D] in float16."""
@@ -26,14 +31,18 @@ class Trunk(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, model: VisionTransformer, mean: list[float], std: list[float]) -> None:
+    def __init__(
+        self, model: VisionTransformer, depth: int, mean: list[float], std: list[float]
+    ) -> None:
+        """`depth` counts the backbone's blocks, of which the tail may have taken the last."""
         super().__init__()
         self.model = model
+        self._middle = round(depth * _MIDDLE_DEPTH) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
         self.requires_grad_(False)
         # Patches come transposed, which every residual sum would inherit, at ten times the cost.
-        model.blocks.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+        model.blocks[0].register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
     def settle(self, device: torch.device, dtype: torch.dtype) -> None:
         """Move to `device` and `dtype` for good, and take the fastest layers that they have."""
@@ -42,10 +51,24 @@ class Trunk(nn.Module):
             fuse(self.model.blocks, dtype)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        standard = (pixels - self.mean) / self.std
-        tokens = self.model.forward_features(standard.to(self.model.patch_embed.proj.weight.dtype))
+        return unpack(self.packed(pixels))[0]
+
+    def packed(self, pixels: Tensor) -> Tensor:
+        """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
+        standard = ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
+        tokens, (patches,) = self.model.forward_intermediates(
+            standard, indices=[self._middle], output_fmt="NLC"
+        )
+        patches = F.layer_norm(patches.float(), patches.shape[-1:])
+        mean = patches.mean(dim=1, keepdim=True)
+        deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
         largest = torch.finfo(torch.float16).max
-        return tokens.float().clamp(-largest, largest).half()
+        return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
+
+
+def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:
+    """[B, N + 2, D] -> the tokens [B, N, D], and the middle block's statistics [B, 2, D]."""
+    return packed[:, :-_STATISTICS], packed[:, -_STATISTICS:]
 
 
 @dataclass(frozen=True)
@@ -77,12 +100,16 @@ def load_backbone(name: str) -> Backbone:
     if model.patch_embed.img_size != (side, side):
         model.set_input_size(img_size=(side, side))
     model.eval()
+    depth = len(model.blocks)
+    if depth < 2:
+        raise CdadError(f"{name} needs two blocks or more, to be cut into a trunk and a tail.")
     tail = _cut_tail(name, model)
     file = fetch(name, WEIGHTS).resolve()
-    identity = (str(file), file.stat().st_size, file.stat().st_mtime_ns, config, preprocessing)
+    weights = (str(file), file.stat().st_size, file.stat().st_mtime_ns)
+    identity = (weights, config, preprocessing, _MIDDLE_DEPTH)
     return Backbone(
         name=name,
-        trunk=Trunk(model, mean, std),
+        trunk=Trunk(model, depth, mean, std),
         tail=tail,
         side=side,
         grid=model.patch_embed.grid_size[0],

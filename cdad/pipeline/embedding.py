@@ -13,6 +13,7 @@ from cdad.errors import CdadError
 from cdad.explain.names import likeliest_words
 from cdad.forecast import Forecaster
 from cdad.intake.scan import Picture
+from cdad.nets.backbone import unpack
 from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
 from cdad.progress import counter
 from cdad.runs.folder import WORDS, save_arrays
@@ -45,7 +46,7 @@ def embed(
     result = np.empty((2, len(pictures), runner.backbone.width), dtype=np.float32)
     start = 0
     for chunk in runner.stream([View(picture) for picture in pictures], advance):
-        tokens = runner.hardware.upload(chunk).float()
+        tokens = runner.hardware.upload(unpack(chunk)[0]).float()
         both = torch.stack([F.normalize(each(tokens), dim=1) for each in tails])
         result[:, start : start + len(chunk)] = both.cpu().numpy()
         start += len(chunk)

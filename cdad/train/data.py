@@ -10,6 +10,7 @@ from torch import Tensor
 from cdad.config import Config
 from cdad.intake.scan import Picture, in_threads
 from cdad.nets import decoder
+from cdad.nets.backbone import unpack
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import Kind, View
 
@@ -132,7 +133,7 @@ class TrainingData:
     def _fresh(self, views: list[View]) -> Tensor:
         side = self._runner.backbone.side
         pixels = torch.stack(list(in_threads(lambda view: view.pixels(side), views)))
-        return self._runner.compute(pixels).float()
+        return unpack(self._runner.compute(pixels))[0].float()
 
     def _shrunk(self, views: list[View]) -> tuple[Tensor, Tensor]:
         side = self._runner.backbone.side

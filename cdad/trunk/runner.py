@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cdad.hardware import Hardware, with_smaller_batches
 from cdad.intake.scan import in_threads
-from cdad.nets.backbone import Backbone
+from cdad.nets.backbone import Backbone, unpack
 from cdad.trunk import shard
 from cdad.trunk.cache import TokenCache
 from cdad.trunk.views import View
@@ -37,7 +37,7 @@ class TrunkRunner:
         return sum(not self.cache.reserve(view.key) for view in views)
 
     def stream(self, views: Sequence[View], advance: Callable[[int], None]) -> Iterator[Tensor]:
-        """Tokens [B, N, D] on the CPU, in order. The next chunk is decoded during this one."""
+        """Packed tokens on the CPU, in order. The next chunk is decoded during this one."""
         size = max(32, self._batch * (_streams() if self._on_cpu else 2)) * shard.processes()
         chunks = [views[start : start + size] for start in range(0, len(views), size)]
         with ThreadPoolExecutor(1) as ahead:
@@ -53,12 +53,12 @@ class TrunkRunner:
         tokens = torch.empty(len(views), *shape, dtype=torch.float16)
         start = 0
         for chunk in self.stream(views, advance):
-            tokens[start : start + len(chunk)] = chunk
+            tokens[start : start + len(chunk)] = unpack(chunk)[0]
             start += len(chunk)
         return tokens
 
     def compute(self, pixels: Tensor) -> Tensor:
-        """The bare trunk, on this process alone. The tokens stay on its device."""
+        """The bare trunk, on this process alone. The packed tokens stay on its device."""
         if self._on_cpu:
             return self._compute_in_streams(pixels)
 
@@ -70,7 +70,7 @@ class TrunkRunner:
 
     def _forward(self, pixels: Tensor) -> Tensor:
         with torch.no_grad():
-            return self.backbone.trunk(self.hardware.upload(pixels))
+            return self.backbone.trunk.packed(self.hardware.upload(pixels))
 
     def _compute_in_streams(self, pixels: Tensor) -> Tensor:
         """A batch per core beats all cores on one batch, which wait for each other."""
