@@ -8,11 +8,13 @@ import pandas as pd
 from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
 
+CALLS = "**/component_server/**"
+
 expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def serving(home, settings, port=None, **environment):
+def serving(home, settings, port=None, run=(), **environment):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = port or probe.getsockname()[1]
@@ -20,7 +22,7 @@ def serving(home, settings, port=None, **environment):
         os.environ | {"CDAD_HOME": str(home), "GRADIO_TEMP_DIR": str(home / "web")} | environment
     )
     server = start_cdad(
-        "serve", "--host", "127.0.0.1", "--port", port, *set_flags(settings), env=environment
+        "serve", *run, "--host", "127.0.0.1", "--port", port, *set_flags(settings), env=environment
     )
 
     def answers():
@@ -30,7 +32,7 @@ def serving(home, settings, port=None, **environment):
 
     try:
         wait_for(answers)
-        server.port, server.url = port, f"http://127.0.0.1:{port}/"
+        server.home, server.port, server.url = home, port, f"http://127.0.0.1:{port}/"
         yield server
     finally:
         server.kill()
@@ -41,15 +43,23 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
-def choose(page, zone, place):
+def link(scope, name):
+    return scope.get_by_role("link", name=name)
+
+
+def zone(page, side):
+    return page.locator(f"#zone-{side}")
+
+
+def choose(page, side, place):
     picker = "input[webkitdirectory]" if place.is_dir() else "input[accept]"
-    page.locator(f"#zone-{zone} {picker}").set_input_files(place)
+    zone(page, side).locator(picker).set_input_files(place)
 
 
-def drop(page, zone, place):
+def drop(page, side, *places):
     """A drag from the file manager, which only the browser's own protocol can imitate."""
-    box = page.locator(f"#zone-{zone}").bounding_box()
-    data = {"items": [], "files": [str(place)], "dragOperationsMask": 1}
+    box = zone(page, side).bounding_box()
+    data = {"items": [], "files": list(map(str, places)), "dragOperationsMask": 1}
     session = page.context.new_cdp_session(page)
     for type in ("dragEnter", "dragOver", "drop"):
         session.send(
@@ -60,7 +70,7 @@ def drop(page, zone, place):
 
 def start(page):
     expect(page.locator(".found")).to_have_count(2)
-    page.locator("#cdad-start").click()
+    page.locator("#start").click()
     page.locator(".train").wait_for()
 
 
@@ -68,6 +78,41 @@ def finished(page):
     page.locator(".summary, .train .error").wait_for(timeout=400_000)
     assert not page.locator(".train .error").all_inner_texts()
     page.locator(".tile").first.wait_for()
+
+
+def card(page, name):
+    return page.locator(".card").filter(has=page.locator("strong").get_by_text(name, exact=True))
+
+
+def showing(page, title, tiles=None):
+    expect(page.locator(".gallery h2")).to_have_text(title)
+    if tiles is not None:
+        expect(page.locator(".tile")).to_have_count(tiles)
+
+
+def open_card(page, name):
+    card(page, name).locator("strong").click()
+    showing(page, name)
+
+
+def shown_paths(page):
+    return page.locator(".tile").evaluate_all("(tiles) => tiles.map((tile) => tile.title)")
+
+
+def said(page, text):
+    expect(page.locator(".message")).to_contain_text(text)
+
+
+def edit(page, opener, confirm=None, text=None, option=None, *, done):
+    button(page, opener).last.click()
+    dialog = page.locator("dialog")
+    if text:
+        dialog.locator("input").fill(text)
+    if option:
+        dialog.get_by_role("option").get_by_text(option, exact=True).click()
+    if confirm:
+        button(dialog, confirm).click()
+    said(page, done)
 
 
 def download(page, control):
@@ -80,8 +125,27 @@ def csv(page):
     return pd.read_csv(download(page, button(page, "Download CSV")).path()).set_index("path")
 
 
-def call(page, name, **arguments):
+def call(page, name, /, **arguments):
     """One of the page's own calls, as this visitor."""
-    script = """([name, args]) => import("/cdad/api.js").then((api) => api.call(name, args))
+    script = """([name, args]) => import("/cdad-page/api.js").then((api) => api.call(name, args))
         .then((value) => ({ value }), (error) => ({ error: error.message }))"""
     return page.evaluate(script, [name, arguments])
+
+
+def hold_back(page, *names):
+    """Leave these calls unanswered, as a slow network would. Returns the routes that wait."""
+    held = []
+
+    def handle(route):
+        if route.request.post_data_json["data"]["name"] in names:
+            held.append(route)
+        else:
+            route.continue_()
+
+    page.route(CALLS, handle)
+    return held
+
+
+def wait_in(page, condition):
+    """Playwright handles routes only while it is being called."""
+    wait_for(lambda: page.wait_for_timeout(20) or condition())

@@ -1,12 +1,16 @@
 import os
 import shutil
 
+import browsing
 import pytest
 from helpers import SHORT, make_backbone, source_files, target_files, write
 from hypothesis import HealthCheck, settings
 
 import cdad
 from cdad.cli import main
+from cdad.config import load_config
+from cdad.jobs.job import Job
+from cdad.jobs.queue import JobQueue
 
 settings.register_profile(
     "seeded",
@@ -86,12 +90,13 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Each page is another visitor's, and none may throw an error."""
+    """Each page is another visitor's, unless it is a tab `beside` one. None may throw an error."""
     contexts, errors = [], []
 
-    def open_page():
-        contexts.append(browser.new_context(viewport={"width": 1280, "height": 900}))
-        page = contexts[-1].new_page()
+    def open_page(beside=None):
+        if beside is None:
+            contexts.append(browser.new_context(viewport={"width": 1280, "height": 900}))
+        page = (beside.context if beside else contexts[-1]).new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error.stack))
         return page
@@ -100,3 +105,33 @@ def new_page(browser):
     for context in contexts:
         context.close()
     assert not errors
+
+
+@pytest.fixture(scope="session")
+def _shared_server(tmp_path_factory, tiny):
+    with browsing.serving(tmp_path_factory.mktemp("server"), tiny) as server:
+        yield server
+
+
+@pytest.fixture
+def server(_shared_server):
+    """A local server with no runs. A test's own are cancelled and deleted after it."""
+    yield _shared_server
+    queue = JobQueue(_shared_server.home / "runs", load_config().limits)
+    for job in queue.jobs():
+        queue.delete(job)
+
+
+@pytest.fixture
+def job(server, run):
+    request = {"owner": "local", "name": "Colours"}
+    return Job.create(server.home / "runs", request, {"run": run.path})
+
+
+@pytest.fixture
+def page(server, job, new_page):
+    """In Review, on 60 images: the known blue, green and red, and two new colours."""
+    page = new_page()
+    page.goto(f"{server.url}#run={job.id}")
+    browsing.finished(page)
+    return page

@@ -3,58 +3,29 @@
 import re
 import zipfile
 
-import pandas as pd
-import pytest
-from browsing import button, call, choose, csv, download, drop, finished, serving, start
+from browsing import (
+    button,
+    choose,
+    csv,
+    download,
+    drop,
+    edit,
+    finished,
+    link,
+    open_card,
+    said,
+    serving,
+    showing,
+    shown_paths,
+    start,
+    zone,
+)
 from helpers import target_files, write, write_zip
 from playwright.sync_api import expect
 
-from cdad.jobs.job import Job
+import cdad
 
 MARKUP = '<img src=x onerror="throw 1"><a href="x">b</a>'
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, tiny):
-    home = tmp_path_factory.mktemp("server")
-    with serving(home, tiny) as server:
-        server.home = home
-        yield server
-
-
-@pytest.fixture
-def job(server, run):
-    return Job.create(
-        server.home / "runs", {"owner": "local", "name": "Colours"}, {"run": run.path}
-    )
-
-
-@pytest.fixture
-def page(server, job, new_page):
-    page = new_page()
-    page.goto(f"{server.url}#{job.id}")
-    finished(page)
-    return page
-
-
-def card(page, name):
-    return page.locator(".card").filter(has=page.get_by_title(name, exact=True))
-
-
-def open_card(page, name):
-    card(page, name).locator("strong").click()
-    expect(page.locator(".gallery h3")).to_have_text(name)
-
-
-def edit(page, opener, confirm=None, text=None, option=None, *, done):
-    button(page, opener).click()
-    if text:
-        page.locator("dialog input").fill(text)
-    if option:
-        page.locator("dialog select").select_option(option)
-    if confirm:
-        button(page.locator("dialog"), confirm).click()
-    expect(page.locator(".toast")).to_contain_text(done)
 
 
 def places_on_map(page, label):
@@ -73,23 +44,30 @@ def test_from_two_folders_to_the_csv(server, new_page, source, tmp_path):
     page, requests = new_page(), []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(server.url)
-    choose(page, "source", write(tmp_path / "one", {"dog/a.png": b"x"}))
-    expect(page.locator("#zone-source .error")).to_contain_text("only one class")
-    choose(page, "source", source)
-    drop(page, "target", write(tmp_path / "pile", target_files() | {"broken.png": b"oops"}))
-    expect(page.locator("#zone-source")).to_contain_text("24 images in 3 classes")
-    expect(page.locator("#zone-source img")).to_have_count(12)
-    expect(page.locator("#cdad-start")).to_have_attribute("data-estimate", re.compile("about"))
+    drop(page, "source", source / "blue", source / "green")
+    expect(zone(page, "source")).to_contain_text("16 images in 2 classes")
+    choose(page, "source", source / "red")
+    expect(zone(page, "source")).to_contain_text("24 images in 3 classes")
+    expect(zone(page, "source").locator("img")).to_have_count(12)
+    files = target_files()
+    zipped = {path: files.pop(path) for path in list(files) if path.startswith("green/")}
+    pile = write(tmp_path / "pile", files | {"broken.png": b"oops"})
+    drop(page, "target", pile, write_zip(tmp_path / "late.zip", zipped))
+    expect(zone(page, "target").locator(".found")).to_have_text("60 images")
+    expect(page.locator("#start")).to_contain_text("about")
     page.get_by_text("More settings").click()
     page.get_by_label("Other settings").fill("train.steps=150")
     start(page)
     page.reload()
-    page.locator(".curve").first.wait_for()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.locator(".curve").first.wait_for(timeout=400_000)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.set_viewport_size({"width": 1280, "height": 900})
     finished(page)
 
     expect(page.locator(".summary")).to_have_text("3 known classes found, 2 new")
-    expect(page.locator("details.notice")).to_contain_text("broken.png")
-    expect(page.locator(".plot .annotation")).to_have_count(5)
+    expect(page.locator(".notes")).to_contain_text("broken.png")
+    expect(page.locator(".map-labels span")).to_have_count(5)
     open_card(page, "red")
     expect(page.locator(".tile")).to_have_count(12)
     page.locator(".look").first.click()
@@ -98,8 +76,12 @@ def test_from_two_folders_to_the_csv(server, new_page, source, tmp_path):
     assert page.locator(".inpainting").inner_text().count("dB") == 3
     button(page, "Close").click()
     table = csv(page)
-    assert table.index.tolist() == sorted(target_files())
+    assert set(table.index) == {f"pile/{p}" for p in files} | {f"late/{p}" for p in zipped}
     assert set(table.filter(like="green", axis=0)["category"]) == {"green"}
+    link(page, "Train").click()
+    expect(page.locator(".train")).to_contain_text(
+        re.compile("train.steps=150.*60 images: 3 known")
+    )
     assert all(url.startswith((server.url, "data:", "blob:")) for url in requests)
 
 
@@ -111,21 +93,22 @@ def test_every_edit_reaches_the_csv(page):
     for corner in ((right, top), (right, bottom), (left, bottom), (left, top)):
         page.mouse.move(*corner, steps=4)
     page.mouse.up()
-    expect(page.locator(".gallery h3")).to_have_text("Lassoed on the map")
-    expect(page.locator(".tile")).to_have_count(12)
-    tiles = page.locator(".tile")
-    chosen = [tiles.nth(n).get_attribute("title") for n in range(4)]
+    showing(page, "Lassoed on the map", 12)
+    page.reload()
+    showing(page, "Lassoed on the map", 12)
+    tiles, chosen = page.locator(".pick"), shown_paths(page)[:4]
     assert all(path.startswith("red/") for path in chosen)
     tiles.nth(0).click()
     tiles.nth(2).click(modifiers=["Shift"])
-    edit(page, "Move to…", "Move", option="blue", done="Moved 3 images to blue")
-    page.locator(f'.tile[title="{chosen[3]}"]').click()
+    edit(page, "Move to…", option="blue", done="Moved 3 images to blue")
+    tiles.nth(3).click()
     edit(page, "Set aside", done="Set 1 image aside")
 
     open_card(page, "new-1")
     edit(page, "Rename", "Rename", text=MARKUP, done="Renamed")
     open_card(page, "new-2")
-    edit(page, "Merge", "Merge", option="green", done="Merged new-2 into green")
+    edit(page, "Merge", option="green", done="Merged new-2 into green")
+    showing(page, "green", 24)
     open_card(page, "blue")
     edit(page, "Split", "Split", done="Split blue into 2")
     assert csv(page).loc[chosen[:3], "category"].tolist() == ["new-1"] * 3
@@ -142,85 +125,75 @@ def test_every_edit_reaches_the_csv(page):
         "set-aside": 1,
     }
     assert (table["origin"] == "user").sum() == 3 + 1 + 12
-    expect(page.locator(".plot .annotation").filter(has_text="<img src")).to_have_count(1)
+    expect(page.locator(".map-labels span").filter(has_text="<img src")).to_have_count(1)
     page.mouse.move(*places_on_map(page, 3)[0])
     expect(page.locator(".tip strong")).to_have_text(MARKUP)
-    assert page.locator('#cdad-top [src="x"], .plot a').count() == 0
-    page.get_by_role("button", name="Export").click()
+    assert page.locator('#cdad [src="x"], .plot a').count() == 0
+    link(page, "Export").click()
     with zipfile.ZipFile(download(page, page.locator("[data-format=folders]")).path()) as archive:
         assert sum(name.startswith("blue/") for name in archive.namelist()) == 15
 
 
-def test_browsing_and_the_review_queue(page, run):
-    expect(page.locator(".tile")).to_have_count(48)
-    button(page, "Next").click()
-    expect(page.locator(".tile")).to_have_count(12)
+def test_browsing_and_the_review_queue(page, job):
+    page.get_by_label("Order", exact=True).select_option("name")
+    page.get_by_label("Filter by file name").fill("YELLOW/")
+    showing(page, "All images", 12)
+    assert shown_paths(page) == [f"yellow/{number}.png" for number in range(12)]
     page.get_by_label("Filter by file name").fill("YELLOW/1")
-    expect(page.locator(".tile")).to_have_count(3)
+    showing(page, "All images", 3)
     button(page, "Select all").click()
     edit(page, "New category…", "Create", text="lemon", done="Moved 3 images to lemon")
     edit(page, "Refit to my corrections", done="Refit")
-    edit(page, "Undo", done="Undid: Refit")
+    edit(page, "Undo this", done="Undid: Refit")
     edit(page, "Undo", done="Undid: Moved")
-    edit(page, "Fewer", done="into 1 new")
-    edit(page, "Undo", done="Undid: Regrouped")
+    button(page, "Fewer").click()
+    expect(page.locator(".summary")).to_contain_text("1 new")
+    edit(page, "Undo", done="Undid")
 
-    page.get_by_text("Needs review").click()
-    expect(page.locator(".decide")).to_have_count(48)
-    least = page.locator(".tile").first.get_attribute("title")
-    before = run.assignments().set_index("path")
+    link(page, "Needs review").click()
+    expect(page.locator(".decide")).to_have_count(60)
+    least = shown_paths(page)[0]
+    before = cdad.Run.open(job.run_path).assignments().set_index("path")
     assert before.loc[least, "confidence"] == before["confidence"].min()
     page.locator(".decide button").nth(1).click()
-    expect(page.locator(".toast")).to_contain_text("Moved 1 image")
+    said(page, "Moved 1 image")
     assert csv(page).loc[least, "category"] != before.loc[least, "category"]
 
     page.get_by_label("Layout").select_option("tsne")
-    page.wait_for_function("document.querySelector('.plot').layout.uirevision == 'tsne/after'")
+    page.wait_for_function("document.querySelector('.plot').layout.uirevision.includes('tsne')")
     page.evaluate("scrollTo(0, 0)")
     page.mouse.move(*(spot := places_on_map(page, 1)[5]))
     page.locator(".tip img").wait_for()
     page.mouse.click(*spot)
     button(page.locator(".inspector"), "Find similar").click()
-    expect(page.locator(".gallery h3")).to_have_text("Most similar first")
-    assert page.locator(".tile").nth(1).get_attribute("title").startswith("green/")
+    showing(page, "Most similar first")
+    assert shown_paths(page)[1].startswith("green/")
 
 
-def test_two_tabs_do_not_overwrite_each_other(page, job, new_page):
-    other = new_page()
-    other.goto(page.url)
-    finished(other)
-    seen = call(page, "rename", run=job.id, old="new-1", new="fox")["value"]["version"]
-    call(other, "rename", run=job.id, old="new-2", new="owl")
-    assert "changed elsewhere" in call(page, "undo", run=job.id, seen=seen)["error"]
-    assert "no category" in call(other, "move", run=job.id, rows=[0], to="new-1")["error"]
-    expect(card(page, "owl")).to_be_visible()
-    assert {"fox", "owl"} < set(pd.read_csv(job.run_path / "assignments.csv")["category"])
-
-
-def test_scoring_another_batch_cancelling_naming_and_deleting(page, job, tmp_path):
-    call(page, "rename", run=job.id, old="red", new="ruby")
-    page.get_by_role("button", name="Export").click()
-    button(page, "Score this run").click()
-    expect(page.locator(".score").last).to_contain_text("100.0%")
-    expect(page.locator(".confusion tr")).to_have_count(6)
+def test_another_batch_cancelling_naming_and_deleting(page, job, server, tmp_path):
+    cdad.Run.open(job.run_path).rename("red", "ruby")
+    link(page, "Export").click()
     choose(page, "batch", write_zip(tmp_path / "more.zip", target_files(2, first=700)))
     button(page, "Sort this batch").click()
     button(page, "Cancel").click()
     expect(page.locator(".train")).to_contain_text("was cancelled")
     button(page, "Run again").click()
-    finished(page)
-    assert csv(page).loc["red/0.png", "category"] == "ruby"
+    link(page, "Your runs").click()
+    batch, listed = (page.locator(".run").nth(number) for number in range(2))
+    expect(batch).to_contain_text(re.compile("10 images: .*Finished"), timeout=400_000)
 
-    button(page, "Your runs").click()
-    listed = page.locator(".run").nth(1)
     button(listed, "Rename").click()
     page.locator("dialog input").fill("Mine")
     button(page, "Save").click()
     expect(listed).to_contain_text("Mine")
     button(listed, "Delete").click()
     button(page.locator("dialog"), "Delete").click()
-    expect(page.locator(".run").filter(has_text="Mine")).to_have_count(0)
+    expect(page.locator(".run")).to_have_count(1)
     assert not job.path.exists()
+    assert not list(server.home.glob("runs/*/parent"))
+    link(batch, "Open").click()
+    finished(page)
+    assert csv(page).loc["red/0.png", "category"] == "ruby"
 
 
 def test_a_local_server_answers_only_to_its_own_name(server, new_page):
@@ -233,12 +206,12 @@ def test_a_run_outlives_its_server(new_page, source, target, tiny, tmp_path):
     page = new_page()
     with serving(tmp_path, tiny) as first:
         page.goto(first.url)
-        for zone, place in (("source", source), ("target", target)):
-            page.locator(f"#zone-{zone} input[type=text]").fill(f'"{place}"')
-            page.keyboard.press("Enter")
+        for side, place in (("source", source), ("target", target)):
+            zone(page, side).locator(".path").fill(f'"{place}"')
+            zone(page, side).locator(".path").blur()
         start(page)
         page.locator(".stages").wait_for()
-    expect(page.locator(".train")).to_contain_text("not answering")
+    expect(page.locator(".connection")).to_contain_text("not answering")
     with serving(tmp_path, tiny, first.port):
         page.goto(first.url)
         finished(page)

@@ -195,6 +195,7 @@ def test_help_and_opening_a_run_do_not_load_torch(finished):
 def test_the_public_surface():
     assert cdad.__all__ == ["CdadError", "Run", "apply", "discover"]
     methods = (
-        "assignments evaluate export merge move open path refit regroup rename set_aside split undo"
+        "assignments evaluate export merge move open path refit regroup rename set_aside show "
+        "split undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

@@ -5,7 +5,19 @@ from urllib.parse import quote
 
 import pytest
 import yaml
-from browsing import button, call, choose, csv, download, finished, serving, start
+from browsing import (
+    button,
+    call,
+    choose,
+    csv,
+    download,
+    edit,
+    finished,
+    link,
+    open_card,
+    serving,
+    start,
+)
 from helpers import ROOT, target_files, write
 from playwright.sync_api import expect
 
@@ -33,13 +45,14 @@ def visit(space, new_page):
 def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_page):
     (first, run), (second, other_run) = visit(space, new_page), visit(space, new_page)
     expect(first.locator(".head")).to_contain_text("kept until")
-    assert "value" in call(first, "rename", run=run, old="bird", new="mine")
-    assert "mine" not in str(call(second, "state", run=other_run)["value"])
+    open_card(first, "bird")
+    edit(first, "Rename", "Rename", text="mine", done="Renamed")
+    assert "mine" not in str(call(second, "review", run=other_run, query={})["value"])
     assert [listed["id"] for listed in call(second, "runs")["value"]] == [other_run]
-    for name in ("status", "state", "cancel", "retry", "delete", "refit"):
+    for name in ("status", "review", "inputs_of", "cancel", "retry", "delete", "refit"):
         assert "no such run" in call(second, name, run=run)["error"]
     assert "no such run" in call(second, "download", run=run, format="csv")["error"]
-    assert "no such run" in call(second, "state", run=f"{other_run}/../{run}")["error"]
+    assert "no such run" in call(second, "review", run=f"{other_run}/../{run}")["error"]
 
     urls = [download(first, button(first, "Download CSV")).url for _ in range(2)]
     assert urls[0] != urls[1]
@@ -49,14 +62,14 @@ def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_pag
 
 def test_server_paths_and_other_backbones_are_off(space, new_page, source):
     page, _ = visit(space, new_page)
-    assert page.locator("#zone-source input[type=text]").count() == 0
-    place = {"name": "a", "path": str(source)}
-    assert "cannot be used here" in call(page, "preview", place=place, labelled=True)["error"]
+    link(page, "Add images").click()
+    expect(page.locator(".zone")).to_have_count(2)
+    assert page.locator(".path, #setting-extra, #other-backbone").count() == 0
+    places = [{"name": "a", "path": str(source)}]
+    assert "cannot be used here" in call(page, "preview", side="source", places=places)["error"]
     for settings in ({"backbone": str(source)}, {"extra": "limits.files=9999999"}):
-        assert (
-            "Only the listed"
-            in call(page, "start", source=place, target=place, settings=settings)["error"]
-        )
+        refusal = call(page, "start", source=places, target=places, settings=settings)
+        assert "Only the listed" in refusal["error"]
 
 
 def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, tmp_path):
@@ -64,16 +77,16 @@ def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, t
     for number in range(5):
         piles.append({f"v{number}/{path}": data for path, data in target_files(8 + number).items()})
         pages.append(page := visit(space, new_page)[0])
-        page.get_by_role("button", name="Add images").click()
+        link(page, "Add images").click()
         choose(page, "source", source)
         choose(page, "target", write(tmp_path / str(number), piles[-1]))
     for page in pages:
         start(page)
     expect(pages[-1].locator(".train")).to_contain_text("ahead of yours")
     for page in pages:
-        button(page, "Your runs").click()  # Five polling pages would slow the worker on two cores.
+        link(page, "Your runs").click()  # Five polling pages would slow the worker on two cores.
     for page, pile in zip(pages, piles, strict=True):
-        button(page.locator(".run").first, "Open").click()
+        link(page.locator(".run").first, "Open").click()
         finished(page)
         table = csv(page)
         assert table.index.tolist() == sorted(pile)
@@ -81,16 +94,39 @@ def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, t
         page.close()
 
 
-def test_a_password(new_page, tiny, tmp_path):
-    with serving(tmp_path, tiny, CDAD_PASSWORD="sésame") as server:
-        request = new_page().request
+def test_a_password_and_a_lost_sign_in(new_page, run, source, tiny, tmp_path):
+    page = new_page()
+
+    def sign_in():
+        page.locator("input[type=text]").fill("me")
+        page.locator("input[type=password]").fill("sésame")
+        page.keyboard.press("Enter")
+
+    with serving(tmp_path, tiny, run=[run.path], CDAD_PASSWORD="sésame", CDAD_PUBLIC="1") as server:
+        request = page.request
         assert request.post(f"{server.url}gradio_api/component_server", data={}).status == 401
-        for password, accepted in (("wrong", False), ("sésame", True)):
-            assert (
-                request.post(f"{server.url}login", form={"username": "me", "password": password}).ok
-                == accepted
-            )
-        assert request.get(f"{server.url}config").ok
+        wrong = {"username": "me", "password": "wrong"}
+        assert not request.post(f"{server.url}login", form=wrong).ok
+        page.goto(server.url)
+        sign_in()
+        open_card(page, "new-1")
+        assert (
+            "no such run"
+            in call(page, "delete", run=call(page, "hello")["value"]["shown"])["error"]
+        )
+
+        page.context.clear_cookies()
+        page.locator(".pick").first.click()
+        edit(page, "Set aside", done="not saved, because you have been signed out")
+        link(page, "Add images").click()
+        choose(page, "source", source)
+        expect(page.locator("#zone-source .error")).to_contain_text("Sign in")
+        page.go_back()
+        button(page, "Sign in").click()
+        sign_in()
+        expect(page.locator(".gallery h2")).to_have_text("new-1")
+        edit(page, "Rename", "Rename", text="fox", done="Renamed")
+    assert "fox" in set(run.assignments()["category"])
 
 
 def test_any_other_address_is_public_and_has_lower_limits():
@@ -104,9 +140,10 @@ def test_the_queue_is_bounded_and_visitors_runs_expire(tmp_path, monkeypatch):
         {"limits": {"queued_jobs": 3, "jobs_per_visitor": 2, "keep_hours": 1}}
     ).limits
     queue = JobQueue(tmp_path, limits)
-    jobs = [queue.submit({"owner": "a"}, {}) for _ in range(2)]
+    jobs = [queue.submit({"owner": "a", "name": name}, {}) for name in "12"]
+    assert queue.submit({"owner": "a", "name": "1"}, {}).id == jobs[0].id
     with pytest.raises(CdadError, match="as many runs"):
-        queue.submit({"owner": "a"}, {})
+        queue.submit({"owner": "a", "name": "3"}, {})
     jobs.append(queue.submit({"owner": "local"}, {}))
     with pytest.raises(CdadError, match="queue is full"):
         queue.submit({"owner": "b"}, {})
@@ -127,8 +164,7 @@ def test_an_upload_can_name_only_what_was_uploaded(tmp_path):
     batch = Batch(upload=str(tmp_path / "web/1/a.part"), files=[("../../../escape.png", 3)])
     token = uploads.receive("a", "x", [batch], False)
     assert {file.name for file in tmp_path.rglob("*.*")} == {"key.part", "images.zip"}
-    with pytest.raises(CdadError):
-        uploads.find("b", token)
+    assert uploads.find("a", token) and not uploads.find("b", token)
 
 
 def test_the_front_matter_fits_the_project():

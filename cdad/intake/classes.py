@@ -17,15 +17,23 @@ def clean_name(name: str) -> str:
 
 def folder_classes(paths: Sequence[str]) -> list[str | None]:
     """Each path's class, or None for a loose file. Folders around all the classes are ignored."""
-    folders = [[clean_name(part) or part for part in path.split("/")[:-1]] for path in paths]
-    depth = 0
+    depth = class_depth(paths)
+    return [parts[depth] if len(parts) > depth else None for parts in _folders(paths)]
+
+
+def class_depth(paths: Sequence[str]) -> int:
+    """How many folders lie around all the classes."""
+    folders, depth = _folders(paths), 0
     while True:
         inside = [parts for parts in folders if len(parts) > depth]
         deeper = {parts[depth + 1] for parts in inside if len(parts) > depth + 1}
         if len({parts[depth] for parts in inside}) != 1 or not deeper:
-            break
+            return depth
         depth += 1
-    return [parts[depth] if len(parts) > depth else None for parts in folders]
+
+
+def _folders(paths: Sequence[str]) -> list[list[str]]:
+    return [[clean_name(part) or part for part in path.split("/")[:-1]] for path in paths]
 
 
 def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[str]:
@@ -38,7 +46,8 @@ def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[
         raise CdadError(f"{place} has only one class, {names[0]}, and two are needed. {how}")
     if len(names) > limit:
         raise CdadError(
-            f"{place} has {len(names):,} classes; the limit is {limit:,} (limits.classes)."
+            f"{place} has {len(names):,} classes; the limit is {limit:,} (limits.classes). "
+            "Check that each subfolder is one class, or leave some out."
         )
     return names
 

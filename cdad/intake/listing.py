@@ -24,6 +24,7 @@ class Entry:
     path: str
     size: int
     read: Callable[[], bytes]
+    stamp: str = ""  # Names the file within its folder or ZIP, and changes when its content does.
 
 
 @dataclass
@@ -59,7 +60,9 @@ class Listing:
             raise self.past(limit, f"more than {megabytes:,g} MB")
 
     def past(self, limit: str, what: str) -> CdadError:
-        return CdadError(f"{self.name} holds {what}, which is the limit (limits.{limit}).")
+        return CdadError(
+            f"{self.name} holds {what}, which is the limit (limits.{limit}). Give less at a time."
+        )
 
 
 @contextmanager
@@ -74,7 +77,7 @@ def open_listing(location: Path, limits: Limits, name: str | None = None) -> Ite
             _list_zip(archive, location.stem, listing)
             yield listing
     else:
-        raise CdadError(f"{listing.name} does not exist.")
+        raise CdadError(f"{listing.name} does not exist. Check the path for a typing mistake.")
 
 
 def is_clutter(path: str) -> bool:
@@ -100,7 +103,9 @@ def _list_folder(root: Path, prefix: str, listing: Listing) -> None:
                 elif child.is_dir():
                     _list_folder(root, path + "/", listing)
                 elif child.is_file():
-                    listing.add(Entry(path, child.stat().st_size, (root / path).read_bytes))
+                    info = child.stat()
+                    stamp = f"{path} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+                    listing.add(Entry(path, info.st_size, (root / path).read_bytes, stamp))
                     listing.check_size(listing.size, "total_megabytes")
                 else:
                     listing.skip(path, "not an ordinary file")
@@ -129,7 +134,10 @@ def _open_zip(location: Path, listing: Listing) -> zipfile.ZipFile:
             "Unzip it and give the folder instead, or zip it again with UTF-8 names."
         ) from error
     except (zipfile.BadZipFile, NotImplementedError) as error:
-        raise CdadError(f"{listing.name} is neither a folder nor a whole ZIP file.") from error
+        raise CdadError(
+            f"{listing.name} is not a ZIP file, or was cut short. "
+            "Give the folder that holds the images, or zip it again."
+        ) from error
 
 
 def _list_zip(archive: zipfile.ZipFile, stem: str, listing: Listing) -> None:
@@ -159,7 +167,8 @@ def _list_zip(archive: zipfile.ZipFile, stem: str, listing: Listing) -> None:
             listing.skip(path, "a second entry with the same path")
         else:
             seen.add(path)
-            listing.add(Entry(path, info.file_size, partial(_read_member, archive, info)))
+            read = partial(_read_member, archive, info)
+            listing.add(Entry(path, info.file_size, read, f"{path} {info.CRC}"))
 
 
 def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:

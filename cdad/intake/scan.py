@@ -59,7 +59,7 @@ def check_source(listing: Listing) -> None:
 
 def check_target(listing: Listing) -> None:
     if not listing.entries:
-        raise CdadError(f"{listing.name} has no images to sort.")
+        raise CdadError(f"{listing.name} has no images to sort. Give a folder or ZIP of images.")
 
 
 class Scanner:

@@ -1,5 +1,6 @@
 """One job's folder. All its state is there, so it outlives the tab, the worker and the server."""
 
+import filecmp
 import hashlib
 import os
 import secrets
@@ -12,9 +13,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cdad import atomic
+from cdad.intake.parts import Part
 from cdad.runs.folder import MANIFEST
 
 ACTIVE = ("queued", "running")
+SIDES = ("source", "target")
+PARENT = "parent"  # A batch's copy of the run that sorts it, until the batch is finished.
 INTERRUPTED = (
     "This run stopped before it finished: its process was ended, or ran out of memory or disk. "
     "Running it again picks up the images that were already looked at."
@@ -34,12 +38,12 @@ class Job:
         job.path.mkdir(parents=True)
         try:
             for name, original in inputs.items():
-                (job.path / name).parent.mkdir(exist_ok=True)
+                (job.path / name).parent.mkdir(parents=True, exist_ok=True)
                 if original.is_dir():
                     skip = shutil.ignore_patterns("lock")
-                    shutil.copytree(original, job.path / name, ignore=skip, copy_function=_link)
+                    shutil.copytree(original, job.path / name, ignore=skip, copy_function=link)
                 else:
-                    _link(str(original), str(job.path / name))
+                    link(str(original), str(job.path / name))
             job.set_status(state="queued", queued=time.time())
             atomic.write_json(job.path / "job.json", request | {"created": time.time()})
         except OSError:
@@ -66,6 +70,29 @@ class Job:
     @cached_property
     def request(self) -> dict[str, Any]:
         return atomic.read_json(self.path / "job.json")
+
+    @property
+    def is_batch(self) -> bool:
+        return "target" in self.request and "source" not in self.request
+
+    def parts(self, side: str) -> list[Part]:
+        """What was added to one side: uploads inside this folder, and paths anywhere."""
+        place = self.request.get(side)
+        stored = place.get("parts", [place]) if place else []
+        return [Part(self.path / p["path"], p["name"], p.get("loose", False)) for p in stored]
+
+    def uploads(self) -> list[Path]:
+        locations = [part.location for side in SIDES for part in self.parts(side)]
+        return [location for location in locations if location.is_relative_to(self.path)]
+
+    def holds_copy_of(self, other: "Job") -> bool:
+        try:
+            return filecmp.cmp(self.path / PARENT / MANIFEST, other.run_path / MANIFEST)
+        except OSError:
+            return False
+
+    def drop_parent(self) -> None:
+        shutil.rmtree(self.path / PARENT, ignore_errors=True)
 
     def rename(self, name: str) -> None:
         atomic.write_json(self.path / "job.json", self.request | {"name": name})
@@ -103,7 +130,7 @@ class Job:
             return True
 
 
-def _link(original: str, copy: str) -> None:
+def link(original: str, copy: str) -> None:
     """Files are only ever replaced, never changed in place, so a hard link is a safe copy."""
     try:
         os.link(original, copy)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,15 @@ from cdad.jobs.job import ACTIVE, INTERRUPTED, Job
 _log = logging.getLogger(__name__)
 
 
+class NoSuchRun(CdadError):
+    pass
+
+
 class JobQueue:
-    def __init__(self, root: Path, limits: Limits) -> None:
+    def __init__(
+        self, root: Path, limits: Limits, before_delete: Callable[[Job], None] = lambda job: None
+    ) -> None:
+        self._before_delete = before_delete
         self.root = root
         self.limits = limits
         self._lock = threading.RLock()
@@ -45,10 +53,14 @@ class JobQueue:
         with suppress(OSError, ValueError):
             if re.fullmatch("[0-9a-f]{32}", job_id) and job.request["owner"] == owner:
                 return job
-        raise CdadError("There is no such run. It may have been deleted, or have expired.")
+        raise NoSuchRun("There is no such run. It was deleted, has expired, or is someone else's.")
 
     def submit(self, request: dict[str, Any], inputs: dict[str, Path]) -> Job:
+        """Asking again for a run that is still to finish gives that run."""
         with self._lock:
+            for job in self._active():
+                if all(job.request.get(k) == v for k, v in request.items()):
+                    return job
             self._check_room(request["owner"])
             job = Job.create(self.root, request, inputs)
         self._wake.set()
@@ -76,8 +88,15 @@ class JobQueue:
         self._wake.set()
 
     def delete(self, job: Job) -> None:
+        """A run that was opened in place only leaves the list."""
         with self._lock:
             self.cancel(job)
+            for batch in self.jobs(job.request["owner"]):
+                if batch.holds_copy_of(job) and batch.status()["state"] == "done":
+                    batch.drop_parent()
+                elif batch.holds_copy_of(job) and "folder" not in job.request:
+                    self.delete(batch)
+            self._before_delete(job)
             (job.path / "job.json").unlink(missing_ok=True)
             shutil.rmtree(job.path, ignore_errors=True)
 

@@ -7,8 +7,10 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from cdad.errors import Cancelled, CdadError
-from cdad.jobs.job import Job
+from cdad.config import Limits, load_config
+from cdad.errors import Cancelled, CdadError, plain_file_errors
+from cdad.intake.parts import pack
+from cdad.jobs.job import PARENT, SIDES, Job
 from cdad.progress import Update
 
 _SECONDS_BETWEEN_WRITES = 0.4
@@ -46,22 +48,29 @@ def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
     # After the first report, because importing torch takes a while.
-    from cdad.config import load_config
     from cdad.pipeline.applying import run_apply
     from cdad.pipeline.discovering import run_discovery
 
     request = job.request
-    target = job.path / request["target"]["path"]
-    if "source" in request:
-        source = job.path / request["source"]["path"]
-        config = load_config(request["config"])
-        run_discovery(source, target, job.run_path, config, report)
+    config = load_config(request["config"])
+    target = _location(job, "target", config.limits)
+    if job.is_batch:
+        run_apply(job.path / PARENT, target, job.run_path, request["config"], report)
+        job.drop_parent()
     else:
-        run_apply(job.path / "parent", target, job.run_path, request["config"], report)
+        run_discovery(_location(job, "source", config.limits), target, job.run_path, config, report)
+
+
+def _location(job: Job, side: str, limits: Limits) -> Path:
+    location, parts = job.path / job.request[side]["path"], job.parts(side)
+    if len(parts) > 1:
+        with plain_file_errors():
+            pack(parts, limits, side == "source", location)
+    return location
 
 
 def _without_server_paths(message: str, job: Job) -> str:
-    for side in ("source", "target"):
+    for side in SIDES:
         if place := job.request.get(side):
             message = message.replace(str(job.path / place["path"]), place["name"])
     return message.replace(str(job.path), "the run's folder")
@@ -79,7 +88,9 @@ def main(job: Job) -> None:
             job.set_status(state="failed", message=_without_server_paths(str(error), job))
         except Exception as error:
             traceback.print_exc()
-            cause = f"The run failed with {type(error).__name__}. The server's log has the details."
+            cause = (
+                f"The run failed with {type(error).__name__}. Try again, or see the server's log."
+            )
             job.set_status(state="failed", message=cause)
 
 

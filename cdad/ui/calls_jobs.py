@@ -1,35 +1,18 @@
-"""The page's calls for adding images, starting runs and following them."""
+"""The page's calls for following, naming and deleting runs."""
 
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
-
-from cdad.config import Config, load_config, parse_assignments, split_words
 from cdad.errors import CdadError
-from cdad.forecast import forecast_before_run
 from cdad.jobs.job import Job
-from cdad.locations import DEMO_SOURCE, DEMO_TARGET
-from cdad.nets.weights import ALIASES
 from cdad.progress import STAGES
-from cdad.ui.preview import preview
-from cdad.ui.site import Place, Site
-from cdad.ui.uploads import Batch
-
-DEMO_NAME = "Demo: 3D emoji to line drawings"
-_DEMO = {
-    "source": {"name": "3D emoji", "path": str(DEMO_SOURCE)},
-    "target": {"name": "line drawings", "path": str(DEMO_TARGET)},
-}
-
-
-class Settings(BaseModel):
-    preset: Literal["default", "quick", "paper"] = "default"
-    backbone: str | None = None
-    clusters: int | None = None
-    seed: int | None = None
-    words: str | None = None
-    extra: str | None = None
+from cdad.runs.folder import REVISIONS, RunFolder
+from cdad.runs.history import History
+from cdad.runs.overview import summary
+from cdad.ui.settings import Settings
+from cdad.ui.site import Site
 
 
 class JobCalls:
@@ -44,114 +27,71 @@ class JobCalls:
             "limits": site.config.limits.model_dump(),
             "stages": STAGES,
             "demoReady": site.finished_demo is not None,
+            "shown": site.shown and site.shown.id,
         }
 
-    def upload(
-        self, name: str, batches: Annotated[list[Batch], Field(min_length=1)], zipped: bool
-    ) -> str:
-        return self._site.uploads.receive(self._owner, name, batches, zipped)
-
-    def preview(self, place: Place, labelled: bool) -> dict[str, Any]:
-        location = self._site.locate(self._owner, place)
-        return preview(location, place.name, labelled, self._site.config.limits)
-
-    def estimate(self, settings: Settings, source: int, target: int, digests: list[str]) -> float:
-        probes = [digest for digest in digests[:100] if digest.isalnum()]
-        return forecast_before_run(self._config(settings), source, target, probes)
-
-    def start(self, source: Place, target: Place, settings: Settings) -> str:
-        request = {"name": f"{_short(source)} → {_short(target)}"}
-        return self._submit(
-            request, self._config(settings).model_dump(), source=source, target=target
-        )
-
-    def start_apply(self, run: str, target: Place) -> str:
-        parent = self._job(run)
-        self._site.history(parent)
-        request = {"name": f"{_short(target)}, sorted like {parent.request['name']}"[:120]}
-        limits = {"limits": self._site.config.limits.model_dump()}
-        return self._submit(request, limits, {"parent": parent.run_path}, target=target)
-
-    def demo(self) -> str:
-        site = self._site
-        request = {"owner": self._owner, "name": DEMO_NAME, "config": site.config.model_dump()}
-        if site.finished_demo is None:
-            return site.queue.submit(request | _DEMO, {}).id
-        for job in site.queue.jobs(self._owner):
-            if job.request.get("demo"):
-                return job.id
-        return Job.create(site.queue.root, request | {"demo": True}, {"run": site.finished_demo}).id
-
     def runs(self) -> list[dict[str, Any]]:
-        jobs = self._site.queue.jobs(self._owner)
-        return [self._describe(job) | {"state": job.status()["state"]} for job in jobs]
+        site = self._site
+        shared = [job for job in site.queue.jobs("local") if site.public and site.is_shown(job.id)]
+        jobs = shared + site.queue.jobs(self._owner)
+        return [self._describe(job, job.status()["state"]) for job in jobs]
 
     def status(self, run: str) -> dict[str, Any]:
-        job = self._job(run)
+        job = self._site.job(self._owner, run)
         status = job.status()
+        if status["state"] == "done":
+            history = self._site.history(job)
+            status |= {"version": history.version(), "made": history.folder.manifest["created"]}
         ahead = self._site.queue.ahead_of(job) if status["state"] == "queued" else 0
-        return status | self._describe(job) | {"ahead": ahead}
+        return status | self._describe(job, status["state"]) | {"ahead": ahead}
 
     def cancel(self, run: str) -> None:
-        self._site.queue.cancel(self._job(run))
+        self._site.queue.cancel(self._own(run))
 
     def retry(self, run: str) -> None:
-        self._site.queue.retry(self._job(run))
+        self._site.queue.retry(self._own(run))
 
     def name_run(self, run: str, name: str) -> None:
         if not name.strip():
-            raise CdadError("A run needs a name.")
-        self._job(run).rename(name.strip()[:120])
+            raise CdadError("Type a name for the run.")
+        self._own(run).rename(name.strip()[:120])
 
     def delete(self, run: str) -> None:
-        job = self._job(run)
-        self._site.queue.delete(job)
-        self._site.forget_downloads(job)
+        self._site.queue.delete(self._own(run))
 
-    def _job(self, run: str) -> Job:
-        return self._site.job(self._owner, run)
+    def _own(self, run: str) -> Job:
+        return self._site.queue.get(self._owner, run)
 
-    def _describe(self, job: Job) -> dict[str, Any]:
+    def _describe(self, job: Job, state: str) -> dict[str, Any]:
+        settings, result = [], None
+        with suppress(CdadError, OSError):  # Opening a damaged run says what is wrong with it.
+            settings = [] if job.is_batch else settings_of(job).in_words()
+            if state == "done":
+                result = _result(job.run_path, (job.run_path / REVISIONS).stat().st_mtime_ns)
         return {
             "id": job.id,
             "name": job.request["name"],
+            "state": state,
             "created": job.request["created"],
             "expires": self._site.queue.expiry(job),
+            "own": job.request["owner"] == self._owner,
+            "folder": None if self._site.public else job.request.get("folder"),
+            "batch": job.is_batch,
+            "settings": settings,
+            "result": result,
         }
 
-    def _submit(
-        self,
-        request: dict[str, Any],
-        config: dict[str, Any],
-        kept: dict[str, Path] | None = None,
-        **places: Place,
-    ) -> str:
-        kept = dict(kept or {})
-        for side, place in places.items():
-            location = self._site.locate(self._owner, place)
-            path = f"{side}/{location.name}" if place.upload else str(location)
-            kept |= {path: location} if place.upload else {}
-            request[side] = {"name": place.name, "path": path}
-        return self._site.queue.submit(request | {"owner": self._owner, "config": config}, kept).id
 
-    def _config(self, settings: Settings) -> Config:
-        site = self._site
-        offered = (*ALIASES, site.config.backbone, None, "")
-        if site.public and (settings.backbone not in offered or settings.extra):
-            raise CdadError("Only the listed backbones and presets can be used on this server.")
-        config = site.config
-        if settings.preset != "default":
-            machine = config.model_dump(include={"limits", "device", "precision"})
-            config = load_config(settings.preset, **machine)
-        chosen = {
-            "backbone": (settings.backbone or "").strip() or None,
-            "clusters": settings.clusters or None,
-            "seed": settings.seed,
-            "words": split_words(settings.words or "") or None,
-        }
-        extra = parse_assignments(filter(str.strip, (settings.extra or "").splitlines()))
-        return config.updated({k: v for k, v in chosen.items() if v is not None} | extra)
+def settings_of(job: Job) -> Settings:
+    if "settings" in job.request:
+        return Settings.model_validate(job.request["settings"])
+    config = job.request.get("config", {})
+    return Settings.behind(
+        config if "seed" in config else RunFolder(job.run_path).manifest["config"]
+    )
 
 
-def _short(place: Place) -> str:
-    return (Path(place.name.strip("\"' ")).name or place.name)[:50]
+@lru_cache(maxsize=1024)
+def _result(path: Path, edited: int) -> str:
+    sorting = History(RunFolder(path)).current()
+    return f"{len(sorting.labels):,} image{'s' * (len(sorting.labels) != 1)}: {summary(sorting)}"

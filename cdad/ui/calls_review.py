@@ -1,21 +1,22 @@
-"""The page's calls for browsing, correcting and exporting a finished run."""
+"""The page's calls for looking at a finished run, and exporting it."""
 
 import secrets
-from collections.abc import Callable
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from cdad.errors import CdadError
-from cdad.runs import edits, inspection, overview
+from cdad.runs import inspection, overview
 from cdad.runs.evaluate import evaluate, has_true_classes
 from cdad.runs.export import export
-from cdad.runs.folder import SKIPPED
+from cdad.runs.folder import EMBEDDINGS, SKIPPED, RunFolder
 from cdad.runs.maps import positions
 from cdad.runs.sorting import ASIDE, Placed, Sorting
-from cdad.ui.gallery import Query, gallery
+from cdad.ui.calls_edit import stamp
+from cdad.ui.gallery import Query, gallery, matching, tile
 from cdad.ui.site import Site
 
 Side = Literal["source", "target"]
@@ -29,10 +30,6 @@ _DOWNLOAD_NAMES = {
 _MOST_SOURCE_POINTS = 3000
 
 
-def spread(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
-
-
 class ReviewCalls:
     def __init__(self, site: Site, owner: str, run: str) -> None:
         self._site = site
@@ -40,23 +37,20 @@ class ReviewCalls:
         self._history = site.history(self._job)
         self._folder = self._history.folder
 
-    def version(self) -> str:
-        return self._history.version()
+    def review(self, query: Query, known: str | None = None) -> dict[str, Any]:
+        """The cards and the gallery of one revision. A page that has the cards gets none."""
+        version, sorting = self._history.latest()
+        return {
+            "overview": None if version == known else self._overview(version, sorting),
+            "gallery": gallery(self._folder, sorting, query),
+        }
 
-    def state(self) -> dict[str, Any]:
-        folder, (version, sorting) = self._folder, self._history.latest()
+    def every_image(self, query: Query) -> dict[str, Any]:
+        version, sorting = self._history.latest()
+        rows = matching(self._folder, sorting, query)
         return {
             "version": version,
-            "summary": overview.summary(sorting),
-            "cards": [asdict(card) for card in overview.cards(folder, sorting, samples=4)],
-            "count": len(sorting.labels),
-            "aside": int(np.sum(sorting.labels == ASIDE)),
-            "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL)),
-            "unfit": int(sorting.unfit.sum()),
-            "undo": sorting.action,
-            "labels": sorting.labels[
-                spread(len(sorting.labels), overview.MOST_MAP_POINTS)
-            ].tolist(),
+            "images": np.column_stack([rows, sorting.labels[rows]]).tolist(),
         }
 
     def notes(self) -> dict[str, Any]:
@@ -74,29 +68,21 @@ class ReviewCalls:
         folder, result = self._folder, {}
         for side, place in zip(("source", "target"), positions(folder, layout, when), strict=True):
             most = _MOST_SOURCE_POINTS if side == "source" else overview.MOST_MAP_POINTS
-            rows = spread(len(place), most)
-            x, y = place[rows].astype(float).round(3).T.tolist()
+            # Rows are in order of content hash, so the first are a random sample.
+            x, y = place[:most].astype(float).round(3).T.tolist()
             paths = folder.images[f"{side}_paths"]
-            result[side] = {
-                "rows": rows.tolist(),
-                "x": x,
-                "y": y,
-                "paths": [paths[r] for r in rows],
-            }
-        result["source"]["labels"] = folder.source_labels[result["source"]["rows"]].tolist()
+            result[side] = {"x": x, "y": y, "paths": paths[:most]}
+        result["source"]["labels"] = folder.source_labels[:_MOST_SOURCE_POINTS].tolist()
         return result
 
     def pictures(self, side: Side, rows: Annotated[list[int], Field(max_length=200)]) -> list[str]:
         checked = self._checked(rows, side)
         return [overview.data_url(self._folder.thumbnail(side, row)) for row in checked]
 
-    def gallery(self, query: Query) -> dict[str, Any]:
-        self._checked([*(query.rows or []), query.like or 0])
-        return gallery(self._folder, self._history.current(), query)
-
     def inspect(self, row: int) -> dict[str, Any]:
         self._checked([row])
-        return inspection.describe(self._folder, self._history.current(), row)
+        sorting = self._history.current()
+        return inspection.describe(self._folder, sorting, row) | tile(self._folder, sorting, row)
 
     def warm_up(self) -> None:
         with self._site.heavy:
@@ -106,38 +92,6 @@ class ReviewCalls:
         self._checked([row])
         with self._site.heavy:
             return inspection.explain(self._folder, self._history.current(), row)
-
-    def move(self, rows: list[int], to: str, create: bool = False) -> dict[str, Any]:
-        def change(sorting: Sorting) -> Sorting:
-            if not create:
-                sorting.find(to)  # Another tab may have renamed it; do not bring the old name back.
-            return edits.move(sorting, self._checked(rows), to)
-
-        return self._edit(change)
-
-    def set_aside(self, rows: list[int]) -> dict[str, Any]:
-        return self._edit(lambda sorting: edits.set_aside(sorting, self._checked(rows)))
-
-    def rename(self, old: str, new: str) -> dict[str, Any]:
-        return self._edit(lambda sorting: edits.rename(sorting, old, new))
-
-    def merge(self, name: str, into: str) -> dict[str, Any]:
-        return self._edit(lambda sorting: edits.merge(sorting, [name], sorting.find(into).name))
-
-    def split(self, name: str, parts: int) -> dict[str, Any]:
-        return self._edit(lambda sorting: edits.split(sorting, self._folder, name, parts))
-
-    def regroup(self, change: Literal[-1, 1]) -> dict[str, Any]:
-        return self._edit(
-            lambda sorting: edits.regroup(sorting, self._folder, edits.count_new(sorting) + change)
-        )
-
-    def refit(self) -> dict[str, Any]:
-        return self._edit(lambda sorting: edits.refit(sorting, self._folder))
-
-    def undo(self, seen: str) -> dict[str, Any]:
-        self._history.undo(seen)
-        return self.state()
 
     def score(self) -> dict[str, Any]:
         return evaluate(self._folder, self._history.current())
@@ -152,11 +106,39 @@ class ReviewCalls:
         dest = folder / _DOWNLOAD_NAMES.get(format, "export")
         return str(export(self._folder, self._history.current(), dest, format))
 
-    def _edit(self, change: Callable[[Sorting], Sorting]) -> dict[str, Any]:
-        self._history.edit(change)
-        return self.state()
+    def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
+        examples, cards = _examples(self._folder), []
+        for card in overview.cards(self._folder, sorting, samples=4):
+            rows = np.flatnonzero(sorting.labels == card.id)
+            facts = {
+                "stamp": stamp(rows),
+                "example": examples.get(card.id) if card.known else None,
+                "confidence": float(sorting.confidence[rows].mean()) if len(rows) else None,
+            }
+            cards.append(asdict(card) | facts)
+        return {
+            "version": version,
+            "summary": overview.summary(sorting),
+            "cards": cards,
+            "count": len(sorting.labels),
+            "aside": int(np.sum(sorting.labels == ASIDE)),
+            "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL)),
+            "unfit": int(sorting.unfit.sum()),
+            "undo": sorting.action,
+            "labels": sorting.labels[: overview.MOST_MAP_POINTS].tolist(),
+        }
 
     def _checked(self, rows: list[int], side: Side = "target") -> np.ndarray:
         if rows and not 0 <= min(rows) <= max(rows) < len(self._folder.images[f"{side}_paths"]):
-            raise CdadError("This run has no such image.")
+            raise CdadError("This run has no such image. Choose one in the gallery.")
         return np.array(rows, dtype=int)
+
+
+@lru_cache(maxsize=4)
+def _examples(folder: RunFolder) -> dict[int, int]:
+    """The most typical labelled image of each known class."""
+    features = folder.array(EMBEDDINGS, "source_features").astype(np.float32)
+    return {
+        label: overview.previews(features, np.flatnonzero(folder.source_labels == label), 1)[0]
+        for label in np.unique(folder.source_labels).tolist()
+    }

@@ -8,11 +8,16 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, validate_call
 
 from cdad.errors import CdadError, plain_file_errors
+from cdad.jobs.queue import NoSuchRun
+from cdad.ui.calls_add import AddCalls
+from cdad.ui.calls_edit import EditCalls
 from cdad.ui.calls_jobs import JobCalls
 from cdad.ui.calls_review import ReviewCalls
+from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
 
 _log = logging.getLogger(__name__)
+_OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 
 
 class _Message(BaseModel):
@@ -26,21 +31,23 @@ def dispatch(site: Site, raw: Any) -> dict[str, Any]:
     try:
         message = _Message.model_validate(raw)
         owner, arguments = site.owner(message.visitor), dict(message.arguments)
-        with plain_file_errors():
-            if message.name in _calls(JobCalls):
-                return {"value": _calls(JobCalls)[message.name](JobCalls(site, owner), **arguments)}
-            if message.name in _calls(ReviewCalls):
-                review = ReviewCalls(site, owner, str(arguments.pop("run", "")))
-                return {"value": _calls(ReviewCalls)[message.name](review, **arguments)}
-        return {"error": "The page is out of date. Please reload it."}
+        for group in (AddCalls, JobCalls, ReviewCalls, EditCalls):
+            if method := _calls(group).get(message.name):
+                run = [str(arguments.pop("run", ""))] if group in (ReviewCalls, EditCalls) else []
+                with plain_file_errors():
+                    return {"value": method(group(site, owner, *run), **arguments)}
+        return _OUT_OF_DATE
+    except Refusal as error:
+        return {"error": str(error)} | error.details
+    except NoSuchRun as error:
+        return {"error": str(error), "kind": "gone"}
     except CdadError as error:
         return {"error": str(error)}
-    except ValidationError as error:
-        problem = error.errors()[0]
-        return {"error": f"{problem['msg']} ({'.'.join(map(str, problem['loc'][-1:]))})."}
+    except ValidationError:
+        return _OUT_OF_DATE
     except Exception:
         _log.exception("A call from the page failed")
-        return {"error": "Something went wrong. The server's log has the details."}
+        return {"error": "That failed on the server. Try again, or see the server's log."}
 
 
 @cache

@@ -1,5 +1,7 @@
 """Which images the gallery shows, and in what order."""
 
+import re
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -10,52 +12,63 @@ from cdad.runs.folder import RunFolder
 from cdad.runs.overview import typicality
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 
-PAGE_SIZE = 48
+PAGE_SIZE = 60
 
 
 class Query(BaseModel):
     category: int | None = None
     rows: list[int] | None = None
-    like: int | None = None
+    like: NonNegativeInt | None = None
     review: bool = False
     text: str = ""
     sort: Literal["typical", "uncertain", "name"] = "typical"
     page: NonNegativeInt = 0
-    every_row: bool = False
 
 
 def gallery(folder: RunFolder, sorting: Sorting, query: Query) -> dict[str, Any]:
-    rows = _matching(folder, sorting, query)
-    if query.like is not None:
+    rows = matching(folder, sorting, query)
+    if query.like is not None and query.like < len(sorting.labels):
         key = -(folder.features @ folder.features[query.like])
     elif query.review or query.sort == "uncertain":
         key = sorting.confidence - sorting.unfit
     else:
-        key = np.array(folder.paths) if query.sort == "name" else -typicality(folder, sorting)
+        key = _name_ranks(folder) if query.sort == "name" else -typicality(folder, sorting)
     rows = rows[np.argsort(key[rows], kind="stable")]
     pages = max(1, -(-len(rows) // PAGE_SIZE))
     page = min(query.page, pages - 1)
+    shown = rows[page * PAGE_SIZE : (page + 1) * PAGE_SIZE].tolist()
+    items = [tile(folder, sorting, row) for row in shown]
+    return {"count": len(rows), "page": page, "pages": pages, "items": items}
+
+
+def tile(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
+    home = sorting.homes.get(row)
+    homes = [c for c in (*sorting.categories, *sorting.retired) if home and c.id == home.label]
     return {
-        "count": len(rows),
-        "page": page,
-        "pages": pages,
-        "rows": rows.tolist() if query.every_row else None,
-        "items": [
-            {
-                "row": row,
-                "path": folder.paths[row],
-                "label": int(sorting.labels[row]),
-                "runnerUp": int(sorting.runner_up[row]),
-                "confidence": float(sorting.confidence[row]),
-                "byHand": bool(sorting.placed[row] == Placed.BY_HAND),
-                "unfit": bool(sorting.unfit[row]),
-            }
-            for row in rows[page * PAGE_SIZE : (page + 1) * PAGE_SIZE].tolist()
-        ],
+        "row": row,
+        "path": folder.paths[row],
+        "label": int(sorting.labels[row]),
+        "runnerUp": int(sorting.runner_up[row]),
+        "confidence": float(sorting.confidence[row]),
+        "byHand": bool(sorting.placed[row] == Placed.BY_HAND),
+        "unfit": bool(sorting.unfit[row]),
+        "home": homes[0].name if homes else None,
     }
 
 
-def _matching(folder: RunFolder, sorting: Sorting, query: Query) -> np.ndarray:
+def natural(path: str) -> list[Any]:
+    """A sort key that puts 2 before 10. Text and numbers alternate, so like meets like."""
+    pieces = re.split(r"(\d{1,100})", clean_name(path).casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+@lru_cache(maxsize=4)
+def _name_ranks(folder: RunFolder) -> np.ndarray:
+    paths = folder.paths
+    return np.argsort(sorted(range(len(paths)), key=lambda row: natural(paths[row])))
+
+
+def matching(folder: RunFolder, sorting: Sorting, query: Query) -> np.ndarray:
     shown = np.ones(len(sorting.labels), dtype=bool)
     if query.category is not None:
         shown &= sorting.labels == query.category

@@ -21,7 +21,7 @@ import gradio as gr
 from gradio.utils import get_upload_folder, ipython_check
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -103,7 +103,7 @@ def _site(host: str, source: ConfigSource, changes: Mapping[str, Any]) -> Site:
 
 
 def _address(page: gr.Blocks, job: Job | None) -> str:
-    return page.local_url + (f"#{job.id}" if job else "")
+    return page.local_url + (f"#run={job.id}" if job else "")
 
 
 def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
@@ -150,12 +150,21 @@ def _host_check(host: str, public: bool) -> list[Middleware]:
     return [Middleware(TrustedHostMiddleware, allowed_hosts=[host, "127.0.0.1", "localhost"])]
 
 
+class _AlwaysChecked(StaticFiles):
+    """After an upgrade, a browser must not mix cached scripts with new ones."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
 def _static_routes() -> list[Route | Mount]:
     mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
     plotly = str(files("plotly") / "package_data" / "plotly.min.js")
     return [
-        Route("/cdad/plotly.js", lambda _request: FileResponse(plotly)),
-        Mount("/cdad", StaticFiles(directory=STATIC)),
+        Route("/cdad-page/plotly.js", lambda _request: FileResponse(plotly)),
+        Mount("/cdad-page", _AlwaysChecked(directory=STATIC)),
     ]
 
 

@@ -6,34 +6,38 @@ import shutil
 import threading
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
 from cdad.config import Config
 from cdad.errors import CdadError
+from cdad.intake.parts import Part
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
-from cdad.locations import absolute, data_folder
-from cdad.runs.folder import RunFolder
+from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
+from cdad.runs.folder import MANIFEST, RunFolder
 from cdad.runs.history import History
-from cdad.ui.uploads import Uploads, remove_older
+from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600
 
 
 class Place(BaseModel):
-    """Where images are: an upload's token, or a path on this machine."""
+    """Where images are: an upload's token, a path on this machine, or a side of the demo."""
 
     name: str
     upload: str | None = None
     path: str | None = None
+    demo: Literal["source", "target"] | None = None
+    loose: bool = False
 
 
 class Site:
     def __init__(self, config: Config, public: bool, incoming: Path) -> None:
         self.config = config
         self.public = public
-        self.queue = JobQueue(data_folder() / "runs", config.limits)
+        self.queue = JobQueue(data_folder() / "runs", config.limits, self._forget)
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
         self.downloads = incoming / "cdad-downloads"
         self.finished_demo: Path | None = None
@@ -50,40 +54,71 @@ class Site:
         return hashlib.sha256(visitor.encode()).hexdigest()[:32]
 
     def adopt(self, run: Path) -> Job:
-        _open(run)
+        History(RunFolder(run)).current()  # A folder that is not a whole run is refused here.
+        for job in self.queue.jobs("local"):
+            if job.run_path == run:
+                return job
         return Job.pointing_at(self.queue.root, run, "local")
+
+    def is_shown(self, job_id: str) -> bool:
+        return self.shown is not None and self.shown.id == job_id
 
     def job(self, owner: str, job_id: str) -> Job:
         """The run that the server was started for is every visitor's."""
-        shown = self.shown is not None and self.shown.id == job_id
-        return self.queue.get("local" if shown else owner, job_id)
+        return self.queue.get("local" if self.is_shown(job_id) else owner, job_id)
 
-    def locate(self, owner: str, place: Place) -> Path:
+    def locate(self, owner: str, place: Place) -> Part:
+        if place.demo is not None:
+            return Part(DEMO_SOURCE if place.demo == "source" else DEMO_TARGET, place.name)
         if place.upload is not None:
-            return self.uploads.find(owner, place.upload)
+            if not (file := self.uploads.find(owner, place.upload)):
+                raise CdadError(f"{place.name} is no longer on the server. Add it again.")
+            return Part(file, place.name, place.loose)
         if self.public:
             raise CdadError("Paths on the server cannot be used here. Upload the images instead.")
-        # "Copy as path" in a file manager adds quotes.
-        typed = (place.path or "").strip().strip("\"'")
-        if not typed:
-            raise CdadError("Type the path of a folder or a ZIP.")
-        return absolute(typed)
+        return Part(_typed_path(place.path or ""), place.name)
 
     def history(self, job: Job) -> History:
         if job.status()["state"] != "done":
-            raise CdadError("This run has not finished.")
-        return _open(job.run_path)
+            raise CdadError("This run has not finished. Follow it under Train.")
+        return _open(job.run_path, (job.run_path / MANIFEST).stat().st_mtime_ns)
 
-    def forget_downloads(self, job: Job) -> None:
+    def _forget(self, job: Job) -> None:
+        """A run's downloads go with it, and so do the uploads that no other run was given."""
         shutil.rmtree(self.downloads / job.id, ignore_errors=True)
+        owner = job.request["owner"]
+        others = [
+            f for other in self.queue.jobs(owner) if other.id != job.id for f in other.uploads()
+        ]
+        for kept in job.uploads():
+            if not any(is_same_upload(kept, other) for other in others):
+                for token in self.uploads.tokens_of(owner, kept):
+                    self.uploads.discard(owner, token)
 
     def expire(self) -> None:
         self.uploads.expire()
         remove_older(self.downloads, _DOWNLOAD_SECONDS, "*/*")
 
 
+def _typed_path(text: str) -> Path:
+    typed = text.strip().strip("\"'")  # "Copy as path" in a file manager adds quotes.
+    if not typed:
+        raise CdadError("Type the path of a folder or a ZIP.")
+    try:
+        location = absolute(typed)
+        location.stat()
+    except PermissionError as error:
+        raise CdadError(
+            f"cdad may not read {typed}. Change its permissions, or upload it."
+        ) from error
+    except (OSError, RuntimeError, ValueError) as error:
+        raise CdadError(f"{typed} does not exist. Check the path for a typing mistake.") from error
+    return location
+
+
 @lru_cache(maxsize=8)
-def _open(path: Path) -> History:
+def _open(path: Path, written: int) -> History:
+    """`written` tells a run from one that has since replaced it in the same folder."""
     history = History(RunFolder(path))
     history.settle()
     return history

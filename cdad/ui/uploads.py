@@ -1,5 +1,6 @@
 """Keep what a browser uploaded as a ZIP, so that no name from a browser touches the disk."""
 
+import os
 import re
 import secrets
 import shutil
@@ -12,10 +13,11 @@ from pydantic import BaseModel, NonNegativeInt
 
 from cdad.config import Limits
 from cdad.errors import CdadError
-from cdad.intake.listing import Listing
+from cdad.intake.listing import MEGABYTE, Listing
+from cdad.jobs.job import link
 from cdad.runs.export.names import Names
 
-_KEPT_PER_OWNER = 6
+_FULL_UPLOADS_PER_OWNER = 6
 KEPT_SECONDS = 24 * 3600
 
 
@@ -38,7 +40,7 @@ class Uploads:
         folder = self.root / owner / token
         try:
             self._check(name, batches, blobs)
-            self._tidy(owner)
+            self._check_room(owner, blobs)
             folder.mkdir(parents=True)
             if is_zip:
                 shutil.move(blobs[0], folder / Names().file(name))
@@ -52,11 +54,32 @@ class Uploads:
                 blob.unlink(missing_ok=True)
         return token
 
-    def find(self, owner: str, token: str) -> Path:
-        if re.fullmatch("[0-9a-f]{32}", token):
-            for file in (self.root / owner / token).glob("*"):
-                return file
-        raise CdadError("That upload is no longer on the server. Please add the images again.")
+    def find(self, owner: str, token: str) -> Path | None:
+        if not re.fullmatch("[0-9a-f]{32}", token):
+            return None
+        return next((self.root / owner / token).glob("*"), None)
+
+    def hold(self, owner: str, token: str) -> bool:
+        """An upload's age counts from when a page last showed it."""
+        if file := self.find(owner, token):
+            os.utime(file.parent)
+        return file is not None
+
+    def discard(self, owner: str, token: str) -> None:
+        if file := self.find(owner, token):
+            shutil.rmtree(file.parent, ignore_errors=True)
+
+    def restore(self, owner: str, kept: Path) -> str:
+        """The token of the upload that a run has kept, which is made again if it has expired."""
+        if tokens := self.tokens_of(owner, kept):
+            return tokens[0]
+        folder = self.root / owner / secrets.token_hex(16)
+        folder.mkdir(parents=True)
+        link(str(kept), str(folder / kept.name))
+        return folder.name
+
+    def tokens_of(self, owner: str, kept: Path) -> list[str]:
+        return [f.parent.name for f in (self.root / owner).glob("*/*") if is_same_upload(f, kept)]
 
     def expire(self) -> None:
         hours = self.limits.keep_hours
@@ -77,10 +100,18 @@ class Uploads:
         if sum(len(batch.files) for batch in batches) > self.limits.files:
             raise listing.past("files", f"more than {self.limits.files:,} files")
 
-    def _tidy(self, owner: str) -> None:
-        own = sorted((self.root / owner).glob("*"), key=lambda folder: -folder.stat().st_mtime)
-        for folder in own[_KEPT_PER_OWNER - 1 :]:
-            shutil.rmtree(folder, ignore_errors=True)
+    def _check_room(self, owner: str, blobs: list[Path]) -> None:
+        size = sum(file.stat().st_size for file in (*blobs, *(self.root / owner).glob("*/*")))
+        if size > _FULL_UPLOADS_PER_OWNER * self.limits.total_megabytes * MEGABYTE:
+            raise CdadError("Your uploads fill the room that you have here. Remove some first.")
+
+
+def is_same_upload(one: Path, other: Path) -> bool:
+    """A run keeps a link to its upload, or else a copy with the same size and time."""
+    try:
+        return len({(info.st_size, info.st_mtime_ns) for info in (one.stat(), other.stat())}) == 1
+    except OSError:
+        return False
 
 
 def _pack(batches: list[Batch], blobs: list[Path], path: Path) -> None:

@@ -79,7 +79,7 @@ def files(folder: RunFolder, sorting: Sorting, format: str, originals: Path) -> 
     table = assignments(folder, sorting).query(f"cluster != {ASIDE}")
     if table.empty:
         raise CdadError("Every image is set aside, so there is nothing to export.")
-    advice = "This export needs the original images: give their place with --images."
+    advice = "This export needs the original images: put them back, or use `cdad export --images`."
     if not originals.exists():
         raise CdadError(f"The target is no longer at {originals}. {advice}")
     places, extras = LAYOUTS[format](table, [category.name for category in sorting.categories])

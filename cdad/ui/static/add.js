@@ -1,67 +1,71 @@
-// Step 1: the two drop zones. Gradio draws the settings and the start button below them.
-import { call } from "./api.js";
-import { action, duration, h } from "./dom.js";
-import { dropZone } from "./dropzone.js";
+// Step 1: the two drop zones, the settings, and starting a run.
+import { asFailure, call } from "./api.js";
+import { button } from "./controls.js";
+import { find, h } from "./dom.js";
+import { changeSettings, fillZone, readPath } from "./draft.js";
+import { settingsView } from "./settings.js";
+import { state, update } from "./store.js";
+import { go, openRun } from "./sync.js";
+import { duration } from "./words.js";
+import { zoneView } from "./zone.js";
 
-const SETTINGS = ["preset", "backbone", "clusters", "seed", "words", "extra"];
+/** Waits for the zone's uploads, and reads its path again. @param {Side} side @param {string} name */
+export async function readyParts(side, name) {
+  if (!(await readPath(side))) throw new Error(`${state.zones[side].errors.join(" ")} Nothing was started.`);
+  if (!state.draft.parts[side].length) throw new Error(`Add the ${name} first.`);
+  return state.draft.parts[side];
+}
 
-export function addStep(site, open) {
-  const chosen = { source: null, target: null };
-  let settings = {};
-  let turn = 0;
-
-  async function refresh() {
-    const { source, target } = chosen;
-    const mine = ++turn;
-    const button = document.querySelector("#cdad-start");
-    button?.classList.toggle("waiting", !(source && target));
-    button?.removeAttribute("data-estimate");
-    if (!(source && target)) return;
-    const digests = [...source.preview.digests, ...target.preview.digests];
-    const sizes = { source: source.preview.count, target: target.preview.count };
-    // A bad setting is reported on starting, not at each key press.
-    const seconds = await call("estimate", { settings, digests, ...sizes }).catch(() => null);
-    if (mine === turn && seconds) button.dataset.estimate = ` (about ${duration(seconds)})`;
+/** A bad setting is shown at its own field. @param {string} name @param {object} [inputs] */
+async function launch(name, inputs) {
+  try {
+    await openRun(await call(name, { ...inputs, settings: state.draft.settings }));
+  } catch (error) {
+    const { field, message } = asFailure(error);
+    if (!field) throw error;
+    await update({ badSetting: { field, message } });
+    const control = find(`#setting-${field}`);
+    control?.closest("details")?.toggleAttribute("open", true);
+    control?.focus();
   }
+}
 
-  function configure(values) {
-    settings = Object.fromEntries(SETTINGS.map((name, index) => [name, values[index] === "" ? null : values[index]]));
-    refresh();
-  }
+async function start() {
+  const source = await readyParts("source", "labelled images");
+  await launch("start", { source, target: await readyParts("target", "images to sort") });
+}
 
-  let starting = false;
-  const start = action(async (values) => {
-    if (starting) return;
-    configure(values);
-    if (!chosen.source) throw new Error("Add the labelled images first.");
-    if (!chosen.target) throw new Error("Add the images to sort first.");
-    starting = true;
-    const request = { source: chosen.source.place, target: chosen.target.place, settings };
-    await open(await call("start", request).finally(() => (starting = false)));
-  });
-  window.cdad = { configure, start };
+/** Puts a run's images and settings back on Add images. @param {string} run */
+export async function runAgain(run) {
+  const { source, target, settings } = await call("inputs_of", { run });
+  changeSettings(settings);
+  await Promise.all([fillZone("source", source), fillZone("target", target), go({ step: "add" })]);
+}
 
-  const zone = (side, title, hint) =>
-    dropZone({
-      id: `zone-${side}`,
-      title,
-      hint,
-      site,
-      labelled: side === "source",
-      onchange: (value) => ((chosen[side] = value), refresh()),
-    });
-  refresh();
+export function addStep() {
+  const hours = state.site.limits.keep_hours;
+  const estimate = state.estimate ? ` (about ${duration(state.estimate)})` : "";
   return h(
-    "",
+    ".stack",
     h(
-      ".row.intro",
-      h("p.grow", "Sort a pile of images into the classes you know, and discover the ones nobody labelled. The styles can differ, as with photos and sketches."),
-      h("button", { onclick: action(async () => open(await call("demo"))) }, "Try the demo"),
+      ".row.wrap.intro",
+      h(
+        "p.grow",
+        "Sort a pile of images into the classes you know, and discover the ones nobody labelled. The styles can differ, as with photos and sketches.",
+      ),
+      button("Try the demo", () => launch("demo"), { work: "start" }),
     ),
     h(
       ".two",
-      zone("source", "Labelled images", "One subfolder for each class, such as dog/ and cat/."),
-      zone("target", "Images to sort", "Loose or in subfolders. Their folder names are not used for sorting."),
+      zoneView("source", "Labelled images", "One subfolder for each class, such as dog/ and cat/."),
+      zoneView("target", "Images to sort", "Loose or in subfolders, whose names are not used for sorting."),
     ),
+    settingsView(),
+    button(`Sort my images${estimate}`, start, { work: "start", id: "start", class: "primary large" }),
+    hours &&
+      h(
+        "p.muted.small",
+        `Only this browser can see your runs. Each is deleted, with its images, ${hours} hours after it starts.`,
+      ),
   );
 }

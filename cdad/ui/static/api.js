@@ -1,49 +1,95 @@
 // Talking to the server.
-import { h } from "./dom.js";
+import { recall, remember } from "./storage.js";
+import { state, update } from "./store.js";
 
 const { root, api_prefix } = window.gradio_config;
-let server;
-export const connect = (functions) => (server = functions);
-export const randomHex = () =>
-  [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+const API = `${root}${api_prefix}`;
+const AWAY = {
+  down: "The server did not answer. Check that it is running and that you are online, and try again.",
+  "signed-out": "You have been signed out. Sign in, and try again.",
+};
 
-const unsaved = new Map();
-/** Reads a value, or writes one. A framed page may be refused storage, and then forgets on reload. */
-export function remembered(key, value) {
-  if (value !== undefined) unsaved.set(key, value);
-  try {
-    if (value !== undefined) localStorage.setItem(key, value);
-    return localStorage.getItem(key);
-  } catch {
-    return unsaved.get(key) ?? null;
+export class Failure extends Error {
+  /** @param {{ error: string, kind?: string, field?: string, part?: number, id?: number }} reply */
+  constructor({ error, kind, field, part, id }) {
+    super(error);
+    this.kind = kind;
+    this.field = field;
+    this.part = part;
+    this.id = id;
   }
 }
-const visitor = remembered("cdad-visitor") ?? remembered("cdad-visitor", randomHex());
 
-export async function call(name, args = {}) {
-  const reply = await server.call({ visitor, name, arguments: args }).catch(() => null);
-  if (reply && "value" in reply) return reply.value;
-  const error = new Error(reply?.error ?? "The server is not answering. Your runs and corrections are saved.");
-  throw Object.assign(error, { offline: !reply?.error });
+/** @param {unknown} error */
+export const asFailure = (error) =>
+  error instanceof Failure ? error : new Failure({ error: error instanceof Error ? error.message : `${error}` });
+
+const randomHex = () =>
+  [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+const visitor = recall("cdad-visitor") ?? remember("cdad-visitor", randomHex());
+
+/** @type {ServerFunctions} */
+let functions;
+
+/** @param {ServerFunctions} given */
+export function connect(given) {
+  functions = given;
 }
 
+/** Gradio's client hides the status of a failed call, so the server is asked what is wrong. */
+async function unanswered() {
+  const check = await fetch(`${API}/login_check`, { cache: "no-store" }).catch(() => null);
+  const connection = check?.status === 401 ? "signed-out" : "down";
+  update({ connection });
+  return new Failure({ error: AWAY[connection], kind: "away" });
+}
+
+/** @param {string} name @param {object} [args] @returns {Promise<any>} */
+export async function call(name, args = {}) {
+  const reply = await functions.call({ visitor, name, arguments: args }).catch(() => null);
+  if (!(reply instanceof Object && ("value" in reply || "error" in reply))) throw await unanswered();
+  if (state.connection !== "up") update({ connection: "up" });
+  if ("error" in reply) throw new Failure(reply);
+  return reply.value;
+}
+
+/** @param {Blob} blob @returns {Promise<string>} Its path on the server. */
 export async function sendBlob(blob) {
   const form = new FormData();
   // Gradio files uploads by content and name; a random name keeps two visitors' copies apart.
   form.append("files", blob, `${randomHex()}.part`);
-  const response = await fetch(`${root}${api_prefix}/upload`, { method: "POST", body: form });
-  if (!response.ok) throw new Error(`The server refused the upload (${response.status}). Its disk may be full.`);
-  return (await response.json())[0];
+  const response = await fetch(`${API}/upload`, { method: "POST", body: form }).catch(() => null);
+  if (response?.ok) return (await response.json())[0];
+  if (response?.status === 401) throw await unanswered();
+  if (response?.status === 413)
+    throw new Error("The server, or a proxy before it, takes nothing so large. Add less at a time.");
+  if (response)
+    throw new Error(
+      `The server could not store the upload (${response.status}). Check its disk, and add the images again.`,
+    );
+  throw new Error("The upload broke off. Check the connection and that the files are still there, and add them again.");
 }
 
-export async function download(run, format) {
-  const path = await call("download", { run, format });
-  h("a", { href: `${root}${api_prefix}/file=${encodeURIComponent(path)}`, download: path.split(/[\\/]/).pop() }).click();
+/** @param {string} format */
+export async function download(format) {
+  const path = await call("download", { run: state.place.run, format });
+  const href = `${API}/file=${encodeURIComponent(path)}`;
+  Object.assign(document.createElement("a"), { href, download: path.split(/[\\/]/).pop() }).click();
 }
 
-let plotly;
-export const loadPlotly = () =>
-  (plotly ??= new Promise((resolve, reject) => {
-    const onerror = () => ((plotly = null), reject(new Error("The map could not be loaded.")));
-    document.head.append(h("script", { src: `${root}/cdad/plotly.js`, onload: () => resolve(window.Plotly), onerror }));
-  }));
+/** @type {Promise<any> | null} */
+let plotly = null;
+
+export function loadPlotly() {
+  plotly ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      plotly = null;
+      reject(new Error("The map could not be loaded."));
+    };
+    const src = new URL("plotly.js", import.meta.url);
+    document.head.append(
+      Object.assign(document.createElement("script"), { src, onerror, onload: () => resolve(window.Plotly) }),
+    );
+  });
+  return plotly;
+}

@@ -1,84 +1,173 @@
-// The list of categories, and the edits to a whole category.
-import { action, ask, count, fill, h, textField } from "./dom.js";
+// The list of categories.
+import { ALL_IMAGES } from "./address.js";
+import { button, link, searchBox, select } from "./controls.js";
+import { find, findAll, h } from "./dom.js";
+import { ASIDE, regroup, takeName } from "./edits.js";
+import { revealGallery } from "./gallery.js";
+import { cardPictures } from "./pictures.js";
+import { setLooks, state, update } from "./store.js";
+import { count, matches, naturally, number, percent } from "./words.js";
 
-export function categoryField(bench, except) {
-  const others = bench.state.cards.filter((card) => card.id !== except);
-  others.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
-  return h("select", { "aria-label": "Category" }, others.map(({ name }) => h("option", { value: name }, name)));
-}
+/** With more categories than this, each is one line, and the map starts folded away. */
+export const FEW_CARDS = 12;
+const ORDER_NAMES = { size: "Largest", small: "Smallest", name: "By name", doubt: "Least certain" };
+/** @type {Record<string, (a: Card, b: Card) => number>} */
+const ORDERS = {
+  size: (a, b) => b.size - a.size,
+  small: (a, b) => a.size - b.size,
+  name: (a, b) => naturally(a.name, b.name),
+  doubt: (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
+};
 
-export function categoryActions(bench, { id, name, size }) {
-  async function rename() {
-    const typed = await ask(`Rename “${name}”`, textField("Name", name), "Rename");
-    if (typed && typed !== name) await bench.edit("rename", { old: name, new: typed });
-  }
-  async function merge() {
-    const into = await ask(`Merge “${name}” into…`, categoryField(bench, id), "Merge");
-    if (!into) return;
-    await bench.edit("merge", { name, into });
-    await bench.show({ category: bench.state.cards.find((card) => card.name === into).id });
-  }
-  async function split() {
-    const field = h("input", { type: "number", "aria-label": "Parts", value: 2, min: 2, max: Math.min(size, 50), required: true });
-    const parts = await ask(`Split “${name}” into how many parts?`, field, "Split", "The largest part keeps the name.");
-    if (parts) await bench.edit("split", { name, parts: Number(parts) });
-  }
+/** @param {Card} card */
+const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
+
+/** New, known and empty categories that fit the search, each in the chosen order. @param {Bench} bench */
+export function cardGroups({ overview }) {
+  const order = ORDERS[state.looks.cardSort] ?? ORDERS.size;
+  const cards = overview.cards.filter((card) => matches([card.name, ...suggested(card)].join(" "), state.cardSearch));
+  cards.sort((a, b) => order(a, b) || naturally(a.name, b.name));
   return [
-    h("button", { onclick: action(rename) }, "Rename"),
-    h("button", { onclick: action(merge), disabled: !size }, "Merge"),
-    h("button", { onclick: action(split), disabled: size < 2 }, "Split"),
+    cards.filter((card) => card.size && !card.known),
+    cards.filter((card) => card.size && card.known),
+    cards.filter((card) => !card.size),
   ];
 }
 
-export function cardList(bench) {
-  const element = h("aside.cards");
-  let shown = {};
-  const keyOf = (query) => (query.review ? "review" : query.rows || query.like != null ? "none" : `${query.category ?? "all"}`);
+/** @param {Card} card */
+export const suggestionsView = (card) =>
+  suggested(card).length > 0 &&
+  h(
+    ".row.wrap.small.suggestions",
+    h("span.muted", "Name it:"),
+    suggested(card).map((word) =>
+      button(word, () => takeName(card, word), { work: "edit", class: "chip", title: `Rename to “${word}”` }),
+    ),
+  );
 
-  function opener(selector, query, ...children) {
-    const onclick = action(() => bench.show(query));
-    const onkeydown = (event) => event.key === "Enter" && event.target === event.currentTarget && onclick(event);
-    return h(selector, { tabindex: 0, "data-key": keyOf(query), onclick, onkeydown }, children);
-  }
+/** Keeps the open card in sight, without scrolling the page. */
+export function revealCard() {
+  const [list, card] = [find(".card-list"), find(".card.open")];
+  if (!list || !card) return;
+  const [around, box] = [list.getBoundingClientRect(), card.getBoundingClientRect()];
+  list.scrollTop += Math.min(box.top - around.top, Math.max(0, box.bottom - Math.min(around.bottom, innerHeight)));
+}
 
-  function card({ id, name, known, size, colour, suggestions, previews }) {
-    const take = (word) =>
-      h("button.chip", { title: `Rename to “${word}”`, onclick: action(() => bench.edit("rename", { old: name, new: word })) }, word);
-    const unnamed = /^new-\d+$/.test(name);
-    const item = opener(
-      ".card",
+async function followed() {
+  await update({ cardsOpen: false });
+  revealGallery();
+}
+
+/** @param {Partial<Place>} view @param {boolean} open @param {Attributes} attributes @param {Child[]} label */
+const opener = (view, open, attributes, ...label) =>
+  link({ ...ALL_IMAGES, ...view }, { "aria-current": open && "true", followed, ...attributes }, label);
+
+/** @param {Card} card @param {boolean} roomy @param {boolean} tabbable */
+function cardView(card, roomy, tabbable) {
+  const { id, name, size, colour, confidence } = card;
+  const open = state.place.category === id;
+  const hint = !roomy && suggested(card)[0];
+  const figure = state.looks.cardSort === "doubt" && confidence !== null ? percent(confidence) : number(size);
+  return h(
+    "li.card",
+    { key: id, class: open && "open", style: `border-left-color:${colour}` },
+    opener(
       { category: id },
-      h(".row", h("strong.clip.grow", { title: name }, name), h(`span.tag.${known ? "known" : "new"}`, known ? "known" : "new"), h("span.muted.size", size.toLocaleString("en"))),
-      size ? h(".strip", previews.map((row) => bench.picture(row))) : h("p.muted.small", "None found among these images."),
-      unnamed && suggestions.length > 0 && h(".row.wrap.small", h("span.muted", "Name it:"), suggestions.map(take)),
-    );
-    item.style.borderLeftColor = colour;
-    return item;
-  }
+      open,
+      { tabindex: tabbable ? 0 : -1 },
+      h("span.name", h("strong", name), hint && h("span.muted", ` ${hint}?`)),
+      h("span.muted.size", figure),
+      cardPictures(card, roomy ? 5 : 4),
+    ),
+    roomy && suggestionsView(card),
+  );
+}
 
-  function highlight(query) {
-    shown = query;
-    for (const item of element.querySelectorAll("[data-key]")) item.classList.toggle("open", item.dataset.key === keyOf(query));
-  }
+/** The list is one stop for Tab, and the arrows move within it. @param {KeyboardEvent & { target: HTMLElement }} event */
+function onkeydown(event) {
+  const stops = findAll(".card-search, .card > a");
+  const index = stops.indexOf(event.target);
+  if (event.key === "Enter" && index === 0) stops[1]?.click();
+  if (index < 0 || (event.key !== "ArrowDown" && event.key !== "ArrowUp")) return;
+  event.preventDefault();
+  stops[index + (event.key === "ArrowDown" ? 1 : -1)]?.focus();
+}
 
-  function draw() {
-    const { cards, count: images, aside } = bench.state;
-    const [fresh, known] = [false, true].map((kind) => cards.filter((card) => card.known === kind));
-    const regroup = (change, label, disabled) =>
-      h("button.chip", { disabled, title: `${label} new categories, without retraining`, onclick: action(() => bench.edit("regroup", { change })) }, label);
-    const scrolled = element.scrollTop;
-    fill(
-      element,
-      opener(".view.row", {}, h("span.grow", "All images"), h("span.muted", images.toLocaleString("en"))),
-      opener(".view.row", { review: true }, h("span.grow", "Needs review"), h("span.muted", "least certain first")),
-      aside > 0 && opener(".view.row", { category: -1 }, h("span.grow", "Set aside"), h("span.muted", `${aside}`)),
-      h(".row.group", h("h3.grow", count(fresh.length, "new category", "new categories")), regroup(-1, "Fewer", !fresh.length), regroup(1, "More")),
-      fresh.map(card),
-      h(".row.group", h("h3", count(known.length, "known class", "known classes"))),
-      known.map(card),
+/** @param {Bench} bench */
+export function cardsView(bench) {
+  const { cards, count: images, aside } = bench.overview;
+  const { place, cardSearch, cardsOpen } = state;
+  const groups = cardGroups(bench);
+  const [fresh, known, empty] = groups;
+  const roomy = cards.length <= FEW_CARDS;
+  const tabStop = groups.flat().find(({ id }) => id === place.category) ?? groups.flat()[0];
+  /** @param {Card[]} group */
+  const list = (group) =>
+    h(
+      "ul",
+      group.map((card) => cardView(card, roomy, card === tabStop)),
     );
-    element.scrollTop = scrolled;
-    highlight(shown);
-  }
-  return { element, draw, highlight };
+  /** @param {number} change @param {string} label @param {boolean} disabled */
+  const regrouper = (change, label, disabled) =>
+    button(label, () => regroup(change), {
+      work: "edit",
+      class: "chip",
+      disabled,
+      title: `${label} new categories, without retraining`,
+    });
+  const all = place.category === null && !place.doubtful && place.like === null && !place.lasso;
+  return h(
+    "aside.cards",
+    { class: `${roomy ? "roomy" : "compact"}${cardsOpen ? " unfolded" : ""}`, "aria-label": "Categories", onkeydown },
+    h(
+      ".row.wrap.views",
+      opener({}, all, { key: "all", class: "view" }, "All images ", h("span.muted", number(images))),
+      opener(
+        { doubtful: true },
+        place.doubtful,
+        { key: "doubtful", class: "view", title: "The least certain first" },
+        "Needs review",
+      ),
+      aside > 0 &&
+        opener(
+          { category: ASIDE },
+          place.category === ASIDE,
+          { key: "aside", class: "view" },
+          "Set aside ",
+          h("span.muted", number(aside)),
+        ),
+      button("Categories", () => update({ cardsOpen: !cardsOpen }), {
+        class: "unfold",
+        "aria-expanded": `${cardsOpen}`,
+      }),
+    ),
+    h(
+      ".row.card-tools",
+      searchBox("Find a category", cardSearch, (text) => update({ cardSearch: text }), { class: "card-search grow" }),
+      select("Order of the categories", ORDER_NAMES, state.looks.cardSort, (cardSort) => setLooks({ cardSort })),
+    ),
+    h(
+      ".card-list",
+      { mounted: revealCard },
+      (fresh.length > 0 || !cardSearch) &&
+        h(
+          ".row.group",
+          h("h3.grow", count(fresh.length, "new category", "new categories")),
+          regrouper(-1, "Fewer", !cards.some((card) => card.size && !card.known)),
+          regrouper(1, "More", false),
+        ),
+      list(fresh),
+      known.length > 0 &&
+        h(
+          ".row.group",
+          { key: "known" },
+          h("h3.grow", count(known.length, "known class", "known classes")),
+          h("span.muted.small.legend", "labelled"),
+        ),
+      list(known),
+      empty.length > 0 && h("h3.group", `${number(empty.length)} with no images`),
+      list(empty),
+      !tabStop && h("p.empty", "No category has that in its name."),
+    ),
+  );
 }

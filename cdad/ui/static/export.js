@@ -1,7 +1,13 @@
-// Step 4: downloads, sorting another batch, and scores.
+// Step 4: downloads, sorting another batch, and the score.
+import { readyParts } from "./add.js";
 import { call, download } from "./api.js";
-import { action, count, fill, h } from "./dom.js";
-import { dropZone } from "./dropzone.js";
+import { button } from "./controls.js";
+import { h } from "./dom.js";
+import { fillZone } from "./draft.js";
+import { scoreView } from "./score.js";
+import { state } from "./store.js";
+import { openRun } from "./sync.js";
+import { zoneView } from "./zone.js";
 
 const FORMATS = {
   csv: ["Table (CSV)", "One row for each image, for Excel or pandas."],
@@ -10,57 +16,38 @@ const FORMATS = {
   "label-studio": ["Label Studio tasks", "Pre-labelled tasks, with their labelling config."],
   report: ["Report", "One HTML file with the map and sample images."],
 };
-const SCORES = {
-  all: ["All", "grouped correctly"],
-  old: ["Old", "of known classes"],
-  new: ["New", "of new classes"],
-  named: ["Named", "with the right name too"],
-};
 
-function confusionTable(confusion) {
-  const rows = Object.entries(confusion);
-  const favourite = (counts) => Object.keys(counts).reduce((a, b) => (counts[b] > counts[a] ? b : a));
-  // Each class's commonest category comes in the class's own order, which makes a diagonal.
-  const columns = [...new Set([...rows.map(([, counts]) => favourite(counts)), ...rows.flatMap(([, counts]) => Object.keys(counts))])];
-  function line([truth, counts]) {
-    const total = Object.values(counts).reduce((a, b) => a + b);
-    const cell = (name) =>
-      Object.hasOwn(counts, name)
-        ? h("td", { style: `background:rgba(99,102,241,${0.12 + (0.6 * counts[name]) / total})`, title: `${truth} → ${name}` }, `${counts[name]}`)
-        : h("td");
-    return h("tr", h("th", truth), columns.map(cell));
-  }
-  return h(".scroll", h("table.confusion", h("tr", h("th"), columns.map((name) => h("th.upright", name))), rows.map(line)));
+/** @param {[string, string[]]} format */
+const offer = ([format, [title, hint]]) =>
+  h(
+    "li.row.run",
+    h(".grow", h("strong", title), h("p.muted", hint)),
+    button("Download", () => download(format), {
+      work: `download ${format}`,
+      "data-format": format,
+      "aria-label": `Download: ${title}`,
+    }),
+  );
+
+async function sortBatch() {
+  const { run } = state.place;
+  await openRun(await call("start_batch", { run, target: await readyParts("batch", "batch") }));
+  fillZone("batch", []);
 }
 
-function scorePanel(run) {
-  const body = h("");
-  async function score() {
-    const result = await call("score", { run });
-    const tile = ([key, [name, meaning]]) =>
-      h(".score", h("strong", result[key] == null ? "–" : `${result[key].toFixed(1)}%`), h("", name), h(".muted.small", meaning));
-    const note = `${count(result.images, "image")}, with your corrections. Rows are subfolders, and columns are categories.`;
-    fill(body, h(".row", Object.entries(SCORES).map(tile)), h("p.muted", note), confusionTable(result.confusion));
-  }
-  fill(body, h("button", { onclick: action(score) }, "Score this run"));
-  return h("section.panel", h("h2", "Score"), h("p.muted", "Your images came in subfolders. If those are their true classes, the result can be checked against them."), body);
-}
-
-export function exportStep(run, site, open) {
-  let batch = null;
-  const apply = h("button.primary", { disabled: true, onclick: action(async () => open(await call("start_apply", { run, target: batch.place }))) }, "Sort this batch");
-  const zone = dropZone({
-    id: "zone-batch",
-    title: "Sort another batch",
-    hint: "Uses this run's names and corrections, without training. Images that fit nothing are flagged.",
-    labelled: false,
-    site,
-    onchange: (value) => ((batch = value), (apply.disabled = !value)),
-  });
-  zone.append(h(".row.end", apply));
-  const offer = ([format, [title, hint]]) =>
-    h(".row.run", h(".grow", h("strong", title), h("p.muted", hint)), h("button", { "data-format": format, onclick: action(() => download(run, format)) }, "Download"));
-  const element = h(".export", h(".two", h("section.panel", h("h2", "Take the result away"), Object.entries(FORMATS).map(offer)), zone));
-  action(async () => (await call("notes", { run })).scorable && element.append(scorePanel(run)))();
-  return element;
-}
+/** @param {Bench} bench */
+export const exportStep = ({ score }) =>
+  h(
+    ".stack.export",
+    h(
+      ".two",
+      h("section.panel", h("h2", "Take the result away"), h("ul", Object.entries(FORMATS).map(offer))),
+      zoneView(
+        "batch",
+        "Sort another batch",
+        "Uses this run's names and corrections, without training. Images that fit nothing are flagged.",
+        h(".row.end", button("Sort this batch", sortBatch, { work: "start", class: "primary" })),
+      ),
+    ),
+    score && scoreView(score),
+  );

@@ -1,117 +1,167 @@
-// The paged gallery, its selection, and the edits to a selection.
-import { call } from "./api.js";
-import { categoryActions, categoryField } from "./cards.js";
-import { action, ask, count, dot, fill, h, percent, select, textField } from "./dom.js";
+// The paged gallery, with the tools for its category and for the selection.
+import { ALL_IMAGES, SORTS } from "./address.js";
+import { suggestionsView } from "./cards.js";
+import { button, dot, link, searchBox, select } from "./controls.js";
+import { find, h } from "./dom.js";
+import {
+  ASIDE,
+  askCreate,
+  askMerge,
+  askMove,
+  askRename,
+  askSplit,
+  bringBack,
+  deleteCategory,
+  keep,
+  setAside,
+} from "./edits.js";
+import { picture } from "./pictures.js";
+import { clearSelection, selectEveryPage, selectPage } from "./selection.js";
+import { setLooks, state } from "./store.js";
+import { go } from "./sync.js";
+import { tileView } from "./tiles.js";
+import { count, number } from "./words.js";
 
-const SORTS = { typical: "Most typical first", uncertain: "Least certain first", name: "By file name" };
+/** Scrolls only if the gallery's head is out of sight, or nearly so. */
+export function revealGallery() {
+  const gallery = find(".gallery");
+  const top = gallery?.getBoundingClientRect().top ?? 0;
+  if (top < 0 || top > innerHeight - 250) gallery?.scrollIntoView({ block: "start" });
+}
 
-export function galleryView(bench) {
-  const selected = new Set();
-  const order = { sort: "typical", text: "", page: 0 };
-  let [scope, result, anchor, turn] = [{}, null, null, 0];
+/** @param {Partial<Place>} view */
+export const showView = (view) => go({ ...ALL_IMAGES, ...view }).then(revealGallery);
 
-  const reorder = (change) => action(() => (Object.assign(order, { page: 0 }, change), refresh()))();
-  const [title, bar, grid, pager] = [h(".row.grow"), h(".row.selection"), h(".tiles"), h(".row.pager")];
-  const sorter = select("Order", SORTS, (sort) => reorder({ sort }));
-  const oninput = (event) => (selected.clear(), reorder({ text: event.target.value }));
-  const filter = h("input", { type: "search", placeholder: "Filter by file name", "aria-label": "Filter by file name", oninput });
-  const element = h("section.panel.gallery", h(".row.wrap", title, filter, sorter), bar, grid, pager);
-  const fetchPage = (more) => call("gallery", { run: bench.run, query: { ...scope, ...order, ...more } });
+/** @param {number} step */
+export function turnPage(step) {
+  const page = state.place.page + step;
+  return page >= 1 && page <= (state.bench?.gallery.pages ?? 0) && go({ page }).then(revealGallery);
+}
 
-  async function editSelection(name, args) {
-    await bench.edit(name, { rows: [...selected], ...args });
-    selected.clear();
-    drawSelection();
-  }
+/** @param {Place} place */
+function viewName({ category, doubtful, like, lasso }) {
+  if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
+  if (doubtful) return "Needs review";
+  if (lasso) return "Lassoed on the map";
+  return like === null ? "All images" : "Most similar first";
+}
 
-  function drawSelection() {
-    for (const tile of grid.querySelectorAll(".tile")) tile.setAttribute("aria-selected", selected.has(Number(tile.dataset.row)));
-    async function selectAll() {
-      (await fetchPage({ every_row: true })).rows.forEach((row) => selected.add(row));
-      drawSelection();
-    }
-    async function move() {
-      const to = await ask(`Move ${count(selected.size, "image")} to…`, categoryField(bench), "Move");
-      if (to) await editSelection("move", { to });
-    }
-    async function create() {
-      const to = await ask(`New category for ${count(selected.size, "image")}`, textField("Name"), "Create");
-      if (to) await editSelection("move", { to, create: true });
-    }
-    bar.classList.toggle("active", selected.size > 0);
-    fill(
-      bar,
-      selected.size
-        ? [
-            h("strong.grow", `${selected.size.toLocaleString("en")} selected`),
-            h("button.primary", { onclick: action(move) }, "Move to…"),
-            h("button", { onclick: action(create) }, "New category…"),
-            h("button", { onclick: action(() => editSelection("set_aside")) }, "Set aside"),
-            selected.size === 1 && h("button", { onclick: action(() => bench.show({ like: [...selected][0] })) }, "Find similar"),
-            h("button", { onclick: () => (selected.clear(), drawSelection()) }, "Clear"),
-          ]
-        : h("span.muted.grow", "Click to select, shift-click for a range. The magnifier shows why an image is where it is."),
-      h("button", { disabled: !result.count, onclick: action(selectAll) }, "Select all"),
-    );
-  }
+/** @param {Card} card */
+const categoryTools = (card) =>
+  h(
+    ".row.wrap",
+    button("Rename", () => askRename(card)),
+    button("Merge", () => askMerge(card), { disabled: card.known && !card.size }),
+    card.size || card.known
+      ? button("Split", () => askSplit(card), { disabled: card.size < 2 })
+      : button("Delete", () => deleteCategory(card), { work: "edit" }),
+  );
 
-  function pick(event, index) {
-    const { row } = result.items[index];
-    if (event.shiftKey && anchor !== null) {
-      result.items.slice(Math.min(anchor, index), Math.max(anchor, index) + 1).forEach((item) => selected.add(item.row));
-    } else if (!selected.delete(row)) selected.add(row);
-    anchor = index;
-    drawSelection();
-  }
+/** @param {Bench} bench @param {Card | undefined} card */
+function headView({ place, gallery }, card) {
+  const example = card?.example ?? null;
+  return h(
+    ".row.wrap.gallery-head",
+    h(
+      ".row.title",
+      example !== null &&
+        picture(example, "source", { class: "example", alt: "Your labelled example", title: "Your labelled example" }),
+      card && dot(card.colour),
+      h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
+      h("span.muted.total", count(gallery.count, "image")),
+    ),
+    card && [categoryTools(card), suggestionsView(card)],
+  );
+}
 
-  function tile({ row, path, label, runnerUp, confidence, byHand, unfit }, index) {
-    const [own, second] = [bench.category(label), runnerUp >= 0 && runnerUp !== label && bench.category(runnerUp)];
-    const decide = ({ name }, text, title) =>
-      h("button.chip.clip", { title, onclick: action(() => bench.edit("move", { rows: [row], to: name })) }, text);
-    const inspect = action(() => bench.inspect(row));
-    function onkeydown(event) {
-      if (event.target !== event.currentTarget) return;
-      if (event.key === " ") (event.preventDefault(), pick(event, index));
-      if (event.key === "Enter") inspect(event);
-    }
+/** @param {Bench} bench */
+function toolsView({ gallery }) {
+  const { filter, sort, doubtful, like } = state.place;
+  const size = { type: "range", min: 72, max: 232, step: 16, value: state.looks.tile };
+  return h(
+    ".row.wrap.gallery-tools",
+    searchBox(
+      "Filter by file name",
+      filter,
+      (text) => go({ filter: text, page: 1 }, { replace: Boolean(filter && text) }),
+      { class: "filter" },
+    ),
+    !doubtful && like === null && select("Order", SORTS, sort, (chosen) => go({ sort: chosen, page: 1 })),
+    h(
+      "label.row.muted.small",
+      "Tile size",
+      h("input", { ...size, oninput: (event) => setLooks({ tile: Number(event.target.value) }) }),
+    ),
+    button(gallery.pages > 1 ? "Select page" : "Select all", selectPage, { disabled: !gallery.count }),
+  );
+}
+
+/** @param {Place} place @param {Card | undefined} card */
+function emptyView({ category, doubtful, filter }, card) {
+  if (category !== null && category !== ASIDE && !card) {
     return h(
-      ".tile",
-      { "data-row": row, title: path, tabindex: 0, onclick: (event) => pick(event, index), ondblclick: inspect, onkeydown },
-      bench.picture(row, { alt: path }),
-      h("button.look", { "aria-label": `Inspect ${path}`, onclick: inspect }),
-      h(".row.small", dot(own?.colour), h("span.clip.grow", own?.name ?? ""), h("span.muted", byHand ? "you" : unfit ? "no fit" : percent(confidence))),
-      scope.review && own && h(".row.small.decide", decide(own, "Keep", `It is ${own.name}`), second && decide(second, `→ ${second.name}`, `Move to ${second.name}`)),
+      "p.empty",
+      "It was emptied or merged, which Undo takes back. ",
+      link(ALL_IMAGES, { class: "inline" }, "Show all images"),
     );
   }
+  if (filter) return h("p.empty", "No file name here contains that.");
+  return h("p.empty", doubtful ? "You have looked at every image." : "There are no images here.");
+}
 
-  function drawTitle() {
-    const card = bench.category(scope.category);
-    const special = scope.review ? "Needs review" : scope.rows ? "Lassoed on the map" : scope.like != null ? "Most similar first" : "All images";
-    fill(title, card && dot(card.colour), h("h3.clip", card?.name ?? special), h("span.muted.total", count(result.count, "image")), card?.id >= 0 && categoryActions(bench, card));
-    sorter.hidden = Boolean(scope.review) || scope.like != null;
-  }
+/** @param {Bench} bench */
+export function galleryView(bench) {
+  const { place, gallery } = bench;
+  const { items, page, pages } = gallery;
+  const card = place.category === null ? undefined : bench.cards.get(place.category);
+  return h(
+    "section.panel.gallery",
+    { "aria-label": "Images" },
+    h(".row.wrap.gallery-top", headView(bench, card), toolsView(bench)),
+    items.length
+      ? h(
+          "ul.tiles",
+          { style: `--tile:${state.looks.tile}px`, class: place.doubtful && "deciding" },
+          items.map((item) => tileView(item, bench)),
+        )
+      : emptyView(place, card),
+    pages > 1 &&
+      h(
+        ".row.pager",
+        button("Previous", () => turnPage(-1), { disabled: page === 0 }),
+        h("span.muted", `Page ${page + 1} of ${pages}`),
+        button("Next", () => turnPage(1), { disabled: page + 1 === pages }),
+      ),
+    items.length > 0 &&
+      h(
+        "p.muted.small.hint",
+        "Click to select, and shift-click for a range. The magnifier shows why an image is where it is.",
+      ),
+  );
+}
 
-  async function refresh() {
-    if (scope.category != null && !bench.category(scope.category)) return bench.show({});
-    const mine = ++turn;
-    const fetched = await fetchPage();
-    if (mine !== turn) return;
-    [result, anchor, order.page] = [fetched, null, fetched.page];
-    const { page, pages, items } = result;
-    const go = (label, to) =>
-      h("button", { disabled: to < 0 || to >= pages, onclick: () => reorder({ page: to }).then(() => element.scrollIntoView({ block: "start" })) }, label);
-    drawTitle();
-    fill(grid, items.length ? items.map(tile) : h("p.empty", order.text ? "No file name here contains that." : "There are no images here."));
-    fill(pager, pages > 1 && [go("Previous", page - 1), h("span.muted", `Page ${page + 1} of ${pages}`), go("Next", page + 1)]);
-    drawSelection();
-  }
-
-  function show(query) {
-    scope = query;
-    selected.clear();
-    order.page = 0;
-    order.text = filter.value = "";
-    return refresh();
-  }
-  return { element, show, refresh };
+/** @param {Bench} bench */
+export function selectionBar({ gallery }) {
+  /** @type {Images} */
+  const images = [...state.selection];
+  if (!images.length) return null;
+  const labels = new Set(state.selection.values());
+  const placed = labels.size > Number(labels.has(ASIDE));
+  const beyond = images.length > gallery.items.length;
+  return h(
+    ".row.wrap.bar.selection",
+    { role: "group", "aria-label": "Selection" },
+    h("strong.grow", `${number(images.length)} selected${beyond ? `, on ${gallery.pages} pages` : ""}`),
+    images.length === gallery.items.length &&
+      gallery.pages > 1 &&
+      button(`Select all ${number(gallery.count)}`, selectEveryPage, { key: "every", work: "select" }),
+    button("Move to…", () => askMove(images), { key: "move", class: "primary" }),
+    button("New category…", () => askCreate(images), { key: "new" }),
+    placed &&
+      button("Keep", () => keep(images), { key: "keep", work: "edit", title: "They are in the right category" }),
+    placed && button("Set aside", () => setAside(images), { key: "aside", work: "edit" }),
+    labels.has(ASIDE) && button("Bring back", () => bringBack(images), { key: "back", work: "edit" }),
+    button("Find similar", () => showView({ like: images[0][0] }), { key: "like", disabled: images.length > 1 }),
+    button("Clear", clearSelection, { key: "clear" }),
+  );
 }

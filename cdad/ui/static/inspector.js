@@ -1,77 +1,118 @@
-// Why one image is where it is.
+// Why one image is where it is. It has a column of its own, or on a narrow screen a place above the gallery.
 import { call } from "./api.js";
-import { categoryField } from "./cards.js";
-import { action, ask, dot, fill, h, percent } from "./dom.js";
+import { button, dot, problem } from "./controls.js";
+import { find, h } from "./dom.js";
+import { ASIDE, askMove, bringBack, keep } from "./edits.js";
+import { showView } from "./gallery.js";
+import { picture } from "./pictures.js";
+import { asSeen } from "./selection.js";
+import { state, update } from "./store.js";
+import { go } from "./sync.js";
+import { categoryOf, focusTile } from "./tiles.js";
+import { percent } from "./words.js";
 
-const figure = (picture, ...caption) => h("figure", picture, h("figcaption.small", caption));
-const section = (title, hint, ...body) => h("section", h("h3", title), h("p.muted.small", hint), body);
+/** It needs the backbone and takes a while, so nothing waits for it. @type {{ key: string, found?: Explanation, error?: string }} */
+let explanation = { key: "" };
 
-export function inspectorView(bench) {
-  const element = h("aside.inspector", { hidden: true, tabindex: -1, onkeydown: (event) => event.key === "Escape" && close() });
-  let [row, turn] = [null, 0];
+/** @param {number} row */
+export async function inspect(row) {
+  update({ cursor: row });
+  await go({ image: row }, { replace: state.place.image !== null });
+  const panel = find(".inspector");
+  panel?.focus({ preventScroll: true });
+  // The gallery has just become narrower, or has been pushed down.
+  const beside = panel && getComputedStyle(panel).position === "sticky";
+  (beside ? find(".tile.inspected") : panel)?.scrollIntoView({ block: beside ? "nearest" : "start" });
+}
 
-  function close() {
-    [row, element.hidden] = [null, true];
-    turn++;
+export const closeInspector = () => go({ image: null }).then(focusTile);
+
+/** @param {Bench} bench @param {Item} item */
+function explained({ identity, place }, { row, label }) {
+  const key = `${identity} ${row} ${label} ${state.connection}`;
+  if (explanation.key !== key) {
+    const mine = { key };
+    explanation = mine;
+    call("explain", { run: place.run, row })
+      .then(
+        (found) => ({ found }),
+        (error) => ({ error: error.message }),
+      )
+      .then((result) => update(void Object.assign(mine, result)));
   }
+  return explanation;
+}
 
-  function profile(shares) {
-    return shares.map(([id, share]) => {
-      const { name, colour } = bench.category(id);
-      const bar = h(".bar.grow", h("", { style: `width:${100 * share}%;background:${colour}` }));
-      return h(".row.small.share", h("span.clip", name), bar, h("span.muted", percent(share)));
-    });
-  }
+/** @param {Child} shown @param {Child[]} caption */
+const figure = (shown, ...caption) => h("figure", shown, h("figcaption.small", caption));
 
-  async function refresh() {
-    if (row === null) return;
-    const [mine, run] = [++turn, bench.run];
-    const facts = await call("inspect", { run, row });
-    if (mine !== turn) return;
-    const own = bench.category(facts.label);
-    const heat = figure(h(".pending.muted.small", "Working it out…"), "Grad-CAM: what ties it to this category");
-    const strip = h(".inpainting", h("p.muted.small", "Working it out…"));
-    async function move() {
-      const to = await ask("Move this image to…", categoryField(bench), "Move");
-      if (to) await bench.edit("move", { rows: [row], to });
-    }
-    const similar = () => bench.show({ like: row }).then(close);
-    fill(
-      element,
-      h(".row", h("strong.clip.grow", { title: facts.path }, facts.path), h("button", { onclick: close }, "Close")),
+/** @param {string} title @param {string} hint @param {Child} body */
+const section = (title, hint, body) => h("section", h("h3", title), h("p.muted.small", hint), body);
+
+/** @param {[number, number]} share */
+function shareView([id, share]) {
+  const { name, colour } = categoryOf(id);
+  return h(
+    ".share.small",
+    h("span.name", name),
+    h(".track", h("", { style: `width:${100 * share}%;background:${colour}` })),
+    h("span.muted", percent(share)),
+  );
+}
+
+/** @param {typeof explanation} explanation */
+function inpaintingView({ found, error }) {
+  if (error) return problem(error);
+  if (!found?.inpainting.length)
+    return h("p.muted.small", found ? "This run did not train a decoder." : "Working it out…");
+  return h(
+    ".five.inpainting",
+    found.inpainting.map(({ caption, picture: src, psnr }) =>
+      figure(h("img", { src, alt: "" }), caption, psnr !== null && h(".muted", `${psnr.toFixed(1)} dB`)),
+    ),
+  );
+}
+
+/** @param {Bench} bench @param {Inspected} item */
+export function inspectorView(bench, item) {
+  const { row, path, label, byHand, confidence, neighbours, profile } = item;
+  const { name, colour } = categoryOf(label);
+  const { found, error } = explained(bench, item);
+  const images = asSeen([item]);
+  const heat = found
+    ? h("img.grad-cam", { src: found.gradCam, alt: "Grad-CAM overlay" })
+    : h(".pending.muted.small", error ? "Not available" : "Working it out…");
+  return h(
+    "aside.panel.inspector",
+    { tabindex: 0, "aria-label": "Inspector" },
+    h(".row", h("strong.name.grow", path), button("Close", closeInspector)),
+    h(
+      ".row.verdict",
+      dot(colour),
+      h("span.name", `${name}, ${byHand ? "placed by you" : `${percent(confidence)} certain`}`),
+    ),
+    h(
+      ".row.wrap",
+      button("Move to…", () => askMove(images)),
+      label === ASIDE
+        ? button("Bring back", () => bringBack(images), { work: "edit" })
+        : button("Keep", () => keep(images), { work: "edit", disabled: byHand }),
+      button("Find similar", () => showView({ like: row, image: null })),
+    ),
+    h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),
+    section(
+      "Nearest labelled images",
+      "The closest among the examples that you gave.",
       h(
-        ".row",
-        dot(own?.colour),
-        h("span.clip.grow", `${own?.name}, ${facts.byHand ? "placed by you" : `${percent(facts.confidence)} certain`}`),
-        h("button", { onclick: action(move) }, "Move to…"),
-        h("button", { onclick: action(similar) }, "Find similar"),
+        ".five",
+        neighbours.map(([source, id]) => figure(picture(source, "source"), categoryOf(id).name)),
       ),
-      h(".pair", figure(bench.picture(row), "The image"), heat),
-      section(
-        "Nearest labelled images",
-        "The closest among the examples that you gave.",
-        h(".five", facts.neighbours.map(([source, id]) => figure(bench.picture(source, { side: "source" }), bench.category(id).name))),
-      ),
-      section("Profile over the known classes", "An even spread suggests a new category.", profile(facts.profile)),
-      section("Inpainting", "One hidden cell, filled in with a hint from each companion. More decibels (PSNR) is closer.", strip),
-    );
-    element.hidden = false;
-    // Not awaited: the explanations need the backbone, and an edit should not wait for them.
-    call("explain", { run, row }).then(
-      ({ gradCam, inpainting }) => {
-        heat.firstChild.replaceWith(h("img.grad-cam", { src: gradCam, alt: "Grad-CAM overlay" }));
-        const frame = ({ caption, picture, psnr }) =>
-          figure(h("img", { src: picture, alt: caption }), caption, psnr != null && h(".muted", `${psnr.toFixed(1)} dB`));
-        fill(strip, inpainting.length ? h(".five", inpainting.map(frame)) : h("p.muted.small", "This run did not train a decoder."));
-      },
-      (error) => (fill(heat.firstChild, "Not available"), fill(strip, h("p.notice.error", error.message))),
-    );
-  }
-
-  async function open(chosen) {
-    row = chosen;
-    await refresh();
-    element.focus({ preventScroll: true });
-  }
-  return { element, open, refresh };
+    ),
+    section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
+    section(
+      "Inpainting",
+      "One hidden cell, filled in with a hint from each companion. More decibels (PSNR) is closer.",
+      inpaintingView({ key: "", found, error }),
+    ),
+  );
 }

@@ -1,85 +1,106 @@
-// The steps of the page, and moving between them. The open run is in the address, so a reload keeps it.
+// Starts the page, and draws it from the state.
+import { say } from "./actions.js";
 import { addStep } from "./add.js";
-import { call, connect, remembered } from "./api.js";
-import { action, fill, h, toast } from "./dom.js";
+import { NOWHERE } from "./address.js";
+import { call, connect } from "./api.js";
+import { link, problem } from "./controls.js";
+import { dialogView } from "./dialogs.js";
+import { dock } from "./dock.js";
+import { find, h, patch } from "./dom.js";
+import { restoreDraft } from "./draft.js";
 import { exportStep } from "./export.js";
+import { onShortcut } from "./keys.js";
+import { drawMap } from "./map.js";
+import { navView, STEP_NAMES } from "./nav.js";
+import { ignoreRepeats } from "./repeats.js";
 import { reviewStep } from "./review.js";
-import { runList } from "./runs.js";
+import { runsStep } from "./runs.js";
+import { recall } from "./storage.js";
+import { drawWith, state, storedDraft, update } from "./store.js";
+import { followAddress, go, poll, refresh, UNFINISHED_KEY } from "./sync.js";
 import { trainStep } from "./train.js";
 
-const STEPS = { add: "Add images", train: "Train", review: "Review", export: "Export" };
+const RETRY_MILLISECONDS = 2000;
 
-export async function mount(root, server) {
-  connect(server);
-  // Linked here, because Gradio rewrites the selectors of a stylesheet that it is given.
-  const sheets = ["base", "steps", "review"].map((name) => h("link", { rel: "stylesheet", href: new URL(`${name}.css`, import.meta.url) }));
-  const styled = sheets.map((sheet) => new Promise((resolve) => (sheet.onload = sheet.onerror = resolve)));
-  document.head.append(...sheets);
-  const [site] = await Promise.all([call("hello"), ...styled]);
-  const [nav, other, review] = [h("nav.row"), h(""), h("")];
-  const add = addStep(site, open);
-  let current = null;
+function stepView() {
+  const { place, run, bench } = state;
+  if (place.step === "add") return [addStep(), dock()];
+  if (place.step === "runs") return [runsStep(), dock()];
+  if (state.problem) {
+    const onward = link({ ...NOWHERE, step: "runs" }, { class: "button" }, "See your runs");
+    return [h("section.panel.narrow", problem(state.problem), h(".row.end", onward)), dock()];
+  }
+  if (run && place.step === "train") return [trainStep(run), dock()];
+  if (run && bench && place.step === "export") return [exportStep(bench), dock()];
+  if (run && bench && place.step === "review") return reviewStep(run, bench);
+  return [h("p.empty", "Opening…"), dock()];
+}
 
-  function show(step) {
-    document.body.dataset.step = step;
-    const finished = current?.state === "done";
-    const reachable = { add: true, train: current && !finished, review: finished, export: finished };
-    const link = (name, ...label) =>
-      h("button.step", { "aria-current": name === step && "step", disabled: name in STEPS && !reachable[name], onclick: () => show(name) }, label);
-    fill(
-      nav,
-      h("h1", "cdad"),
-      Object.entries(STEPS).map(([name, label], index) => link(name, h("span.number", `${index + 1}`), label)),
-      h("span.grow.clip.muted.run-name", current?.name ?? ""),
-      link("runs", "Your runs"),
+/** @type {Dialog | null} */
+let drawnDialog = null;
+
+/** @param {HTMLElement} root */
+function draw(root) {
+  const { step } = state.place;
+  const closed = !state.dialog && drawnDialog;
+  const focused = closed ? closed.opener : document.activeElement;
+  const hadFocus = closed || root.contains(focused);
+  drawnDialog = state.dialog;
+  patch(root, [navView(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
+  document.title = [step && STEP_NAMES[step], state.run?.name, "cdad"].filter(Boolean).join(" · ");
+  drawMap();
+  if (!hadFocus || root.contains(document.activeElement)) return;
+  const heirs = [focused, find("dialog input"), find(".pick[tabindex='0']"), find(".gallery h2"), find(".stage")];
+  const heir = heirs.find((candidate) => root.contains(candidate));
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+}
+
+/** Linked here, because Gradio rewrites the selectors of a stylesheet that it is given. @param {string} name */
+const loadStyles = (name) =>
+  new Promise((resolve) => {
+    const href = new URL(`${name}.css`, import.meta.url);
+    document.head.append(
+      Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }),
     );
-    add.hidden = step !== "add";
-    review.hidden = step !== "review";
-    const views = {
-      train: () => trainStep(current.id, site, action(() => open(current.id))),
-      export: () => exportStep(current.id, site, open),
-      runs: () => runList(open, runChanged),
-    };
-    fill(other, views[step]?.());
-    window.dispatchEvent(new Event("resize"));
-  }
+  });
 
-  function setCurrent(status) {
-    current = status;
-    history.replaceState(null, "", status ? `#${status.id}` : location.pathname + location.search);
-    // Coming back without the address leads to a run only while it is unfinished.
-    remembered("cdad-unfinished", status && status.state !== "done" ? status.id : "");
-    fill(review, status?.state === "done" && reviewStep(status));
-  }
+/** @returns {Promise<Site>} */
+const greet = () =>
+  call("hello").catch(() => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS)).then(greet));
 
-  function runChanged(run, listed) {
-    if (run !== current?.id) return;
-    if (listed) current.name = listed.name;
-    else setCurrent(null);
-    show("runs");
-  }
+/** Where an address without a place leads. */
+async function land() {
+  const { shown, demoReady } = state.site;
+  const run = shown || recall(UNFINISHED_KEY) || null;
+  const demo = !run && demoReady && !(await call("runs")).length && (await call("demo", { settings: {} }));
+  await go({ run: demo || run }, { replace: true });
+  if (state.problem && !shown) await go({ ...NOWHERE, step: "add" }, { replace: true });
+  if (demo) say("This is a finished demo, and yours to edit. Add images to sort your own.");
+}
 
-  async function open(run) {
-    setCurrent(await call("status", { run }));
-    show(current.state === "done" ? "review" : "train");
-    window.scrollTo(0, 0);
-  }
-
+function listen() {
+  ignoreRepeats();
+  addEventListener("keydown", onShortcut);
+  addEventListener("popstate", followAddress);
+  addEventListener("online", refresh);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  history.scrollRestoration = "manual";
+  addEventListener("scrollend", () => history.replaceState({ scrolled: scrollY }, ""));
+  addEventListener("storage", () => restoreDraft(storedDraft()));
   // A file dropped beside a zone would replace the page.
-  for (const type of ["dragover", "drop"]) window.addEventListener(type, (event) => event.preventDefault());
-  const kept = site.limits.keep_hours && h("p.muted.small", `Only this browser can see your runs. Each is deleted, with its images, ${site.limits.keep_hours} hours after it starts.`);
-  add.append(kept || "");
-  fill(root, nav, add, other, review);
-  show("add");
-  try {
-    let run = location.hash.slice(1) || remembered("cdad-unfinished");
-    if (!run && site.demoReady && !(await call("runs")).length) {
-      run = await call("demo");
-      toast("This is a finished demo, and yours to edit. Add images to sort your own.");
-    }
-    if (run) await open(run);
-  } catch (error) {
-    if (!error.offline) setCurrent(null);
-    toast(error.message, "error");
-  }
+  for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
+}
+
+/** @param {HTMLElement} root @param {ServerFunctions} functions */
+export async function mount(root, functions) {
+  connect(functions);
+  const greeted = greet();
+  await Promise.all(["base", "steps", "review"].map(loadStyles));
+  drawWith(() => draw(root));
+  update({ site: await greeted });
+  listen();
+  restoreDraft(state.draft);
+  if (state.place.step || state.place.run) await followAddress();
+  else await land().catch(followAddress);
+  poll();
 }

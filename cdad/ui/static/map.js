@@ -1,104 +1,156 @@
 // The map. Plotly is drawn here directly, because Gradio's plot has no click or lasso events.
+import { packRows } from "./address.js";
 import { call, loadPlotly } from "./api.js";
-import { action, fill, h, select } from "./dom.js";
+import { FEW_CARDS } from "./cards.js";
+import { button, select } from "./controls.js";
+import { find, h } from "./dom.js";
+import { showView } from "./gallery.js";
+import { inspect } from "./inspector.js";
+import { placeLabels } from "./map-labels.js";
+import { picture } from "./pictures.js";
+import { state, update } from "./store.js";
+import { categoryOf } from "./tiles.js";
+import { number } from "./words.js";
+
+/** @typedef {"source" | "target"} Domain */
+/** @typedef {Record<Domain, { x: number[], y: number[], paths: string[], labels: number[] }>} Points */
+/** @typedef {{ points?: Points, error?: string }} Layout */
 
 const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
 const MOST_SVG_POINTS = 1500;
-const MOST_NAMES = 60;
-// Plotly reads some HTML in text, links included.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math.floor(share * values.length)];
+const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
+const ROOM = matchMedia("(min-width: 900px)");
+
+const view = { drag: "lasso", colour: "category", when: "after", layout: "umap" };
+/** @type {Map<string, Layout>} */
+const layouts = new Map();
+/** What each plot last showed. @type {WeakMap<Element, string>} */
+const shown = new WeakMap();
+/** @type {{ side: Domain, row: number, label: number, path: string, left: number, top: number } | null} */
+let hovered = null;
+/** @type {boolean | undefined} */
 let webGL;
-const hasWebGL = () => (webGL ??= Boolean(document.createElement("canvas").getContext("webgl")));
 
-export function mapView(bench) {
-  const view = { layout: "umap", when: "after", colour: "category", drag: "lasso" };
-  const fetched = new Map();
-  let [points, focus, listening] = [null, {}, false];
+export const mapIsOpen = () => state.looks.map ?? (ROOM.matches && Number(state.bench?.cards.size) <= FEW_CARDS);
 
-  const [plot, tip, status] = [h(".plot"), h(".tip", { hidden: true }), h("span.muted.small.grow")];
-  const choice = (key, label, options) => select(label, options, (value) => ((view[key] = value), draw()));
-  const element = h(
-    "section.panel.map",
-    h(
-      ".row.wrap",
-      status,
-      choice("drag", "Dragging", { lasso: "Drag to lasso", zoom: "Drag to zoom", pan: "Drag to pan" }),
-      choice("colour", "Colour", { category: "By category", domain: "By domain" }),
-      choice("when", "Stage", { after: "After training", before: "Before training" }),
-      choice("layout", "Layout", { umap: "UMAP", tsne: "t-SNE" }),
-    ),
-    plot,
-    tip,
-  );
-  const labelsOf = (side) => (side === "source" ? points.source.labels : bench.state.labels);
+const layoutKey = () => `${state.bench?.identity} ${view.layout} ${view.when}`;
 
-  // One trace for each colour: Plotly parses per-point colours far more slowly.
-  function traces(side, type) {
-    const groups = Map.groupBy(points[side].rows.keys(), (index) => labelsOf(side)[index]);
-    const size = points.target.rows.length > 2000 ? 5 : 8;
-    return [...groups].map(([label, indices]) => {
-      const dimmed = focus.category != null && focus.category !== label;
-      const color = view.colour === "domain" ? DOMAIN_COLOURS[side] : bench.category(label).colour;
-      const [x, y] = ["x", "y"].map((axis) => indices.map((index) => points[side][axis][index]));
-      const marker = { color, size, symbol: side === "source" ? "diamond-open" : "circle", opacity: dimmed ? 0.15 : side === "source" ? 0.55 : 0.85 };
-      return { type, mode: "markers", x, y, marker, hoverinfo: "none", meta: { side, label }, customdata: indices };
-    });
+/** The chosen layout, which is fetched when first asked for. */
+function currentLayout() {
+  const key = layoutKey();
+  if (!layouts.has(key)) {
+    layouts.set(key, {});
+    Promise.all([call("points", { run: state.place.run, layout: view.layout, when: view.when }), loadPlotly()])
+      .then(
+        ([points]) => ({ points }),
+        (error) => ({ error: error.message }),
+      )
+      .then((layout) => update(void layouts.set(key, layout)));
   }
+  return layouts.get(key) ?? {};
+}
 
-  function names(data) {
-    const style = getComputedStyle(element);
-    const ofTarget = data.filter(({ meta }) => meta.side === "target" && meta.label >= 0);
-    ofTarget.sort((a, b) => (b.meta.label === focus.category) - (a.meta.label === focus.category) || b.x.length - a.x.length);
-    return ofTarget.slice(0, MOST_NAMES).map(({ x, y, meta }) => ({
-      x: quantile(x, 0.5),
-      y: quantile(y, 0.8),
-      text: plain(bench.category(meta.label).name.slice(0, 24)),
-      showarrow: false,
-      yshift: 13,
-      font: { size: ofTarget.length > 20 ? 10 : 13, color: style.color, shadow: `0 0 3px ${style.backgroundColor}, 0 0 3px ${style.backgroundColor}` },
-    }));
-  }
+/** One trace for each colour: Plotly parses per-point colours far more slowly. @param {Points} points @param {Domain} side @param {Bench} bench */
+function traces(points, side, { overview, place }) {
+  const labels = side === "source" ? points.source.labels : overview.labels;
+  const many = points.target.x.length > MOST_SVG_POINTS;
+  if (many) webGL ??= Boolean(document.createElement("canvas").getContext("webgl"));
+  return [...Map.groupBy(points[side].x.keys(), (row) => labels[row])].map(([label, rows]) => {
+    const dimmed = place.category !== null && place.category !== label;
+    const marker = {
+      color: view.colour === "domain" ? DOMAIN_COLOURS[side] : categoryOf(label).colour,
+      size: many ? 5 : 8,
+      symbol: side === "source" ? "diamond-open" : "circle",
+      opacity: dimmed ? 0.15 : side === "source" ? 0.55 : 0.85,
+    };
+    const [x, y] = [points[side].x, points[side].y].map((axis) => rows.map((row) => axis[row]));
+    return {
+      type: many && webGL ? "scattergl" : "scatter",
+      mode: "markers",
+      x,
+      y,
+      marker,
+      hoverinfo: "none",
+      meta: { side, label },
+      customdata: rows,
+    };
+  });
+}
 
-  function listen() {
-    listening = true;
-    const rowOf = ({ data, customdata }) => points[data.meta.side].rows[customdata];
-    const isTarget = ({ data }) => data.meta.side === "target";
-    plot.on("plotly_click", ({ points: [point] }) => isTarget(point) && action(() => bench.inspect(rowOf(point)))());
-    plot.on("plotly_selected", (event) => {
-      if (event?.lassoPoints) action(() => bench.show({ rows: event.points.filter(isTarget).map(rowOf) }))();
-    });
-    plot.on("plotly_unhover", () => (tip.hidden = true));
-    plot.on("plotly_hover", ({ points: [point], event }) => {
-      const { side, label } = point.data.meta;
-      const name = `${bench.category(label)?.name}${side === "source" ? " (labelled)" : ""}`;
-      fill(tip, bench.picture(rowOf(point), { side }), h("strong.clip", name), h("span.clip.muted", points[side].paths[point.customdata]));
-      tip.style.left = `${Math.min(event.clientX + 16, innerWidth - 160)}px`;
-      tip.style.top = `${Math.max(8, event.clientY - 170)}px`;
-      tip.hidden = false;
-    });
-  }
+/** @param {any} plot */
+function label(plot) {
+  const layer = find(".map-labels");
+  if (!layer || !plot.isConnected) return;
+  const open = state.bench?.place.category;
+  /** @type {ReturnType<typeof traces>} */
+  const groups = plot.data.filter((/** @type {any} */ { meta }) => meta.side === "target" && meta.label >= 0);
+  groups.sort((a, b) => Number(b.meta.label === open) - Number(a.meta.label === open) || b.x.length - a.x.length);
+  const named = groups.map(({ x, y, meta }) => ({ x, y, name: categoryOf(meta.label).name }));
+  placeLabels(layer, named, plot.layout.xaxis.range, plot.layout.yaxis.range);
+}
 
-  const draw = action(async () => {
-    const { layout, when } = view;
-    const key = `${layout}/${when}`;
-    if (!fetched.has(key)) {
-      status.textContent = layout === "tsne" ? "Working out t-SNE, which can take a minute…" : "Drawing the map…";
-      fetched.set(key, call("points", { run: bench.run, layout, when }));
-    }
-    const [Plotly, arrived] = await Promise.all([loadPlotly(), fetched.get(key)]).catch((error) => {
-      fetched.delete(key);
-      throw error;
+/** @param {any} plot */
+function listen(plot) {
+  /** @param {any} point */
+  const isTarget = (point) => point.data.meta.side === "target";
+  /** @param {string} name @param {(event: any) => unknown} handler */
+  const on = (name, handler) => plot.on(`plotly_${name}`, handler);
+  on("click", ({ points: [point] }) => isTarget(point) && inspect(point.customdata));
+  on("selected", (event) => {
+    const rows = event?.lassoPoints
+      ? event.points.filter(isTarget).map((/** @type {any} */ point) => point.customdata)
+      : [];
+    if (rows.length) showView({ lasso: packRows(rows) });
+  });
+  on("afterplot", () => label(plot));
+  on("relayout", () => label(plot));
+  on("unhover", () => hover(null));
+  on("hover", ({ points: [{ data, customdata: row }], event }) => {
+    /** @type {{ side: Domain, label: number }} */
+    const meta = data.meta;
+    const path = currentLayout().points?.[meta.side].paths[row] ?? "";
+    hover({
+      ...meta,
+      row,
+      path,
+      left: Math.min(event.clientX + 16, innerWidth - 160),
+      top: Math.max(8, event.clientY - 190),
     });
-    if (layout !== view.layout || when !== view.when) return;
-    points = arrived;
-    const drawn = points.target.rows.length;
-    const sample = drawn < bench.state.count ? ` (a sample of ${drawn.toLocaleString("en")})` : "";
-    const tint = (side) => ({ style: view.colour === "domain" && `color:${DOMAIN_COLOURS[side]}` });
-    fill(status, h("span", tint("target"), `● images to sort${sample}`), " ", h("span", tint("source"), "◇ labelled"));
-    const type = drawn > MOST_SVG_POINTS && hasWebGL() ? "scattergl" : "scatter";
-    const data = [...traces("source", type), ...traces("target", type)];
+  });
+  const watcher = new ResizeObserver(() => {
+    if (plot.isConnected)
+      return void window.Plotly.relayout(plot, { width: plot.clientWidth, height: plot.clientHeight });
+    watcher.disconnect();
+    window.Plotly.purge(plot); // A browser has only a few WebGL contexts to give.
+    hovered = null;
+  });
+  watcher.observe(plot);
+  label(plot);
+}
+
+/** @param {typeof hovered} point */
+function hover(point) {
+  hovered = point;
+  update();
+}
+
+/** Called after each drawing of the page. Plotly is troubled only if the map has changed. */
+export function drawMap() {
+  const { bench } = state;
+  const plot = find(".plot");
+  const points = plot && currentLayout().points;
+  if (!bench || !plot || !points) return;
+  const { lasso, category } = bench.place;
+  const key = JSON.stringify([layoutKey(), view, bench.overview.version, category, lasso !== null]);
+  if (shown.get(plot) === key) return;
+  const first = !shown.has(plot);
+  shown.set(plot, key);
+  // After the gallery has been painted.
+  setTimeout(async () => {
+    if (!plot.isConnected) return;
     const look = {
+      width: plot.clientWidth,
+      height: plot.clientHeight,
       margin: { l: 0, r: 0, t: 0, b: 0 },
       xaxis: { visible: false },
       yaxis: { visible: false },
@@ -107,20 +159,69 @@ export function mapView(bench) {
       showlegend: false,
       hovermode: "closest",
       dragmode: view.drag,
-      annotations: names(data),
-      selections: [],
-      uirevision: key,
-      selectionrevision: performance.now(),
+      uirevision: layoutKey(),
+      // A lasso stays drawn while the gallery shows its images.
+      selectionrevision: lasso ? /** @type {any} */ (plot).layout?.selectionrevision : performance.now(),
     };
-    await Plotly.react(plot, data, look, { responsive: true, displayModeBar: false, showSendToCloud: false, doubleClick: "autosize" });
-    if (!listening) listen();
-  });
+    await window.Plotly.react(
+      plot,
+      [...traces(points, "source", bench), ...traces(points, "target", bench)],
+      look,
+      CONFIG,
+    );
+    if (first) listen(plot);
+  }, 30);
+}
 
-  function highlight(query) {
-    const stale = query.category !== focus.category || focus.rows;
-    focus = query;
-    // Redrawing would wipe the lasso that was just drawn. The gallery is served first.
-    if (stale && !query.rows) setTimeout(draw, 150);
-  }
-  return { element, draw, highlight };
+/** @param {Layout} layout */
+function statusView({ points, error }) {
+  if (error)
+    return [`${error} `, button("Try again", () => update(void layouts.delete(layoutKey())), { class: "chip" })];
+  if (!points) return view.layout === "tsne" ? "Working out t-SNE, which can take a minute…" : "Drawing the map…";
+  const drawn = points.target.x.length;
+  /** @param {Domain} side @param {string} mark */
+  const key = (side, mark) =>
+    h("span", { "aria-hidden": "true", style: view.colour === "domain" && `color:${DOMAIN_COLOURS[side]}` }, mark);
+  const sample = drawn < Number(state.bench?.overview.count) ? ` (a sample of ${number(drawn)})` : "";
+  return [key("target", "●"), ` images to sort${sample} `, key("source", "◇"), " labelled"];
+}
+
+function tipView() {
+  if (!hovered) return null;
+  const { side, row, label: id, path, left, top } = hovered;
+  const name = `${categoryOf(id).name}${side === "source" ? " (labelled)" : ""}`;
+  return h(
+    ".tip",
+    { style: `left:${left}px;top:${top}px` },
+    picture(row, side),
+    h("strong.name", name),
+    h("span.clip.muted", path),
+  );
+}
+
+export function mapView() {
+  const layout = currentLayout();
+  /** @param {keyof typeof view} key @param {string} name @param {Record<string, string>} options */
+  const choice = (key, name, options) =>
+    select(name, options, view[key], (value) => update(void Object.assign(view, { [key]: value })));
+  const reset = () => window.Plotly.relayout(find(".plot"), { "xaxis.autorange": true, "yaxis.autorange": true });
+  return h(
+    "section.panel.map",
+    { "aria-label": "Map" },
+    h(
+      ".row.wrap",
+      h("span.muted.small.status", statusView(layout)),
+      choice("drag", "Dragging", { lasso: "Drag to lasso", zoom: "Drag to zoom", pan: "Drag to pan" }),
+      choice("colour", "Colour", { category: "By category", domain: "By domain" }),
+      choice("when", "Stage", { after: "After training", before: "Before training" }),
+      choice("layout", "Layout", { umap: "UMAP", tsne: "t-SNE" }),
+      button("Reset zoom", reset, { disabled: !layout.points }),
+    ),
+    h(
+      ".canvas",
+      h(".plot", { foreign: true, onmouseleave: () => hover(null) }),
+      h(".map-labels", { foreign: true, "aria-hidden": "true" }),
+    ),
+    tipView(),
+  );
 }

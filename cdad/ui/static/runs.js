@@ -1,37 +1,70 @@
 // The list of past runs.
+import { NOWHERE } from "./address.js";
 import { call } from "./api.js";
-import { action, ask, fill, h, textField, when } from "./dom.js";
+import { button, link } from "./controls.js";
+import { ask } from "./dialogs.js";
+import { h } from "./dom.js";
+import { state } from "./store.js";
+import { refresh } from "./sync.js";
+import { againButton, settingsLine } from "./train.js";
+import { joined, when } from "./words.js";
 
-const STATES = { done: "Finished", queued: "Waiting", running: "Running", failed: "Stopped", cancelled: "Cancelled" };
+const STATES = {
+  done: "Finished",
+  queued: "Waiting",
+  running: "Running",
+  failed: "Stopped",
+  cancelled: "Cancelled",
+  missing: "Not found",
+};
 
-export function runList(open, onchange) {
-  const element = h("section.panel.runs");
+/** @param {ListedRun} run */
+const askName = ({ id: run, name: value }) =>
+  ask({
+    title: "Name this run",
+    field: { "aria-label": "Name", value, maxlength: 120 },
+    confirm: "Save",
+    answer: (name) => call("name_run", { run, name }).then(refresh),
+  });
 
-  function row({ id: run, name, state, created, expires }) {
-    async function rename() {
-      const typed = await ask("Name this run", textField("Name", name), "Save");
-      if (typed) await call("name_run", { run, name: typed }).then(() => refresh(run));
-    }
-    async function remove() {
-      const note = "Its corrections and uploaded copies go with it. Your own files are not touched.";
-      if (await ask(`Delete “${name}”?`, null, "Delete", note)) await call("delete", { run }).then(() => refresh(run));
-    }
-    const dates = `${STATES[state]} · started ${when(created)}${expires ? ` · kept until ${when(expires)}` : ""}`;
-    return h(
-      ".row.run",
-      h(".grow", h("strong", name), h("p.muted", dates)),
-      h("button.primary", { onclick: action(() => open(run)) }, "Open"),
-      h("button", { onclick: action(rename) }, "Rename"),
-      h("button", { onclick: action(remove) }, "Delete"),
-    );
-  }
+/** @param {ListedRun} run */
+const askDelete = ({ id: run, name, folder }) =>
+  ask({
+    title: folder ? `Remove “${name}” from this list?` : `Delete “${name}”?`,
+    note: folder
+      ? `The run stays in ${folder}, with its corrections.`
+      : "Its corrections, its downloads and its unfinished batches go with it, and so do the uploaded images that no other run was given. Your own files are not touched.",
+    confirm: folder ? "Remove" : "Delete",
+    answer: () => call("delete", { run }).then(refresh),
+  });
 
-  async function refresh(changed) {
-    const runs = await call("runs");
-    if (changed) onchange(changed, runs.find((run) => run.id === changed));
-    const empty = h("p.empty", "No runs yet. Add images, or try the demo, and they will be listed here.");
-    fill(element, h("h2", "Your runs"), runs.length ? runs.map(row) : empty);
-  }
-  action(() => refresh())();
-  return element;
+/** @param {ListedRun} run */
+function row(run) {
+  const { id, name, created, expires, folder, own, result } = run;
+  const dates = [
+    STATES[run.state],
+    `${folder ? "first opened" : "started"} ${when(created)}`,
+    expires && `kept until ${when(expires)}`,
+    folder,
+  ];
+  return h(
+    "li.row.wrap.run",
+    { key: id },
+    h(".about", h("strong", name), result && h("p", result), settingsLine(run), h("p.muted", joined(dates))),
+    h(
+      ".row.wrap",
+      link(id === state.place.run ? { step: null } : { ...NOWHERE, run: id }, { class: "button primary" }, "Open"),
+      againButton(run),
+      own && [button("Rename", () => askName(run)), button(folder ? "Remove" : "Delete", () => askDelete(run))],
+    ),
+  );
+}
+
+export function runsStep() {
+  const { runs } = state;
+  const empty = h(
+    "p.empty",
+    runs ? "No runs yet. Add images, or try the demo, and they will be listed here." : "Opening…",
+  );
+  return h("section.panel.narrow.runs", h("h2", "Your runs"), runs?.length ? h("ul", runs.map(row)) : empty);
 }

@@ -1,77 +1,96 @@
-// Step 2: follow a job until it ends.
+// Step 2: a run's settings, its progress, and how it ended.
+import { runAgain } from "./add.js";
 import { call } from "./api.js";
-import { action, count, duration, fill, h } from "./dom.js";
+import { button, link, problem } from "./controls.js";
+import { h } from "./dom.js";
+import { state } from "./store.js";
+import { isActive, refresh } from "./sync.js";
+import { count, duration, joined, number } from "./words.js";
 
-const SVG = "http://www.w3.org/2000/svg";
-
-function curve(name, points) {
-  const [steps, values] = [0, 1].map((column) => points.map((point) => point[column]));
-  const scale = (list, size, low = Math.min(...list)) => {
-    const span = Math.max(...list) - low || 1;
-    return list.map((value) => (size * (value - low)) / span);
-  };
-  const heights = scale(values, 56, Math.min(0, ...values));
-  const chart = document.createElementNS(SVG, "svg");
-  const line = document.createElementNS(SVG, "polyline");
-  chart.setAttribute("viewBox", "0 0 200 60");
-  line.setAttribute("points", scale(steps, 200).map((x, index) => `${x},${58 - heights[index]}`).join(" "));
-  chart.append(line);
-  const label = h(".row", h("span.grow", name.replaceAll("_", " ")), h("span.muted", values.at(-1).toFixed(3)));
-  return h("figure.curve", label, chart);
+/** @param {number[]} values @param {number} size */
+function scaled(values, size, low = Math.min(...values)) {
+  const span = Math.max(...values) - low || 1;
+  return values.map((value) => (size * (value - low)) / span);
 }
 
-function running(status, stages) {
-  const current = Object.keys(stages).indexOf(status.stage);
-  const left = status.seconds_left;
-  const detail = status.total > 1 ? `${status.done.toLocaleString("en")} of ${status.total.toLocaleString("en")}` : "";
+/** @param {[string, [number, number][]]} loss */
+function curve([name, points]) {
+  const [steps, values] = [0, 1].map((column) => points.map((point) => point[column]));
+  const heights = scaled(values, 56, Math.min(0, ...values));
+  const line = scaled(steps, 200).map((x, index) => `${x},${58 - heights[index]}`);
+  return h(
+    "figure.curve",
+    h("figcaption.row", h("span.grow", name.replaceAll("_", " ")), h("span.muted", values.at(-1)?.toFixed(3))),
+    h("svg", { viewBox: "0 0 200 60", "aria-hidden": "true" }, h("polyline", { points: line.join(" ") })),
+  );
+}
+
+/** @param {number | null} value */
+const bar = (value) => h("progress", { key: value === null, "aria-label": "Progress", value });
+
+/** @param {Run} run */
+function running({ stage, done, total, seconds, seconds_left: left, losses }) {
+  const { stages } = state.site;
+  const current = Object.keys(stages).indexOf(stage);
+  const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
   return [
-    h("progress", left == null ? {} : { value: status.seconds / (status.seconds + left) }),
-    h("p.muted", left == null ? "Working out the time left…" : `About ${duration(left)} left.`),
+    bar(left === null ? null : seconds / (seconds + left || 1)),
+    h("p.muted", left === null ? "Working out the time left…" : `About ${duration(left)} left.`),
     h(
       "ol.stages",
       Object.values(stages).map((label, index) =>
-        h(`li.${index < current ? "done" : index === current ? "now" : "later"}`, label, index === current && h("span.muted", ` ${detail}`)),
+        h(
+          "li",
+          { class: index < current ? "done" : index === current ? "now" : "muted" },
+          label,
+          index === current && detail,
+        ),
       ),
     ),
-    Object.keys(status.losses).length > 0 && h("h3", "Losses"),
-    h(".curves", Object.entries(status.losses).map(([name, points]) => curve(name, points))),
+    Object.keys(losses).length > 0 && h("h3", "Losses"),
+    h(".curves", Object.entries(losses).map(curve)),
   ];
 }
 
-export function trainStep(run, site, ondone) {
-  const [title, body] = [h("h2"), h("", { "aria-live": "polite" })];
-  const cancel = h("button", { onclick: action(() => call("cancel", { run })) }, "Cancel");
-  const retry = h("button.primary", { hidden: true, onclick: action(() => call("retry", { run })) }, "Run again");
-  const note = h("p.muted.grow", "You can reload or close this tab. The run carries on, and is kept under Your runs.");
-  const element = h("section.panel.train", title, body, h(".row.end", note, cancel, retry));
+/** @param {Run} run */
+function progressView(run) {
+  if (run.state === "running") return running(run);
+  if (run.state === "done") return h("p.result", `Finished. ${run.result}.`);
+  if (run.state === "cancelled") return h("p.notice", "This run was cancelled.");
+  if (run.state !== "queued") return problem(run.message);
+  return [
+    bar(null),
+    h("p", run.ahead ? `Waiting in the queue, with ${count(run.ahead, "run")} ahead of yours.` : "Starting…"),
+  ];
+}
 
-  function show(status) {
-    const active = ["queued", "running"].includes(status.state);
-    title.textContent = status.name;
-    cancel.hidden = note.hidden = !active;
-    retry.hidden = active;
-    const waiting = status.ahead ? `Waiting in the queue, with ${count(status.ahead, "run")} ahead of yours.` : "Starting…";
-    const views = {
-      queued: () => [h("progress"), h("p", waiting)],
-      running: () => running(status, site.stages),
-      cancelled: () => h("p.notice", "This run was cancelled."),
-      failed: () => h("p.notice.error", { role: "alert" }, status.message),
-    };
-    fill(body, views[status.state]());
-  }
+/** @param {ListedRun} run */
+export const settingsLine = ({ batch, settings }) =>
+  h("p.muted.run-settings", batch ? "Sorted with an earlier run's model" : joined(settings));
 
-  async function poll() {
-    if (!element.isConnected) return;
-    try {
-      const status = await call("status", { run });
-      if (!element.isConnected) return;
-      if (status.state === "done") return ondone();
-      show(status);
-    } catch (error) {
-      fill(body, h("p.notice.error", error.message));
-    }
-    setTimeout(poll, 700);
-  }
-  setTimeout(poll);
-  return element;
+/** @param {ListedRun} run */
+export const againButton = ({ id, own, batch, state: reached }) =>
+  own &&
+  !batch &&
+  reached !== "missing" &&
+  button("Change settings and run again", () => runAgain(id), { work: "again" });
+
+/** @param {Run} run */
+export function trainStep(run) {
+  /** @param {string} name */
+  const tell = (name) => () => call(name, { run: run.id }).then(refresh);
+  const stopped = run.state === "failed" || run.state === "cancelled";
+  return h(
+    "section.panel.narrow.train",
+    h("h2", run.name),
+    settingsLine(run),
+    progressView(run),
+    isActive(run) && h("p.muted", "You can reload or close this tab. The run carries on, and is kept under Your runs."),
+    h(
+      ".row.wrap.end",
+      isActive(run) ? button("Cancel", tell("cancel"), { work: "job" }) : againButton(run),
+      stopped && button("Run again", tell("retry"), { work: "job", class: "primary" }),
+      run.state === "done" && link({ step: "review" }, { class: "button primary" }, "Review the result"),
+    ),
+  );
 }

@@ -1,0 +1,150 @@
+"""The page's calls for adding images and starting runs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from cdad.errors import CdadError
+from cdad.forecast import forecast_before_run
+from cdad.intake.parts import BadPart, Part, blaming
+from cdad.jobs.job import PARENT, SIDES, Job
+from cdad.locations import DEMO_SOURCE, DEMO_TARGET
+from cdad.ui.calls_jobs import settings_of
+from cdad.ui.preview import preview
+from cdad.ui.refusal import Refusal
+from cdad.ui.settings import Settings
+from cdad.ui.site import Place, Site
+from cdad.ui.uploads import Batch
+
+DEMO_NAME = "Demo: 3D emoji to line drawings"
+_DEMO = {
+    "source": Place(name="3D emoji", demo="source"),
+    "target": Place(name="line drawings", demo="target"),
+}
+Places = Annotated[list[Place], Field(min_length=1, max_length=2000)]
+
+
+class AddCalls:
+    def __init__(self, site: Site, owner: str) -> None:
+        self._site = site
+        self._owner = owner
+
+    def upload(
+        self, name: str, batches: Annotated[list[Batch], Field(min_length=1)], zipped: bool
+    ) -> str:
+        return self._site.uploads.receive(self._owner, name, batches, zipped)
+
+    def hold(self, uploads: list[str]) -> list[str]:
+        """Keep what a page still shows from expiring. Returns the uploads that are gone."""
+        return [token for token in uploads if not self._site.uploads.hold(self._owner, token)]
+
+    def discard(self, uploads: list[str]) -> None:
+        for token in uploads:
+            self._site.uploads.discard(self._owner, token)
+
+    def preview(self, side: Literal["source", "target"], places: Places) -> dict[str, Any]:
+        try:
+            return preview(self._parts(places), side == "source", self._site.config.limits)
+        except BadPart as error:
+            raise Refusal("part", str(error), part=error.index) from error
+
+    def estimate(
+        self, settings: Settings, source: int, target: int | None, probes: list[str]
+    ) -> float | None:
+        config = settings.resolve(self._site.config, self._site.public, target)
+        if not (source and target):
+            return None
+        return forecast_before_run(config, source, target, [p for p in probes[:100] if p.isalnum()])
+
+    def start(self, source: Places, target: Places, settings: Settings) -> str:
+        site = self._site
+        settings.resolve(site.config, site.public)
+        settings.check_backbone()
+        if lack := self.preview("source", source)["lacks"]:
+            raise CdadError(lack)
+        config = settings.resolve(
+            site.config, site.public, self.preview("target", target)["different"]
+        )
+        is_demo = all(place.demo for place in (*source, *target))
+        request = {
+            "name": DEMO_NAME if is_demo else f"{_short(source)} → {_short(target)}",
+            "config": config.model_dump(mode="json"),
+            "settings": settings.model_dump(),
+        }
+        return self._submit(request, {}, source=source, target=target)
+
+    def start_batch(self, run: str, target: Places) -> str:
+        parent = self._site.job(self._owner, run)
+        self._site.history(parent)
+        self.preview("target", target)
+        request = {
+            "name": f"{_short(target)}, sorted like {parent.request['name']}"[:120],
+            "config": {"limits": self._site.config.limits.model_dump()},
+        }
+        return self._submit(request, {PARENT: parent.run_path}, target=target)
+
+    def demo(self, settings: Settings) -> str:
+        site = self._site
+        if site.finished_demo is None or settings.resolve(site.config, site.public) != site.config:
+            return self.start([_DEMO["source"]], [_DEMO["target"]], settings)
+        for job in site.queue.jobs(self._owner):
+            if job.request.get("demo"):
+                return job.id
+        request = {
+            "owner": self._owner,
+            "name": DEMO_NAME,
+            "demo": True,
+            "config": site.config.model_dump(mode="json"),
+            "settings": settings.model_dump(),
+        }
+        return Job.create(site.queue.root, request, {"run": site.finished_demo}).id
+
+    def inputs_of(self, run: str) -> dict[str, Any]:
+        """What a run was given, ready to be shown on Add images again."""
+        job = self._site.queue.get(self._owner, run)
+        found: dict[str, Any] = {"settings": settings_of(job).model_dump()}
+        for side in SIDES:
+            parts = job.parts(side)
+            if "folder" in job.request and side == "target":
+                location = self._site.history(job).folder.target_location()
+                parts = [Part(location, str(location))]
+            places = [self._place(job, part) for part in parts]
+            places = [_DEMO[side]] if job.request.get("demo") else places
+            found[side] = [place.model_dump(exclude_defaults=True) for place in places]
+        return found
+
+    def _place(self, job: Job, part: Part) -> Place:
+        if part.location in (DEMO_SOURCE, DEMO_TARGET):
+            return _DEMO["source" if part.location == DEMO_SOURCE else "target"]
+        if not part.location.is_relative_to(job.path):
+            return Place(name=part.name, path=str(part.location))
+        token = self._site.uploads.restore(self._owner, part.location)
+        return Place(name=part.name, upload=token, loose=part.loose)
+
+    def _parts(self, places: list[Place]) -> list[Part]:
+        parts = []
+        for index, place in enumerate(places):
+            with blaming(index):
+                parts.append(self._site.locate(self._owner, place))
+        return parts
+
+    def _submit(self, request: dict[str, Any], kept: dict[str, Path], **sides: list[Place]) -> str:
+        for side, places in sides.items():
+            stored = []
+            for index, (place, part) in enumerate(zip(places, self._parts(places), strict=True)):
+                path = (
+                    f"{side}/{index}/{part.location.name}" if place.upload else str(part.location)
+                )
+                kept |= {path: part.location} if place.upload else {}
+                stored.append({"name": part.name, "path": path, "loose": part.loose})
+            joined = {"name": _short(places), "path": f"{side}.zip", "parts": stored}
+            request[side] = stored[0] if len(stored) == 1 else joined
+        request |= {"owner": self._owner, "from": sorted(map(str, kept.values()))}
+        return self._site.queue.submit(request, kept).id
+
+
+def _short(places: list[Place]) -> str:
+    first = places[0].name
+    more = f" and {len(places) - 1} more" * (len(places) > 1)
+    return (Path(first.strip("\"' ")).name or first)[:50] + more

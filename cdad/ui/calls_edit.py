@@ -1,0 +1,128 @@
+"""The page's edits. Each says what the person saw, and is refused if that has changed."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from cdad.errors import CdadError
+from cdad.runs import edits
+from cdad.runs.sorting import Category, Sorting
+from cdad.ui.refusal import Refusal
+from cdad.ui.site import Site
+
+Images = list[tuple[int, int]]  # Each row, and the category that it was shown in.
+
+
+class Seen(BaseModel):
+    """A category as its card showed it."""
+
+    id: int
+    name: str
+    stamp: int
+
+
+def stamp(rows: np.ndarray) -> int:
+    """Changes whenever a category's members do."""
+    return zlib.crc32(rows.tobytes())
+
+
+class EditCalls:
+    def __init__(self, site: Site, owner: str, run: str) -> None:
+        self._history = site.history(site.job(owner, run))
+        self._folder = self._history.folder
+
+    def move(self, images: Images, to: Seen) -> dict[str, Any]:
+        return self._edit(lambda now: edits.move(now, _unmoved(now, images), _named(now, to).name))
+
+    def create(self, images: Images, name: str) -> dict[str, Any]:
+        return self._edit(lambda now: edits.move(now, _unmoved(now, images), _free(now, name)))
+
+    def keep(self, images: Images) -> dict[str, Any]:
+        return self._edit(lambda now: edits.keep(now, _unmoved(now, images)))
+
+    def set_aside(self, images: Images) -> dict[str, Any]:
+        return self._edit(lambda now: edits.set_aside(now, _unmoved(now, images)))
+
+    def bring_back(self, images: Images) -> dict[str, Any]:
+        return self._edit(lambda now: edits.bring_back(now, _unmoved(now, images)))
+
+    def rename(self, category: Seen, name: str) -> dict[str, Any]:
+        def change(now: Sorting) -> Sorting:
+            renamed = _named(now, category)
+            return edits.rename(now, renamed.name, _free(now, name, besides=renamed))
+
+        return self._edit(change)
+
+    def merge(self, category: Seen, into: Seen) -> dict[str, Any]:
+        return self._edit(
+            lambda now: edits.merge(now, [_unchanged(now, category)], _named(now, into).name)
+        )
+
+    def split(self, category: Seen, parts: int) -> dict[str, Any]:
+        return self._edit(
+            lambda now: edits.split(now, self._folder, _unchanged(now, category), parts)
+        )
+
+    def delete_category(self, category: Seen) -> dict[str, Any]:
+        return self._edit(lambda now: edits.delete(now, _unchanged(now, category)))
+
+    def regroup(self, seen: str, change: Literal[-1, 1]) -> dict[str, Any]:
+        return self._edit(
+            lambda now: edits.regroup(now, self._folder, edits.count_new(now) + change), seen
+        )
+
+    def refit(self, seen: str) -> dict[str, Any]:
+        return self._edit(lambda now: edits.refit(now, self._folder), seen)
+
+    def undo(self, seen: str) -> dict[str, Any]:
+        action = self._history.current().action
+        self._history.undo(seen)
+        return {"action": f"Undid: {action}"}
+
+    def _edit(
+        self, change: Callable[[Sorting], Sorting], seen: str | None = None
+    ) -> dict[str, Any]:
+        def checked(now: Sorting) -> Sorting:
+            if seen not in (None, self._history.version()):
+                raise _stale("This run was just changed elsewhere")
+            return change(now)
+
+        self._history.edit(checked)
+        version, sorting = self._history.latest()
+        return {"action": sorting.action, "version": version}
+
+
+def _unmoved(sorting: Sorting, images: Images) -> np.ndarray:
+    rows, labels = np.array(list(dict(images).items()), dtype=int).reshape(-1, 2).T
+    if not np.all((rows >= 0) & (rows < len(sorting.labels))):
+        raise CdadError("This run has no such image. Reload the page.")
+    if moved := int(np.sum(sorting.labels[rows] != labels)):
+        which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
+        raise _stale(f"{which} moved elsewhere in the meantime")
+    return rows
+
+
+def _named(sorting: Sorting, seen: Seen) -> Category:
+    category = sorting.lookup(seen.name)
+    if category is None or category.id != seen.id:
+        raise _stale(f"“{seen.name}” was renamed or merged elsewhere in the meantime")
+    return category
+
+
+def _unchanged(sorting: Sorting, seen: Seen) -> str:
+    if stamp(sorting.rows(_named(sorting, seen))) != seen.stamp:
+        raise _stale(f"The images in “{seen.name}” were changed elsewhere in the meantime")
+    return seen.name
+
+
+def _free(sorting: Sorting, name: str, besides: Category | None = None) -> str:
+    if other := sorting.namesake(name, besides):
+        raise Refusal("taken", f"There is already a category called “{other.name}”.", id=other.id)
+    return name
+
+
+def _stale(what: str) -> Refusal:
+    return Refusal("stale", f"{what}, so nothing was changed. Have a look, and try again.")

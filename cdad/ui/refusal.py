@@ -1,0 +1,13 @@
+"""A refusal that the page acts on, besides showing it."""
+
+from typing import Any, Literal
+
+from cdad.errors import CdadError
+
+
+class Refusal(CdadError):
+    def __init__(
+        self, kind: Literal["stale", "taken", "setting", "part"], message: str, **details: Any
+    ) -> None:
+        super().__init__(message)
+        self.details = {"kind": kind, **details}

@@ -1,0 +1,129 @@
+"""The settings as they are typed in the page, checked before a run is queued."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from cdad.config import Config, load_config, parse_assignments, split_words
+from cdad.errors import CdadError
+from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
+from cdad.ui.refusal import Refusal
+
+_PRESETS = {"default": "Default", "quick": "Quick look", "paper": "As in the paper"}
+_LARGEST_SEED = 2**32 - 1
+_MOST_WORDS = 5000
+
+
+class Settings(BaseModel):
+    preset: Literal["default", "quick", "paper"] = "default"
+    backbone: str = ""
+    clusters: str = ""
+    seed: str = ""
+    words: str = ""
+    extra: str = ""
+
+    @classmethod
+    def behind(cls, config: dict[str, Any]) -> "Settings":
+        """For a run that was not started from this form, or that did not keep it."""
+        return cls(
+            backbone="" if config["backbone"] == "auto" else config["backbone"],
+            clusters=str(config["clusters"] or ""),
+            seed=str(config["seed"] or ""),
+            words=", ".join(config["words"]),
+        )
+
+    def in_words(self) -> list[str]:
+        words = split_words(self.words)
+        facts = [
+            self.preset != "default" and _PRESETS[self.preset],
+            self.backbone.strip(),
+            self.clusters.strip() and f"{self.clusters.strip()} categories asked for",
+            self.seed.strip() and f"seed {self.seed.strip()}",
+            bool(words) and f"names from {', '.join(words[:3])}{', …' * (len(words) > 3)}",
+            *map(str.strip, self.extra.splitlines()),
+        ]
+        return [fact for fact in facts if isinstance(fact, str) and fact] or ["Default settings"]
+
+    def resolve(self, server: Config, public: bool, images: int | None = None) -> Config:
+        """`images` counts the different images to sort, once that is known."""
+        backbone = self.backbone.strip()
+        if public and (backbone not in (*ALIASES, server.backbone, "") or self.extra.strip()):
+            raise _bad("backbone", "Only the listed backbones and presets work on this server.")
+        config = server
+        if self.preset != "default":
+            machine = server.model_dump(include={"limits", "device", "precision"})
+            config = load_config(self.preset, **machine)
+        chosen = {
+            "backbone": backbone or None,
+            "clusters": self._clusters(),
+            "seed": self._seed(),
+            "words": self._words(),
+        }
+        config = self._with_extra(
+            config.updated({key: value for key, value in chosen.items() if value is not None})
+        )
+        if images is not None and (config.clusters or 0) > images:
+            raise _bad(
+                "clusters",
+                f"{images:,} different image{'s' * (images != 1)} cannot make {config.clusters:,} "
+                "categories. Type a smaller number, or leave it empty.",
+            )
+        if chosen["words"] and re.search("dino", config.backbone.rpartition("/")[2], re.IGNORECASE):
+            cause = config.backbone if backbone else _PRESETS[self.preset]
+            raise _bad(
+                "words",
+                f"{cause} cannot use candidate names. "
+                "Choose SigLIP-B as the backbone, or empty this box.",
+            )
+        return config
+
+    def check_backbone(self) -> None:
+        """Apart from `resolve`, because it may ask the Hub."""
+        if (name := self.backbone.strip()) in (*ALIASES, "", "auto"):
+            return
+        try:
+            fetch(full_name(name), CONFIG)
+        except (CdadError, OSError, RuntimeError, ValueError) as error:
+            raise _bad(
+                "backbone",
+                f"No backbone was found at {name}. Check the name or the folder and the network, "
+                "or choose one from the list.",
+            ) from error
+
+    def _clusters(self) -> int | None:
+        advice = "Type the number of categories in digits, such as 12, or leave it empty."
+        return _whole_number("clusters", self.clusters, range(1, 10**9), advice)
+
+    def _seed(self) -> int | None:
+        advice = f"Type the seed as a whole number from 0 to {_LARGEST_SEED:,}, or leave it empty."
+        return _whole_number("seed", self.seed, range(_LARGEST_SEED + 1), advice)
+
+    def _words(self) -> list[str] | None:
+        words = split_words(self.words)
+        if len(words) > _MOST_WORDS:
+            raise _bad("words", f"That is {len(words):,} names. Keep at most {_MOST_WORDS:,}.")
+        return words or None
+
+    def _with_extra(self, config: Config) -> Config:
+        lines = [line.strip() for line in self.extra.splitlines() if line.strip()]
+        for line in lines:
+            if "=" not in line:
+                raise _bad("extra", f"Write “{line}” as KEY=VALUE, as in train.steps=100.")
+        try:
+            return config.updated(parse_assignments(lines))
+        except CdadError as error:
+            problem = re.sub(r", unable to parse[^.]*", "", str(error)).replace("Input", "It")
+            raise _bad("extra", f"{problem} configs/default.yaml lists the settings.") from error
+
+
+def _whole_number(field: str, text: str, allowed: range, advice: str) -> int | None:
+    if not (text := text.strip()):
+        return None
+    if not (text.isdecimal() and len(text) < 20 and int(text) in allowed):
+        raise _bad(field, advice)
+    return int(text)
+
+
+def _bad(field: str, message: str) -> Refusal:
+    return Refusal("setting", message, field=field)

@@ -1,0 +1,36 @@
+// The strip at the foot of the window: the connection, and how the last action went.
+import { button } from "./controls.js";
+import { h } from "./dom.js";
+import { undo } from "./edits.js";
+import { state, update } from "./store.js";
+
+function connectionView() {
+  if (state.connection === "up") return null;
+  const signedOut = state.connection === "signed-out";
+  return h(
+    ".row.bar.warning.connection",
+    { role: "alert" },
+    h(
+      "span.grow",
+      signedOut
+        ? "You have been signed out."
+        : "The server is not answering. The page carries on by itself once it is back.",
+    ),
+    signedOut && button("Sign in", () => location.reload(), { class: "primary" }),
+  );
+}
+
+function messageView() {
+  if (!state.message) return null;
+  const { text, error, undoes } = state.message;
+  return h(
+    ".row.bar.message",
+    { class: error && "error" },
+    h("span.grow", text),
+    undoes && undoes === state.bench?.overview.version && button("Undo this", undo, { work: "edit" }),
+    error && button("Dismiss", () => update({ message: null })),
+  );
+}
+
+/** @param {Child} [tools] Goes lowest, where a message that comes or goes does not move it. */
+export const dock = (tools) => h(".dock", connectionView(), h("", { role: "status" }, messageView()), tools);

@@ -1,0 +1,149 @@
+// The corrections. Each tells the server what the person saw, and only what has been saved is drawn.
+import { say } from "./actions.js";
+import { ALL_IMAGES } from "./address.js";
+import { asFailure, call, Failure } from "./api.js";
+import { button } from "./controls.js";
+import { ask, submit } from "./dialogs.js";
+import { pickCategory } from "./picker.js";
+import { forgetOrder, shownItems } from "./selection.js";
+import { state, update } from "./store.js";
+import { go, refresh } from "./sync.js";
+import { count } from "./words.js";
+
+export const ASIDE = -1;
+const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
+const NOT_SAVED = {
+  "signed-out": "That change was not saved, because you have been signed out. Sign in, and make it again.",
+  down: "That change was not saved, because the server did not answer. Make it again once the server is back.",
+};
+
+/** @param {Card} card */
+const seen = ({ id, name, stamp }) => ({ id, name, stamp });
+
+/** @param {string} name @param {{ images?: Images, [more: string]: unknown }} args */
+async function edit(name, args) {
+  const before = state.bench?.overview.version ?? null;
+  try {
+    const { action, version } = await call(name, { run: state.place.run, ...args });
+    const done = new Map(args.images);
+    state.selection = new Map([...state.selection].filter(([row]) => !done.has(row)));
+    if (name === "refit") forgetOrder();
+    await refresh();
+    say(action, { undoes: version });
+  } catch (error) {
+    const { kind } = asFailure(error);
+    if (kind === "away") update({ unanswered: before });
+    if (kind === "away")
+      throw new Failure({ error: NOT_SAVED[state.connection === "signed-out" ? "signed-out" : "down"], kind });
+    await refresh();
+    throw error;
+  }
+}
+
+/** For the edits that depend on the whole run. @param {string} name @param {object} [args] */
+const editRun = (name, args) => edit(name, { seen: state.bench?.overview.version, ...args });
+
+export const undo = () => editRun("undo");
+export const refit = () => editRun("refit");
+/** @param {number} change */
+export const regroup = (change) => editRun("regroup", { change });
+/** @param {Images} images */
+export const keep = (images) => edit("keep", { images });
+/** @param {Images} images */
+export const setAside = (images) => edit("set_aside", { images: images.filter(([, label]) => label !== ASIDE) });
+/** @param {Images} images */
+export const bringBack = (images) => edit("bring_back", { images });
+/** @param {Images} images @param {Card} to */
+export const move = (images, to) => edit("move", { images, to: seen(to) });
+
+/** @param {Item} item */
+export const runnerUpOf = ({ label, runnerUp }) =>
+  label === ASIDE || runnerUp === label ? undefined : state.bench?.cards.get(runnerUp);
+
+/** The runners-up of these images, commonest first. @param {Item[]} items */
+function likelyFor(items) {
+  const votes = Map.groupBy(items, (item) => runnerUpOf(item)?.id);
+  const ranked = [...votes].sort(([, a], [, b]) => b.length - a.length);
+  return ranked.flatMap(([id]) => id ?? []).slice(0, 3);
+}
+
+/** @param {Failure} problem @param {string} verb @param {(card: Card) => unknown} use */
+function offerNamesake({ kind, id }, verb, use) {
+  const card = kind === "taken" && state.bench?.cards.get(Number(id));
+  return card && button(`${verb} “${card.name}”`, () => submit(() => use(card)));
+}
+
+/** @param {Images} images */
+export function askMove(images) {
+  const rows = new Map(images);
+  const labels = new Set(rows.values());
+  const inspected = state.bench?.inspected;
+  return pickCategory({
+    title: `Move ${count(images.length, "image")} to…`,
+    except: labels.size === 1 ? images[0][1] : null,
+    likely: likelyFor([...shownItems(), ...(inspected ? [inspected] : [])].filter(({ row }) => rows.has(row))),
+    choose: (card) => move(images, card),
+    create: (name) => edit("create", { images, name }),
+  });
+}
+
+/** @param {Images} images */
+export const askCreate = (images) =>
+  ask({
+    title: `New category for ${count(images.length, "image")}`,
+    field: NAME_FIELD,
+    confirm: "Create",
+    answer: (name) => edit("create", { images, name }),
+    instead: (problem) => offerNamesake(problem, "Move to", (card) => move(images, card)),
+  });
+
+/** @param {Card} card @param {Card} into */
+async function merge(card, into) {
+  await edit("merge", { category: seen(card), into: seen(into) });
+  if (state.place.category === card.id) await go({ ...ALL_IMAGES, category: into.id });
+}
+
+/** @param {Card} card @param {string} name */
+const rename = (card, name) => edit("rename", { category: seen(card), name });
+
+/** @param {Card} card */
+export const askRename = (card, value = card.name) =>
+  ask({
+    title: `Rename “${card.name}”`,
+    field: { ...NAME_FIELD, value },
+    confirm: "Rename",
+    answer: (name) => name.trim() === card.name || rename(card, name),
+    instead: (problem) => offerNamesake(problem, "Merge into", (into) => merge(card, into)),
+  });
+
+/** A suggestion that is taken leads to the dialog, which offers the merge. @param {Card} card @param {string} name */
+export const takeName = (card, name) =>
+  rename(card, name).catch((error) => {
+    if (error.kind === "taken") askRename(card, name);
+    throw error;
+  });
+
+/** @param {Card} card */
+export const askMerge = (card) =>
+  pickCategory({
+    title: `Merge “${card.name}” into…`,
+    except: card.id,
+    likely: likelyFor(shownItems().filter(({ label }) => label === card.id)),
+    choose: (into) => merge(card, into),
+  });
+
+/** @param {Card} card */
+export const askSplit = (card) =>
+  ask({
+    title: `Split “${card.name}” into how many parts?`,
+    note: "The largest part keeps the name.",
+    field: { type: "number", "aria-label": "Parts", value: 2, min: 2, max: Math.min(card.size, 50) },
+    confirm: "Split",
+    answer: (parts) => edit("split", { category: seen(card), parts: Number(parts) }),
+  });
+
+/** @param {Card} card */
+export async function deleteCategory(card) {
+  await edit("delete_category", { category: seen(card) });
+  await go(ALL_IMAGES);
+}

@@ -1,0 +1,29 @@
+// The steps along the top.
+import { link } from "./controls.js";
+import { h } from "./dom.js";
+import { state } from "./store.js";
+
+export const STEP_NAMES = { add: "Add images", train: "Train", review: "Review", export: "Export", runs: "Your runs" };
+
+export function navView() {
+  const { place, run } = state;
+  const finished = run?.state === "done";
+  const reachable = { add: true, train: Boolean(run), review: finished, export: finished, runs: true };
+  /** @param {Step} step @param {number} [index] */
+  function item(step, index) {
+    const label = [
+      index !== undefined && h("span.number", { "aria-hidden": "true" }, `${index + 1}`),
+      STEP_NAMES[step],
+    ];
+    if (!reachable[step]) return h("a.step", { key: step, role: "link", "aria-disabled": "true" }, label);
+    return link({ step }, { key: step, class: "step", "aria-current": step === place.step && "step" }, label);
+  }
+  return h(
+    "nav",
+    { "aria-label": "Steps" },
+    h("h1", "cdad"),
+    h(".row.steps", /** @type {Step[]} */ (["add", "train", "review", "export"]).map(item)),
+    h("span.clip.muted.run-name", { title: run?.name }, run?.name),
+    item("runs"),
+  );
+}

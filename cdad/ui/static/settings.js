@@ -1,0 +1,90 @@
+// The settings on Add images. The server checks them as they are typed, and again before the queue.
+import { h } from "./dom.js";
+import { changeSettings } from "./draft.js";
+import { state } from "./store.js";
+
+const PRESETS = { default: "Default", quick: "Quick look", paper: "As in the paper" };
+const BACKBONES = {
+  "": "The preset's own",
+  "siglip-base": "SigLIP-B: suggests names",
+  "dinov2-base": "DINOv2-B: for tiny images",
+  "dinov2-small": "DINOv2-S: fastest",
+  "dino-base": "DINO ViT-B/16: the paper's",
+};
+const FOLDED = /** @type {const} */ (["words", "extra", "seed"]);
+
+/** @param {keyof Settings} name @param {string} label @param {string} hint @param {string} tag @param {Attributes} [attributes] @param {Child} [children] */
+function field(name, label, hint, tag, attributes, children) {
+  const id = `${attributes?.id ?? `setting-${name}`}`;
+  const bad = state.badSetting?.field === name && id === `setting-${name}` && state.badSetting.message;
+  const control = {
+    id,
+    value: state.draft.settings[name],
+    "aria-describedby": `${id}-hint`,
+    "aria-invalid": bad && "true",
+    oninput: (/** @type {any} */ event) => changeSettings({ [name]: event.target.value }),
+  };
+  return h(
+    ".field",
+    h("label", { for: id }, label),
+    h(tag, { ...control, ...attributes }, children),
+    h("p.small", { id: `${id}-hint`, class: bad ? "bad" : "muted", "aria-live": "polite" }, bad || hint),
+  );
+}
+
+/** @param {Record<string, string>} options */
+const choices = (options) => Object.entries(options).map(([key, text]) => h("option", { key, value: key }, text));
+
+export function settingsView() {
+  const { settings } = state.draft;
+  const local = !state.site.public;
+  const listed = Object.hasOwn(BACKBONES, settings.backbone);
+  /** @param {HTMLDetailsElement} folded */
+  const mounted = (folded) => folded.toggleAttribute("open", !listed || FOLDED.some((name) => settings[name]));
+  const backbones = listed ? BACKBONES : { ...BACKBONES, [settings.backbone]: settings.backbone };
+  return h(
+    "section.panel.settings",
+    { "aria-label": "Settings" },
+    h(
+      ".fields",
+      field("preset", "Preset", "A quick look is faster and less accurate.", "select", {}, choices(PRESETS)),
+      field("backbone", "Backbone", "The pretrained model.", "select", {}, choices(backbones)),
+      field("clusters", "Number of categories", "All that the unsorted images hold, known and new.", "input", {
+        type: "text",
+        inputmode: "numeric",
+        placeholder: "Find it for me",
+      }),
+    ),
+    h(
+      "details",
+      { mounted },
+      h("summary", "More settings"),
+      h(
+        ".fields",
+        field(
+          "words",
+          "Candidate names for new categories",
+          "One a line, or with commas. Empty uses everyday nouns.",
+          "textarea",
+          { rows: 3 },
+        ),
+        local &&
+          field("extra", "Other settings", "One KEY=VALUE a line, as for --set.", "textarea", {
+            rows: 3,
+            placeholder: "train.steps=300",
+          }),
+        field("seed", "Seed", "The same seed gives the same result.", "input", {
+          type: "text",
+          inputmode: "numeric",
+          placeholder: "0",
+        }),
+        local &&
+          field("backbone", "Another backbone", "A timm or Hub name, or a folder of weights.", "input", {
+            id: "other-backbone",
+            type: "text",
+            value: listed ? "" : settings.backbone,
+          }),
+      ),
+    ),
+  );
+}

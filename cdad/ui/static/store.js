@@ -1,0 +1,72 @@
+// The page's one state. Everything is drawn from it, again after each change.
+import { parse } from "./address.js";
+import { recallObject, remember } from "./storage.js";
+
+export const DRAFT_KEY = "cdad-draft";
+const LOOKS_KEY = "cdad-looks";
+
+/** @returns {Draft} */
+export const storedDraft = () =>
+  recallObject(DRAFT_KEY, {
+    parts: { source: [], target: [], batch: [] },
+    typed: { source: "", target: "", batch: "" },
+    settings: { preset: "default", backbone: "", clusters: "", seed: "", words: "", extra: "" },
+  });
+
+/** @returns {Zone} */
+const emptyZone = () => ({ preview: null, errors: [], progress: null, over: false });
+
+/** @type {State} */
+export const state = {
+  site: {
+    public: true,
+    limits: { files: 0, total_megabytes: 0, keep_hours: null },
+    stages: {},
+    demoReady: false,
+    shown: null,
+  },
+  place: parse(location.hash),
+  connection: "up",
+  unanswered: null,
+  problem: null,
+  runs: null,
+  run: null,
+  bench: null,
+  selection: new Map(),
+  cursor: null,
+  draft: storedDraft(),
+  zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
+  estimate: null,
+  badSetting: null,
+  dialog: null,
+  message: null,
+  working: new Set(),
+  looks: recallObject(LOOKS_KEY, { tile: 120, cardSort: "size", map: null }),
+  cardSearch: "",
+  cardsOpen: false,
+};
+
+let draw = () => {};
+/** @type {Promise<void> | null} */
+let drawing = null;
+
+/** @param {() => void} work */
+export function drawWith(work) {
+  draw = work;
+}
+
+/** Resolves once the change is in the document. @param {Partial<State>} [changes] */
+export function update(changes) {
+  Object.assign(state, changes);
+  drawing ??= Promise.resolve().then(() => {
+    drawing = null;
+    draw();
+  });
+  return drawing;
+}
+
+/** @param {Partial<State["looks"]>} changes */
+export function setLooks(changes) {
+  update({ looks: { ...state.looks, ...changes } });
+  remember(LOOKS_KEY, JSON.stringify(state.looks));
+}

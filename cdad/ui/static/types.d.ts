@@ -1,0 +1,194 @@
+// The shapes that the scripts' JSDoc comments name. Most are replies from cdad/ui/calls_*.py.
+
+interface Window {
+  gradio_config: { root: string; api_prefix: string };
+  Plotly: any;
+}
+declare const element: HTMLElement;
+declare const server: ServerFunctions;
+type ServerFunctions = { call(message: object): Promise<any> };
+
+type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
+type Child = import("./dom.js").Tag | string | number | false | null | undefined | Child[];
+
+type Step = "add" | "train" | "review" | "export" | "runs";
+
+/** Where the person is: all that the address holds. */
+interface Place {
+  step: Step | null;
+  run: string | null;
+  category: number | null;
+  doubtful: boolean;
+  like: number | null;
+  lasso: string | null;
+  filter: string;
+  sort: string;
+  page: number;
+  image: number | null;
+}
+
+interface Site {
+  public: boolean;
+  limits: { files: number; total_megabytes: number; keep_hours: number | null };
+  stages: Record<string, string>;
+  demoReady: boolean;
+  shown: string | null;
+}
+
+interface ListedRun {
+  id: string;
+  name: string;
+  state: "queued" | "running" | "done" | "failed" | "cancelled" | "missing";
+  created: number;
+  expires: number | null;
+  own: boolean;
+  folder: string | null;
+  batch: boolean;
+  settings: string[];
+  result: string | null;
+}
+
+interface Run extends ListedRun {
+  ahead: number;
+  message: string;
+  version: string;
+  made: string;
+  stage: string;
+  done: number;
+  total: number;
+  seconds: number;
+  seconds_left: number | null;
+  losses: Record<string, [number, number][]>;
+}
+
+interface Card {
+  id: number;
+  name: string;
+  known: boolean;
+  size: number;
+  colour: string;
+  suggestions: string[];
+  previews: number[];
+  example: number | null;
+  confidence: number | null;
+  stamp: number;
+}
+
+interface Overview {
+  version: string;
+  summary: string;
+  cards: Card[];
+  count: number;
+  aside: number;
+  corrected: number;
+  unfit: number;
+  undo: string;
+  labels: number[];
+}
+
+interface Item {
+  row: number;
+  path: string;
+  label: number;
+  runnerUp: number;
+  confidence: number;
+  byHand: boolean;
+  unfit: boolean;
+  home: string | null;
+}
+
+interface Inspected extends Item {
+  neighbours: [number, number][];
+  profile: [number, number][];
+}
+
+interface Explanation {
+  gradCam: string;
+  inpainting: { caption: string; picture: string; psnr: number | null }[];
+}
+
+interface Notes {
+  warnings: string[];
+  skipped: [string, string, string][];
+  skippedCount: number;
+  scorable: boolean;
+}
+
+interface Score {
+  all: number | null;
+  old: number | null;
+  new: number | null;
+  named: number | null;
+  images: number;
+  confusion: Record<string, Record<string, number>>;
+}
+
+/** A finished run, as it was last fetched for `place`. */
+interface Bench {
+  identity: string;
+  place: Place;
+  overview: Overview;
+  cards: Map<number, Card>;
+  gallery: { count: number; page: number; pages: number; items: Item[] };
+  notes: Notes;
+  inspected: Inspected | null;
+  score: Score | null;
+}
+
+/** Rows, each with the category that it was shown in. */
+type Images = [number, number][];
+
+type Side = "source" | "target" | "batch";
+type Part = { name: string; upload?: string; path?: string; demo?: string; loose?: boolean };
+type Settings = Record<"preset" | "backbone" | "clusters" | "seed" | "words" | "extra", string>;
+
+/** What has been added, but not yet run. The browser keeps it. */
+interface Draft {
+  parts: Record<Side, Part[]>;
+  typed: Record<Side, string>;
+  settings: Settings;
+}
+
+interface Preview {
+  count: number;
+  different: number;
+  unchecked: number;
+  probes: string[];
+  warnings: string[];
+  samples?: string[];
+  lacks?: string | false;
+  classes?: { name: string; count: number; samples: string[] }[];
+}
+
+type Zone = { preview: Preview | null; errors: string[]; progress: number | null; over: boolean };
+
+interface Dialog {
+  title: string;
+  body: () => Child;
+  opener: Element | null;
+  problem: import("./api.js").Failure | null;
+}
+
+interface State {
+  site: Site;
+  place: Place;
+  connection: "up" | "down" | "signed-out";
+  /** The version that an edit was made on, if no answer to it came. */
+  unanswered: string | null;
+  problem: string | null;
+  runs: ListedRun[] | null;
+  run: Run | null;
+  bench: Bench | null;
+  selection: Map<number, number>;
+  cursor: number | null;
+  draft: Draft;
+  zones: Record<Side, Zone>;
+  estimate: number | null;
+  badSetting: { field: string; message: string } | null;
+  dialog: Dialog | null;
+  message: { text: string; error: boolean; undoes?: string } | null;
+  working: Set<string>;
+  looks: { tile: number; cardSort: string; map: boolean | null };
+  cardSearch: string;
+  cardsOpen: boolean;
+}

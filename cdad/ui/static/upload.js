@@ -1,0 +1,94 @@
+// From dropped or chosen files to uploads that keep their subfolders, which Gradio's own upload loses.
+import { call, sendBlob } from "./api.js";
+import { state } from "./store.js";
+import { count, number } from "./words.js";
+
+/** @typedef {{ path: string, file: File }} Found */
+
+const BATCH_FILES = 500;
+const BATCH_BYTES = 32e6;
+
+/** @param {string} name */
+const hidden = (name) => name.startsWith(".") || name === "__MACOSX";
+
+/** @param {Found} found */
+const isZip = ({ path }) => /^[^/]*\.zip$/i.test(path);
+
+/** @param {any} entry @param {string} prefix @param {Found[]} found */
+async function walk(entry, prefix, found) {
+  if (hidden(entry.name) || found.length > state.site.limits.files) return;
+  if (entry.isFile) {
+    found.push({ path: prefix + entry.name, file: await new Promise((ok, fail) => entry.file(ok, fail)) });
+    return;
+  }
+  const reader = entry.createReader();
+  for (;;) {
+    // Each call gives at most 100 entries.
+    const children = await new Promise((ok, fail) => reader.readEntries(ok, fail));
+    if (!children.length) return;
+    for (const child of children) await walk(child, `${prefix}${entry.name}/`, found);
+  }
+}
+
+/** The entries can be taken only during the event. @param {DataTransfer} dropped */
+export async function droppedFiles(dropped) {
+  const entries = [...dropped.items].flatMap((item) => item.webkitGetAsEntry() ?? []);
+  if (!entries.length) throw new Error("That is not a file. Drop a folder or a ZIP from your file manager.");
+  /** @type {Found[]} */
+  const found = [];
+  try {
+    for (const entry of entries) await walk(entry, "", found);
+  } catch {
+    throw new Error("The browser could not read all of that. Use Choose a folder, or zip it first.");
+  }
+  return found;
+}
+
+/** @param {FileList} files */
+export const chosenFiles = (files) =>
+  [...files]
+    .map((file) => ({ path: file.webkitRelativePath || file.name, file }))
+    .filter(({ path }) => !path.split("/").slice(1).some(hidden));
+
+/** Each ZIP is an upload of its own, and the rest is one more. @param {Found[]} found */
+export function separate(found) {
+  if (!found.length) throw new Error("That folder is empty. Add one that holds images.");
+  const rest = found.filter((one) => !isZip(one));
+  return [...(rest.length ? [rest] : []), ...found.filter(isZip).map((zip) => [zip])];
+}
+
+/** @param {Found[]} found */
+function* batchesOf(found) {
+  for (let next = 0; next < found.length; ) {
+    const batch = [];
+    for (let size = 0; next < found.length && batch.length < BATCH_FILES && size < BATCH_BYTES; next++) {
+      size += found[next].file.size;
+      batch.push(found[next]);
+    }
+    yield batch;
+  }
+}
+
+/** @param {Found[]} found @param {(share: number) => unknown} progress @returns {Promise<Part>} */
+export async function upload(found, progress) {
+  const { files, total_megabytes } = state.site.limits;
+  const bytes = found.reduce((sum, { file }) => sum + file.size, 0);
+  const limit =
+    found.length > files ? count(files, "file") : bytes > total_megabytes * 1e6 && `${number(total_megabytes)} MB`;
+  if (limit) throw new Error(`That is more than the limit of ${limit}. Add a part of it.`);
+
+  const tops = [...new Set(found.map(({ path }) => path.split("/")[0]))];
+  const oneFolder = tops.length === 1 && found[0].path.includes("/");
+  const zipped = isZip(found[0]);
+  const name = tops.length > 3 ? `${tops[0]} and ${number(tops.length - 1)} more` : tops.join(", ");
+  const batches = [];
+  let sent = 0;
+  for (const batch of batchesOf(found)) {
+    const blob = new Blob(batch.map(({ file }) => file));
+    const listed = batch.map(({ path, file }) => [oneFolder ? path.slice(name.length + 1) : path, file.size]);
+    batches.push({ upload: await sendBlob(blob), files: listed });
+    sent += blob.size;
+    progress(sent / (bytes || 1));
+  }
+  return { name, upload: await call("upload", { name, batches, zipped }), loose: !oneFolder && !zipped };
+}

@@ -1,0 +1,108 @@
+"""Adding images and choosing settings, in the browser."""
+
+import shutil
+
+import pytest
+from browsing import button, call, choose, drop, link, said, start, zone
+from helpers import target_files, write, write_zip
+from playwright.sync_api import expect
+
+
+@pytest.fixture
+def adding(server, new_page):
+    page = new_page()
+    page.goto(server.url)
+    return page
+
+
+def found(page, side, text):
+    expect(zone(page, side).locator(".found")).to_have_text(text)
+
+
+def refused(page, side, text):
+    expect(zone(page, side).locator(".error")).to_contain_text(text)
+
+
+def test_a_refused_pick_keeps_what_was_there_and_so_does_a_reload(adding, source, target, tmp_path):
+    page = adding
+    choose(page, "source", source / "red")
+    expect(zone(page, "source")).to_contain_text("Add another class")
+    drop(page, "source", source / "blue", source / "green")
+    choose(page, "target", target)
+    found(page, "target", "60 images")
+    drawings = write(tmp_path / "svg", {f"{n}.svg": b"<svg/>" for n in range(60)})
+    broken = write(tmp_path, {"cut.zip": b"PK"}) / "cut.zip"
+    for place, why in 2 * ((drawings, "Add JPEG"), (broken, "zip it again"), (target, "already")):
+        choose(page, "target", place)
+        refused(page, "target", why)
+    page.route("**/upload", lambda route: route.abort())
+    choose(page, "target", source)
+    refused(page, "target", "add them again")
+    page.get_by_label("Number of categories").fill("5")
+
+    page.reload()
+    found(page, "source", "24 images in 3 classes")
+    found(page, "target", "60 images")
+    expect(page.get_by_label("Number of categories")).to_have_value("5")
+    button(page, "Remove red").click()
+    found(page, "source", "16 images in 2 classes")
+
+
+def test_a_typed_path_is_read_every_time(adding, source, target, tmp_path):
+    page, pile = adding, tmp_path / "pile"
+    field = zone(page, "target").locator(".path")
+    field.fill("~nobody-of-this-name/x")
+    field.press("Enter")
+    refused(page, "target", "does not exist. Check the path")
+    field.fill(str(pile))
+    field.blur()
+    refused(page, "target", f"{pile} does not exist")
+    shutil.copytree(target, pile)
+    field.click()
+    field.press("Enter")
+    found(page, "target", "60 images")
+    shutil.rmtree(pile / "red")
+    field.blur()
+    found(page, "target", "48 images")
+
+    zone(page, "source").locator(".path").fill(str(source))
+    pile.rename(tmp_path / "moved")
+    page.locator("#start").click()
+    said(page, "Nothing was started")
+    found(page, "source", "24 images in 3 classes")
+    assert call(page, "runs")["value"] == []
+
+
+def test_settings_are_checked_before_the_queue_and_outlive_the_run(
+    adding, server, source, tmp_path
+):
+    page, number = adding, adding.get_by_label("Number of categories")
+    choose(page, "source", source)
+    choose(page, "target", write_zip(tmp_path / "pile.zip", target_files()))
+    number.fill("seven")
+    expect(page.locator(".bad")).to_contain_text("in digits")
+    number.fill("100")
+    page.locator("#start").click()
+    expect(page.locator(".bad")).to_contain_text("60 different images cannot make 100")
+    expect(number).to_be_focused()
+    number.fill("4")
+    assert call(page, "runs")["value"] == []
+    start(page)
+    button(page, "Cancel").click()
+
+    page.evaluate("localStorage.removeItem('cdad-draft')")
+    shutil.rmtree(server.home / "uploads")
+    page.reload()
+    button(page, "Change settings and run again").click()
+    found(page, "source", "24 images in 3 classes")
+    found(page, "target", "60 images")
+    expect(number).to_have_value("4")
+
+    link(page, "Your runs").click()
+    button(page, "Delete").click()
+    button(page.locator("dialog"), "Delete").click()
+    expect(page.locator(".run")).to_have_count(0)
+    assert not list(server.home.glob("uploads/*/*"))
+    link(page, "Add images").click()
+    refused(page, "source", "no longer on the server")
+    expect(page.locator(".part")).to_have_count(0)

@@ -1,0 +1,209 @@
+"""An action touches only what the person can see, once, and says how it went."""
+
+import pytest
+from browsing import (
+    CALLS,
+    button,
+    card,
+    edit,
+    hold_back,
+    link,
+    open_card,
+    said,
+    showing,
+    shown_paths,
+    wait_in,
+)
+from playwright.sync_api import expect
+
+import cdad
+
+
+@pytest.fixture
+def stored(job):
+    return cdad.Run.open(job.run_path)
+
+
+def corrected(run):
+    table = run.assignments().query("origin == 'user'")
+    return dict(zip(table["path"], table["category"], strict=True))
+
+
+def test_an_image_that_leaves_the_view_leaves_the_selection(page, stored):
+    open_card(page, "new-1")
+    button(page, "Select all").click()
+    edit(page, "Split", "Split", done="Split new-1")
+    left = len(shown_paths(page))
+    assert left < 12
+    expect(page.locator(".selection strong")).to_have_text(f"{left} selected")
+    edit(page, "Undo", done="Undid")
+
+    link(page, "Needs review").click()
+    showing(page, "Needs review", 60)
+    expect(page.locator(".selection")).to_have_count(0)
+    kept, *others = shown_paths(page)[:3]
+    page.locator(".pick").nth(0).click()
+    page.locator(".pick").nth(2).click(modifiers=["Shift"])
+    button(page.locator(".tile").first, "Keep").click()
+    expect(page.locator(".selection strong")).to_have_text("2 selected")
+    edit(page, "Set aside", done="Set 2 images aside")
+    placed = corrected(stored)
+    assert placed.pop(kept) != "set-aside"
+    assert placed == dict.fromkeys(others, "set-aside")
+
+
+def test_an_edit_against_what_has_since_changed_is_refused(page, stored):
+    open_card(page, "red")
+    path = shown_paths(page)[0]
+    page.locator(".pick").first.click()
+    button(page, "Move to…").click()
+    stored.move([path], "blue")
+    page.get_by_role("option").get_by_text("green").click()
+    said(page, "was moved elsewhere")
+    showing(page, "red", 11)
+    expect(page.locator("dialog, .selection")).to_have_count(0)
+
+    button(page, "Merge").click()
+    stored.move(["green/0.png"], "red")
+    page.get_by_role("option").get_by_text("blue").click()
+    said(page, "“red” were changed elsewhere")
+    assert corrected(stored) == {path: "blue", "green/0.png": "red"}
+
+
+def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
+    link(page, "Needs review").click()
+    showing(page, "Needs review", 60)
+    first, second = shown_paths(page)[:2]
+    button(page.locator(".tile").first, "Keep").click()
+    showing(page, "Needs review", 59)
+    page.mouse.down(click_count=2)  # The next tile's Keep has slid under the pointer.
+    page.mouse.up(click_count=2)
+
+    page.locator(".pick").first.click()
+    button(page, "New category…").click()
+    page.locator("dialog input").fill("fox")
+    held = hold_back(page, "create")
+    page.keyboard.down("Enter")
+    wait_in(page, lambda: held)
+    button(page.locator("dialog"), "Create").click(force=True)
+    held[0].continue_()
+    said(page, "Moved 1 image to fox")
+    page.keyboard.down("Enter")  # The key is still down, and the focus is now on a tile.
+    page.keyboard.up("Enter")
+    assert (len(held), "image=" in page.url) == (1, False)
+    assert corrected(stored).keys() == {first, second}
+
+
+def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stored):
+    page.locator(".pick").first.click()
+    page.route(CALLS, lambda route: route.abort())
+    edit(page, "Set aside", done="That change was not saved")
+    expect(page.locator(".connection")).to_contain_text("not answering")
+    card(page, "green").locator("strong").click()
+    assert not corrected(stored)
+    page.unroute(CALLS)
+    showing(page, "green", 12)
+    expect(page.locator(".connection")).to_have_count(0)
+    expect(page.locator(".tile img[src^='data:image/jpeg']")).to_have_count(12)
+
+    def lose_the_answer(route):
+        if route.request.post_data_json["data"]["name"] == "keep":
+            route.fetch()
+            route.abort()
+        else:
+            route.continue_()
+
+    page.route(CALLS, lose_the_answer)
+    page.locator(".pick").first.click()
+    edit(page, "Keep", done="Saved after all. The last change is now: Kept 1 image in green")
+
+
+def test_names_that_are_taken_or_refused(page, stored):
+    open_card(page, "new-1")
+    dialog = page.locator("dialog")
+    button(page, "Rename").click()
+    for typed, why in (("set-aside", "is kept for"), ("RED", "already a category called “red”")):
+        dialog.locator("input").fill(typed)
+        button(dialog, "Rename").click()
+        expect(dialog).to_contain_text(why)
+        expect(dialog.locator("input")).to_have_value(typed)
+    button(dialog, "Merge into “red”").click()
+    showing(page, "red", 24)
+    edit(page, "Rename", "Rename", text="Red", done="Renamed red to Red")
+
+    page.locator(".pick").first.click()
+    button(page, "Move to…").click()
+    expect(dialog.get_by_role("option")).to_have_count(3)
+    expect(dialog.locator("[aria-selected=true]")).to_have_count(0)
+    page.keyboard.press("Enter")
+    button(dialog, "Cancel").click()
+    edit(page, "New category…", "Create", text="Blue", done="Renamed red")
+    button(dialog, "Move to “blue”").click()
+    said(page, "Moved 1 image to blue")
+
+
+def test_empty_categories_and_bringing_back(page, stored):
+    before = stored.assignments()["category"]
+    for name in ("fox", "owl", "red"):
+        stored.move(["red/0.png"], name)
+    expect(page.locator(".cards h3")).to_have_text(
+        ["2 new categories", "3 known classes", "2 with no images"]
+    )
+    expect(page.locator(".summary")).to_have_text("3 known classes found, 2 new")
+    open_card(page, "fox")
+    edit(page, "Delete", done="Deleted fox")
+    open_card(page, "owl")
+    edit(page, "Merge", option="red", done="Merged owl into red")
+
+    open_card(page, "new-2")
+    button(page, "Select all").click()
+    edit(page, "Set aside", done="Set 12 images aside")
+    expect(page.locator(".card")).to_have_count(4)
+    link(page, "Set aside").click()
+    expect(page.locator(".tile").first).to_contain_text("from new-2")
+    button(page.locator(".tile").first, "Bring back").click()
+    said(page, "Brought 1 image back to new-2")
+    button(page, "Select all").click()
+    edit(page, "Bring back", done="Brought 11 images back to new-2")
+    assert stored.assignments()["category"].equals(before)
+
+
+def test_a_whole_review_by_keyboard(page, stored):
+    def focused():
+        return page.locator(".tile:has(:focus)")
+
+    def press(*keys, done=None):
+        for key in keys:
+            page.keyboard.press(key)
+        if done:
+            said(page, done)
+
+    press("?")
+    expect(page.locator("dialog")).to_contain_text("Set it aside")
+    press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
+    press("c", "g", "r", "Enter")
+    showing(page, "green", 12)
+    paths = shown_paths(page)
+    press("Escape", "ArrowRight")
+    expect(focused()).to_have_attribute("title", paths[1])
+    press("Enter")
+    expect(page.locator(".inspector")).to_be_focused()
+    press("Escape")
+    expect(focused()).to_have_attribute("title", paths[1])
+    press("a", done="Set 1 image aside")
+    expect(focused()).to_have_attribute("title", paths[2])
+    press("Shift+ArrowRight", "m", "b", "l", "Enter", done="Moved 2 images to blue")
+    expect(focused()).to_have_attribute("title", paths[4])
+    press("k", done="Kept 1 image")
+    press("u", done="Undid: Kept")
+    expect(focused()).to_have_attribute("title", paths[4])
+    press("ArrowDown")
+    assert paths.index(focused().get_attribute("title")) > 5
+    press("F2", "f", "r", "o", "g", "Enter", done="Renamed green to frog")
+    expect(focused()).to_have_count(1)
+    assert corrected(stored) == {paths[1]: "set-aside", paths[2]: "blue", paths[3]: "blue"}
+
+    button(page, "Undo").focus()
+    press("Space", done="Undid: Renamed")
+    expect(button(page, "Undo")).to_be_focused()
