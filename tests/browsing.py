@@ -1,16 +1,29 @@
 """A real server on loopback, and the steps that a visitor takes on its page."""
 
 import os
+import shutil
 import socket
 from contextlib import contextmanager, suppress
 
 import pandas as pd
+import pytest
 from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
 
 CALLS = "**/component_server/**"
 
 expect.set_options(timeout=30_000)
+
+
+def needed(tool, what):
+    """A test skips without its tool, except in CI, which installs them all."""
+    if not tool:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return tool
+
+
+def on_path(*names):
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import browsing
 import pytest
 from helpers import SHORT, make_backbone, source_files, target_files, write
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 import cdad
 from cdad.cli import main
@@ -76,14 +77,8 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "needs Chromium on PATH or in CHROMIUM"
-        )
+    program = browsing.needed(browsing.on_path(*names), "Chromium on PATH or in CHROMIUM")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

@@ -106,3 +106,24 @@ def test_settings_are_checked_before_the_queue_and_outlive_the_run(
     link(page, "Add images").click()
     refused(page, "source", "no longer on the server")
     expect(page.locator(".part")).to_have_count(0)
+
+
+def test_no_upload_that_is_shown_makes_way_for_a_later_one(adding, source, tmp_path):
+    page = adding
+    choose(page, "source", source)
+    for number in range(8):
+        choose(page, "target", write(tmp_path / str(number), target_files(1, first=number)))
+        found(page, "target", f"{5 * (number + 1)} images")
+    page.reload()
+    found(page, "source", "24 images in 3 classes")
+    found(page, "target", "40 images")
+
+
+def test_candidate_names_are_not_dropped_without_a_word(adding):
+    page = adding
+    page.get_by_label("Preset").select_option("quick")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Candidate names").fill("fox, owl")
+    button(page, "Try the demo").click()
+    expect(page.locator(".bad")).to_contain_text("Quick look cannot use candidate names")
+    assert call(page, "runs")["value"] == []

@@ -1,6 +1,7 @@
 """A server that strangers share."""
 
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -23,9 +24,12 @@ from playwright.sync_api import expect
 
 from cdad import CdadError
 from cdad.config import load_config
+from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.nets.weights import full_name
+from cdad.ui.calls_review import ReviewCalls
 from cdad.ui.server import is_public, server_config
+from cdad.ui.site import Site
 from cdad.ui.uploads import Batch, Uploads
 
 
@@ -153,6 +157,20 @@ def test_the_queue_is_bounded_and_visitors_runs_expire(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     queue.tick()
     assert [job.path.exists() for job in jobs] == [False, False, True]
+
+
+def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_path, monkeypatch):
+    site = Site(load_config({"limits": {"keep_hours": 1}}), True, tmp_path / "web")
+    blob = write(tmp_path / "web", {"1/a.part": b"abc"}) / "1" / "a.part"
+    token = site.uploads.receive("a", "x", [Batch(upload=str(blob), files=[("x.png", 3)])], False)
+    request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
+    kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
+    job = Job.create(site.queue.root, request, kept)
+    assert Path(ReviewCalls(site, "a", job.id).download("csv")).is_relative_to(tmp_path / "web")
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    site.queue.tick()
+    assert not [file for root in (home, tmp_path / "web") for file in root.rglob("*.*")]
 
 
 def test_an_upload_can_name_only_what_was_uploaded(tmp_path):
