@@ -82,7 +82,7 @@ function caption({ path, label, confidence, byHand, unfit, home }, { category, s
   if (category === ASIDE) return [h("span.name", home ? `from ${home}` : name), byName && file];
   const verdict = h("span.muted", byHand ? "you" : unfit ? "no fit" : percent(confidence));
   if (category !== null) return h("span.row", file, verdict);
-  return [h("span.row", dot(colour), h("span.name.grow", name), verdict), byName && file];
+  return [h("span.name.sorted", verdict, dot(colour), name), byName && file];
 }
 
 /** @param {Item} item @param {Bench} bench */
