@@ -7,6 +7,9 @@ from browsing import button, call, choose, drop, link, said, start, zone
 from helpers import target_files, write, write_zip
 from playwright.sync_api import expect
 
+from cdad.config import load_config
+from cdad.ui.settings import Settings
+
 
 @pytest.fixture
 def adding(server, new_page):
@@ -127,3 +130,11 @@ def test_candidate_names_are_not_dropped_without_a_word(adding):
     button(page, "Try the demo").click()
     expect(page.locator(".bad")).to_contain_text("Quick look cannot use candidate names")
     assert call(page, "runs")["value"] == []
+
+
+@pytest.mark.parametrize("preset", ["default", "quick", "paper"])
+def test_the_settings_of_a_run_from_the_command_line_give_the_same_run_again(preset):
+    config = load_config(preset, seed=3).updated({"train.steps": 7, "losses.alignment": 1e-5})
+    settings = Settings.behind(config.model_dump(mode="json"))
+    assert (settings.preset, settings.extra.count("=")) == (preset, 2)
+    assert settings.resolve(load_config(), public=False) == config

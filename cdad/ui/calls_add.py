@@ -103,7 +103,8 @@ class AddCalls:
     def inputs_of(self, run: str) -> dict[str, Any]:
         """What a run was given, ready to be shown on Add images again."""
         job = self._site.queue.get(self._owner, run)
-        found: dict[str, Any] = {"settings": settings_of(job).model_dump()}
+        closed = {"extra": ""} if self._site.public else {}
+        found: dict[str, Any] = {"settings": settings_of(job).model_dump() | closed}
         for side in SIDES:
             parts = job.parts(side)
             if "folder" in job.request and side == "target":

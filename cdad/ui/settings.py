@@ -1,6 +1,8 @@
 """The settings as they are typed in the page, checked before a run is queued."""
 
+import json
 import re
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -10,13 +12,18 @@ from cdad.errors import CdadError
 from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
 from cdad.ui.refusal import Refusal
 
-_PRESETS = {"default": "Default", "quick": "Quick look", "paper": "As in the paper"}
+Preset = Literal["default", "quick", "paper"]
+_PRESETS: dict[Preset, str] = {
+    "default": "Default",
+    "quick": "Quick look",
+    "paper": "As in the paper",
+}
 _LARGEST_SEED = 2**32 - 1
 _MOST_WORDS = 5000
 
 
 class Settings(BaseModel):
-    preset: Literal["default", "quick", "paper"] = "default"
+    preset: Preset = "default"
     backbone: str = ""
     clusters: str = ""
     seed: str = ""
@@ -26,8 +33,13 @@ class Settings(BaseModel):
     @classmethod
     def behind(cls, config: dict[str, Any]) -> "Settings":
         """For a run that was not started from this form, or that did not keep it."""
+        departures = {preset: _departures(config, preset) for preset in _PRESETS}
+        preset = min(departures, key=lambda name: len(departures[name]))
+        own_backbone = config["backbone"] == _preset(preset)["backbone"]
         return cls(
-            backbone="" if config["backbone"] == "auto" else config["backbone"],
+            preset=preset,
+            extra="\n".join(departures[preset]),
+            backbone="" if own_backbone else config["backbone"],
             clusters=str(config["clusters"] or ""),
             seed=str(config["seed"] or ""),
             words=", ".join(config["words"]),
@@ -115,6 +127,21 @@ class Settings(BaseModel):
         except CdadError as error:
             problem = re.sub(r", unable to parse[^.]*", "", str(error)).replace("Input", "It")
             raise _bad("extra", f"{problem} configs/default.yaml lists the settings.") from error
+
+
+@cache
+def _preset(name: Preset) -> dict[str, Any]:
+    return load_config(name).model_dump(mode="json")
+
+
+def _departures(config: dict[str, Any], preset: Preset) -> list[str]:
+    """The method's settings that differ from the preset's, as they would be typed."""
+    return [
+        f"{section}.{key}={json.dumps(config[section][key])}".replace('"', "")
+        for section in ("train", "losses", "cluster")
+        for key, usual in _preset(preset)[section].items()
+        if config[section].get(key, usual) != usual
+    ]
 
 
 def _whole_number(field: str, text: str, allowed: range, advice: str) -> int | None:

@@ -11,6 +11,7 @@ from cdad.runs.sorting import ASIDE, Placed, Sorting
 
 _MAP_SIZE = np.array([900, 520])
 _MARGIN = 40
+_LETTER, _LINE = 8.5, 16  # The room that a name on the map takes, in pixels.
 _MOST_POINTS = 5000  # Rows are in order of content hash, so the first are a random sample.
 
 
@@ -31,11 +32,24 @@ def report(folder: RunFolder, sorting: Sorting) -> str:
             (*place[row], overview.colour(int(sorting.labels[row])), folder.paths[row])
             for row in range(min(len(place), _MOST_POINTS))
         ],
-        labels=[
-            (*np.median(place[sorting.labels == card.id], axis=0), card.name)
-            for card in cards
-            if card.size
-        ],
+        labels=_labels(place, sorting, cards),
         cards=cards,
         picture=lambda row: overview.data_url(folder.thumbnail("target", row)),
     )
+
+
+def _labels(
+    place: np.ndarray, sorting: Sorting, cards: list[overview.Card]
+) -> list[tuple[float, float, str]]:
+    """Larger categories first. A name that would lie on an earlier one is left out."""
+    labels: list[tuple[float, float, str]] = []
+    for card in sorted((card for card in cards if card.size), key=lambda card: -card.size):
+        x, y = np.median(place[sorting.labels == card.id], axis=0)
+        half = min(_LETTER * len(card.name), _MAP_SIZE[0]) / 2
+        x = np.clip(x, half, _MAP_SIZE[0] - half)
+        if all(
+            abs(y - other_y) > _LINE or abs(x - other_x) > half + _LETTER * len(other) / 2
+            for other_x, other_y, other in labels
+        ):
+            labels.append((x, y, card.name))
+    return labels

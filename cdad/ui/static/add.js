@@ -1,4 +1,5 @@
 // Step 1: the two drop zones, the settings, and starting a run.
+import { say } from "./actions.js";
 import { asFailure, call } from "./api.js";
 import { button } from "./controls.js";
 import { find, h } from "./dom.js";
@@ -40,6 +41,7 @@ export async function runAgain(run) {
   const { source, target, settings } = await call("inputs_of", { run });
   changeSettings(settings);
   await Promise.all([fillZone("source", source), fillZone("target", target), go({ step: "add" })]);
+  if (!source.length) say("This run does not know where its labelled images are. Add them again.");
 }
 
 export function addStep() {
