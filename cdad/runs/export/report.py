@@ -18,6 +18,7 @@ _MOST_POINTS = 5000  # Rows are in order of content hash, so the first are a ran
 def report(folder: RunFolder, sorting: Sorting) -> str:
     place = folder.array(MAPS, "target_after")
     place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
+    place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
     place = (_MARGIN + place * (_MAP_SIZE - 2 * _MARGIN)).round(1)
     cards = overview.cards(folder, sorting, samples=8)
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
