@@ -185,7 +185,8 @@ def test_a_whole_review_by_keyboard(page, stored):
     press("c", "g", "r", "Enter")
     showing(page, "green", 12)
     paths = shown_paths(page)
-    press("Escape", "ArrowRight")
+    expect(focused()).to_have_attribute("title", paths[0])
+    press("ArrowRight")
     expect(focused()).to_have_attribute("title", paths[1])
     press("Enter")
     expect(page.locator(".inspector")).to_be_focused()
@@ -204,6 +205,9 @@ def test_a_whole_review_by_keyboard(page, stored):
     expect(focused()).to_have_count(1)
     assert corrected(stored) == {paths[1]: "set-aside", paths[2]: "blue", paths[3]: "blue"}
 
+    press("c", "b", "l", "Enter")
+    showing(page, "blue", 14)
+    expect(focused()).to_have_count(1)
     button(page, "Undo").focus()
     press("Space", done="Undid: Renamed")
     expect(button(page, "Undo")).to_be_focused()

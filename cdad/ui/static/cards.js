@@ -6,6 +6,7 @@ import { ASIDE, regroup, takeName } from "./edits.js";
 import { revealGallery } from "./gallery.js";
 import { cardPictures } from "./pictures.js";
 import { setLooks, state, update } from "./store.js";
+import { focusTile } from "./tiles.js";
 import { count, matches, naturally, number, percent } from "./words.js";
 
 /** With more categories than this, each is one line, and the map starts folded away. */
@@ -53,9 +54,11 @@ export function revealCard() {
   list.scrollTop += Math.min(box.top - around.top, Math.max(0, box.bottom - Math.min(around.bottom, innerHeight)));
 }
 
-async function followed() {
+/** A click without a count was made by a key, and the next key is meant for the images. @param {MouseEvent} event */
+async function followed(event) {
   await update({ cardsOpen: false });
   revealGallery();
+  if (!event.detail) focusTile();
 }
 
 /** @param {Partial<Place>} view @param {boolean} open @param {Attributes} attributes @param {Child[]} label */

@@ -58,14 +58,16 @@ const categoryTools = (card) =>
   );
 
 /** @param {Bench} bench @param {Card | undefined} card */
-function headView({ place, gallery }, card) {
+function headView({ place, gallery, overview }, card) {
   const example = card?.example ?? null;
+  const like = place.like !== null && place.like < overview.count ? place.like : null;
   return h(
     ".row.wrap.gallery-head",
     h(
       ".row.title",
       example !== null &&
         picture(example, "source", { class: "example", alt: "Your labelled example", title: "Your labelled example" }),
+      like !== null && picture(like, "target", { alt: "The image that these are like" }),
       card && dot(card.colour),
       h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
       h("span.muted.total", count(gallery.count, "image")),

@@ -55,6 +55,13 @@ function back() {
   return document.activeElement?.closest(".tile") ? clearSelection() : focusTile();
 }
 
+/** @param {string} selector */
+function typeOver(selector) {
+  const box = find(selector);
+  box?.focus();
+  if (box instanceof HTMLInputElement) box.select();
+}
+
 const undoLast = () => state.bench?.overview.undo && once("edit", undo);
 
 /** The keys as they are listed, what they do, and the handler of each. @type {[string, string, Record<string, () => unknown>?][]} */
@@ -77,8 +84,8 @@ const SHORTCUTS = [
   [", and .", "The previous or next page", { ",": () => turnPage(-1), ".": () => turnPage(1) }],
   ["F2", "Rename the category", { f2: onCategory(askRename) }],
   ["J", "Join it to another, by merging", { j: onCategory(askMerge) }],
-  ["C", "Find a category", { c: () => update({ cardsOpen: true }).then(() => find(".card-search")?.focus()) }],
-  ["/", "Filter by file name", { "/": () => find(".filter")?.focus() }],
+  ["C", "Find a category", { c: () => update({ cardsOpen: true }).then(() => typeOver(".card-search")) }],
+  ["/", "Filter by file name", { "/": () => typeOver(".filter") }],
   ["?", "This list", { "?": showKeys }],
 ];
 const HANDLERS = new Map(SHORTCUTS.flatMap(([, , handlers]) => Object.entries(handlers ?? {})));

@@ -183,7 +183,7 @@ function statusView({ points, error }) {
   const key = (side, mark) =>
     h("span", { "aria-hidden": "true", style: view.colour === "domain" && `color:${DOMAIN_COLOURS[side]}` }, mark);
   const sample = drawn < Number(state.bench?.overview.count) ? ` (a sample of ${number(drawn)})` : "";
-  return [key("target", "●"), ` images to sort${sample} `, key("source", "◇"), " labelled"];
+  return [key("target", "●"), ` images to sort${sample} `, key("source", "◇"), "\u00a0labelled"];
 }
 
 function tipView() {
