@@ -1,16 +1,20 @@
 """Each way of storing a picture must decode to what its plain twin does."""
 
 import io
+import struct
+from contextlib import suppress
 
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from helpers import blob, encoded
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
-from cdad.intake.decode import Unreadable, decode, square
+from cdad.intake.decode import decode, square
+from cdad.intake.formats import Unreadable
 
 PLAIN = blob("red", 0, side=96)
 ImageDraw.Draw(PLAIN).rectangle((0, 0, 40, 20), "black")  # So that a rotation shows.
@@ -37,10 +41,57 @@ def keyed(mode, key):
     return encoded(image, transparency=key)
 
 
-def tiff(values):
+def tiff(values, **options):
     buffer = io.BytesIO()
-    tifffile.imwrite(buffer, values, photometric="rgb" if values.ndim == 3 else "minisblack")
+    usual = {"photometric": "rgb" if values.ndim == 3 else "minisblack"}
+    tifffile.imwrite(buffer, values, **usual | options)
     return buffer.getvalue()
+
+
+def bands(count, dtype=np.uint16, scale=40):
+    """Red, green and blue, then bands that show something else."""
+    others = np.repeat(60 + LEVELS.T[..., None] // 2, count - 3, axis=2)
+    return np.dstack([PLAIN, others]).astype(dtype) * scale
+
+
+def holed(dtype, filler, declared=True):
+    """The black corner was not measured."""
+    tags = [(42113, "s", 0, str(filler))] * declared
+    return tiff(np.where(LEVELS > 0, LEVELS.astype(float), filler).astype(dtype), extratags=tags)
+
+
+def odd_exif(format, *fields):
+    """Turned, with further fields of (tag, type, count, value) as no library would write them."""
+    fields = [(0x0112, 3, 1, 6), *fields]
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(fields))
+    exif += b"".join(struct.pack("<HHII", *field) for field in fields) + bytes(4)
+    return encoded(PLAIN.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
+
+
+def wordy_png(**options):
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("workflow", "node " * 1_000_000, zip=True)
+    return encoded(PLAIN, pnginfo=notes, **options)
+
+
+def dicom(values, kind="MONOCHROME2", compression=None, **fields):
+    dataset = pydicom.Dataset()
+    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(values, kind, 8 * values.itemsize)
+    dataset.update(fields)
+    if compression:
+        dataset.compress(compression)
+    buffer = io.BytesIO()
+    dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def ct(levels, **options):
+    """Soft tissue fills the window. Air and bone lie far outside it."""
+    units = np.select([levels == 0, levels == 255], [-1000, 2000], levels - 88.0)
+    window = {"WindowCenter": [40, 600], "WindowWidth": [256, 3000]}
+    rescale = {"RescaleSlope": 0.5, "RescaleIntercept": -1024}
+    return dicom((2 * (units + 1024)).astype(np.uint16), **window, **rescale, **options)
 
 
 TWINS = {
@@ -66,6 +117,84 @@ TWINS = {
     "float to 255": (lambda: tiff(LEVELS.astype(np.float32)), GREY),
     "float signed": (lambda: tiff(LEVELS.astype(np.float32) / 127.5 - 1), GREY),
     "float colour": (lambda: tiff(np.asarray(PLAIN).astype(np.float32) / 255), PLAIN),
+    **{
+        f"{what} in the EXIF of a {f}": (lambda f=f, field=field: odd_exif(f, field), PLAIN)
+        for f in ("JPEG", "PNG", "WEBP")
+        for what, field in {
+            "text for a number": (0x011B, 2, 3, 0x3639),
+            "a number for text": (0x010F, 4, 1, 7),
+            "a pointer to nowhere": (0x8769, 4, 1, 99_999),
+        }.items()
+    },
+    **{
+        f"junk for the EXIF of a {f}": (lambda f=f: encoded(PLAIN, f, exif=b"Exif\0\0junk"), PLAIN)
+        for f in ("JPEG", "PNG", "WEBP")
+    },
+    "megabytes of text": (wordy_png, PLAIN),
+    "megabytes of profile": (lambda: encoded(PLAIN, icc_profile=bytes(3_000_000)), PLAIN),
+    "a bad checksum on text": (lambda: wordy_png().replace(b"workflow", b"workflaw"), PLAIN),
+    **{
+        f"a {name} JPEG without {cut} bytes of its end marker": (
+            lambda options=options, cut=cut: encoded(PLAIN, "JPEG", **options)[:-cut],
+            PLAIN,
+        )
+        for name, options in {"plain": {}, "progressive": {"progressive": True}}.items()
+        for cut in (1, 2)
+    },
+    "a trailer for an end marker": (
+        lambda: encoded(PLAIN, "JPEG")[:-2] + b"maker\xff\x42notes\xff\xc0",
+        PLAIN,
+    ),
+    "turned and without an end marker": (lambda: rotated("JPEG")[:-2], PLAIN),
+    "no data, float": (lambda: holed(np.float32, -3.4028234663852886e38), GREY),
+    "no data, signed": (lambda: holed(np.int16, -500), GREY),
+    "no data, unsigned": (lambda: holed(np.uint16, 65535), GREY),
+    "no data, NaN": (lambda: holed(np.float64, np.nan), GREY),
+    "no data, undeclared": (lambda: holed(np.float32, -9999, declared=False), GREY),
+    "heights": (lambda: tiff(LEVELS.astype(np.float32) + 3000), GREY),
+    "infrared": (lambda: tiff(bands(4, scale=16), extrasamples=["unspecified"]), PLAIN),
+    "infrared called alpha": (lambda: tiff(bands(4, np.uint8, 1)), PLAIN),
+    "real alpha": (lambda: encoded(on_clear_ground("RGBA"), "TIFF"), INK),
+    "two bands": (
+        lambda: tiff(np.dstack([LEVELS, LEVELS.T]), photometric="minisblack", planarconfig=1),
+        GREY,
+    ),
+    "ten bands": (
+        lambda: tiff(bands(10, scale=4), photometric="minisblack", planarconfig=1),
+        PLAIN,
+    ),
+    "a bare array": (lambda: tiff(bands(6, scale=257), photometric="minisblack"), PLAIN),
+    "planar": (lambda: tiff(np.moveaxis(bands(5, np.float32), 2, 0), planarconfig=2), PLAIN),
+    "channels as pages": (
+        lambda: tiff(np.moveaxis(bands(5, scale=16), 2, 0), photometric=None, imagej=True),
+        PLAIN,
+    ),
+    "pages": (lambda: tiff(np.stack([LEVELS, LEVELS.T]), photometric="minisblack"), GREY),
+    "white is 0": (lambda: tiff(255 - LEVELS, photometric="miniswhite"), GREY),
+    "white is 0, deep": (
+        lambda: tiff((255 - LEVELS).astype(np.uint16) * 257, photometric="miniswhite"),
+        GREY,
+    ),
+    "fax": (lambda: encoded(INK.convert("1"), "TIFF", compression="group4"), INK),
+    **{
+        f"{mode} TIFF": (lambda mode=mode: encoded(PLAIN.convert(mode), "TIFF"), PLAIN)
+        for mode in ("P", "CMYK", "YCbCr")
+    },
+    **{
+        name: (lambda name=name: tiff(bands(3, np.float32), compression=name, tile=(32, 32)), PLAIN)
+        for name in ("lzw", "zstd", "packbits")
+    },
+    "BigTIFF": (lambda: tiff(np.asarray(PLAIN), bigtiff=True, byteorder=">"), PLAIN),
+    "DICOM with a window": (lambda: ct(LEVELS), GREY),
+    "DICOM that stays inside its window": (
+        lambda: ct(LEVELS // 4 + 100),
+        Image.fromarray(LEVELS // 4 + 100),
+    ),
+    "DICOM, white is 0": (lambda: ct(255 - LEVELS, kind="MONOCHROME1"), GREY),
+    "DICOM without a window": (lambda: dicom(LEVELS.astype(np.int16) * 9 - 1000), GREY),
+    "DICOM in colour": (lambda: dicom(np.asarray(PLAIN), "RGB"), PLAIN),
+    "DICOM frames": (lambda: ct(np.stack([LEVELS, LEVELS.T])), GREY),
+    "DICOM, compressed": (lambda: ct(LEVELS, compression=pydicom.uid.RLELossless), GREY),
     "rgba": (lambda: encoded(on_clear_ground("RGBA")), INK),
     "la": (lambda: encoded(on_clear_ground("LA")), INK),
     "webp alpha": (lambda: encoded(on_clear_ground("RGBA"), "WEBP"), INK),
@@ -103,14 +232,35 @@ def test_white_ink_on_a_clear_ground_stays_visible():
         (b"", "empty"),
         (b"just some notes", "not an image"),
         (encoded(PLAIN, "JPEG")[:-400], "cut short"),
+        (encoded(PLAIN, "JPEG", progressive=True)[:-100], "cut short"),
+        (tiff(bands(5), planarconfig=1)[:-200], "cut short"),
+        (ct(LEVELS)[:-200], "cut short"),
+        (b"\0\0\0\x18ftypmp42" + bytes(99), "not an image"),
+        (tiff(np.zeros((2000, 2000), np.uint8)), "above the limit"),
         (encoded(PLAIN)[:-200], "cut short"),
         (encoded(Image.new("1", (2000, 2000))), "above the limit"),
     ],
-    ids=range(5),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unusable_files_get_a_reason(data, reason):
     with pytest.raises(Unreadable, match=reason):
         decode(data, 10**6)
+
+
+@given(st.integers(3, 600), st.booleans())
+def test_a_jpeg_that_is_cut_short_is_skipped_unless_no_pixel_is_lost(cut, progressive):
+    data = encoded(PLAIN, "JPEG", progressive=progressive)
+    with suppress(Unreadable):
+        lost = np.asarray(decode(data[:-cut], 10**6), int) - np.asarray(decode(data, 10**6))
+        assert np.abs(lost).mean() < 4
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_the_pixel_limit_can_be_raised_past_that_of_pillow(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    with pytest.raises(Unreadable, match=r"limits\.pixels"):
+        decode(encoded(PLAIN, "JPEG"), 2000)
+    assert decode(encoded(PLAIN, "JPEG"), 96 * 96).size == (96, 96)
 
 
 @given(

@@ -2,45 +2,58 @@
 
 import io
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pillow_heif
-import tifffile
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from cdad.intake import salvage
+from cdad.intake.formats import Unreadable, check_format, check_pixels
+from cdad.intake.levels import to_bytes
+from cdad.intake.tiff import open_bands
 
 pillow_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We have our own limit.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Remarks on junk EXIF.
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*")
 THUMBNAIL_SIDE = 224
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
-class Unreadable(Exception):
-    """The message is the reason given in skipped.csv."""
-
-
-def decode(data: bytes, max_pixels: int, side: int = THUMBNAIL_SIDE) -> Image.Image:
+def decode(data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE) -> Image.Image:
     """`side` is the size it will be used at; a large JPEG is decoded not far above it."""
-    if not data:
-        raise Unreadable("the file is empty")
+    format = check_format(data)
     try:
-        image = _open(data, max_pixels)
-        image.draft(None, (side * 3 // 2, side * 3 // 2))
-        sixteen_bit = any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            return _from_deep_grey(image)
-        image = _flatten(image)
-        return _rescale_high_bytes(image) if sixteen_bit else image
-    except Unreadable:
+        image = _load(data, format, max_pixels, side)
+        turn = turn_of(image)
+        image = _from_deep_grey(image) if image.mode.startswith(("I", "F")) else _flatten(image)
+        if format == "PNG" and data[24] == 16 and data[25] != 0:
+            image = _rescale_high_bytes(image)
+        return image if turn is None else image.transpose(turn)
+    except (Unreadable, MemoryError):
         raise
     except UnidentifiedImageError as error:
-        raise Unreadable("not an image in a supported format") from error
+        raise Unreadable(f"damaged or cut short: its {format} header cannot be read") from error
     except Image.DecompressionBombError as error:
-        raise Unreadable("too many pixels to open safely") from error
+        raise Unreadable(f"above the limit of {max_pixels:,} pixels (limits.pixels)") from error
     except Exception as error:  # Decoders raise all kinds of things on damaged files.
         raise Unreadable(f"damaged or cut short: {error}") from error
+
+
+def turn_of(image: Image.Image) -> Image.Transpose | None:
+    """What makes the image upright. Nothing else in its EXIF is touched, so it may be junk."""
+    with suppress(Exception):
+        return _TO_UPRIGHT.get(int(image.getexif()[ExifTags.Base.Orientation]))
+    return None
 
 
 def square(image: Image.Image, side: int) -> np.ndarray:
@@ -58,53 +71,41 @@ def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
     return buffer.getvalue()
 
 
-def _open(data: bytes, max_pixels: int) -> Image.Image:
+def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Image.Image:
+    if format == "DICOM":
+        from cdad.intake.dicom import open_dicom  # pydicom takes a third of a second to import.
+
+        return open_dicom(data, max_pixels)
+    if format == "TIFF" and (image := open_bands(data, max_pixels)):
+        return image
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except UnidentifiedImageError:
-        if not data.startswith(_TIFF_SIGNATURES):
+        return _with_pillow(data, format, max_pixels, side)
+    except (OSError, SyntaxError, ValueError) as error:
+        if format == "PNG" or (format == "JPEG" and isinstance(error, UnidentifiedImageError)):
+            mended = salvage.without_metadata(data, format)
+        elif format != "JPEG" or not (mended := salvage.with_end_marker(data)):
             raise
-        return _open_float_tiff(data, max_pixels)
-    _check_size(image.width * image.height, max_pixels)
+        return _with_pillow(mended, format, max_pixels, side)
+
+
+def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) -> Image.Image:
+    # Pillow refuses twice its own limit. That is the whole program's, so it is raised no further.
+    if Image.MAX_IMAGE_PIXELS and max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max_pixels // 2 + 1
+    image = Image.open(io.BytesIO(data), formats=[format])
+    check_pixels(image.width * image.height, max_pixels)
+    if side:
+        image.draft(None, (side * 3 // 2, side * 3 // 2))
+    image.load()
     return image
-
-
-def _open_float_tiff(data: bytes, max_pixels: int) -> Image.Image:
-    """Pillow has no mode for colour or 64-bit floats."""
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
-        page = tiff.pages.first
-        _check_size(max(page.imagewidth * page.imagelength, page.size // 4), max_pixels)
-        values = page.asarray()
-        values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
-    return Image.fromarray(_to_bytes(values))
-
-
-def _check_size(pixels: int, max_pixels: int) -> None:
-    if pixels > max_pixels:
-        raise Unreadable(f"{pixels:,} pixels, above the limit of {max_pixels:,} (limits.pixels)")
 
 
 def _from_deep_grey(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
-    grey = _to_bytes(values)
+    grey = to_bytes(values)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey).convert("RGB")
-
-
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    """Scale by the range that the values really use, which a container's depth does not tell."""
-    scaled = values.astype(np.float32)
-    finite = np.isfinite(scaled)
-    low, high = scaled.min(initial=0, where=finite), scaled.max(initial=0, where=finite)
-    if values.dtype.kind == "f":
-        high = 1 if 0.25 < high <= 1 else high
-    else:
-        high = next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits), high)
-    np.nan_to_num(scaled, copy=False, posinf=high, neginf=low)
-    scaled -= low
-    scaled *= 255 / ((high - low) or 1)
-    return scaled.round().astype(np.uint8)
 
 
 def _rescale_high_bytes(image: Image.Image) -> Image.Image:

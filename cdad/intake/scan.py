@@ -13,7 +13,8 @@ import numpy as np
 
 from cdad.errors import CdadError
 from cdad.intake import classes
-from cdad.intake.decode import THUMBNAIL_SIDE, Unreadable, decode, square, thumbnail
+from cdad.intake.decode import THUMBNAIL_SIDE, decode, square, thumbnail
+from cdad.intake.formats import Unreadable
 from cdad.intake.listing import READ_ERRORS, Entry, Listing
 
 T = TypeVar("T")

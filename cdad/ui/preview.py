@@ -11,7 +11,8 @@ from typing import Any
 from cdad.config import Limits
 from cdad.errors import CdadError
 from cdad.intake import classes
-from cdad.intake.decode import Unreadable, decode, thumbnail
+from cdad.intake.decode import decode, thumbnail
+from cdad.intake.formats import Unreadable
 from cdad.intake.listing import Entry
 from cdad.intake.parts import BadPart, Part, open_parts
 from cdad.intake.scan import digest_of, in_threads, read_entry

@@ -1,0 +1,54 @@
+"""A DICOM file's first frame, as a viewer shows it."""
+
+import io
+
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom import pixels
+
+from cdad.intake.formats import Unreadable, check_pixels
+from cdad.intake.levels import between, to_bytes
+
+
+def open_dicom(data: bytes, max_pixels: int) -> Image.Image:
+    dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    if "Rows" not in dataset:
+        raise Unreadable("a DICOM file that holds no picture")
+    check_pixels(dataset.Rows * dataset.Columns, max_pixels)
+    _check_syntax(dataset)
+    values = pixels.pixel_array(dataset, index=0)
+    kind = dataset.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        values = pixels.apply_color_lut(values, dataset)[..., :3]
+    if values.ndim == 3:
+        return Image.fromarray(to_bytes(values))
+    grey = _windowed(values, dataset)
+    return Image.fromarray(255 - grey if kind == "MONOCHROME1" else grey)
+
+
+def _check_syntax(dataset: pydicom.FileDataset) -> None:
+    meta = dataset.file_meta
+    if "TransferSyntaxUID" not in meta:  # Older scanners write no header.
+        meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    syntax = meta.TransferSyntaxUID
+    if syntax in pydicom.uid.MPEGTransferSyntaxes:
+        raise Unreadable("a DICOM video")
+    if not pixels.get_decoder(syntax).is_available:
+        raise Unreadable(f"DICOM compressed as {syntax.name}, which needs a plugin for pydicom")
+
+
+def _windowed(stored: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
+    values = pixels.apply_modality_lut(stored, dataset)
+    if dataset.get("WindowCenter") is not None and dataset.get("WindowWidth"):
+        # The window's own ends are black and white, whether or not this image reaches them.
+        with np.errstate(over="ignore"):
+            ends = pixels.apply_windowing(np.array([-1e12, 1e12]), dataset)
+        return between(pixels.apply_windowing(values, dataset), ends[0], ends[1], True)
+    if dataset.get("VOILUTSequence"):
+        values = pixels.apply_voi(values.astype(np.int32), dataset)
+    if values.dtype == np.uint8:
+        return values
+    real = stored != dataset.get("PixelPaddingValue")
+    shown = values[real] if real.any() else values
+    return between(values, float(shown.min()), float(shown.max()), real)
