@@ -1,12 +1,12 @@
 """Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -16,11 +16,13 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
 from cdad.errors import CdadError
-from cdad.locations import CONFIGS
+from cdad.locations import CONFIGS, absolute
+from cdad.plain_yaml import parse_yaml
 
 PRESETS = ("default", "quick", "paper")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -29,6 +31,30 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Input(_Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    labels: str | None = None
+    labels_from: Literal["folders", "table"] | None = None
+    file_column: str | None = None
+    label_column: str | None = None
+    zip_encoding: str | None = None
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _from_anywhere(cls, path: Any) -> Any:
+        return str(absolute(path)) if isinstance(path, str | os.PathLike) else path
+
+    @field_validator("zip_encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError as error:
+            raise ValueError("Name an encoding, such as cp850, cp866, cp932 or gbk") from error
+        return name
 
 
 class Train(_Section):
@@ -89,6 +115,7 @@ class Config(_Section):
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     words: Annotated[tuple[str, ...], Field(max_length=5000)]
+    input: Input
     train: Train
     losses: Losses
     cluster: Cluster
@@ -118,31 +145,26 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise CdadError(f"--set takes KEY=VALUE, as in train.steps=100, not {assignment!r}.")
-        changes[key.strip()] = _parse_yaml(value, f"The value of {key}")
+        changes[key.strip()] = parse_yaml(value, f"The value of {key}")
     return changes
-
-
-def split_words(text: str) -> list[str]:
-    """Candidate names, typed one a line or with commas."""
-    words = (word.strip().strip('"').split() for word in re.split(r"[,;\t\r\n]", text))
-    return [" ".join(parts) for parts in words if parts]
 
 
 def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:
     path = CONFIGS / f"{source}.yaml" if source in PRESETS else Path(source).expanduser()
     if not path.is_file():
         raise CdadError(f"{source} is neither a preset ({', '.join(PRESETS)}) nor a file.")
-    values = _parse_yaml(path.read_bytes(), str(source)) or {}
+    values = parse_yaml(path.read_bytes(), str(source)) or {}
     if not isinstance(values, dict):
         raise CdadError(f"{source} must hold settings as `key: value` lines.")
+    keys = Counter(_dotted_keys(values))
+    if repeated := [key for key, count in keys.items() if count > 1]:
+        raise CdadError(f"{source} sets {repeated[0]} twice. Keep one of them.")
     return values
 
 
-def _parse_yaml(text: str | bytes, what: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise CdadError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from error
+def _dotted_keys(values: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,4 +187,6 @@ def _validate(values: Mapping[str, Any]) -> Config:
             raise CdadError(f"{problem['ctx']['error']}.") from error
         if problem["type"] == "extra_forbidden":
             raise CdadError(f"There is no setting called {key}.") from error
-        raise CdadError(f"{key} cannot be {problem['input']!r:.60}. {problem['msg']}.") from error
+        given, why = problem["input"], problem["msg"].removeprefix("Value error, ")
+        shown = str(given) if isinstance(given, date) else repr(given)
+        raise CdadError(f"{key} cannot be {shown:.60}. {why}.") from error

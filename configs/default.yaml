@@ -7,6 +7,13 @@ device: auto  # auto, cpu, cuda or mps
 precision: auto  # of the trunk: auto, float32, bfloat16 or float16
 words: []  # candidate names for new categories; empty uses everyday nouns
 
+input:  # how the source and the target are read; null finds it out, and asks where it is not plain
+  labels: null  # a table of the source's labels, if it is not inside the source
+  labels_from: null  # folders or table
+  file_column: null  # of the table, by name, or by number if it has no header
+  label_column: null
+  zip_encoding: null  # of a ZIP's names, such as cp932; null reads UTF-8 and code page 437
+
 train:
   objective: cdad  # cdad, gcd or simgcd
   warmup_steps: 10

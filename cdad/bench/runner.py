@@ -114,7 +114,7 @@ def _key(protocol: Protocol, task: Task, variant: Variant) -> str:
         replace(protocol, pairs=None),
         (task.source_name, task.target_name, variant.scenario, variant.give_k),
         variant.study if variant.study in _MEASURING_STUDIES else None,
-        variant.config.model_dump(exclude={"limits"}),
+        variant.config.model_dump(exclude={"limits", "input"}),
     )
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from cdad.errors import CdadError
+from cdad.words import split_words
 
 if TYPE_CHECKING:
     from cdad.config import Config
@@ -28,7 +29,9 @@ BackboneName = Annotated[
 Clusters = Annotated[int | None, Option(help="All categories in the target, known and new.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
-WordFile = Annotated[Path | None, Option(help="A UTF-8 file of candidate names, one a line.")]
+WordFile = Annotated[
+    Path | None, Option(help="Candidate names in UTF-8: one a line, a CSV or a JSON list.")
+]
 
 
 def resolve_settings(preset: str, changes: list[str] | None, chosen: dict[str, Any]) -> "Config":
@@ -39,10 +42,8 @@ def resolve_settings(preset: str, changes: list[str] | None, chosen: dict[str, A
 
 
 def read_words(path: Path) -> list[str]:
-    from cdad.config import split_words
-
     try:
-        words = split_words(path.read_text(encoding="utf-8-sig"))
+        words = split_words(path.read_text(encoding="utf-8-sig"), str(path))
     except UnicodeDecodeError as error:
         raise CdadError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     if not words:

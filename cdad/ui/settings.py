@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from cdad.config import Config, load_config, parse_assignments, split_words
+from cdad.config import Config, load_config, parse_assignments
 from cdad.errors import CdadError
 from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
 from cdad.ui.refusal import Refusal
+from cdad.words import split_words
 
 Preset = Literal["default", "quick", "paper"]
 _PRESETS: dict[Preset, str] = {
@@ -112,7 +113,10 @@ class Settings(BaseModel):
         return _whole_number("seed", self.seed, range(_LARGEST_SEED + 1), advice)
 
     def _words(self) -> list[str] | None:
-        words = split_words(self.words)
+        try:
+            words = split_words(self.words)
+        except CdadError as error:
+            raise _bad("words", str(error)) from error
         if len(words) > _MOST_WORDS:
             raise _bad("words", f"That is {len(words):,} names. Keep at most {_MOST_WORDS:,}.")
         return words or None
