@@ -9,6 +9,21 @@ class CdadError(ValueError):
     """Something the user can mend. The message names the cause and is shown as it is."""
 
 
+class Unclear(CdadError):
+    """The input can be read in several ways. One of the `input` settings holds the answer."""
+
+    def __init__(
+        self, question: str, setting: str, options: dict[str, str], flag: str | None = None
+    ) -> None:
+        """`options` gives each possible answer in words."""
+        shown = list(options.values())
+        self.question, self.setting, self.options = question, setting, options
+        answers = ", ".join(shown[:12]) + ", …" * (len(shown) > 12)
+        super().__init__(
+            f"{question} Answer with {flag or f'--set input.{setting}='}NAME: {answers}."
+        )
+
+
 class Cancelled(Exception):
     """Raised by a progress callback to stop the run."""
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,10 @@ import timm
 import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
+
+from cdad.config import load_config
+from cdad.intake.inputs import open_inputs
+from cdad.locations import DEMO_TARGET
 
 ROOT = Path(__file__).parents[1]
 COLOURS = {
@@ -66,6 +71,17 @@ def target_files(count=12, first=100):
     return {
         f"{c}/{n}.png": encoded(blob(c, first + n, grey)) for c in COLOURS for n in range(count)
     }
+
+
+def read_inputs(source, target=DEMO_TARGET, limits=None, **answers):
+    """The listings that a run would get. A ZIP's files can no longer be read."""
+    config = load_config({"input": answers, "limits": limits or {}})
+    with open_inputs(source, target, config) as sides:
+        return sides
+
+
+def classes_read(source, **options):
+    return Counter(read_inputs(source, **options)[0].labels.values())
 
 
 def make_backbone(folder, architecture="vit_tiny_patch16_224"):

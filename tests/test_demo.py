@@ -7,7 +7,7 @@ from helpers import blob, encoded
 import cdad
 from cdad.bench import measures
 from cdad.cli import main
-from cdad.intake.listing import Entry
+from cdad.intake.entries import Entry
 from cdad.nets.text import everyday_nouns, unwelcome_names
 from cdad.runs.folder import WORDS, RunFolder
 from cdad.runs.history import History

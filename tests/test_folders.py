@@ -1,5 +1,7 @@
 import os
 import stat
+import tarfile
+import tracemalloc
 import unicodedata
 import zipfile
 
@@ -16,8 +18,8 @@ IMAGE = encoded(blob("red", 0))
 
 @pytest.fixture
 def scan(tmp_path):
-    def read(place, side="source", **limits):
-        with open_listing(place, load_config({"limits": limits}).limits) as listing:
+    def read(place, side="source", encoding=None, **limits):
+        with open_listing(place, load_config({"limits": limits}).limits, None, encoding) as listing:
             return getattr(Scanner(tmp_path / "thumbnails", tmp_path / "scratch", bool), side)(
                 listing
             )
@@ -76,12 +78,85 @@ def unflagged_zip(path, name):
     return path
 
 
-def test_zip_names_are_utf8_flagged_or_not(tmp_path, scan):
-    assert paths(scan(unflagged_zip(tmp_path / "a.zip", "été.png".encode()), "target")) == [
-        "été.png"
-    ]
-    with pytest.raises(CdadError, match=r"not in UTF-8.*Unzip it"):
-        scan(unflagged_zip(tmp_path / "b.zip", "été.png".encode("cp850")), "target")
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("été 猫", "utf-8"),
+        *((name, "cp437") for name in ("grün", "Öl", "été", "Straße", "piña à 5°", "SÜD", "pää")),
+    ],
+)
+def test_zip_names_in_utf8_or_the_standard_code_page(tmp_path, scan, name, encoding):
+    archive = unflagged_zip(tmp_path / "a.zip", f"{name}.png".encode(encoding))
+    assert paths(scan(archive, "target")) == [f"{name}.png"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *((name, "cp932") for name in ("猫", "犬", "ネコ", "写真")),
+        *((name, "cp866") for name in ("кошка", "ДОМ", "еж")),
+        *((name, "cp1252") for name in ("grün", "plátano", "été")),
+        ("狗", "gbk"),
+        ("고양이", "cp949"),
+        ("cão", "cp850"),
+        ("søt", "cp850"),
+        ("żółw", "cp852"),
+    ],
+)
+def test_zip_names_in_another_encoding_are_never_garbled(tmp_path, scan, name, encoding):
+    archive = unflagged_zip(tmp_path / "a.zip", f"{name}.png".encode(encoding))
+    with pytest.raises(CdadError, match="--zip-encoding"):
+        scan(archive, "target")
+    assert paths(scan(archive, "target", encoding)) == [f"{name}.png"]
+
+
+def write_tar(path, folder, compression="gz"):
+    with tarfile.open(path, f"w:{compression}") as archive:
+        archive.add(folder, "./set")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "compression"), [("tar", ""), ("tar.gz", "gz"), ("tgz", "gz"), ("tar.xz", "xz")]
+)
+def test_a_tar_file_is_read_as_its_folder(tmp_path, scan, name, compression):
+    extra = {"grün/1.png": IMAGE, "red/notes.txt": b"x" * 999, "red/._0.png": b"x"}
+    folder = write(tmp_path / "set", source_files() | extra)
+    os.link(folder / "red/1.png", folder / "red/same.png")
+    archive = write_tar(tmp_path / f"set.{name}", folder, compression)
+    packed, plain = scan(archive), scan(folder)
+    assert (content(packed), paths(packed)) == (content(plain), paths(plain))
+    for limit, value in {"files": 5, "unpacked_megabytes": 0.001}.items():
+        with pytest.raises(CdadError, match=f"limits.{limit}"):
+            scan(archive, **{limit: value})
+    whole = archive.read_bytes()
+    for size in (len(whole) // 2, len(whole) // 2048 * 512):
+        archive.write_bytes(whole[:size])
+        with pytest.raises(CdadError, match="cut short"):
+            scan(archive)
+
+
+def test_a_link_in_a_tar_file_is_not_followed(tmp_path, scan):
+    write(tmp_path, {"other.png": IMAGE, "set/a.png": IMAGE})
+    (tmp_path / "set/b.png").symlink_to(tmp_path / "other.png")
+    side = scan(write_tar(tmp_path / "set.tgz", tmp_path / "set"), "target")
+    assert side.skipped == [("b.png", "a link inside an archive")]
+
+
+def test_a_video_is_passed_over_by_its_first_bytes(tmp_path, scan):
+    pile = write(tmp_path / "pile", {"a.png": IMAGE, "clip.jpg": b"\0\0\0\x18ftypisom"})
+    os.truncate(pile / "clip.jpg", 100_000_000)
+    tracemalloc.start()
+    skipped = scan(pile, "target").skipped
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert skipped == [("clip.jpg", "not an image in a supported format")] and peak < 20_000_000
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_file(tmp_path, scan, monkeypatch):
+    monkeypatch.setattr("cdad.intake.decode._flatten", lambda _: bytearray(2**62))
+    with pytest.raises(CdadError, match=r"memory ran out while reading a\.png"):
+        scan(write(tmp_path / "pile", {"a.png": IMAGE}), "target")
 
 
 def test_warnings(tmp_path, scan):
@@ -116,7 +191,7 @@ def test_input_past_a_limit_is_refused(tmp_path, scan, limit, value, zipped):
 def test_a_zip_bomb_is_refused_unread(tmp_path, scan, monkeypatch):
     bomb = write_zip(tmp_path / "a.zip", {"a.png": bytes(20_000_000), "b.png": IMAGE})
     assert scan(bomb, "target", file_megabytes=1).skipped == [("a.png", "larger than 1 MB")]
-    monkeypatch.delattr(zipfile.ZipFile, "open")
+    monkeypatch.delattr(zipfile, "ZipExtFile")
     with pytest.raises(CdadError, match="unpacked_megabytes"):
         scan(bomb, unpacked_megabytes=10)
 
@@ -132,17 +207,18 @@ def test_archive_entries_stay_inside(tmp_path, scan):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
-def test_links_stay_inside_and_pipes_are_not_read(tmp_path, scan):
-    write(tmp_path, {"private/secret.png": IMAGE, "pile/a.png": IMAGE})
-    pile = tmp_path / "pile"
+def test_links_are_followed_without_looping_and_pipes_are_not_read(tmp_path, scan):
+    write(tmp_path, {"store/b.png": IMAGE, "pile/a.png": IMAGE})
     for name, leads_to in {
-        "own.png": "a.png",
-        "out.png": "../private/secret.png",
-        "dir": "../private",
-        "loop": ".",
+        "pile/file.png": "../store/b.png",
+        "pile/folder": "../store",
+        "pile/self": ".",
+        "pile/up": "..",
+        "pile/broken.png": "gone.png",
+        "store/back": "../pile",
     }.items():
-        (pile / name).symlink_to(leads_to)
-    os.mkfifo(pile / "pipe.png")
-    side = scan(pile, "target")
-    assert paths(side) == ["a.png", "own.png"]
-    assert [path for path, _ in side.skipped] == ["dir", "loop", "out.png", "pipe.png"]
+        (tmp_path / name).symlink_to(leads_to)
+    os.mkfifo(tmp_path / "pile/pipe.png")
+    side = scan(tmp_path / "pile", "target")
+    assert paths(side) == ["a.png", "file.png", "folder/b.png"]
+    assert list(dict(side.skipped)) == ["broken.png", "folder/back", "pipe.png", "self", "up"]

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from browsing import button, call, choose, drop, link, said, start, zone
-from helpers import target_files, write, write_zip
+from browsing import button, call, choose, csv, drop, finished, link, said, start, zone
+from helpers import KNOWN, source_files, target_files, write, write_zip
 from playwright.sync_api import expect
 
 from cdad.config import load_config
@@ -49,6 +49,50 @@ def test_a_refused_pick_keeps_what_was_there_and_so_does_a_reload(adding, source
     expect(page.get_by_label("Number of categories")).to_have_value("5")
     button(page, "Remove red").click()
     found(page, "source", "16 images in 2 classes")
+
+
+def test_a_table_is_asked_about_and_the_unlabelled_images_are_sorted(adding, tmp_path):
+    page, known = adding, source_files()
+    images = {path.replace("/", "-"): data for path, data in known.items()}
+    rows = [f"{name};{name.split('-')[0]};{n % 2}" for n, name in enumerate(images)]
+    images |= {f"new{n}.png": data for n, data in enumerate(target_files(4).values())}
+    table = write(tmp_path, {"sheet.csv": "\n".join(["photo;colour;lens", *rows]).encode()})
+    choose(page, "source", table / "sheet.csv")
+    expect(zone(page, "source")).to_contain_text("Add the images that it labels")
+    shutil.make_archive(tmp_path / "a", "gztar", write(tmp_path / "a", images))
+    choose(page, "source", tmp_path / "a.tar.gz")
+    expect(page.locator(".question")).to_contain_text("which column of sheet.csv")
+    page.locator("#start").click()
+    said(page, "which column")
+    page.get_by_role("button", name="lens").click()
+    found(page, "source", "24 images in 2 classes")
+    page.get_by_role("button", name="Change my answer").click()
+    page.get_by_role("button", name="colour").click()
+    found(page, "source", "24 images in 3 classes")
+    page.reload()
+    expect(page.locator(".understood")).to_contain_text('the column "colour" of sheet.csv')
+    expect(page.locator(".rest")).to_contain_text("20 images without a label will be sorted")
+    page.locator("#start").click()
+    finished(page)
+    assert set(csv(page).index) == {f"new{n}.png" for n in range(20)}
+    assert set(KNOWN) <= set(csv(page)["category"])
+
+
+def test_splits_are_pooled_and_a_zip_is_asked_for_its_encoding(adding, source, tmp_path):
+    page = adding
+    for split in ("train", "val"):
+        write(
+            tmp_path / "set" / split,
+            {f"{p}{split}.png": d + split.encode() for p, d in source_files().items()},
+        )
+    choose(page, "source", tmp_path / "set")
+    found(page, "source", "48 images in 3 classes")
+    expect(page.locator(".understood")).to_contain_text("inside the splits train, val")
+    archive = write_zip(tmp_path / "pile.zip", {"xxxxx.png": target_files()["red/0.png"]})
+    archive.write_bytes(archive.read_bytes().replace(b"xxxxx", "кошка".encode("cp866")))
+    choose(page, "target", archive)
+    page.get_by_role("button", name="Cyrillic").click()
+    expect(zone(page, "target")).to_contain_text("as in кошка.png")
 
 
 def test_a_typed_path_is_read_every_time(adding, source, target, tmp_path):

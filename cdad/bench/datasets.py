@@ -14,8 +14,9 @@ from PIL import Image
 
 from cdad.config import load_config
 from cdad.errors import CdadError
-from cdad.intake.classes import folder_classes
-from cdad.intake.listing import Entry, open_listing
+from cdad.intake.entries import Entry
+from cdad.intake.layout import folder_classes
+from cdad.intake.listing import open_listing
 
 Domain = dict[str, list[Entry]]  # Class -> its images.
 ONE_DOMAIN = "all"

@@ -13,7 +13,7 @@ from cdad.cluster.geometry import spread, unit
 from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
-from cdad.intake.listing import Entry
+from cdad.intake.entries import Entry
 from cdad.runs import edits
 from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.model import load_model

@@ -16,7 +16,7 @@ from cdad.bench.protocol import Protocol, Task, shuffled
 from cdad.bench.scenarios import SCENARIOS
 from cdad.bench.studies import Variant
 from cdad.errors import CdadError
-from cdad.intake.listing import Listing
+from cdad.intake.entries import Listing
 from cdad.pipeline.discovering import fill_run
 from cdad.progress import Report
 from cdad.runs.folder import RunFolder

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from cdad.bench.protocol import Task, shuffled
-from cdad.intake.listing import Entry
+from cdad.intake.entries import Entry
 
 Scenario = Callable[[Task], Task]
 _BURSTS = 10

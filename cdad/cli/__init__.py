@@ -18,6 +18,7 @@ from cdad.cli.options import (
     Changes,
     Clusters,
     Device,
+    LabelFile,
     Out,
     Overwrite,
     Preset,
@@ -26,6 +27,7 @@ from cdad.cli.options import (
     Source,
     Target,
     WordFile,
+    ZipEncoding,
     read_words,
     resolve_settings,
 )
@@ -99,10 +101,15 @@ def discover(
     device: Device = None,
     words: WordFile = None,
     overwrite: Overwrite = False,
+    labels: LabelFile = None,
+    zip_encoding: ZipEncoding = None,
 ) -> None:
     """Train on both folders, and sort the target into known and new categories."""
     chosen = {"backbone": backbone, "clusters": clusters, "seed": seed, "device": device}
-    settings = resolve_settings(config, changes, chosen | {"words": words and read_words(words)})
+    reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
+    settings = resolve_settings(
+        config, changes, chosen | reading | {"words": words and read_words(words)}
+    )
     from cdad.pipeline.discovering import help_with_trunk, run_discovery
     from cdad.trunk import shard
 
@@ -118,13 +125,18 @@ def discover(
 
 @app.command()
 def apply(
-    run: RunPath, target: Target, out: Out, device: Device = None, overwrite: Overwrite = False
+    run: RunPath,
+    target: Target,
+    out: Out,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    zip_encoding: ZipEncoding = None,
 ) -> None:
     """Sort a new batch with a finished run's names and corrections, without training."""
     from cdad.pipeline.applying import run_apply
 
     with progress_bar() as report:
-        changes = {"device": device or "auto"}
+        changes = {"device": device or "auto", "input.zip_encoding": zip_encoding}
         run_apply(
             absolute(run), absolute(target), absolute(out), changes, report, overwrite=overwrite
         )

@@ -1,12 +1,17 @@
 """What a command shows while it runs, and when it ends."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cdad.locations import absolute
 from cdad.progress import STAGES, Report, Update
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 @contextmanager
@@ -16,13 +21,16 @@ def progress_bar() -> Iterator[Report]:
 
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[detail]}"))
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
+    with (
+        _telling(console),
+        Progress(
+            *columns,
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+            redirect_stdout=sys.stdout.isatty(),
+        ) as bar,
+    ):
         task, stage = bar.add_task("Starting", total=None, detail=""), ""
 
         def report(update: Update) -> None:
@@ -42,6 +50,23 @@ def progress_bar() -> Iterator[Report]:
             )
 
         yield report
+
+
+@contextmanager
+def _telling(console: "Console") -> Iterator[None]:
+    """Say how the input was understood, while there is still time to stop."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            console.out(record.getMessage(), highlight=False)
+
+    log, handler = logging.getLogger("cdad"), Handler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def print_outcome(out: Path) -> None:

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from cdad.config import Config
 
 Source = Annotated[
-    Path, Argument(help="Labelled images: a folder or ZIP with a subfolder per class.")
+    Path, Argument(help="Labelled images: a folder or archive with class folders or a table.")
 ]
-Target = Annotated[Path, Argument(help="Images to sort: a folder or ZIP.")]
+Target = Annotated[Path, Argument(help="Images to sort: a folder, archive or Parquet file.")]
 RunPath = Annotated[Path, Argument(help="A finished run's folder.")]
 Out = Annotated[Path, Option(help="A new or empty folder for the run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in --out.")]
@@ -32,6 +32,9 @@ Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
 WordFile = Annotated[
     Path | None, Option(help="Candidate names in UTF-8: one a line, a CSV or a JSON list.")
 ]
+
+LabelFile = Annotated[Path | None, Option(help="A CSV, JSONL or Parquet table of SOURCE's labels.")]
+ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as cp932 or cp866.")]
 
 
 def resolve_settings(preset: str, changes: list[str] | None, chosen: dict[str, Any]) -> "Config":

@@ -1,4 +1,4 @@
-"""Read classes from folder names."""
+"""Whether a source's classes are enough to learn from, and what is odd about them."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from cdad.errors import CdadError
 
 FEW_IMAGES = 5
-LOOSE = "not inside a class folder"
 
 
 def clean_name(name: str) -> str:
@@ -15,57 +14,34 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
-def folder_classes(paths: Sequence[str]) -> list[str | None]:
-    """Each path's class, or None for a loose file. Folders around all the classes are ignored."""
-    depth = class_depth(paths)
-    return [parts[depth] if len(parts) > depth else None for parts in _folders(paths)]
-
-
-def class_depth(paths: Sequence[str]) -> int:
-    """How many folders lie around all the classes."""
-    folders, depth = _folders(paths), 0
-    while True:
-        inside = [parts for parts in folders if len(parts) > depth]
-        deeper = {parts[depth + 1] for parts in inside if len(parts) > depth + 1}
-        if len({parts[depth] for parts in inside}) != 1 or not deeper:
-            return depth
-        depth += 1
-
-
-def _folders(paths: Sequence[str]) -> list[list[str]]:
-    return [[clean_name(part) or part for part in path.split("/")[:-1]] for path in paths]
-
-
 def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[str]:
     """The sorted class names, if they are enough to learn from."""
     names = sorted({label for label in labels if label is not None})
-    how = "Put the labelled images in one subfolder per class, such as dog/ and cat/."
+    how = "Give one subfolder per class, such as dog/ and cat/, or a CSV of file names and labels."
     if not names:
-        raise CdadError(f"{place} has no class folders with readable images. {how}")
+        raise CdadError(f"{place} has no class folders or labels for readable images. {how}")
     if len(names) == 1:
         raise CdadError(f"{place} has only one class, {names[0]}, and two are needed. {how}")
     if len(names) > limit:
         raise CdadError(
             f"{place} has {len(names):,} classes; the limit is {limit:,} (limits.classes). "
-            "Check that each subfolder is one class, or leave some out."
+            "Check that each subfolder or label is one class, or leave some out."
         )
     return names
 
 
-def class_warnings(labels: Sequence[str | None]) -> list[str]:
+def class_warnings(labels: Sequence[str]) -> list[str]:
     counts = Counter(labels)
-    loose = counts.pop(None, 0)
-    found = [f"{loose} loose file(s) beside the class folders are not used."] if loose else []
     spellings = defaultdict(list)
-    for name in sorted(filter(None, counts)):
+    for name in sorted(counts):
         spellings[name.casefold()].append(name)
-    found += [
+    found = [
         f"The classes {' and '.join(names)} differ only in case. They are kept apart."
         for names in spellings.values()
         if len(names) > 1
     ]
     if few := [f"{name} ({count})" for name, count in counts.items() if count < FEW_IMAGES]:
-        found.append(f"Classes with very few images may be missed: {_some(sorted(few))}.")
+        found.append(f"Classes with very few images may be missed: {some(sorted(few))}.")
     return found
 
 
@@ -76,9 +52,9 @@ def conflict_warnings(
     for digest, path, label in zip(digests, paths, labels, strict=True):
         copies[digest][label] = path
     conflicts = [" = ".join(sorted(found.values())) for found in copies.values() if len(found) > 1]
-    return [f"The same image is in two classes: {_some(sorted(conflicts))}."] if conflicts else []
+    return [f"The same image is in two classes: {some(sorted(conflicts))}."] if conflicts else []
 
 
-def _some(items: list[str], most: int = 8) -> str:
+def some(items: list[str], most: int = 8) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more

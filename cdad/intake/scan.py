@@ -11,11 +11,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from cdad.config import Input
 from cdad.errors import CdadError
 from cdad.intake import classes
 from cdad.intake.decode import THUMBNAIL_SIDE, decode, square, thumbnail
-from cdad.intake.formats import Unreadable
-from cdad.intake.listing import READ_ERRORS, Entry, Listing
+from cdad.intake.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.formats import Unreadable, check_format
+from cdad.intake.labels import labelled, read_labels
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -52,17 +54,6 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             yield from pool.map(work, items[start : start + 16 * workers])
 
 
-def check_source(listing: Listing) -> None:
-    """Refuse a hopeless source from its file names alone, before anything is decoded."""
-    labels = classes.folder_classes([entry.path for entry in listing.entries])
-    classes.check_classes(labels, listing.name, listing.limits.classes)
-
-
-def check_target(listing: Listing) -> None:
-    if not listing.entries:
-        raise CdadError(f"{listing.name} has no images to sort. Give a folder or ZIP of images.")
-
-
 class Scanner:
     def __init__(self, thumbnails: Path, scratch: Path, advance: Callable[[], None]) -> None:
         self.thumbnails = thumbnails
@@ -79,14 +70,13 @@ class Scanner:
         return side
 
     def source(self, listing: Listing) -> Side:
-        side = self._scan(listing)
-        labels = classes.folder_classes([picture.path for picture in side.pictures])
-        classes.check_classes(labels, listing.name, listing.limits.classes)
-        pairs = list(zip(side.pictures, labels, strict=True))
-        side.skipped += [(picture.path, classes.LOOSE) for picture, label in pairs if not label]
-        side.pictures = [picture for picture, label in pairs if label]
-        side.labels = [label for label in labels if label]
-        side.warnings = classes.class_warnings(labels) + classes.conflict_warnings(
+        """A listing that has not been given its labels gets those that it plainly has."""
+        if listing.labels is None:
+            listing = labelled(listing, read_labels(listing, Input()))
+        side, labels = self._scan(listing), listing.labels or {}
+        side.labels = [labels[picture.path] for picture in side.pictures]
+        classes.check_classes(side.labels, listing.name, listing.limits.classes)
+        side.warnings += classes.class_warnings(side.labels) + classes.conflict_warnings(
             [p.digest for p in side.pictures], [p.path for p in side.pictures], side.labels
         )
         return side
@@ -97,8 +87,10 @@ class Scanner:
                 return self._read(entry, listing.limits.pixels)
             except Unreadable as reason:
                 return entry.path, str(reason)
+            except MemoryError as error:
+                raise out_of_memory(entry) from error
 
-        side = Side([], list(listing.skipped))
+        side = Side([], list(listing.skipped), warnings=list(listing.warnings))
         for result in in_threads(attempt, listing.entries):
             if isinstance(result, Picture):
                 side.pictures.append(result)
@@ -132,10 +124,21 @@ class Scanner:
 
 
 def read_entry(entry: Entry) -> bytes:
+    """Of a file that is no image, only the first bytes are read."""
     try:
+        if entry.size > _SPILL_BYTES:
+            check_format(entry.head())
         return entry.read()
     except READ_ERRORS as error:
         raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def out_of_memory(entry: Entry) -> CdadError:
+    """Not a reason to skip it: nothing is wrong with the file, and the next try would differ."""
+    return CdadError(
+        f"The memory ran out while reading {entry.path}. Close other programs and try again, "
+        "or lower limits.pixels to skip the largest images."
+    )
 
 
 def reread(entry: Entry, digest: str) -> bytes | None:

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cdad import atomic
+from cdad.config import Input
 from cdad.intake.parts import Part
 from cdad.runs.folder import MANIFEST
 
@@ -75,11 +76,24 @@ class Job:
     def is_batch(self) -> bool:
         return "target" in self.request and "source" not in self.request
 
+    @property
+    def is_partly_labelled(self) -> bool:
+        """The source's images without a label are the ones to sort."""
+        return "source" in self.request and self.request["source"] == self.request["target"]
+
     def parts(self, side: str) -> list[Part]:
         """What was added to one side: uploads inside this folder, and paths anywhere."""
         place = self.request.get(side)
         stored = place.get("parts", [place]) if place else []
-        return [Part(self.path / p["path"], p["name"], p.get("loose", False)) for p in stored]
+        return [
+            Part(
+                self.path / p["path"],
+                p["name"],
+                p.get("loose", False),
+                Input(**p.get("answers", {})),
+            )
+            for p in stored
+        ]
 
     def uploads(self) -> list[Path]:
         locations = [part.location for side in SIDES for part in self.parts(side)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cdad.config import Limits, load_config
 from cdad.errors import Cancelled, CdadError, plain_file_errors
-from cdad.intake.parts import pack
+from cdad.intake.parts import PACKED, pack
 from cdad.jobs.job import PARENT, SIDES, Job
 from cdad.progress import Update
 
@@ -53,17 +53,20 @@ def _carry_out(job: Job) -> None:
 
     request = job.request
     config = load_config(request["config"])
-    target = _location(job, "target", config.limits)
+    target = _location(job, "source" if job.is_partly_labelled else "target", config.limits)
     if job.is_batch:
         run_apply(job.path / PARENT, target, job.run_path, request["config"], report)
         job.drop_parent()
     else:
-        run_discovery(_location(job, "source", config.limits), target, job.run_path, config, report)
+        source = target if job.is_partly_labelled else _location(job, "source", config.limits)
+        reading = PACKED if "parts" in request["source"] else job.parts("source")[0].answers
+        config = config.updated({"input": reading.model_dump()})
+        run_discovery(source, target, job.run_path, config, report)
 
 
 def _location(job: Job, side: str, limits: Limits) -> Path:
     location, parts = job.path / job.request[side]["path"], job.parts(side)
-    if len(parts) > 1:
+    if "parts" in job.request[side]:
         with plain_file_errors():
             pack(parts, limits, side == "source", location)
     return location

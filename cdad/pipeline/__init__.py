@@ -22,15 +22,23 @@ def discover(
     backbone: PathLike | None = None,
     device: str | None = None,
     overwrite: bool = False,
+    labels: PathLike | None = None,
+    zip_encoding: str | None = None,
 ) -> Run:
     """Sort `target` into the classes of `source`, and discover its other categories.
 
-    `source` and `target` are folders or ZIPs. `config` is a preset's name, a YAML file or a
+    `source` and `target` are folders or archives. If they are the same, its images without a label
+    are sorted. `labels` is a table of the source's labels, if that is not inside it.
+
+    `config` is a preset's name, a YAML file or a
     mapping of settings; the arguments after it override it where given. `clusters` counts all
     categories in the target, known and new. Raises CdadError for input that can be mended.
     """
     name = None if backbone is None else os.fspath(backbone)
-    settings = load_config(config, clusters=clusters, seed=seed, backbone=name, device=device)
+    reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
+    settings = load_config(
+        config, clusters=clusters, seed=seed, backbone=name, device=device, **reading
+    )
     run_discovery(absolute(source), absolute(target), absolute(out), settings, overwrite=overwrite)
     return Run.open(out)
 
@@ -42,8 +50,10 @@ def apply(
     *,
     device: str = "auto",
     overwrite: bool = False,
+    zip_encoding: str | None = None,
 ) -> Run:
     """Sort a new batch with a finished run's names and corrections, without training."""
     parent = run.path if isinstance(run, Run) else absolute(run)
-    run_apply(parent, absolute(target), absolute(out), {"device": device}, overwrite=overwrite)
+    changes = {"device": device, "input.zip_encoding": zip_encoding}
+    run_apply(parent, absolute(target), absolute(out), changes, overwrite=overwrite)
     return Run.open(out)

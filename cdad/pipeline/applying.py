@@ -12,8 +12,8 @@ from cdad.cluster.transfer import Examples, transfer
 from cdad.errors import CdadError, plain_file_errors
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
-from cdad.intake.listing import open_listing
-from cdad.intake.scan import Scanner, check_target, distinct
+from cdad.intake.inputs import check_target, open_input
+from cdad.intake.scan import Scanner, distinct
 from cdad.pipeline.embedding import embed, save_words, trunk_counter
 from cdad.progress import Report, counter, silent
 from cdad.runs import save
@@ -50,7 +50,7 @@ def run_apply(
     sorting = History(parent).current()
     config = parent.config.updated(changes)
     forecaster = Forecaster(config.updated({"train.steps": 0, "train.warmup_steps": 0}), report)
-    with plain_file_errors(), open_listing(target, config.limits) as listing:
+    with plain_file_errors(), open_input(target, config) as listing:
         check_target(listing)
         hardware = choose_hardware(config.device, config.precision)
         with (

@@ -13,8 +13,9 @@ from cdad.errors import CdadError, plain_file_errors
 from cdad.explain.compiling import compiling_umap
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
-from cdad.intake.listing import Listing, open_listing
-from cdad.intake.scan import Scanner, check_source, check_target, distinct
+from cdad.intake.entries import Listing
+from cdad.intake.inputs import open_inputs
+from cdad.intake.scan import Scanner, distinct
 from cdad.nets.backbone import load_backbone
 from cdad.pipeline.embedding import save_words
 from cdad.pipeline.learning import learn
@@ -39,14 +40,11 @@ def run_discovery(
 ) -> None:
     with (
         plain_file_errors(),
-        open_listing(source, config.limits) as source_listing,
-        open_listing(target, config.limits) as target_listing,
+        open_inputs(source, target, config) as (source_listing, target_listing),
+        new_run(out, overwrite=overwrite, inputs=[source, target]) as draft,
     ):
-        check_source(source_listing)
-        check_target(target_listing)
-        with new_run(out, overwrite=overwrite, inputs=[source, target]) as draft:
-            location = describe_location(target, out)
-            fill_run(draft, source_listing, target_listing, location, config, report)
+        location = describe_location(target, out)
+        fill_run(draft, source_listing, target_listing, location, config, report)
 
 
 def fill_run(

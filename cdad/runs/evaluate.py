@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cdad.errors import CdadError
-from cdad.intake.classes import folder_classes
+from cdad.intake.layout import folder_classes
 from cdad.runs.folder import RunFolder
 from cdad.runs.sorting import Sorting
 from cdad.scoring import scores

@@ -6,8 +6,7 @@ import pandas as pd
 from cdad.runs.folder import MAPS, RunFolder
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 from cdad.runs.suggestions import suggestions
-
-_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
+from cdad.spreadsheets import FORMULA
 
 
 def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
@@ -37,7 +36,7 @@ def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:
     safe = table.copy()
     for column in table.select_dtypes(exclude="number"):
         guard = "./" if column == "path" else "'"
-        safe[column] = table[column].astype(object).str.replace(_FORMULA, guard, regex=True)
+        safe[column] = table[column].astype(object).str.replace(FORMULA, guard, regex=True)
     text = safe.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig" if byte_order_mark else "utf-8")
 

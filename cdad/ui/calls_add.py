@@ -57,30 +57,32 @@ class AddCalls:
             return None
         return forecast_before_run(config, source, target, [p for p in probes[:100] if p.isalnum()])
 
-    def start(self, source: Places, target: Places, settings: Settings) -> str:
+    def start(self, source: Places, target: Places | None, settings: Settings) -> str:
+        """Without a target, the source's images that have no label are sorted."""
         site = self._site
         settings.resolve(site.config, site.public)
         settings.check_backbone()
-        if lack := self.preview("source", source)["lacks"]:
-            raise CdadError(lack)
-        config = settings.resolve(
-            site.config, site.public, self.preview("target", target)["different"]
-        )
-        is_demo = all(place.demo for place in (*source, *target))
+        unlabelled = self._whole("source", source)["rest"]
+        if not (target or unlabelled):
+            raise CdadError("Add the images to sort first.")
+        images = self._whole("target", target)["different"] if target else unlabelled
+        config = settings.resolve(site.config, site.public, images)
+        is_demo = all(place.demo for place in (*source, *(target or [])))
+        name = f"{_short(source)} → {_short(target) if target else 'its unlabelled images'}"
         request = {
-            "name": DEMO_NAME if is_demo else f"{_short(source)} → {_short(target)}",
+            "name": DEMO_NAME if is_demo else name,
             "config": config.model_dump(mode="json"),
             "settings": settings.model_dump(),
         }
-        return self._submit(request, {}, source=source, target=target)
+        return self._submit(request, {}, source=source, **({"target": target} if target else {}))
 
     def start_batch(self, run: str, target: Places) -> str:
         parent = self._site.job(self._owner, run)
         self._site.history(parent)
-        self.preview("target", target)
+        self._whole("target", target)
         request = {
             "name": f"{_short(target)}, sorted like {parent.request['name']}"[:120],
-            "config": {"limits": self._site.config.limits.model_dump()},
+            "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None},
         }
         return self._submit(request, {PARENT: parent.run_path}, target=target)
 
@@ -106,7 +108,7 @@ class AddCalls:
         closed = {"extra": ""} if self._site.public else {}
         found: dict[str, Any] = {"settings": settings_of(job).model_dump() | closed}
         for side in SIDES:
-            parts = job.parts(side)
+            parts = [] if side == "target" and job.is_partly_labelled else job.parts(side)
             if "folder" in job.request and side == "target":
                 location = self._site.history(job).folder.target_location()
                 parts = [Part(location, str(location))]
@@ -115,13 +117,20 @@ class AddCalls:
             found[side] = [place.model_dump(exclude_defaults=True) for place in places]
         return found
 
+    def _whole(self, side: Literal["source", "target"], places: Places) -> dict[str, Any]:
+        found = self.preview(side, places)
+        if found["lacks"]:
+            raise CdadError(found["lacks"])
+        return found
+
     def _place(self, job: Job, part: Part) -> Place:
         if part.location in (DEMO_SOURCE, DEMO_TARGET):
             return _DEMO["source" if part.location == DEMO_SOURCE else "target"]
+        answers: Any = part.answers.model_dump(exclude_none=True)
         if not part.location.is_relative_to(job.path):
-            return Place(name=part.name, path=str(part.location))
+            return Place(name=part.name, path=str(part.location), answers=answers)
         token = self._site.uploads.restore(self._owner, part.location)
-        return Place(name=part.name, upload=token, loose=part.loose)
+        return Place(name=part.name, upload=token, loose=part.loose, answers=answers)
 
     def _parts(self, places: list[Place]) -> list[Part]:
         parts = []
@@ -138,9 +147,14 @@ class AddCalls:
                     f"{side}/{index}/{part.location.name}" if place.upload else str(part.location)
                 )
                 kept |= {path: part.location} if place.upload else {}
-                stored.append({"name": part.name, "path": path, "loose": part.loose})
+                stored.append(
+                    {"name": part.name, "path": path, "loose": part.loose, "answers": place.answers}
+                )
             joined = {"name": _short(places), "path": f"{side}.zip", "parts": stored}
-            request[side] = stored[0] if len(stored) == 1 else joined
+            # A run has one encoding for both sides, so a ZIP that needs its own is written anew.
+            as_it_is = len(stored) == 1 and "zip_encoding" not in places[0].answers
+            request[side] = stored[0] if as_it_is else joined
+        request.setdefault("target", request.get("source"))
         request |= {"owner": self._owner, "from": sorted(map(str, kept.values()))}
         return self._site.queue.submit(request, kept).id
 

@@ -1,27 +1,36 @@
 """What a drop zone shows before a run. It decodes each file too, so the counts agree."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cdad.config import Limits
-from cdad.errors import CdadError
+from cdad.errors import Unclear
 from cdad.intake import classes
 from cdad.intake.decode import decode, thumbnail
+from cdad.intake.entries import Entry, Listing
 from cdad.intake.formats import Unreadable
-from cdad.intake.listing import Entry
-from cdad.intake.parts import BadPart, Part, open_parts
-from cdad.intake.scan import digest_of, in_threads, read_entry
+from cdad.intake.inputs import divided
+from cdad.intake.labels import labelled
+from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
+from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
 from cdad.runs.overview import data_url
 
 _SECONDS_A_CALL = 1.5
 _CLASSES_WITH_SAMPLES = 12
 _SAMPLES = 18
 _PROBES = 24
+_NOTHING: dict[str, Any] = {
+    **dict.fromkeys(("count", "different", "unchecked", "rest"), 0),
+    **{name: [] for name in ("probes", "notes", "warnings")},
+    "lacks": False,
+}
+# While these are held, a tar or Parquet file is not unpacked again for each call.
+recently_opened: deque[Joined] = deque(maxlen=6)
 
 
 @dataclass(frozen=True)
@@ -30,29 +39,56 @@ class _Verdict:
     reason: str = ""
 
 
-def preview(parts: Sequence[Part], labelled: bool, limits: Limits) -> dict[str, Any]:
+def preview(parts: Sequence[Part], is_source: bool, limits: Limits) -> dict[str, Any]:
     """A large input takes several calls. Until `unchecked` is 0, such files count as images."""
-    with open_parts(parts, limits, labelled) as (listing, origins):
-        verdicts = _check(listing.entries, [parts[index].location for index in origins], limits)
-        checked = list(zip(listing.entries, origins, verdicts, strict=True))
-        skipped = [(e.path, v.reason) for e, _, v in checked if v and not v.digest]
-        usable = [(entry, origin) for entry, origin, v in checked if not v or v.digest]
-        for index in set(range(len(parts))) - {origin for _, origin in usable}:
-            reasons = [v.reason for _, origin, v in checked if v and origin == index]
-            raise BadPart(_nothing_usable(parts[index].name, reasons), index)
-        entries = sorted((entry for entry, _ in usable), key=lambda entry: entry.path)
-        digests = [verdict.digest for verdict in verdicts if verdict and verdict.digest]
-        unchecked = verdicts.count(None)
-        found = {
-            "count": len(entries),
-            "different": len(set(digests)) + unchecked,
-            "unchecked": unchecked,
-            "probes": digests[:_PROBES],
-            "warnings": _skipped_warning(skipped + listing.skipped),
-        }
-        if labelled:
-            return found | _classes(entries, found, listing.name, len(parts) - 1, limits)
-        return found | {"samples": _samples(entries[:: -(-len(entries) // _SAMPLES)], limits)}
+    try:
+        with open_parts(parts, limits, is_source) as joined:
+            recently_opened.append(joined)
+            return _describe(joined, parts, is_source)
+    except BadPart as error:
+        if not isinstance(asked := error.__cause__, Unclear):
+            raise
+        question = {"part": error.index, "setting": asked.setting, "options": asked.options}
+        return _NOTHING | {"lacks": asked.question, "question": question}
+
+
+def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[str, Any]:
+    whole, limits = joined.listing, joined.listing.limits
+    if len(joined.tables) == len(parts):
+        return _NOTHING | {"lacks": "That is a table. Add the images that it labels."}
+    files = [entry for entry in whole.entries if entry.path not in joined.labelling.tables]
+    locations = [parts[joined.origins[entry.path]].location for entry in files]
+    verdicts = dict(zip((e.path for e in files), _check(files, locations, limits), strict=True))
+    bad = {path: v.reason for path, v in verdicts.items() if v and not v.digest}
+    usable = sorted((entry for entry in files if entry.path not in bad), key=lambda e: e.path)
+    giving = {joined.origins[entry.path] for entry in usable}
+    for index in set(range(len(parts))) - giving - set(joined.tables):
+        reasons = [reason for path, reason in bad.items() if joined.origins[path] == index]
+        raise BadPart(_nothing_usable(parts[index].name, reasons), index)
+    digests = [verdict.digest for verdict in verdicts.values() if verdict and verdict.digest]
+    unchecked = list(verdicts.values()).count(None)
+    found: dict[str, Any] = _NOTHING | {
+        "count": len(usable),
+        "different": len(set(digests)) + unchecked,
+        "unchecked": unchecked,
+        "probes": digests[:_PROBES],
+        "notes": whole.notes,
+        "warnings": _skipped_warning([*bad.items(), *whole.skipped]),
+    }
+    if not is_source:
+        return found | {"samples": _samples(usable[:: -(-len(usable) // _SAMPLES)], limits)}
+    readable = replace(whole, entries=usable)
+    source = labelled(readable, joined.labelling)
+    rest = {e.path for e in usable} - {
+        e.path for e in divided(readable, joined.labelling)[0].entries
+    }
+    found |= {
+        "notes": source.notes,
+        "warnings": found["warnings"] + source.warnings,
+        "rest": len(rest - set(joined.labelling.left_out)),
+    }
+    with blaming(len(parts) - 1):
+        return found | _classes(source, found["warnings"])
 
 
 @lru_cache(maxsize=32)
@@ -75,6 +111,8 @@ def _check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[
                 memory[entry.stamp] = _Verdict(digest_of(data))
             except Unreadable as reason:
                 memory[entry.stamp] = _Verdict(None, str(reason))
+            except MemoryError as error:
+                raise out_of_memory(entry) from error
 
     for _ in in_threads(judge, waiting):
         if time.monotonic() > deadline:
@@ -82,24 +120,25 @@ def _check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[
     return [memory.get(entry.stamp) for entry, memory in work]
 
 
-def _classes(
-    entries: list[Entry], found: dict[str, Any], place: str, last: int, limits: Limits
-) -> dict[str, Any]:
-    labels = classes.folder_classes([entry.path for entry in entries])
-    members = defaultdict(list)
-    for entry, label in zip(entries, labels, strict=True):
-        members[label].append(entry)
-    names = sorted(filter(None, members))
-    if len(names) != 1:  # One class is a start, and the next may be on its way.
-        try:
-            classes.check_classes(labels, place, limits.classes)
-        except CdadError as error:
-            raise BadPart(str(error), last) from error
+def _classes(source: Listing, warnings: list[str]) -> dict[str, Any]:
+    members, labels = defaultdict(list), source.labels or {}
+    for entry in source.entries:
+        if entry.path in labels:
+            members[labels[entry.path]].append(entry)
+    names, limits = sorted(members), source.limits
+    each = [name for name in names for _ in members[name]]
+    if len(names) > 1:
+        classes.check_classes(each, source.name, limits.classes)
+    # What is there is a start, and the rest may be on its way.
+    lacks = {
+        0: "These images have no classes yet. Add a table of their labels, or class folders.",
+        1: f"There is only one class, {min(names, default='')}, and two are needed. "
+        "Add another class's folder, or a table of labels.",
+    }
     return {
-        "count": len(entries) - labels.count(None),
-        "lacks": len(names) == 1
-        and f"There is only one class, {names[0]}, and two are needed. Add another class's folder.",
-        "warnings": found["warnings"] + classes.class_warnings(labels),
+        "count": len(each),
+        "lacks": lacks.get(len(names), False),
+        "warnings": warnings + classes.class_warnings(each) if names else [],
         "classes": [
             {
                 "name": name,
@@ -113,7 +152,7 @@ def _classes(
 
 def _nothing_usable(name: str, reasons: list[str]) -> str:
     why = f" ({Counter(reasons).most_common(1)[0][0]})" if reasons else ""
-    return f"{name} has no readable images{why}. Add JPEG, PNG, WebP, AVIF, HEIC or TIFF files."
+    return f"{name} has no readable images{why}. Add JPEG, PNG, HEIC, TIFF or DICOM files."
 
 
 def _skipped_warning(skipped: list[tuple[str, str]]) -> list[str]:

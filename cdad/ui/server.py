@@ -27,7 +27,7 @@ from starlette.staticfiles import StaticFiles
 
 from cdad.config import Config, ConfigSource, load_config, read_layer
 from cdad.errors import CdadError
-from cdad.intake.listing import MEGABYTE
+from cdad.intake.entries import MEGABYTE
 from cdad.jobs.job import Job
 from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.ui.page import STATIC, build_page

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cdad.config import Config
+from cdad.config import Config, Input
 from cdad.errors import CdadError
 from cdad.intake.parts import Part
 from cdad.jobs.job import Job
@@ -18,9 +18,12 @@ from cdad.jobs.queue import JobQueue
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
 from cdad.runs.folder import MANIFEST, RunFolder
 from cdad.runs.history import History
+from cdad.ui.preview import recently_opened
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600
+# Not `labels`, which is a path on the server.
+Question = Literal["labels_from", "file_column", "label_column", "zip_encoding"]
 
 
 class Place(BaseModel):
@@ -31,6 +34,7 @@ class Place(BaseModel):
     path: str | None = None
     demo: Literal["source", "target"] | None = None
     loose: bool = False
+    answers: dict[Question, str] = {}
 
 
 class Site:
@@ -68,15 +72,16 @@ class Site:
         return self.queue.get("local" if self.is_shown(job_id) else owner, job_id)
 
     def locate(self, owner: str, place: Place) -> Part:
+        answers = self.config.updated({"input": Input().model_dump() | place.answers}).input
         if place.demo is not None:
             return Part(DEMO_SOURCE if place.demo == "source" else DEMO_TARGET, place.name)
         if place.upload is not None:
             if not (file := self.uploads.find(owner, place.upload)):
                 raise CdadError(f"{place.name} is no longer on the server. Add it again.")
-            return Part(file, place.name, place.loose)
+            return Part(file, place.name, place.loose, answers)
         if self.public:
             raise CdadError("Paths on the server cannot be used here. Upload the images instead.")
-        return Part(_typed_path(place.path or ""), place.name)
+        return Part(_typed_path(place.path or ""), place.name, answers=answers)
 
     def history(self, job: Job) -> History:
         if job.status()["state"] != "done":
@@ -97,6 +102,7 @@ class Site:
 
     def expire(self) -> None:
         self.uploads.expire()
+        recently_opened.clear()
         remove_older(self.downloads, _DOWNLOAD_SECONDS, "*/*")
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, NonNegativeInt
 
 from cdad.config import Limits
 from cdad.errors import CdadError
-from cdad.intake.listing import MEGABYTE, Listing
+from cdad.intake.entries import MEGABYTE, Listing
 from cdad.jobs.job import link
 from cdad.runs.export.names import Names
 

@@ -11,9 +11,9 @@ import { duration } from "./words.js";
 import { zoneView } from "./zone.js";
 
 /** Waits for the zone's uploads, and reads its path again. @param {Side} side @param {string} name */
-export async function readyParts(side, name) {
+export async function readyParts(side, name, optional = false) {
   if (!(await readPath(side))) throw new Error(`${state.zones[side].errors.join(" ")} Nothing was started.`);
-  if (!state.draft.parts[side].length) throw new Error(`Add the ${name} first.`);
+  if (!(optional || state.draft.parts[side].length)) throw new Error(`Add the ${name} first.`);
   return state.draft.parts[side];
 }
 
@@ -33,7 +33,10 @@ async function launch(name, inputs) {
 
 async function start() {
   const source = await readyParts("source", "labelled images");
-  await launch("start", { source, target: await readyParts("target", "images to sort") });
+  const { lacks, rest } = state.zones.source.preview ?? {};
+  if (lacks) throw new Error(lacks);
+  const target = await readyParts("target", "images to sort", Boolean(rest));
+  await launch("start", { source, target: target.length ? target : null });
 }
 
 /** Puts a run's images and settings back on Add images. @param {string} run */
@@ -59,7 +62,7 @@ export function addStep() {
     ),
     h(
       ".two",
-      zoneView("source", "Labelled images", "One subfolder for each class, such as dog/ and cat/."),
+      zoneView("source", "Labelled images", "A subfolder for each class, or a table of labels beside the images."),
       zoneView("target", "Images to sort", "Loose or in subfolders, whose names are not used for sorting."),
     ),
     settingsView(),

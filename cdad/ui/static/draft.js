@@ -100,7 +100,8 @@ export const readPath = (side) =>
     const path = state.draft.typed[side].trim();
     const others = state.draft.parts[side].filter((part) => !part.path);
     const name = path.replace(/^["']|["']$/g, "");
-    return path ? accept(side, [...others, { name, path }]) : acceptWhatIsLeft(side, others);
+    const part = state.draft.parts[side].find((old) => old.path === path) ?? { name, path };
+    return path ? accept(side, [...others, part]) : acceptWhatIsLeft(side, others);
   });
 
 /** @param {Side} side @param {Part} part */
@@ -109,6 +110,13 @@ export const removePart = (side, part) =>
     if (part.path) typePath(side, "");
     const others = state.draft.parts[side].filter((other) => JSON.stringify(other) !== JSON.stringify(part));
     return acceptWhatIsLeft(side, others);
+  });
+
+/** An answer stays with the part that it is about. @param {Side} side @param {number} index @param {Part["answers"]} answers */
+export const answer = (side, index, answers) =>
+  inZone(side, () => {
+    const parts = state.draft.parts[side];
+    return accept(side, parts.with(index, { ...parts[index], answers }));
   });
 
 /** @param {Side} side @param {Part[]} parts */
@@ -155,7 +163,7 @@ function estimateSoon() {
     const asked = {
       settings: state.draft.settings,
       source: source?.count ?? 0,
-      target: target?.different ?? null,
+      target: target?.different ?? (source?.rest || null),
       probes,
     };
     const found = await call("estimate", asked).then(

@@ -139,7 +139,14 @@ interface Bench {
 type Images = [number, number][];
 
 type Side = "source" | "target" | "batch";
-type Part = { name: string; upload?: string; path?: string; demo?: string; loose?: boolean };
+type Part = {
+  name: string;
+  upload?: string;
+  path?: string;
+  demo?: string;
+  loose?: boolean;
+  answers?: Record<string, string>;
+};
 type Settings = Record<"preset" | "backbone" | "clusters" | "seed" | "words" | "extra", string>;
 
 /** What has been added, but not yet run. The browser keeps it. */
@@ -153,7 +160,11 @@ interface Preview {
   count: number;
   different: number;
   unchecked: number;
+  /** Images that have no label, and are sorted if there is nothing else to sort. */
+  rest: number;
   probes: string[];
+  notes: string[];
+  question?: { part: number; setting: string; options: Record<string, string> };
   warnings: string[];
   samples?: string[];
   lacks?: string | false;

@@ -9,10 +9,13 @@ const BATCH_FILES = 500;
 const BATCH_BYTES = 32e6;
 
 /** @param {string} name */
-const hidden = (name) => name.startsWith(".") || name === "__MACOSX";
+const hidden = (name) => name.startsWith(".") || /^(__MACOSX|[#@]recycle|\$recycle\.bin)$/i.test(name);
+
+/** What the file picker offers: archives, and tables of labels. */
+export const FILE_ENDINGS = ".zip,.tar,.gz,.tgz,.parquet,.csv,.tsv,.jsonl,.json";
 
 /** @param {Found} found */
-const isZip = ({ path }) => /^[^/]*\.zip$/i.test(path);
+const isArchive = ({ path }) => /^[^/]*\.(zip|tgz|tar(\.(gz|bz2|xz))?)$/i.test(path);
 
 /** @param {any} entry @param {string} prefix @param {Found[]} found */
 async function walk(entry, prefix, found) {
@@ -50,11 +53,11 @@ export const chosenFiles = (files) =>
     .map((file) => ({ path: file.webkitRelativePath || file.name, file }))
     .filter(({ path }) => !path.split("/").slice(1).some(hidden));
 
-/** Each ZIP is an upload of its own, and the rest is one more. @param {Found[]} found */
+/** Each archive is an upload of its own, and the rest is one more. @param {Found[]} found */
 export function separate(found) {
   if (!found.length) throw new Error("That folder is empty. Add one that holds images.");
-  const rest = found.filter((one) => !isZip(one));
-  return [...(rest.length ? [rest] : []), ...found.filter(isZip).map((zip) => [zip])];
+  const rest = found.filter((one) => !isArchive(one));
+  return [...(rest.length ? [rest] : []), ...found.filter(isArchive).map((zip) => [zip])];
 }
 
 /** @param {Found[]} found */
@@ -79,7 +82,7 @@ export async function upload(found, progress) {
 
   const tops = [...new Set(found.map(({ path }) => path.split("/")[0]))];
   const oneFolder = tops.length === 1 && found[0].path.includes("/");
-  const zipped = isZip(found[0]);
+  const zipped = isArchive(found[0]);
   const name = tops.length > 3 ? `${tops[0]} and ${number(tops.length - 1)} more` : tops.join(", ");
   const batches = [];
   let sent = 0;

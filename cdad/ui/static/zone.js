@@ -1,16 +1,42 @@
 // A drop zone. Its height is fixed, so that reading a path does not move the button under the pointer.
 import { button, problem } from "./controls.js";
 import { find, h } from "./dom.js";
-import { addFiles, readPath, removePart, typePath } from "./draft.js";
+import { addFiles, answer, readPath, removePart, typePath } from "./draft.js";
 import { state, update } from "./store.js";
-import { chosenFiles, droppedFiles } from "./upload.js";
+import { chosenFiles, droppedFiles, FILE_ENDINGS } from "./upload.js";
 import { count, number } from "./words.js";
 
 /** @param {string[]} urls */
 const pictures = (urls) => urls.map((src) => h("img", { src, alt: "" }));
 
-/** @param {Preview} preview */
-function previewView({ count: images, unchecked, lacks, warnings, classes, samples }) {
+/** @param {Side} side @param {Preview} preview @param {NonNullable<Preview["question"]>} question */
+function questionView(side, { lacks }, { part, setting, options }) {
+  const { answers } = state.draft.parts[side][part];
+  const choose = (/** @type {string} */ value) => answer(side, part, { ...answers, [setting]: value });
+  return h(
+    ".notice.question",
+    h("p", lacks),
+    h(
+      ".row.wrap",
+      Object.entries(options).map(([value, words]) => button(words, () => choose(value))),
+    ),
+  );
+}
+
+/** @param {Side} side */
+const answersView = (side) =>
+  state.draft.parts[side].map(
+    ({ answers = {} }, index) =>
+      Object.keys(answers).length > 0 &&
+      button(`Change my answer (${Object.values(answers).join(", ")})`, () => answer(side, index, {})),
+  );
+
+/** @param {Side} side @param {Preview} preview */
+function previewView(side, preview) {
+  const { count: images, unchecked, lacks, rest, notes, warnings, classes, samples, question } = preview;
+  if (question) return questionView(side, preview, question);
+  if (!images) return h("p.notice.lacks", lacks);
+  const sortsItself = rest > 0 && !state.draft.parts.target.length;
   const inClasses = classes ? ` in ${count(classes.length, "class", "classes")}` : "";
   return [
     h(
@@ -19,6 +45,9 @@ function previewView({ count: images, unchecked, lacks, warnings, classes, sampl
       unchecked > 0 && h("span.muted", ` · ${count(unchecked, "file")} still to check, which need not hold you up`),
     ),
     lacks && h("p.notice.lacks", lacks),
+    notes.map((note) => h("p.muted.small.understood", note)),
+    sortsItself &&
+      h("p.rest", `${count(rest, "image")} without a label will be sorted, unless you add others to sort.`),
     warnings.map((warning) => h("p.notice", warning)),
     classes
       ? h(
@@ -49,7 +78,7 @@ function picker(side, label, kind) {
       type: "file",
       hidden: true,
       [kind]: true,
-      accept: kind === "multiple" && ".zip",
+      accept: kind === "multiple" && FILE_ENDINGS,
       onchange,
     }),
   ];
@@ -106,10 +135,11 @@ export function zoneView(side, title, hint, foot) {
       ".zone-body",
       { tabindex: 0, role: "group", "aria-label": `Added to: ${title}` },
       zone.errors.map((text) => problem(text)),
-      parts.length > 0 && h(".row.wrap.parts", chips, h("span.muted.small", "Drop more to add to it.")),
+      parts.length > 0 &&
+        h(".row.wrap.parts", chips, answersView(side), h("span.muted.small", "Drop more to add to it.")),
       zone.preview
-        ? previewView(zone.preview)
-        : h("p.prompt", waiting ? "Reading the images…" : "Drop folders or ZIPs here"),
+        ? previewView(side, zone.preview)
+        : h("p.prompt", waiting ? "Reading the images…" : "Drop folders or archives here"),
     ),
     h("progress", {
       key: Boolean(zone.progress),
@@ -120,7 +150,7 @@ export function zoneView(side, title, hint, foot) {
     h(
       ".row.wrap",
       picker(side, "Choose a folder", "webkitdirectory"),
-      picker(side, "Choose a ZIP", "multiple"),
+      picker(side, "Choose a file", "multiple"),
       !state.site.public && pathField(side, title),
     ),
     foot,

@@ -1,0 +1,211 @@
+"""Find a table's header, the column that names the files, and the labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from cdad.errors import CdadError, Unclear
+from cdad.intake.finder import Finder
+from cdad.intake.formats import IMAGE_ENDINGS
+from cdad.intake.shards import FILE_COLUMN
+from cdad.intake.tables import SEVERAL, Table
+
+# Likeliest first. Headings are compared in lower case, without spaces and punctuation.
+_FILE_HEADINGS = [
+    re.compile(pattern)
+    for pattern in (
+        FILE_COLUMN.replace(" ", ""),
+        "filename",
+        r"(image|img|file|photo|picture)(file|name|path|id)*s?|path|fname",
+        "id|name",
+    )
+]
+_LABEL_HEADINGS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(class|fine|true)?(labels?|class|classes|category|categories)(name|id|idx|index|text)?",
+        r"(target|species|breed|diagnosis|groundtruth|y)(name|id)?",
+    )
+]
+_SPLIT_HEADING = re.compile("(data)?(split|set|subset|partition)|usage")
+_COUNTER_HEADING = re.compile(r"|unnamed\d+|index(level\d+)?|row|fold|kfold")
+_NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without a class.
+_YES, _NO = {"1", "1.0", "true"}, {"", "0", "0.0", "false"}
+
+
+class Evidence(IntEnum):
+    """Why a column is taken for the labels."""
+
+    NO_OTHER = 0
+    ITS_NAME = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    cells: Sequence[str]
+    column: str  # As a sentence would name it.
+    evidence: Evidence = Evidence.ITS_NAME
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: str
+    cells: dict[str, list[str]]  # By heading.
+    file: str
+
+    @classmethod
+    def of(cls, table: Table, finder: Finder, file_column: str | None) -> "Columns | None":
+        """None for a table that names none of the images."""
+        rows = [row for row in table.rows if any(row)]
+        width = max(map(len, rows), default=0)
+        rows = [row + [""] * (width - len(row)) for row in rows]
+        hits = [sum(map(finder.knows, set(column))) for column in zip(*rows, strict=True)]
+        if not any(hits):
+            return None
+        header = table.header
+        if header is None:
+            header, rows = _cut_header(table.path, rows, hits.index(max(hits)), finder)
+        names = _distinct(header)
+        cells = {name: [row[n] for row in rows] for n, name in enumerate(names)}
+        naming = {name: hit for name, hit in zip(names, hits, strict=True) if 2 * hit > max(hits)}
+        file = _chosen(file_column, names) or _file_column(table.path, naming, cells, finder)
+        used = {name: column for name, column in cells.items() if any(column) or name == file}
+        return cls(table.path, used, file)
+
+    def get(self, heading: str) -> list[str] | None:
+        return self.cells.get(_chosen(heading, list(self.cells)) or "")
+
+    @property
+    def splits(self) -> list[str] | None:
+        return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(_key(n))), None)
+
+    def labels(self, label_column: str | None) -> Labels | None:
+        """None if no column could hold labels. Raises Unclear if several could."""
+        others = [name for name in self.cells if name != self.file]
+        if label_column is not None:
+            if name := _chosen(label_column, others):
+                return self._single(name)
+            raise self._unclear(f"{self.path} has no labels under {label_column}.", others)
+        marks = [name for name in others if _are_marks(self.cells[name])]
+        others = [
+            name
+            for name in others
+            if name in marks
+            or not (_SPLIT_HEADING.fullmatch(_key(name)) or _COUNTER_HEADING.fullmatch(_key(name)))
+        ]
+        if len(marks) > 1 and marks == others and (found := self._one_hot(marks)):
+            return found
+        for heading in _LABEL_HEADINGS:
+            if named := [name for name in others if heading.fullmatch(_key(name))]:
+                return self._one_of(named, others, Evidence.ITS_NAME)
+        # Captions, sizes and ids differ in nearly every row, and labels do not.
+        repeating = [n for n in others if 1 < len(set(self.cells[n])) < len(self.cells[n]) * 0.75]
+        if len(marks) > 1 and marks == repeating and (found := self._one_hot(marks)):
+            return found
+        if not others:
+            return None
+        return self._one_of(others if repeating else [], others, Evidence.NO_OTHER)
+
+    def _one_of(self, names: list[str], others: list[str], evidence: Evidence) -> Labels:
+        """Columns that group the rows alike are a class's number and its name."""
+        columns = [self.cells[name] for name in names]
+        groups = len(set(zip(*columns, strict=True)))
+        if not names or any(len(set(column)) != groups for column in columns):
+            raise self._unclear(
+                f"It is not plain which column of {self.path} has the labels.", others
+            )
+        name = min(names, key=lambda name: "".join(self.cells[name]).isdecimal())
+        return self._single(name, evidence)
+
+    def _single(self, name: str, evidence: Evidence = Evidence.ITS_NAME) -> Labels:
+        return Labels(self.cells[name], f'the column "{name}"', evidence)
+
+    def _one_hot(self, names: list[str]) -> Labels | None:
+        """None if most rows have several marks, as attributes would."""
+        names = [name for name in names if _key(name) not in _NO_CLASS]
+        cells = [
+            SEVERAL.join(n for n, mark in zip(names, row, strict=True) if mark.lower() in _YES)
+            for row in zip(*map(self.cells.__getitem__, names), strict=True)
+        ]
+        single = 2 * sum(SEVERAL in cell for cell in cells) < len(cells)
+        return Labels(cells, "the one-hot columns") if single else None
+
+    def _unclear(self, cause: str, names: list[str]) -> Unclear:
+        options = {name: f"{name} ({_first(self.cells[name]):.30}, …)" for name in names}
+        return Unclear(f"{cause} Which is it?", "label_column", options)
+
+
+def _cut_header(
+    path: str, rows: list[list[str]], file: int, finder: Finder
+) -> tuple[list[str], list[list[str]]]:
+    """The header is above the first image. Titles may be above it, and missing images below."""
+    first = next(n for n, row in enumerate(rows) if finder.knows(row[file]))
+    above = [n for n in range(first + 1) if sum(map(bool, rows[n])) > 1 or not any(rows[first][1:])]
+    named = [n for n in above if any(h.fullmatch(_key(rows[n][file])) for h in _FILE_HEADINGS)]
+    unlike = [n for n in above if n < first and not _like_a_file(rows[n][file], rows[first][file])]
+    if not (named or unlike):
+        return [""] * len(rows[0]), rows[min(above, default=0) :]
+    header = rows[(named or unlike)[-1]]
+    rows = [row for row in rows[(named or unlike)[-1] + 1 :] if row != header]
+    last = max(n for n, name in enumerate(header) if name)
+    if longer := next((r for r in rows if any(r[last + 1 :]) and finder.knows(r[file])), None):
+        raise CdadError(
+            f"The row of {longer[file]} in {path} has more cells than the header. "
+            "Give each column a heading, and put quotes around a label that holds the separator."
+        )
+    return header, rows
+
+
+def _like_a_file(cell: str, example: str) -> bool:
+    if example.lower().endswith(IMAGE_ENDINGS):
+        return cell.lower().endswith(IMAGE_ENDINGS)
+    return any(map(str.isdigit, cell))
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """A column goes by its number if there is no header, or its heading is taken."""
+    return [
+        str(n + 1) if not any(header) else f"{name} ({n + 1})" if name in header[:n] else name
+        for n, name in enumerate(header)
+    ]
+
+
+def _file_column(
+    path: str, naming: dict[str, int], cells: dict[str, list[str]], finder: Finder
+) -> str:
+    def rank(name: str) -> tuple[bool, bool, int]:
+        by_name = [not heading.fullmatch(_key(name)) for heading in _FILE_HEADINGS]
+        whole = _first(cells[name]).lower().endswith(IMAGE_ENDINGS)
+        return by_name[0], not whole, [*by_name, False].index(False)
+
+    best = min(map(rank, naming))
+    names = [name for name in naming if rank(name) == best]
+    if len(names) > 1:
+        found = {name: [finder.find(cell, "", True) for cell in cells[name]] for name in names}
+        names.sort(key=lambda name: sum(map(len, found[name])))
+        for other in names[1:]:
+            if not all(
+                set(a) <= set(b) for a, b in zip(found[names[0]], found[other], strict=True)
+            ):
+                cause = f"Several columns of {path} name images. Which are the labels for?"
+                raise Unclear(cause, "file_column", {name: name for name in names})
+    return names[0]
+
+
+def _chosen(wanted: str | None, names: list[str]) -> str | None:
+    if wanted is None or wanted in names:
+        return wanted
+    return next((name for name in names if name.casefold() == wanted.strip().casefold()), None)
+
+
+def _are_marks(cells: list[str]) -> bool:
+    return all(cell.lower() in _YES or cell.lower() in _NO for cell in set(cells))
+
+
+def _first(cells: list[str]) -> str:
+    return next(filter(None, cells), "")
+
+
+def _key(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())

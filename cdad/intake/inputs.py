@@ -1,0 +1,66 @@
+"""Open a run's source and target together, which may be one partly labelled place."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from cdad.config import Config
+from cdad.errors import CdadError
+from cdad.intake.classes import check_classes
+from cdad.intake.entries import Listing
+from cdad.intake.labels import Labelling, labelled, read_labels
+from cdad.intake.listing import open_listing
+
+_UNSORTED = re.compile(r"_?(unlabell?ed|unsorted|to[ _-]?(sort|label))", re.IGNORECASE)
+
+
+def open_input(location: Path, config: Config) -> AbstractContextManager[Listing]:
+    return open_listing(location, config.limits, zip_encoding=config.input.zip_encoding)
+
+
+@contextmanager
+def open_inputs(source: Path, target: Path, config: Config) -> Iterator[tuple[Listing, Listing]]:
+    """A hopeless input is refused here, before anything is decoded."""
+    with open_input(source, config) as listing:
+        labelling = read_labels(listing, config.input)
+        if source == target:
+            sides = divided(listing, labelling)
+            check_source(sides[0])
+            yield _announced(*sides)
+            return
+        check_source(known := labelled(listing, labelling))
+        with open_input(target, config) as pile:
+            check_target(pile)
+            yield _announced(known, pile)
+
+
+def _announced(source: Listing, target: Listing) -> tuple[Listing, Listing]:
+    for note in (*source.notes, *target.notes):
+        logging.getLogger("cdad").info(note)
+    return source, target
+
+
+def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
+    """The images with a label, and the others. If there are no others, all are sorted."""
+    waiting = [path for path, name in labelling.labels.items() if _UNSORTED.fullmatch(name)]
+    labelling = replace(labelling, rest=labelling.rest | dict.fromkeys(waiting, ""))
+    if not labelling.rest:
+        return labelled(listing, labelling), replace(listing, notes=[])
+    rest = [entry for entry in listing.entries if entry.path in labelling.rest]
+    note = f"The {len(rest):,} images without a label are the ones to sort."
+    pile = Listing(listing.name, listing.limits, rest, notes=[note])
+    return labelled(listing, labelling, rest_is_sorted=True), pile
+
+
+def check_source(source: Listing) -> None:
+    labels = source.labels or {}
+    found = [labels.get(entry.path) for entry in source.entries]
+    check_classes(found, source.name, source.limits.classes)
+
+
+def check_target(listing: Listing) -> None:
+    if not listing.entries:
+        raise CdadError(f"{listing.name} has no images to sort. Give a folder or ZIP of images.")

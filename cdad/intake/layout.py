@@ -1,0 +1,170 @@
+"""Find the class folders in a tree, past the wrappers, splits and second copies around them."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cdad.intake.classes import clean_name
+from cdad.intake.splits import split_folders
+
+Content = Callable[[str], Hashable]  # Of the file at a path. Equal for copies.
+
+
+@dataclass(eq=False)
+class _Folder:
+    name: str = ""
+    place: str = ""
+    folders: dict[str, "_Folder"] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+
+    def every_file(self) -> list[str]:
+        return self.files + [path for f in self.folders.values() for path in f.every_file()]
+
+    def chain(self) -> Iterator["_Folder"]:
+        """Itself, then each folder that is alone in the one before."""
+        yield self
+        if len(self.folders) == 1:
+            yield from next(iter(self.folders.values())).chain()
+
+
+@dataclass
+class _Reading:
+    classes: list[_Folder]
+    splits: list[_Folder] = field(default_factory=list)
+    doubt: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        """Of the classes, if there is more than one."""
+        names = {folder.name.casefold() for folder in self.classes}
+        return names if len(self.classes) > 1 and self.classes != self.splits else set()
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: dict[str, str]  # By path. A file outside every class folder has none.
+    copies: dict[str, str]  # By path, the class folder that its own repeats.
+    splits: list[str]
+    doubt: str  # Why `labels` may not be the classes at all.
+    only_splits: bool
+
+
+def folder_classes(paths: Sequence[str], content: Content = str) -> list[str | None]:
+    """Each path's class, or None for a file outside the class folders."""
+    layout = read_layout(paths, content)
+    return [None if layout.only_splits else layout.labels.get(path) for path in paths]
+
+
+def read_layout(paths: Iterable[str], content: Content) -> Layout:
+    reading = _read(_tree(paths), content)
+    labels: dict[str, str] = {}
+    copies: dict[str, str] = {}
+    for name, folders in _by_name(reading.classes).items():
+        for number, folder in enumerate(folders):
+            labels |= dict.fromkeys(folder.every_file(), name)
+            if first := next((f for f in folders[:number] if _same(f, folder, content)), None):
+                copies |= dict.fromkeys(folder.every_file(), first.place)
+    splits = list(dict.fromkeys(folder.name for folder in reading.splits))
+    only_splits = bool(splits) and reading.classes == reading.splits
+    return Layout(labels, copies, splits, reading.doubt, only_splits)
+
+
+def _tree(paths: Iterable[str]) -> _Folder:
+    root = _Folder()
+    for path in sorted(paths):
+        folder = root
+        for part in path.split("/")[:-1]:
+            name = clean_name(part) or part
+            if name not in folder.folders:
+                folder.folders[name] = _Folder(name, f"{folder.place}{name}/")
+            folder = folder.folders[name]
+        folder.files.append(path)
+    return root
+
+
+def _read(around: _Folder, content: Content) -> _Reading:
+    folders = list(around.folders.values())
+    if len(folders) == 1 and folders[0].folders:
+        return _read(folders[0], content)
+    inside = {folder: _read(folder, content) for folder in folders}
+    holders = [folder for folder in folders if inside[folder].names]
+    kinds = split_folders(around.folders)
+    splits = [folder for folder in folders if folder.name in kinds]
+
+    if len(splits) == len(folders) > 0 and not holders:
+        names = " and ".join(kinds)
+        return _Reading(splits, splits, f"{names} look like splits, and hold no class folders")
+    if set(splits) & set(holders) and (splits == folders or len(set(kinds.values())) > 1):
+        return _pooled([f for f in splits if f in holders], inside, splits)
+
+    whole_sets = [folder for folder in holders if inside[folder].splits]
+    if 2 * sum(len(f.every_file()) for f in whole_sets) > len(around.every_file()):
+        if all(_alike(inside[whole_sets[0]].names, inside[f].names) for f in whole_sets):
+            return _pooled(whole_sets, inside, splits)
+        names = " and ".join(folder.name for folder in whole_sets[:3])
+        return _Reading(folders, doubt=f"{names} each hold splits, with other classes in them")
+    if len(folders) > 1 and holders == folders and _are_copies(list(inside.values()), content):
+        return _pooled(folders, inside, [])
+
+    own = {folder.name.casefold() for folder in folders}
+    again = [folder for folder in holders if _alike(inside[folder].names, own)]
+    classes = [f for f in folders if f not in again] + [c for f in again for c in inside[f].classes]
+    if len(folders) == 2 and len(splits) == 1 and splits[0] in holders and not splits[0].files:
+        (other,) = set(folders) - set(splits)
+        if other not in holders or _alike(inside[other].names, inside[splits[0]].names):
+            doubt = f"{splits[0].name} may be a class beside {other.name}, or a split"
+            return _Reading(folders, doubt=doubt)
+    return _Reading(classes)
+
+
+def _pooled(
+    sets: list[_Folder], inside: dict[_Folder, _Reading], splits: list[_Folder]
+) -> _Reading:
+    """The classes of all `sets`, and whatever their siblings hold of those classes."""
+    names = {name for folder in sets for name in inside[folder].names}
+    pooled = _Reading([], list(splits))
+    for folder, reading in inside.items():
+        if folder in sets or _alike(reading.names, names):
+            pooled.classes += reading.classes
+            pooled.splits += reading.splits
+            pooled.doubt = pooled.doubt or reading.doubt
+        else:
+            pooled.classes += [f for f in folder.chain() if f.name.casefold() in names][:1]
+    return pooled
+
+
+def _alike(some: set[str], others: set[str]) -> bool:
+    shared = len(some & others)
+    return shared > 1 and 2 * shared > min(len(some), len(others))
+
+
+def _are_copies(readings: list[_Reading], content: Content) -> bool:
+    first = readings[0].classes
+    return all(
+        len(other.classes) == len(first)
+        and all(_same(a, b, content) for a, b in zip(first, other.classes, strict=True))
+        for other in readings[1:]
+    )
+
+
+def _same(one: _Folder, other: _Folder, content: Content) -> bool:
+    """By the names of all their files, and the content of a few."""
+    ours, theirs = one.every_file(), other.every_file()
+    names = ([path.rpartition("/")[2] for path in paths] for paths in (ours, theirs))
+    return (
+        one.name.casefold() == other.name.casefold()
+        and next(names) == next(names)
+        and all(content(ours[n]) == content(theirs[n]) for n in {0, len(ours) // 2, -1})
+    )
+
+
+def _by_name(classes: list[_Folder]) -> dict[str, list[_Folder]]:
+    """train/Dog and test/dog are one class. Dog and dog side by side are two."""
+    spellings: dict[str, list[_Folder]] = {}
+    for folder in sorted(classes, key=lambda f: (f.place.count("/"), -len(f.files), f.place)):
+        spellings.setdefault(folder.name.casefold(), []).append(folder)
+    found: dict[str, list[_Folder]] = {}
+    for folders in spellings.values():
+        apart = len({folder.place[: -len(folder.name) - 1] for folder in folders}) < len(folders)
+        for folder in folders:
+            found.setdefault((folder if apart else folders[0]).name, []).append(folder)
+    return found

@@ -1,0 +1,122 @@
+"""Class folders as downloads arrange them."""
+
+import itertools
+
+import pytest
+from helpers import KNOWN, classes_read, source_files, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cdad import CdadError
+from cdad.intake.layout import folder_classes
+
+FILES = source_files(6)
+RIGHT = dict.fromkeys(KNOWN, 6)
+
+
+def spread(*patterns):
+    """The images dealt out over the patterns, in which {} is the class and the file."""
+    turns = itertools.cycle(patterns)
+    return {next(turns).format(*path.split("/")): data for path, data in FILES.items()}
+
+
+def flat(folder):
+    return {f"{folder}/{n}.png": data for n, data in enumerate(source_files(2).values())}
+
+
+LAYOUTS = {
+    "three splits": spread("train/{}/{}", "val/{}/{}", "test/{}/{}"),
+    "capitals": spread("Training/{}/{}", "Testing/{}/{}"),
+    "with more words": spread("Training Data/{}/{}", "ValidationSet/{}/{}", "test_v2/{}/{}"),
+    "with a prefix": spread("seg_train/seg_train/{}/{}", "seg_test/seg_test/{}/{}")
+    | flat("seg_pred/seg_pred"),
+    "with years": spread("a/b/train2019/{}/{}", "a/b/val2019/{}/{}"),
+    "numbered": spread("train1/{}/{}", "train2/{}/{}"),
+    "inside the classes": spread("{}/train/{}", "{}/test/{}"),
+    "around images": spread("train/images/{}/{}", "valid/images/{}/{}"),
+    "images inside": spread("train/{}/images/{}") | flat("val/images") | flat("test/images"),
+    "one is flat": spread("train/{}/{}", "dev/{}/{}") | flat("test"),
+    "one is unknown": spread("train/{}/{}") | flat("test/unknown"),
+    "beside samples": spread("set/train/{}/{}", "set/val/{}/{}") | flat("samples"),
+    "beside more": spread("train/{}/{}", "val/{}/{}", "hard/{}/{}"),
+    "for each style": spread(
+        "day/train/{}/{}",
+        "day/val/{}/{}",
+        "night/train/{}/{}",
+        "night/val/{}/{}",
+        "day/val/{}/{}",
+        "day/val/{}/{}",
+    ),
+    "twice, inside": spread("train/{}/{}", "test/{}/{}") | spread("x/train/{}/{}", "x/test/{}/{}"),
+    "twice, beside": spread("x/train/{}/{}", "x/val/{}/{}")
+    | spread("y/x/train/{}/{}", "y/x/val/{}/{}"),
+    "twice, without splits": FILES | spread("colours/{}/{}"),
+    "a copy, without splits": spread("colours/{}/{}") | spread("colours (1)/{}/{}"),
+    "with notes": spread("images/{}/{}") | {"docs/read.txt": b"x", "masks/a.xml": b"<a/>"},
+    "bins": FILES | spread("#recycle/{}/{}") | spread("{}/@Recycle/{}") | flat("$RECYCLE.BIN"),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_classes_are_found(tmp_path, name):
+    assert classes_read(write(tmp_path, LAYOUTS[name])) == RIGHT
+
+
+def test_a_split_may_lack_classes_or_spell_them_in_another_case(tmp_path):
+    files = FILES | {"Red/9.png": FILES["red/0.png"]}
+    files = {
+        f"{'test' if path[0] == 'R' else 'train'}/{path}": data for path, data in files.items()
+    }
+    assert classes_read(write(tmp_path, files)) == RIGHT | {"red": 7}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train", "car", "bus"),
+        ("train", "car"),
+        ("bullet_train", "freight train"),
+        ("train", "test_tube"),
+        ("train", "test", "exam"),
+        ("valley", "contest", "trainer"),
+    ],
+)
+@pytest.mark.parametrize("inside", ["", "2023/"])
+def test_classes_that_only_sound_like_splits(names, inside):
+    paths = [f"{name}/{inside}1.png" for name in names]
+    assert folder_classes(paths) == list(names)
+
+
+def test_classes_with_the_same_subfolders_are_not_copies(tmp_path):
+    assert classes_read(write(tmp_path, spread("{}/2023/{}", "{}/2024/{}"))) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (flat("train") | flat("test"), "test and train look like splits"),
+        (spread("train/{}/{}") | flat("new"), "train may be a class beside new, or a split"),
+        (
+            spread("a/train/{}/{}", "a/test/{}/{}") | spread("b/train/x{}/{}", "b/test/x{}/{}"),
+            "a and b each hold splits",
+        ),
+    ],
+)
+def test_an_ambiguous_layout_is_refused_with_the_cause_and_can_be_settled(tmp_path, files, cause):
+    with pytest.raises(CdadError, match=f"{cause}.*input.labels_from"):
+        classes_read(write(tmp_path, files))
+    tops = {path.split("/")[0] for path in files}
+    assert set(classes_read(tmp_path, labels_from="folders")) == tops
+
+
+@given(
+    st.lists(st.sampled_from(["data", "my set", "v1.2"]), max_size=3),
+    st.sampled_from(["{}", "{}_set", "{} images", "birds_{}", "{}2020"]),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.lists(st.sampled_from(["val", "test", "validation", "eval"]), min_size=1, unique=True),
+    st.lists(st.sampled_from(["cat", "train", "007", "test tube", "猫"]), min_size=3, unique=True),
+)
+def test_splits_never_change_the_classes(around, spelling, case, others, classes):
+    splits = [case(spelling.format(name)) for name in ("train", *others)]
+    paths = ["/".join([*around, s, name, f"{s}.jpg"]) for s in splits for name in classes]
+    assert folder_classes(paths) == classes * len(splits)
