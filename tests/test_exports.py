@@ -1,18 +1,24 @@
-"""Each export, read back by the tool that it is for."""
+"""Where exports go, and where their originals come from."""
 
 import csv
 import json
+import shutil
+import subprocess
+import sys
 import zipfile
 from collections import Counter
-from urllib.parse import unquote
 
 import pandas as pd
 import pytest
-from helpers import target_files, write_zip
+from browsing import button, download, said
+from helpers import ROOT, target_files, write_zip
 from hypothesis import given
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 
 import cdad
+from cdad.jobs.job import Job
+from cdad.runs.export import FORMATS
 from cdad.runs.export.names import Names
 
 ODD_PATHS = ["=1+1.png", '@x/été, "vu".png', "a/same.png", "b/same.png", "c/SAME.png", "con.png"]
@@ -58,7 +64,7 @@ def test_csv_has_accents_and_no_live_formula(odd, tmp_path):
     odd.undo()
 
 
-def test_class_folders_in_torchvision(odd, originals, tmp_path):
+def test_odd_names_stay_inside_the_class_folders(odd, originals, tmp_path):
     from torchvision.datasets import ImageFolder
 
     dataset = ImageFolder(odd.export(tmp_path / "out", "folders"))
@@ -68,35 +74,8 @@ def test_class_folders_in_torchvision(odd, originals, tmp_path):
     assert exported == set(originals.values()) - {originals["blue/0.png"]}
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     with zipfile.ZipFile(odd.export(tmp_path / "out.zip", "folders")) as archive:
-        assert {archive.read(name) for name in archive.namelist()} == exported
-
-
-def test_imagefolder_in_datasets(odd, tmp_path, monkeypatch):
-    import datasets
-
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    folder = odd.export(tmp_path / "out", "imagefolder")
-    loaded = datasets.load_dataset(
-        "imagefolder", data_dir=str(folder), cache_dir=str(tmp_path / "cache")
-    )
-    assert list(loaded) == ["train"]
-    assert Counter(loaded["train"]["label"])["<b>&été"] == 11
-    assert len(loaded["train"]) == 59
-    assert loaded["train"][0]["image"].size == (48, 48)
-
-
-def test_label_studio_accepts_the_tasks(odd, originals, tmp_path):
-    from label_studio_sdk.label_interface import LabelInterface
-
-    folder = odd.export(tmp_path / "out", "label-studio")
-    interface = LabelInterface((folder / "labeling_config.xml").read_text(encoding="utf-8"))
-    interface.validate()
-    tasks = json.loads((folder / "tasks.json").read_text())
-    assert len(tasks) == 59
-    for task in tasks:
-        assert interface.validate_prediction(task["predictions"][0])
-        place = unquote(task["data"]["image"].removeprefix("/data/local-files/?d="))
-        assert (folder / place).read_bytes() == originals[task["data"]["path"]]
+        assert {archive.read(name) for name in archive.namelist() if "/" in name} == exported
+        assert {info.external_attr >> 16 & 0o777 for info in archive.infolist()} == {0o644}
 
 
 def test_the_report_in_chromium(odd, tmp_path, new_page):
@@ -110,7 +89,7 @@ def test_the_report_in_chromium(odd, tmp_path, new_page):
     assert fetched == [url]
 
 
-@pytest.mark.parametrize("format", ["csv", "folders", "imagefolder", "label-studio", "report"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_an_export_never_overwrites(cli, finished, tmp_path, format):
     assert cli("export", finished.path, tmp_path / "out", "--format", format)[0] == 0
     code, _, errors = cli("export", finished.path, tmp_path / "out", "--format", format)
@@ -120,6 +99,80 @@ def test_an_export_never_overwrites(cli, finished, tmp_path, format):
 def test_a_data_set_is_not_written_into_the_target(finished, target):
     with pytest.raises(cdad.CdadError, match="inside the target"):
         finished.export(target / "sorted", "folders")
+
+
+@pytest.fixture
+def moved(target, tmp_path):
+    return shutil.copytree(target, tmp_path / "moved")
+
+
+def test_all_the_missing_are_listed_and_can_be_left_out(cli, finished, moved, tmp_path):
+    (moved / "red/1.png").unlink()
+    (moved / "blue/2.png").write_bytes(b"edited")
+    (moved / "green/3.png").rename(moved / "renamed")
+    command = ["export", finished.path, tmp_path / "out", "--format", "folders", "--images", moved]
+    code, _, errors = cli(*command)
+    assert code == 2 and errors.endswith("--skip-missing.\n  blue/2.png\n  red/1.png\n")
+    assert not (tmp_path / "out").exists()
+    code, _, errors = cli(*command, "--skip-missing")
+    assert code == 0 and "2 image(s) are missing" in errors
+    assert (
+        len(list(tmp_path.glob("out/*/*")))
+        == len(pd.read_csv(tmp_path / "out/assignments.csv"))
+        == 58
+    )
+
+
+def test_originals_are_found_in_a_renamed_zip(finished, tmp_path):
+    files = {f"pile/{path}": data for path, data in target_files().items()}
+    archive = write_zip(tmp_path / "pile (1).zip", files)
+    assert len(list(finished.export(tmp_path / "out", "folders", images=archive).glob("*/*"))) == 60
+
+
+KILLED_EXPORT = """
+import os, pathlib, sys, cdad
+name, calls = sys.argv[3], [None] * 2
+real = getattr(pathlib.Path, name)
+setattr(pathlib.Path, name, lambda *a: real(*a) if calls and not calls.pop() else os._exit(9))
+cdad.Run.open(sys.argv[1]).export(sys.argv[2], "folders")
+"""
+
+
+@pytest.mark.parametrize("during", ["write_bytes", "rename"])
+def test_a_killed_export_does_not_block_the_next(finished, tmp_path, during):
+    command = [sys.executable, "-c", KILLED_EXPORT, finished.path, tmp_path, during]
+    assert subprocess.run(command, cwd=ROOT).returncode == 9 and any(tmp_path.iterdir())
+    finished.export(tmp_path, "folders")
+    assert (len(list(tmp_path.iterdir())), len(list(tmp_path.glob("*/*")))) == (6, 60)
+
+
+def test_the_report_suggests_no_names_for_a_category_that_has_one(run, tmp_path, monkeypatch):
+    words = {3: ["walrus"], 4: ["teapot"]}
+    monkeypatch.setattr("cdad.runs.overview.suggestions", lambda *_: words)
+    run.rename("new-1", "fox")
+    text = run.export(tmp_path, "report").read_text(encoding="utf-8")
+    assert "walrus" not in text and "teapot" in text
+
+
+def test_the_page_asks_where_the_originals_are(server, new_page, run, moved):
+    manifest = json.loads((run.path / "run.json").read_text())
+    manifest["target"] = {"absolute": str(moved.with_name("gone")), "relative": "../gone"}
+    (run.path / "run.json").write_text(json.dumps(manifest))
+    job = Job.create(server.home / "runs", {"owner": "local", "name": "a"}, {"run": run.path})
+    (moved / "red/1.png").unlink()
+    page = new_page()
+    page.goto(f"{server.url}#run={job.id}&step=export")
+    page.locator("[data-format=folders]").click()
+    expect(page.locator("dialog")).to_contain_text("None of the original images")
+    page.get_by_label("Where the images are now").fill(str(moved))
+    button(page, "Look there").click()
+    expect(page.locator(".missing")).to_have_text("red/1.png")
+    with zipfile.ZipFile(download(page, button(page, "Go on without them")).path()) as archive:
+        assert len(archive.namelist()) == 59 + 1
+    expect(page.locator(".export")).to_contain_text("1 image(s) are missing, and were left out")
+    page.get_by_label("Images to export").select_option("checked")
+    page.locator("[data-format=csv]").click()
+    said(page, "No image has been checked yet")
 
 
 @given(

@@ -11,7 +11,7 @@ import cdad
 from cdad.cli.options import read_words
 from cdad.config import load_config
 
-COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag"
+COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag checked"
 
 
 def test_the_colours_are_sorted_and_the_csv_says_so(finished):

@@ -27,7 +27,7 @@ from cdad.config import load_config
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.nets.weights import full_name
-from cdad.ui.calls_review import ReviewCalls
+from cdad.ui.calls_export import ExportCalls
 from cdad.ui.server import is_public, server_config
 from cdad.ui.site import Site
 from cdad.ui.uploads import Batch, Uploads
@@ -166,7 +166,9 @@ def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_pat
     request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
     kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
     job = Job.create(site.queue.root, request, kept)
-    assert Path(ReviewCalls(site, "a", job.id).download("csv")).is_relative_to(tmp_path / "web")
+    assert Path(ExportCalls(site, "a", job.id).download("csv")["path"]).is_relative_to(
+        tmp_path / "web"
+    )
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     site.queue.tick()

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import cdad
 from cdad.cli.bench import bench
-from cdad.cli.console import print_outcome, progress_bar
+from cdad.cli.console import print_outcome, progress_bar, telling
 from cdad.cli.options import (
     BackboneName,
     Changes,
@@ -148,12 +148,34 @@ def export(
     run: RunPath,
     dest: Annotated[Path, Argument(help="A new file or folder. A data set can go into a .zip.")],
     format: Annotated[
-        str, Option(help="csv, folders, imagefolder, label-studio or report.")
+        str, Option(help="csv, parquet, folders, imagefolder, label-studio, fiftyone or report.")
     ] = "csv",
     images: Annotated[Path | None, Option(help="Where the target is now, if it has moved.")] = None,
+    only_checked: Annotated[
+        bool, Option("--only-checked", help="Only rows that you checked.")
+    ] = False,
+    min_confidence: Annotated[
+        float | None, Option(help="Only checked rows, and those this sure.")
+    ] = None,
+    convert: Annotated[
+        bool, Option("--convert", help="Plain JPEGs and PNGs, for any loader.")
+    ] = False,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Go on without lost originals.")
+    ] = False,
 ) -> None:
     """Write a run's result for another tool."""
-    print(f"Wrote {cdad.Run.open(run).export(dest, format, images=images)}")
+    with telling():
+        written = cdad.Run.open(run).export(
+            dest,
+            format,
+            images=images,
+            only_checked=only_checked,
+            min_confidence=min_confidence,
+            convert=convert,
+            skip_missing=skip_missing,
+        )
+    print(f"Wrote {written}")
 
 
 @app.command()
@@ -175,6 +197,8 @@ def evaluate(
             **result
         )
     )
+    if result["set_aside"]:
+        print(f"{result['set_aside']:,} more are set aside, and are not counted")
 
 
 @app.command()

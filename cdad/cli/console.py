@@ -5,13 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cdad.locations import absolute
 from cdad.progress import STAGES, Report, Update
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 
 @contextmanager
@@ -22,7 +18,7 @@ def progress_bar() -> Iterator[Report]:
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[detail]}"))
     with (
-        _telling(console),
+        telling(),
         Progress(
             *columns,
             console=console,
@@ -53,12 +49,12 @@ def progress_bar() -> Iterator[Report]:
 
 
 @contextmanager
-def _telling(console: "Console") -> Iterator[None]:
-    """Say how the input was understood, while there is still time to stop."""
+def telling() -> Iterator[None]:
+    """Print remarks as they are made, such as how the input was understood."""
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            console.out(record.getMessage(), highlight=False)
+            print(record.getMessage(), file=sys.stderr)  # A progress bar replaces sys.stderr.
 
     log, handler = logging.getLogger("cdad"), Handler()
     log.setLevel(logging.INFO)

@@ -16,7 +16,7 @@ _FILE_HEADINGS = [
     re.compile(pattern)
     for pattern in (
         FILE_COLUMN.replace(" ", ""),
-        "filename",
+        "filename|filepath",
         r"(image|img|file|photo|picture)(file|name|path|id)*s?|path|fname",
         "id|name",
     )

@@ -11,7 +11,7 @@ from cdad.config import Input
 from cdad.errors import CdadError, Unclear
 from cdad.intake.classes import clean_name, some
 from cdad.intake.columns import Columns, Evidence, Labels
-from cdad.intake.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.entries import READ_ERRORS, Entry, Listing, is_parquet
 from cdad.intake.finder import Finder
 from cdad.intake.layout import Content
 from cdad.intake.splits import split_kind
@@ -97,10 +97,11 @@ class Tables:
         for columns, labels in found:
             ours = set(columns.cells) >= _OUR_COLUMNS
             joined.is_ours |= ours
-            cells = _cleaned(columns, labels, guarded=ours and "cluster" in columns.cells)
+            for_excel = ours and "cluster" in columns.cells and not is_parquet(columns.path)
+            cells = _cleaned(columns, labels, guarded=for_excel)
             flags = columns.get("flag") or [""] * len(cells)
             rows = list(zip(columns.cells[columns.file], cells, flags, strict=True))
-            if ours and "cluster" in columns.cells and columns.file == "file_name":
+            if for_excel and columns.file == "file_name":
                 rows = self._as_they_lie(columns.path, rows)
                 places = [[path] for path, _, _ in rows]
             else:

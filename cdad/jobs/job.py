@@ -111,6 +111,15 @@ class Job:
     def rename(self, name: str) -> None:
         atomic.write_json(self.path / "job.json", self.request | {"name": name})
 
+    @property
+    def originals(self) -> Path | None:
+        """Where the page was told that the target has moved to, while it is there."""
+        place = self.request.get("originals")
+        return Path(place) if place and Path(place).exists() else None
+
+    def found_originals(self, place: Path) -> None:
+        atomic.write_json(self.path / "job.json", self.request | {"originals": str(place)})
+
     def lock(self) -> FileLock:
         """Held by the worker for its whole life. The system frees it if the worker dies."""
         return FileLock(self.path / "worker.lock")

@@ -1,32 +1,37 @@
 """Score a run against the subfolders that its target came in."""
 
+import re
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cdad.errors import CdadError
 from cdad.intake.layout import folder_classes
 from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import Sorting
-from cdad.scoring import scores
+from cdad.runs.sorting import ASIDE, Sorting
+from cdad.scoring import matched, scores
 
 
 def has_true_classes(folder: RunFolder) -> bool:
-    return len(set(folder_classes(folder.paths)) - {None}) > 1
+    return len(set(_true_classes(folder)) - {None}) > 1
 
 
 def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
-    table = pd.DataFrame({"truth": folder_classes(folder.paths), "label": sorting.labels}).dropna()
+    table = pd.DataFrame({"truth": _true_classes(folder), "label": sorting.labels}).dropna()
     if table.empty:
         raise CdadError("The target has no class subfolders, so there is nothing to score against.")
-    # A renamed known class is still that class, and a new category never is, whatever its name.
-    table["identity"] = [
-        folder.classes[label] if 0 <= label < len(folder.classes) else f"/{label}"
-        for label in table["label"]
-    ]
+    claims, old = _claims(folder, sorting, set(table["truth"]))
+    aside = table["label"] == ASIDE
+    table = table[~aside]
+    truth, labels = table["truth"].to_numpy(str), table["label"].to_numpy()
+    named = _named_right(truth, labels, claims, old, len(folder.classes))
     confusion = pd.crosstab(table["truth"], table["label"].map(sorting.names()))
-    return scores(table["truth"], table["identity"], folder.classes) | {
+    return scores(truth.tolist(), labels.astype(str).tolist(), old) | {
+        "named": 100 * float(named.mean()) if len(named) else None,
         "images": len(table),
+        "set_aside": int(aside.sum()),
         "categories": int(table["label"].nunique()),
         "classes": int(table["truth"].nunique()),
         "confusion": {
@@ -34,3 +39,52 @@ def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
             for truth, row in confusion.iterrows()
         },
     }
+
+
+def _true_classes(folder: RunFolder) -> list[str | None]:
+    digests = dict(zip(folder.paths, folder.images["target_digests"], strict=True))
+    return folder_classes(folder.paths, digests.__getitem__)
+
+
+def _claims(
+    folder: RunFolder, sorting: Sorting, subfolders: set[str]
+) -> tuple[dict[int, str], set[str]]:
+    """The subfolder that each category's name says it is, and the subfolders of known classes.
+
+    A known class whose new name is no subfolder's is still that class, unless another has its name.
+    """
+    claims = {
+        category.id: found
+        for category in sorting.categories
+        if (found := _namesake(category.name, subfolders, sorting.names().values()))
+    }
+    old = set()
+    for label, name in enumerate(folder.classes):
+        found = _namesake(name, subfolders, folder.classes)
+        if found and found not in claims.values():
+            claims.setdefault(label, found)
+        old.add(found or claims.get(label))
+    return claims, {name for name in old if name}
+
+
+def _namesake(name: str, subfolders: set[str], other_names: Collection[str]) -> str | None:
+    """Case and the marks between words do not count, unless they tell two classes apart."""
+    if name in subfolders:
+        return name
+    alike = [other for other in subfolders if _plain(other) == _plain(name)]
+    return alike[0] if len(alike) == 1 and alike[0] not in other_names else None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold())
+
+
+def _named_right(
+    truth: np.ndarray, labels: np.ndarray, claims: dict[int, str], old: set[str], known: int
+) -> np.ndarray:
+    """New categories that claim no subfolder are matched to the new classes that none claims."""
+    right = truth == np.array([claims.get(label, "") for label in labels.tolist()], dtype=str)
+    free = (labels >= known) & ~np.isin(labels, list(claims))
+    free &= ~np.isin(truth, [*old, *claims.values()])
+    right[free] = matched(truth[free], labels[free])
+    return right

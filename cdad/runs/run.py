@@ -1,5 +1,6 @@
 """The public face of a finished run."""
 
+import logging
 import os
 import unicodedata
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ from cdad.errors import CdadError
 from cdad.locations import absolute
 from cdad.runs import edits
 from cdad.runs.evaluate import evaluate
-from cdad.runs.export import export
+from cdad.runs.export import Choices, export
 from cdad.runs.folder import RunFolder
 from cdad.runs.history import History
 from cdad.runs.table import assignments
@@ -79,11 +80,28 @@ class Run:
         self._history.undo()
 
     def export(
-        self, dest: PathLike, format: str = "csv", *, images: PathLike | None = None
+        self,
+        dest: PathLike,
+        format: str = "csv",
+        *,
+        images: PathLike | None = None,
+        only_checked: bool = False,
+        min_confidence: float | None = None,
+        convert: bool = False,
+        skip_missing: bool = False,
     ) -> Path:
-        """Write to a new or empty place. `images` is the target's place, if it has moved."""
+        """Write to a new or empty place. `images` is the target's place, if it has moved.
+
+        `min_confidence` also keeps checked rows, and leaves out those flagged no-fit.
+        `convert` writes each image as a JPEG or PNG that any loader shows as the page does.
+        """
         originals = None if images is None else absolute(images)
-        return export(self._folder, self._history.current(), absolute(dest), format, originals)
+        choices = Choices(only_checked, min_confidence, convert, skip_missing)
+        sorting = self._history.current()
+        path, notes = export(self._folder, sorting, absolute(dest), format, originals, choices)
+        for note in notes:
+            logging.getLogger("cdad").warning(note)
+        return path
 
     def evaluate(self) -> dict[str, Any]:
         """All, Old, New and Named in percent, and the confusion, from the target's subfolders."""

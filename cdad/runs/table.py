@@ -8,6 +8,8 @@ from cdad.runs.sorting import ASIDE, Placed, Sorting
 from cdad.runs.suggestions import suggestions
 from cdad.spreadsheets import FORMULA
 
+NO_FIT = "no-fit"
+
 
 def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
     labels = pd.Series(sorting.labels, dtype="int64")
@@ -25,7 +27,8 @@ def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
             "origin": np.where(sorting.placed == Placed.BY_MODEL, "model", "user"),
             "umap_x": place[:, 0],
             "umap_y": place[:, 1],
-            "flag": np.select([labels == ASIDE, sorting.unfit], ["set-aside", "no-fit"], ""),
+            "flag": np.select([labels == ASIDE, sorting.unfit], ["set-aside", NO_FIT], ""),
+            "checked": sorting.placed == Placed.BY_HAND,
         }
     )
     return table.sort_values("path", ignore_index=True)
@@ -34,7 +37,7 @@ def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
 def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:
     """Text that would run as a formula gets `./` in front if it is a path, and `'` otherwise."""
     safe = table.copy()
-    for column in table.select_dtypes(exclude="number"):
+    for column in table.select_dtypes(exclude=["number", "bool"]):
         guard = "./" if column == "path" else "'"
         safe[column] = table[column].astype(object).str.replace(FORMULA, guard, regex=True)
     text = safe.to_csv(index=False, lineterminator="\r\n")

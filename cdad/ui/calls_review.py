@@ -1,6 +1,5 @@
-"""The page's calls for looking at a finished run, and exporting it."""
+"""The page's calls for looking at a finished run."""
 
-import secrets
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -11,8 +10,7 @@ from pydantic import Field
 from cdad.errors import CdadError
 from cdad.runs import inspection, overview
 from cdad.runs.evaluate import evaluate, has_true_classes
-from cdad.runs.export import export
-from cdad.runs.folder import EMBEDDINGS, SKIPPED, RunFolder
+from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.maps import positions
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 from cdad.ui.calls_edit import stamp
@@ -20,13 +18,6 @@ from cdad.ui.gallery import Query, gallery, matching, tile
 from cdad.ui.site import Site
 
 Side = Literal["source", "target"]
-_DOWNLOAD_NAMES = {
-    "csv": "assignments.csv",
-    "folders": "class-folders.zip",
-    "imagefolder": "imagefolder.zip",
-    "label-studio": "label-studio.zip",
-    "report": "report.html",
-}
 _MOST_SOURCE_POINTS = 3000
 
 
@@ -95,16 +86,6 @@ class ReviewCalls:
 
     def score(self) -> dict[str, Any]:
         return evaluate(self._folder, self._history.current())
-
-    def download(self, format: str) -> str:
-        """A file for Gradio to serve, in a folder whose name cannot be guessed."""
-        folder = self._site.downloads / self._job.id / secrets.token_hex(16)
-        if format == "skipped":
-            folder.mkdir(parents=True)
-            (folder / SKIPPED).write_bytes((self._folder.path / SKIPPED).read_bytes())
-            return str(folder / SKIPPED)
-        dest = folder / _DOWNLOAD_NAMES.get(format, "export")
-        return str(export(self._folder, self._history.current(), dest, format))
 
     def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
         examples, cards = _examples(self._folder), []

@@ -11,12 +11,14 @@ from cdad.errors import CdadError, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
 from cdad.ui.calls_add import AddCalls
 from cdad.ui.calls_edit import EditCalls
+from cdad.ui.calls_export import ExportCalls
 from cdad.ui.calls_jobs import JobCalls
 from cdad.ui.calls_review import ReviewCalls
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
 
 _log = logging.getLogger(__name__)
+_OF_A_RUN = (ReviewCalls, EditCalls, ExportCalls)
 _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 
 
@@ -31,9 +33,9 @@ def dispatch(site: Site, raw: Any) -> dict[str, Any]:
     try:
         message = _Message.model_validate(raw)
         owner, arguments = site.owner(message.visitor), dict(message.arguments)
-        for group in (AddCalls, JobCalls, ReviewCalls, EditCalls):
+        for group in (AddCalls, JobCalls, *_OF_A_RUN):
             if method := _calls(group).get(message.name):
-                run = [str(arguments.pop("run", ""))] if group in (ReviewCalls, EditCalls) else []
+                run = [str(arguments.pop("run", ""))] if group in _OF_A_RUN else []
                 with plain_file_errors():
                     return {"value": method(group(site, owner, *run), **arguments)}
         return _OUT_OF_DATE

@@ -7,7 +7,10 @@ from cdad.errors import CdadError
 
 class Refusal(CdadError):
     def __init__(
-        self, kind: Literal["stale", "taken", "setting", "part"], message: str, **details: Any
+        self,
+        kind: Literal["stale", "taken", "setting", "part", "missing"],
+        message: str,
+        **details: Any,
     ) -> None:
         super().__init__(message)
         self.details = {"kind": kind, **details}

@@ -14,6 +14,7 @@ from pydantic import BaseModel, NonNegativeInt
 from cdad.config import Limits
 from cdad.errors import CdadError
 from cdad.intake.entries import MEGABYTE, Listing
+from cdad.intake.listing import without_archive_ending
 from cdad.jobs.job import link
 from cdad.runs.export.names import Names
 
@@ -43,7 +44,7 @@ class Uploads:
             self._check_room(owner, blobs)
             folder.mkdir(parents=True)
             if is_zip:
-                shutil.move(blobs[0], folder / Names().file(name))
+                shutil.move(blobs[0], folder / Names().file(*_stem_and_ending(name)))
             else:
                 _pack(batches, blobs, folder / "images.zip")
         except Exception:
@@ -104,6 +105,11 @@ class Uploads:
         size = sum(file.stat().st_size for file in (*blobs, *(self.root / owner).glob("*/*")))
         if size > _FULL_UPLOADS_PER_OWNER * self.limits.total_megabytes * MEGABYTE:
             raise CdadError("Your uploads fill the room that you have here. Remove some first.")
+
+
+def _stem_and_ending(name: str) -> tuple[str, str]:
+    stem = without_archive_ending(name)
+    return stem, name[len(stem) :]
 
 
 def is_same_upload(one: Path, other: Path) -> bool:

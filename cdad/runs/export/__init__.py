@@ -1,48 +1,75 @@
 """Write a run out in the formats that other tools read, without touching the user's files."""
 
-import shutil
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from cdad.errors import CdadError, plain_file_errors
-from cdad.runs.export import datasets
+from cdad.runs.export import datasets, parquet
+from cdad.runs.export.destination import drafting
 from cdad.runs.export.report import report
 from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import Sorting
+from cdad.runs.sorting import ASIDE, Sorting
 from cdad.runs.table import assignments, to_csv
 
-_FILE_NAMES = {"csv": "assignments.csv", "report": "report.html"}
-FORMATS = ("csv", *datasets.LAYOUTS, "report")
+FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
+FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report")
+
+
+@dataclass(frozen=True)
+class Choices:
+    only_checked: bool = False
+    min_confidence: float | None = None
+    convert: bool = False
+    skip_missing: bool = False
 
 
 def export(
-    folder: RunFolder, sorting: Sorting, dest: Path, format: str, originals: Path | None = None
-) -> Path:
-    """A data set goes into a folder, or into a ZIP if `dest` ends in .zip."""
+    folder: RunFolder,
+    sorting: Sorting,
+    dest: Path,
+    format: str,
+    originals: Path | None,
+    choices: Choices,
+) -> tuple[Path, list[str]]:
+    """Where it went, and what the person should know. A data set can go into a .zip."""
     if format not in FORMATS:
         raise CdadError(f"There is no format called {format!r}. Use one of {', '.join(FORMATS)}.")
     originals = originals or folder.target_location()
-    if format in _FILE_NAMES and dest.is_dir():
-        dest /= _FILE_NAMES[format]
-    with plain_file_errors():
-        if dest.exists() and not (dest.is_dir() and not any(dest.iterdir())):
-            raise CdadError(
-                f"{dest} already exists, and an export never overwrites. Choose a new name."
-            )
-        if format in datasets.LAYOUTS and dest.is_relative_to(originals):
-            raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
-        home = dest if dest.is_dir() else dest.parent
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=home) as scratch:
-            draft = Path(scratch) / "draft"
-            if format == "csv":
-                draft.write_bytes(to_csv(assignments(folder, sorting)))
-            elif format == "report":
-                draft.write_text(report(folder, sorting), encoding="utf-8")
-            else:
-                files = datasets.files(folder, sorting, format, originals)
-                zipped = dest.suffix.lower() == ".zip" and not dest.is_dir()
-                (datasets.write_zip if zipped else datasets.write_folder)(files, draft)
-            for item in list(draft.iterdir()) if dest.is_dir() else [draft]:
-                shutil.move(item, dest)
-    return dest
+    layout = datasets.LAYOUTS.get(format)
+    if layout and dest.is_relative_to(originals):
+        raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
+    if not layout and dest.is_dir():
+        dest /= FILE_NAMES[format]
+    table, notes = _chosen(assignments(folder, sorting), choices, layout is not None), []
+    zipped = layout is not None and dest.suffix.lower() == ".zip"
+    with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
+        if layout:
+            how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
+            notes = datasets.write(draft, folder, sorting, table, layout, originals, **how)
+        elif format == "csv":
+            draft.write_bytes(to_csv(table))
+        elif format == "parquet":
+            parquet.write(draft, folder, table)
+        else:
+            draft.write_text(report(folder, sorting, set(table["path"])), encoding="utf-8")
+    return dest, notes
+
+
+def _chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataFrame:
+    least = choices.min_confidence
+    if least is not None and not 0 <= least <= 1:
+        raise CdadError(f"A confidence lies between 0 and 1, as in 0.9. It cannot be {least:g}.")
+    if is_data_set or choices.only_checked or least is not None:
+        table = table[table["cluster"] != ASIDE]
+    if table.empty:
+        raise CdadError("Every image is set aside, so there is nothing to export.")
+    if choices.only_checked:
+        table = table[table["checked"]]
+    if least is not None:
+        table = table[table["checked"] | ((table["confidence"] >= least) & (table["flag"] == ""))]
+    if table.empty:
+        how = "checked yet" if choices.only_checked else f"placed with a confidence of {least:g}"
+        raise CdadError(f"No image has been {how}, so there is nothing to export.")
+    return table

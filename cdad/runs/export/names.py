@@ -3,34 +3,29 @@
 import itertools
 import re
 import unicodedata
-from pathlib import PurePosixPath
+
+from cdad.intake.entries import is_clutter
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 # Reserved by Windows, hidden from loaders, or a formula in a spreadsheet.
-_AWKWARD_START = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|[.=+\-@]|$", re.IGNORECASE)
+_AWKWARD_START = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)|'*\s*[.=+\-@]|$", re.IGNORECASE)
 _LONGEST_STEM = 150
 
 
 class Names:
     """Hands out each name once. A second `dog.jpg`, or `Dog.jpg`, becomes `dog (2).jpg`."""
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, *taken: str) -> None:
+        self._taken = set(taken)
         self._copies: dict[str, itertools.count[int]] = {}
 
     def folder(self, name: str) -> str:
-        return self._claim(name, "")
+        return self.file(name, "")
 
-    def file(self, path: str) -> str:
-        name = PurePosixPath(path)
-        if name.suffix[1:].isalnum() and len(name.suffix) <= 6:
-            return self._claim(name.stem, name.suffix)
-        return self._claim(name.name, "")
-
-    def _claim(self, stem: str, suffix: str) -> str:
+    def file(self, stem: str, suffix: str) -> str:
         stem = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", stem))
         stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore").strip().rstrip(". ")
-        stem = f"_{stem}" if _AWKWARD_START.match(stem) else stem
+        stem = f"_{stem}" if _AWKWARD_START.match(stem) or is_clutter(stem) else stem
         name = stem + suffix
         copies = self._copies.setdefault(name.casefold(), itertools.count(2))
         while name.casefold() in self._taken:

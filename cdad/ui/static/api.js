@@ -10,13 +10,14 @@ const AWAY = {
 };
 
 export class Failure extends Error {
-  /** @param {{ error: string, kind?: string, field?: string, part?: number, id?: number }} reply */
-  constructor({ error, kind, field, part, id }) {
+  /** @param {{ error: string, kind?: string, field?: string, part?: number, id?: number, paths?: string[] }} reply */
+  constructor({ error, kind, field, part, id, paths }) {
     super(error);
     this.kind = kind;
     this.field = field;
     this.part = part;
     this.id = id;
+    this.paths = paths;
   }
 }
 
@@ -70,11 +71,12 @@ export async function sendBlob(blob) {
   throw new Error("The upload broke off. Check the connection and that the files are still there, and add them again.");
 }
 
-/** @param {string} format */
-export async function download(format) {
-  const path = await call("download", { run: state.place.run, format });
+/** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
+export async function download(format, how) {
+  const { path, notes } = await call("download", { run: state.place.run, format, ...how });
   const href = `${API}/file=${encodeURIComponent(path)}`;
   Object.assign(document.createElement("a"), { href, download: path.split(/[\\/]/).pop() }).click();
+  return notes;
 }
 
 /** @type {Promise<any> | null} */

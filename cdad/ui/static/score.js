@@ -57,6 +57,7 @@ const tables = new WeakMap();
 /** @param {Score} score */
 export function scoreView(score) {
   if (!tables.has(score)) tables.set(score, confusionTable(score.confusion));
+  const aside = score.set_aside ? ` Not counted: ${count(score.set_aside, "image")} set aside.` : "";
   return h(
     "section.panel.stack",
     h("h2", "Score"),
@@ -74,7 +75,7 @@ export function scoreView(score) {
     ),
     h(
       "p.muted",
-      `${count(score.images, "image")}, with your corrections. Rows are subfolders, and columns are categories.`,
+      `${count(score.images, "image")}, with your corrections.${aside} Rows are subfolders, and columns are categories.`,
     ),
     tables.get(score),
   );

@@ -120,6 +120,7 @@ interface Score {
   new: number | null;
   named: number | null;
   images: number;
+  set_aside: number;
   confusion: Record<string, Record<string, number>>;
 }
 
@@ -195,6 +196,7 @@ interface State {
   draft: Draft;
   zones: Record<Side, Zone>;
   estimate: number | null;
+  exporting: { rows: string; convert: boolean; notes: string[] };
   badSetting: { field: string; message: string } | null;
   dialog: Dialog | null;
   message: { text: string; error: boolean; undoes?: string } | null;

@@ -1,0 +1,34 @@
+"""Label Studio's tasks, with their labelling config."""
+
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+import pandas as pd
+
+_CHOICE = {"from_name": "category", "to_name": "image", "type": "choices"}
+
+
+def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    tasks = [_task(row) for row in table.to_dict("records")]
+    (root / "tasks.json").write_text(json.dumps(tasks, indent=1))
+    view = ElementTree.Element("View")
+    ElementTree.SubElement(view, "Image", name="image", value="$image")
+    choices = ElementTree.SubElement(view, "Choices", name="category", toName="image")
+    for name in categories:
+        ElementTree.SubElement(choices, "Choice", value=name)
+    ElementTree.indent(view)
+    (root / "labeling_config.xml").write_bytes(ElementTree.tostring(view, encoding="utf-8"))
+
+
+def _task(row: dict[str, Any]) -> dict[str, Any]:
+    """What a person checked is an annotation too, so that it is not asked again."""
+    result = [_CHOICE | {"value": {"choices": [row["category"]]}}]
+    facts = {name: row[name] for name in ("path", "flag", "confidence", "checked")}
+    return {
+        "data": {"image": f"/data/local-files/?d={quote(row['file_name'])}"} | facts,
+        "predictions": [{"model_version": "cdad", "score": row["confidence"], "result": result}],
+        "annotations": [{"result": result}] * row["checked"],
+    }
