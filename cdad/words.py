@@ -1,6 +1,7 @@
 """Candidate names as people keep them: one a line, with commas, in a table or as JSON."""
 
 import csv
+import itertools
 import json
 import re
 
@@ -33,8 +34,9 @@ def _cells(text: str, what: str) -> list[str]:
     lines = re.sub(r"[;\t]", ",", text).splitlines()
     rows = [next(csv.reader([line], skipinitialspace=True), []) for line in lines]
     rows = [cells for row in rows if (cells := [cell.strip() for cell in row if cell.strip()])]
-    if len(rows) > 1 and len({len(row) for row in rows}) == 1:
-        columns = [list(column) for column in zip(*rows, strict=True)]
+    table = list(itertools.dropwhile(lambda row: len(row) < len(rows[-1]), rows))  # Past any title.
+    if len(table) > 1 and len({len(row) for row in table}) == 1:
+        columns = [list(column) for column in zip(*table, strict=True)]
         named = [column for column in columns if not _are_ids(column[1:])]
         headed = [column for column in named if _HEADING.fullmatch(column[0].casefold())]
         if len(headed) == 1:

@@ -55,6 +55,8 @@ SAVED = {
     "paths of another machine": text("path,label", "C:\\Users\\me\\{file},{label}"),
     "rows twice": text("file,label") + text("file,label"),
     "one-hot": one_hot(ROWS),
+    "one-hot with totals": one_hot(ROWS).replace(b", 1", b", 1.00") + b"\n,4,4,4,0",
+    "invisible letters": text("file,label", "{file},{label}\u200b\xa0"),
 }
 
 

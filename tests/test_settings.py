@@ -60,6 +60,7 @@ def test_a_date_as_a_seed_from_python():
         "0,red panda\n1,café\n2,owl\n",
         "id;animal\r\n1;red panda\r\n2;café\r\n;\r\n3;owl\r\n",
         "Name\tWhere\nred panda\ttree\ncafé\ttown\nowl\ttree\n",
+        "Our animals\n\nid,name\n1,red panda\n2,café\n3,owl",
         "n01,red panda\nn02,café\nn03,owl",
         "red panda, café\nowl",
     ],

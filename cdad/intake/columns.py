@@ -1,5 +1,6 @@
 """Find a table's header, the column that names the files, and the labels."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ _LABEL_HEADINGS = [
 _SPLIT_HEADING = re.compile("(data)?(split|set|subset|partition)|usage")
 _COUNTER_HEADING = re.compile(r"|unnamed\d+|index(level\d+)?|row|fold|kfold")
 _NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without a class.
-_YES, _NO = {"1", "1.0", "true"}, {"", "0", "0.0", "false"}
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|x", re.IGNORECASE)
+_NO = re.compile(r"|0([.,]0*)?(e\+?0+)?|false|no", re.IGNORECASE)
 
 
 class Evidence(IntEnum):
@@ -53,6 +55,7 @@ class Columns:
     path: str
     cells: dict[str, list[str]]  # By heading.
     file: str
+    missing: list[str]  # What the other rows name, which are left out of `cells`.
 
     @classmethod
     def of(cls, table: Table, finder: Finder, file_column: str | None) -> "Columns | None":
@@ -70,8 +73,18 @@ class Columns:
         cells = {name: [row[n] for row in rows] for n, name in enumerate(names)}
         naming = {name: hit for name, hit in zip(names, hits, strict=True) if 2 * hit > max(hits)}
         file = _chosen(file_column, names) or _file_column(table.path, naming, cells, finder)
-        used = {name: column for name, column in cells.items() if any(column) or name == file}
-        return cls(table.path, used, file)
+        # A row of totals or units must not decide what kind of column it is in.
+        here = [finder.knows(cell) for cell in cells[file]]
+        missing = [
+            cell for cell, known in zip(cells[file], here, strict=True) if cell and not known
+        ]
+        used = {name: list(itertools.compress(cells[name], here)) for name in names}
+        return cls(
+            table.path,
+            {name: used[name] for name in names if name or any(used[name])},
+            file,
+            missing,
+        )
 
     def get(self, heading: str) -> list[str] | None:
         return self.cells.get(_chosen(heading, list(self.cells)) or "")
@@ -82,7 +95,7 @@ class Columns:
 
     def labels(self, label_column: str | None) -> Labels | None:
         """None if no column could hold labels. Raises Unclear if several could."""
-        others = [name for name in self.cells if name != self.file]
+        others = [name for name, cells in self.cells.items() if name != self.file and any(cells)]
         if label_column is not None:
             if name := _chosen(label_column, others):
                 return self._single(name)
@@ -99,6 +112,8 @@ class Columns:
         for heading in _LABEL_HEADINGS:
             if named := [name for name in others if heading.fullmatch(_key(name))]:
                 return self._one_of(named, others, Evidence.ITS_NAME)
+            if any(heading.fullmatch(_key(name)) for name in self.cells if name != self.file):
+                return None  # The column is there, and has not been filled in.
         # Captions, sizes and ids differ in nearly every row, and labels do not.
         repeating = [n for n in others if 1 < len(set(self.cells[n])) < len(self.cells[n]) * 0.75]
         if len(marks) > 1 and marks == repeating and (found := self._one_hot(marks)):
@@ -125,7 +140,7 @@ class Columns:
         """None if most rows have several marks, as attributes would."""
         names = [name for name in names if _key(name) not in _NO_CLASS]
         cells = [
-            SEVERAL.join(n for n, mark in zip(names, row, strict=True) if mark.lower() in _YES)
+            SEVERAL.join(n for n, mark in zip(names, row, strict=True) if _YES.fullmatch(mark))
             for row in zip(*map(self.cells.__getitem__, names), strict=True)
         ]
         single = 2 * sum(SEVERAL in cell for cell in cells) < len(cells)
@@ -200,7 +215,7 @@ def _chosen(wanted: str | None, names: list[str]) -> str | None:
 
 
 def _are_marks(cells: list[str]) -> bool:
-    return all(cell.lower() in _YES or cell.lower() in _NO for cell in set(cells))
+    return all(_YES.fullmatch(cell) or _NO.fullmatch(cell) for cell in set(cells))
 
 
 def _first(cells: list[str]) -> str:

@@ -19,6 +19,7 @@ from cdad.intake.tables import SEVERAL, Table, read_table
 from cdad.spreadsheets import unguarded
 
 _FLAGS = ("set-aside", "no-fit")
+_INVISIBLE = re.compile("[\x00-\x1e\xa0\u202f\u200b\ufeff]")
 _OUR_COLUMNS = {"kind", "confidence", "origin"}
 
 
@@ -106,7 +107,7 @@ class Tables:
                 places = [[path] for path, _, _ in rows]
             else:
                 places = self._places(columns)
-            missing = []
+            missing = list(columns.missing)
             for paths, (file, label, flag) in zip(places, rows, strict=True):
                 missing += [file] if file and label and not paths else []
                 for path in paths:
@@ -176,7 +177,8 @@ def _cleaned(columns: Columns, labels: Labels, guarded: bool) -> list[str]:
             f"A label in {columns.path} runs over several lines, from {broken.splitlines()[0]!r}. "
             "Look for a quotation mark that is not closed."
         )
-    return [clean_name(unguarded(cell) if guarded else cell) for cell in labels.cells]
+    cells = (_INVISIBLE.sub(" ", cell) for cell in labels.cells)
+    return [clean_name(unguarded(cell) if guarded else cell) for cell in cells]
 
 
 def _one_each(given: dict[str, set[str]], joined: TableLabels) -> TableLabels:
