@@ -1,8 +1,10 @@
 """Each export gives back what the run shows: to its real reader, and to cdad as a source."""
 
 import json
+import re
 import shutil
 from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -31,7 +33,7 @@ FACTS = ["path", "category", "confidence", "flag", "checked"]
 def over_awkward_names(test):
     test = example(names=["001", "01", "1.10", "2", "3"])(test)
     test = example(names=["NA", "+18 people", "train", "test", "no-fit"])(test)
-    test = example(names=["dog", "cat", "'=x", "a/b", "#recycle"])(test)
+    test = example(names=["$5 bill", "cat", "'=x", "a/b", "#recycle"])(test)
     return settings(max_examples=4)(given(names=NAMES)(test))
 
 
@@ -118,6 +120,8 @@ def test_label_studio_accepts_the_tasks(renamed, pile, names):
     run.export(out, "label-studio")
     interface = LabelInterface((out / "labeling_config.xml").read_text(encoding="utf-8"))
     interface.validate()
+    shown_choices = ElementTree.parse(out / "labeling_config.xml").iter("Choice")
+    assert not any(re.search(r"\$\w", choice.get("value")) for choice in shown_choices)
     found = []
     for task in json.loads((out / "tasks.json").read_text()):
         data, (prediction,) = task["data"], task["predictions"]

@@ -15,10 +15,17 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     tasks = [_task(row) for row in table.to_dict("records")]
     (root / "tasks.json").write_text(json.dumps(tasks, indent=1))
     view = ElementTree.Element("View")
-    ElementTree.SubElement(view, "Image", name="image", value="$image")
-    choices = ElementTree.SubElement(view, "Choices", name="category", toName="image")
+    choices = ElementTree.SubElement(
+        view, "Choices", name="category", toName="image", showInline="true"
+    )
     for name in categories:
-        ElementTree.SubElement(choices, "Choice", value=name)
+        # Its page takes $word for a task's field. An alias is stored as it is, and is not shown.
+        alias = {"alias": name} if "$" in name else {}
+        ElementTree.SubElement(
+            choices, "Choice", alias, value=name.replace("$", "$\N{WORD JOINER}")
+        )
+    # After the choices, which a tall image would otherwise push out of sight.
+    ElementTree.SubElement(view, "Image", name="image", value="$image")
     ElementTree.indent(view)
     (root / "labeling_config.xml").write_bytes(ElementTree.tostring(view, encoding="utf-8"))
 
