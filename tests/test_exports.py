@@ -169,7 +169,7 @@ def test_the_page_asks_where_the_originals_are(server, new_page, run, moved):
     expect(page.locator(".missing")).to_have_text("red/1.png")
     with zipfile.ZipFile(download(page, button(page, "Go on without them")).path()) as archive:
         assert len(archive.namelist()) == 59 + 1
-    expect(page.locator(".export")).to_contain_text("1 image(s) are missing, and were left out")
+    said(page, "1 image(s) are missing, and were left out")
     page.get_by_label("Images to export").select_option("checked")
     page.locator("[data-format=csv]").click()
     said(page, "No image has been checked yet")

@@ -210,6 +210,11 @@ def test_a_table_from_elsewhere(tmp_path):
     assert classes_read(tmp_path / "set", labels=tmp_path / "mine.txt") == RIGHT
     with pytest.raises(CdadError, match=r"gets a label from other.csv.*such as IMG_000.png"):
         classes_read(tmp_path / "set", labels=tmp_path / "other.csv")
+    with pytest.raises(CdadError, match="Give the images as the source"):
+        classes_read(tmp_path / "other.csv")
+    pd.concat([FRAME] * 100).to_parquet(tmp_path / "long.parquet")
+    with pytest.raises(CdadError, match="too many rows"):
+        classes_read(tmp_path / "set", labels=tmp_path / "long.parquet", limits={"files": 20})
     with pytest.raises(CdadError, match="does not exist"):
         classes_read(tmp_path / "set", labels=tmp_path / "none.csv")
 

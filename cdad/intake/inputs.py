@@ -1,7 +1,6 @@
 """Open a run's source and target together, which may be one partly labelled place."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -13,8 +12,7 @@ from cdad.intake.classes import check_classes
 from cdad.intake.entries import Listing
 from cdad.intake.labels import Labelling, labelled, read_labels
 from cdad.intake.listing import open_listing
-
-_UNSORTED = re.compile(r"_?(unlabell?ed|unsorted|to[ _-]?(sort|label))", re.IGNORECASE)
+from cdad.intake.tables import is_table
 
 
 def open_input(location: Path, config: Config) -> AbstractContextManager[Listing]:
@@ -25,6 +23,11 @@ def open_input(location: Path, config: Config) -> AbstractContextManager[Listing
 def open_inputs(source: Path, target: Path, config: Config) -> Iterator[tuple[Listing, Listing]]:
     """A hopeless input is refused here, before anything is decoded."""
     with open_input(source, config) as listing:
+        if source.is_file() and is_table(source.name) and not listing.shards:
+            raise CdadError(
+                f"{source} is a table without images. Give the images as the source, "
+                "and the table with --labels."
+            )
         labelling = read_labels(listing, config.input)
         if source == target:
             sides = divided(listing, labelling)
@@ -45,8 +48,6 @@ def _announced(source: Listing, target: Listing) -> tuple[Listing, Listing]:
 
 def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
     """The images with a label, and the others. If there are no others, all are sorted."""
-    waiting = [path for path, name in labelling.labels.items() if _UNSORTED.fullmatch(name)]
-    labelling = replace(labelling, rest=labelling.rest | dict.fromkeys(waiting, ""))
     if not labelling.rest:
         return labelled(listing, labelling), replace(listing, notes=[])
     rest = [entry for entry in listing.entries if entry.path in labelling.rest]

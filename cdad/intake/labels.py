@@ -20,6 +20,7 @@ from cdad.intake.tables import is_table
 LOOSE = "not inside a class folder"
 # Folders that only keep a large download in pieces.
 _PIECE = re.compile(r"(.*[\W_])?(part|batch|chunk|shard|images?|imgs?)[\W_]*\d+", re.IGNORECASE)
+_UNSORTED = re.compile(r"_?(unlabell?ed|unsorted|to[ _-]?(sort|label))", re.IGNORECASE)
 _SAMPLE = re.compile(r"submission[^/]*$", re.IGNORECASE)
 
 
@@ -74,6 +75,11 @@ def read_labels(listing: Listing, options: Input, given: Sequence[Entry] = ()) -
             "labels_from",
             {"folders": "folders (each is a class)"},
         )
+    if len({name for name in names if not _UNSORTED.fullmatch(name)}) > 1:
+        named = {
+            path: name for path, name in layout.labels.items() if not _UNSORTED.fullmatch(name)
+        }
+        layout = replace(layout, labels=named)
     labelling = _from_folders(layout, images)
     labelling.warnings += _disagreement(found, layout) if found else []
     return labelling
@@ -85,7 +91,7 @@ def labelled(listing: Listing, labelling: Labelling, rest_is_sorted: bool = Fals
     gone = {*labelling.rest, *labelling.left_out, *labelling.tables}
     warnings = list(labelling.warnings)
     if labelling.rest and not rest_is_sorted:
-        warnings.append(_rest_warning(labelling.rest))
+        warnings.append(rest_warning(labelling.rest))
     return replace(
         listing,
         entries=[entry for entry in listing.entries if entry.path not in gone],
@@ -163,7 +169,7 @@ def _disagreement(found: TableLabels, layout: Layout) -> list[str]:
     return [warning] * bool(differing)
 
 
-def _rest_warning(rest: dict[str, str]) -> str:
+def rest_warning(rest: dict[str, str]) -> str:
     reason = Counter(rest.values()).most_common(1)[0][0]
     example = min(path for path in rest if rest[path] == reason)
     if reason == LOOSE:

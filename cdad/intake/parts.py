@@ -66,6 +66,8 @@ def open_parts(parts: Sequence[Part], limits: Limits, labelled: bool) -> Iterato
             with blaming(index):
                 opened = open_listing(part.location, limits, part.name, part.answers.zip_encoding)
                 listings[index] = stack.enter_context(opened)
+                unpacked = sum(listing.size for listing in listings.values())
+                joined.listing.check_size(unpacked, "unpacked_megabytes")
         joined.tables = [n for n, found in listings.items() if labelled and _only_tables(found)]
         tables = [entry for index in joined.tables for entry in listings.pop(index).entries]
         there: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
@@ -134,7 +136,6 @@ def _join(
             whole.add(replace(entry, path=path))
             joined.origins[path] = index
             added.append((key, entry))
-    whole.check_size(whole.size, "unpacked_megabytes")
     if listing.entries and not added:
         raise CdadError(f"All of {listing.name} is here already. Add other images.")
     for key, entry in added:

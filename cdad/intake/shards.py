@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 FILE_COLUMN = "file in shard"
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 8
 
 
 def unpack_shards(listing: Listing, location: Path) -> None:

@@ -88,7 +88,9 @@ class Tables:
         if isinstance(source, Table):
             return source
         try:
-            return read_table(source.path, source.read(), self._finder.knows)
+            return read_table(
+                source.path, source.read(), self._finder.knows, self._listing.limits.files
+            )
         except READ_ERRORS as error:
             raise CdadError(f"{source.path} cannot be read: {error}") from error
 

@@ -18,6 +18,7 @@ SEVERAL = "\x1f"  # Between the items of a cell that held a list.
 _ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _JSON_NAMES = ("tasks.json", "samples.json", "metadata.json", "labels.json")
 _SEPARATORS = ",;\t|"
+_CELLS_A_FILE = 100
 _SAMPLE_LETTERS = 100_000
 
 
@@ -32,10 +33,10 @@ def is_table(path: str) -> bool:
     return path.lower().endswith(_ENDINGS) or posixpath.basename(path).lower() in _JSON_NAMES
 
 
-def read_table(path: str, data: bytes, is_image: Callable[[str], bool]) -> Table:
+def read_table(path: str, data: bytes, is_image: Callable[[str], bool], most_files: int) -> Table:
     """`is_image` says whether a cell names one of the images, which shows the separator."""
     if data.startswith(b"PAR1"):
-        return _parquet(path, data)
+        return _parquet(path, data, most_files * _CELLS_A_FILE)
     try:
         text = data.decode("utf-8-sig")
         if path.lower().endswith((".json", ".jsonl", ".ndjson")):
@@ -107,12 +108,16 @@ def _choices(answers: Any) -> Any:
     return None
 
 
-def _parquet(path: str, data: bytes) -> Table:
+def _parquet(path: str, data: bytes, most_cells: int) -> Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        return arrow_table(path, pq.ParquetFile(io.BytesIO(data)))
+        parquet = pq.ParquetFile(io.BytesIO(data))
+        # Unlike text, a small Parquet file can hold any number of cells.
+        if parquet.metadata.num_rows * parquet.metadata.num_columns > most_cells:
+            raise CdadError(f"{path} has too many rows for limits.files. Give less at a time.")
+        return arrow_table(path, parquet)
     except (pa.ArrowException, OSError) as error:
         raise CdadError(f"{path} is a damaged Parquet file. Download it again.") from error
 

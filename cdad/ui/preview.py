@@ -15,7 +15,7 @@ from cdad.intake.decode import decode, thumbnail
 from cdad.intake.entries import Entry, Listing
 from cdad.intake.formats import Unreadable
 from cdad.intake.inputs import divided
-from cdad.intake.labels import labelled
+from cdad.intake.labels import rest_warning
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
 from cdad.runs.overview import data_url
@@ -77,15 +77,13 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     }
     if not is_source:
         return found | {"samples": _samples(usable[:: -(-len(usable) // _SAMPLES)], limits)}
-    readable = replace(whole, entries=usable)
-    source = labelled(readable, joined.labelling)
-    rest = {e.path for e in usable} - {
-        e.path for e in divided(readable, joined.labelling)[0].entries
-    }
+    source, pile = divided(replace(whole, entries=usable), joined.labelling)
+    unlabelled = {path: why for path, why in joined.labelling.rest.items() if path not in bad}
     found |= {
         "notes": source.notes,
         "warnings": found["warnings"] + source.warnings,
-        "rest": len(rest - set(joined.labelling.left_out)),
+        "rest": len({entry.path for entry in pile.entries} - set(source.labels or ())),
+        "unused": rest_warning(unlabelled) if unlabelled else "",
     }
     with blaming(len(parts) - 1):
         return found | _classes(source, found["warnings"])

@@ -1,4 +1,5 @@
 // Step 4: downloads, sorting another batch, and the score.
+import { say } from "./actions.js";
 import { readyParts } from "./add.js";
 import { call, download } from "./api.js";
 import { button, select } from "./controls.js";
@@ -37,7 +38,7 @@ async function take(format, { skip = false, images } = {}) {
     skip_missing: skip,
   };
   const notes = await download(format, { choices, images });
-  update({ exporting: { ...state.exporting, notes } });
+  if (notes.length) say(notes.join(" "), { error: true });
 }
 
 /** @param {string} format */
@@ -48,29 +49,22 @@ const takeOrAsk = (format) =>
   });
 
 function choicesView() {
-  const { rows, convert, notes } = state.exporting;
+  const { rows, convert } = state.exporting;
   /** @param {Partial<State["exporting"]>} changes */
-  const change = (changes) => update({ exporting: { rows, convert, notes: [], ...changes } });
-  return [
+  const change = (changes) => update({ exporting: { rows, convert, ...changes } });
+  return h(
+    ".row.wrap.choices",
+    select("Images to export", ROWS, rows, (chosen) => change({ rows: chosen })),
     h(
-      ".row.wrap.choices",
-      select("Images to export", ROWS, rows, (chosen) => change({ rows: chosen })),
-      h(
-        "label.row",
-        h("input", {
-          type: "checkbox",
-          checked: convert,
-          onchange: (event) => change({ convert: event.target.checked }),
-        }),
-        "Convert to plain JPEG and PNG",
-      ),
+      "label.row",
+      h("input", {
+        type: "checkbox",
+        checked: convert,
+        onchange: (event) => change({ convert: event.target.checked }),
+      }),
+      "Convert to plain JPEG and PNG",
     ),
-    h(
-      "",
-      { role: "status" },
-      notes.map((note) => h("p.notice", note)),
-    ),
-  ];
+  );
 }
 
 /** @param {[string, string[]]} format */

@@ -37,7 +37,7 @@ export const state = {
   draft: storedDraft(),
   zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
   estimate: null,
-  exporting: { rows: "all", convert: false, notes: [] },
+  exporting: { rows: "all", convert: false },
   badSetting: null,
   dialog: null,
   message: null,

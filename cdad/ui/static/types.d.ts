@@ -163,6 +163,8 @@ interface Preview {
   unchecked: number;
   /** Images that have no label, and are sorted if there is nothing else to sort. */
   rest: number;
+  /** What to say of them if there is. */
+  unused?: string;
   probes: string[];
   notes: string[];
   question?: { part: number; setting: string; options: Record<string, string> };
@@ -196,7 +198,7 @@ interface State {
   draft: Draft;
   zones: Record<Side, Zone>;
   estimate: number | null;
-  exporting: { rows: string; convert: boolean; notes: string[] };
+  exporting: { rows: string; convert: boolean };
   badSetting: { field: string; message: string } | null;
   dialog: Dialog | null;
   message: { text: string; error: boolean; undoes?: string } | null;

@@ -33,7 +33,7 @@ const answersView = (side) =>
 
 /** @param {Side} side @param {Preview} preview */
 function previewView(side, preview) {
-  const { count: images, unchecked, lacks, rest, notes, warnings, classes, samples, question } = preview;
+  const { count: images, unchecked, lacks, rest, unused, notes, warnings, classes, samples, question } = preview;
   if (question) return questionView(side, preview, question);
   if (!images) return h("p.notice.lacks", lacks);
   const sortsItself = rest > 0 && !state.draft.parts.target.length;
@@ -48,6 +48,7 @@ function previewView(side, preview) {
     notes.map((note) => h("p.muted.small.understood", note)),
     sortsItself &&
       h("p.rest", `${count(rest, "image")} without a label will be sorted, unless you add others to sort.`),
+    !sortsItself && unused && h("p.notice", unused),
     warnings.map((warning) => h("p.notice", warning)),
     classes
       ? h(
