@@ -3,7 +3,9 @@
 import io
 import struct
 from contextlib import suppress
+from functools import partial
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -83,6 +85,16 @@ def dicom(values, kind="MONOCHROME2", compression=None, **fields):
         dataset.compress(compression)
     buffer = io.BytesIO()
     dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def packed_dicom(syntax, encode):
+    values = LEVELS.astype(np.int16) * 9 - 1000
+    dataset = pydicom.dcmread(io.BytesIO(dicom(values)))
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.PixelData = pydicom.encaps.encapsulate([bytes(encode(values.view(np.uint16)))])
+    buffer = io.BytesIO()
+    dataset.save_as(buffer)
     return buffer.getvalue()
 
 
@@ -195,6 +207,17 @@ TWINS = {
     "DICOM in colour": (lambda: dicom(np.asarray(PLAIN), "RGB"), PLAIN),
     "DICOM frames": (lambda: ct(np.stack([LEVELS, LEVELS.T])), GREY),
     "DICOM, compressed": (lambda: ct(LEVELS, compression=pydicom.uid.RLELossless), GREY),
+    "DICOM, lossless JPEG": (
+        lambda: packed_dicom(
+            pydicom.uid.JPEGLosslessSV1,
+            partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=16),
+        ),
+        GREY,
+    ),
+    "DICOM, JPEG-LS": (
+        lambda: packed_dicom(pydicom.uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        GREY,
+    ),
     "rgba": (lambda: encoded(on_clear_ground("RGBA")), INK),
     "la": (lambda: encoded(on_clear_ground("LA")), INK),
     "webp alpha": (lambda: encoded(on_clear_ground("RGBA"), "WEBP"), INK),

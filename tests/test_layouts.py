@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from helpers import KNOWN, classes_read, source_files, write
+from helpers import KNOWN, classes_read, read_inputs, source_files, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,6 +31,9 @@ LAYOUTS = {
     "with a prefix": spread("seg_train/seg_train/{}/{}", "seg_test/seg_test/{}/{}")
     | flat("seg_pred/seg_pred"),
     "with years": spread("a/b/train2019/{}/{}", "a/b/val2019/{}/{}"),
+    "public and private": spread("train/{}/{}", "public_test/{}/{}", "private_test/{}/{}"),
+    "downloaded apart": spread("archive/train/{}/{}", "archive (1)/test/{}/{}"),
+    "folds": spread("fold1/{}/{}", "fold2/{}/{}"),
     "numbered": spread("train1/{}/{}", "train2/{}/{}"),
     "inside the classes": spread("{}/train/{}", "{}/test/{}"),
     "around images": spread("train/images/{}/{}", "valid/images/{}/{}"),
@@ -89,6 +92,18 @@ def test_classes_that_only_sound_like_splits(names, inside):
 
 def test_classes_with_the_same_subfolders_are_not_copies(tmp_path):
     assert classes_read(write(tmp_path, spread("{}/2023/{}", "{}/2024/{}"))) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        (spread("photo/{}/{}", "sketch/{}/{}"), "If those are the classes, give one folder"),
+        (spread("train/{}/{}") | flat("test/a") | flat("test/b"), "test shares no class"),
+    ],
+)
+def test_a_layout_that_may_be_a_mistake_gets_a_warning(tmp_path, files, warning):
+    (found,) = read_inputs(write(tmp_path, files))[0].warnings
+    assert warning in found
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Find a table's header, the column that names the files, and the labels."""
+"""Find the column of a table that names the files, and the one that holds the labels."""
 
 import itertools
 import re
@@ -6,22 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from cdad.errors import CdadError, Unclear
+from cdad.errors import Unclear
 from cdad.intake.finder import Finder
 from cdad.intake.formats import IMAGE_ENDINGS
-from cdad.intake.shards import FILE_COLUMN
+from cdad.intake.headers import FILE_HEADINGS, cut_header, distinct_headings, plain
 from cdad.intake.tables import SEVERAL, Table
 
-# Likeliest first. Headings are compared in lower case, without spaces and punctuation.
-_FILE_HEADINGS = [
-    re.compile(pattern)
-    for pattern in (
-        FILE_COLUMN.replace(" ", ""),
-        "filename|filepath",
-        r"(image|img|file|photo|picture)(file|name|path|id)*s?|path|fname",
-        "id|name",
-    )
-]
 _LABEL_HEADINGS = [
     re.compile(pattern)
     for pattern in (
@@ -68,8 +58,8 @@ class Columns:
             return None
         header = table.header
         if header is None:
-            header, rows = _cut_header(table.path, rows, hits.index(max(hits)), finder)
-        names = _distinct(header)
+            header, rows = cut_header(table.path, rows, hits.index(max(hits)), finder)
+        names = distinct_headings(header)
         cells = {name: [row[n] for row in rows] for n, name in enumerate(names)}
         naming = {name: hit for name, hit in zip(names, hits, strict=True) if 2 * hit > max(hits)}
         file = _chosen(file_column, names) or _file_column(table.path, naming, cells, finder)
@@ -91,7 +81,7 @@ class Columns:
 
     @property
     def splits(self) -> list[str] | None:
-        return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(_key(n))), None)
+        return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(plain(n))), None)
 
     def labels(self, label_column: str | None) -> Labels | None:
         """None if no column could hold labels. Raises Unclear if several could."""
@@ -105,14 +95,16 @@ class Columns:
             name
             for name in others
             if name in marks
-            or not (_SPLIT_HEADING.fullmatch(_key(name)) or _COUNTER_HEADING.fullmatch(_key(name)))
+            or not (
+                _SPLIT_HEADING.fullmatch(plain(name)) or _COUNTER_HEADING.fullmatch(plain(name))
+            )
         ]
         if len(marks) > 1 and marks == others and (found := self._one_hot(marks)):
             return found
         for heading in _LABEL_HEADINGS:
-            if named := [name for name in others if heading.fullmatch(_key(name))]:
+            if named := [name for name in others if heading.fullmatch(plain(name))]:
                 return self._one_of(named, others, Evidence.ITS_NAME)
-            if any(heading.fullmatch(_key(name)) for name in self.cells if name != self.file):
+            if any(heading.fullmatch(plain(name)) for name in self.cells if name != self.file):
                 return None  # The column is there, and has not been filled in.
         # Captions, sizes and ids differ in nearly every row, and labels do not.
         repeating = [n for n in others if 1 < len(set(self.cells[n])) < len(self.cells[n]) * 0.75]
@@ -138,7 +130,7 @@ class Columns:
 
     def _one_hot(self, names: list[str]) -> Labels | None:
         """None if most rows have several marks, as attributes would."""
-        names = [name for name in names if _key(name) not in _NO_CLASS]
+        names = [name for name in names if plain(name) not in _NO_CLASS]
         cells = [
             SEVERAL.join(n for n, mark in zip(names, row, strict=True) if _YES.fullmatch(mark))
             for row in zip(*map(self.cells.__getitem__, names), strict=True)
@@ -151,46 +143,11 @@ class Columns:
         return Unclear(f"{cause} Which is it?", "label_column", options)
 
 
-def _cut_header(
-    path: str, rows: list[list[str]], file: int, finder: Finder
-) -> tuple[list[str], list[list[str]]]:
-    """The header is above the first image. Titles may be above it, and missing images below."""
-    first = next(n for n, row in enumerate(rows) if finder.knows(row[file]))
-    above = [n for n in range(first + 1) if sum(map(bool, rows[n])) > 1 or not any(rows[first][1:])]
-    named = [n for n in above if any(h.fullmatch(_key(rows[n][file])) for h in _FILE_HEADINGS)]
-    unlike = [n for n in above if n < first and not _like_a_file(rows[n][file], rows[first][file])]
-    if not (named or unlike):
-        return [""] * len(rows[0]), rows[min(above, default=0) :]
-    header = rows[(named or unlike)[-1]]
-    rows = [row for row in rows[(named or unlike)[-1] + 1 :] if row != header]
-    last = max(n for n, name in enumerate(header) if name)
-    if longer := next((r for r in rows if any(r[last + 1 :]) and finder.knows(r[file])), None):
-        raise CdadError(
-            f"The row of {longer[file]} in {path} has more cells than the header. "
-            "Give each column a heading, and put quotes around a label that holds the separator."
-        )
-    return header, rows
-
-
-def _like_a_file(cell: str, example: str) -> bool:
-    if example.lower().endswith(IMAGE_ENDINGS):
-        return cell.lower().endswith(IMAGE_ENDINGS)
-    return any(map(str.isdigit, cell))
-
-
-def _distinct(header: list[str]) -> list[str]:
-    """A column goes by its number if there is no header, or its heading is taken."""
-    return [
-        str(n + 1) if not any(header) else f"{name} ({n + 1})" if name in header[:n] else name
-        for n, name in enumerate(header)
-    ]
-
-
 def _file_column(
     path: str, naming: dict[str, int], cells: dict[str, list[str]], finder: Finder
 ) -> str:
     def rank(name: str) -> tuple[bool, bool, int]:
-        by_name = [not heading.fullmatch(_key(name)) for heading in _FILE_HEADINGS]
+        by_name = [not heading.fullmatch(plain(name)) for heading in FILE_HEADINGS]
         whole = _first(cells[name]).lower().endswith(IMAGE_ENDINGS)
         return by_name[0], not whole, [*by_name, False].index(False)
 
@@ -220,7 +177,3 @@ def _are_marks(cells: list[str]) -> bool:
 
 def _first(cells: list[str]) -> str:
     return next(filter(None, cells), "")
-
-
-def _key(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())

@@ -46,7 +46,7 @@ def decode(data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE) -> I
     except Image.DecompressionBombError as error:
         raise Unreadable(f"above the limit of {max_pixels:,} pixels (limits.pixels)") from error
     except Exception as error:  # Decoders raise all kinds of things on damaged files.
-        raise Unreadable(f"damaged or cut short: {error}") from error
+        raise Unreadable(f"damaged or cut short: {' '.join(str(error).split())}") from error
 
 
 def turn_of(image: Image.Image) -> Image.Transpose | None:

@@ -122,6 +122,7 @@ def _from_folders(layout: Layout, images: dict[str, Entry]) -> Labelling:
         rest={path: LOOSE for path in images if path not in layout.labels},
         notes=[f"{note}." + copies * bool(layout.copies)],
         left_out={path: f"a second copy of {place}" for path, place in layout.copies.items()},
+        warnings=list(layout.warnings),
     )
 
 

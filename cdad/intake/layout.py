@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cdad.intake.classes import clean_name
-from cdad.intake.splits import split_folders
+from cdad.intake.splits import split_folders, split_kind
 
 Content = Callable[[str], Hashable]  # Of the file at a path. Equal for copies.
 
@@ -31,6 +31,7 @@ class _Reading:
     classes: list[_Folder]
     splits: list[_Folder] = field(default_factory=list)
     doubt: str = ""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> set[str]:
@@ -46,6 +47,7 @@ class Layout:
     splits: list[str]
     doubt: str  # Why `labels` may not be the classes at all.
     only_splits: bool
+    warnings: list[str]
 
 
 def folder_classes(paths: Sequence[str], content: Content = str) -> list[str | None]:
@@ -65,7 +67,7 @@ def read_layout(paths: Iterable[str], content: Content) -> Layout:
                 copies |= dict.fromkeys(folder.every_file(), first.place)
     splits = list(dict.fromkeys(folder.name for folder in reading.splits))
     only_splits = bool(splits) and reading.classes == reading.splits
-    return Layout(labels, copies, splits, reading.doubt, only_splits)
+    return Layout(labels, copies, splits, reading.doubt, only_splits, reading.warnings)
 
 
 def _tree(paths: Iterable[str]) -> _Folder:
@@ -95,10 +97,15 @@ def _read(around: _Folder, content: Content) -> _Reading:
         return _Reading(splits, splits, f"{names} look like splits, and hold no class folders")
     if set(splits) & set(holders) and (splits == folders or len(set(kinds.values())) > 1):
         return _pooled([f for f in splits if f in holders], inside, splits)
+    # Whatever else their names say, as in public_test, these are splits if they share classes.
+    hinted = {f: split_kind(" ".join(link.name for link in f.chain())) for f in holders}
+    hinted = {folder: kind for folder, kind in hinted.items() if kind}
+    if len(set(hinted.values())) > 1 and _all_alike([inside[folder] for folder in hinted]):
+        return _pooled(list(hinted), inside, list(hinted))
 
     whole_sets = [folder for folder in holders if inside[folder].splits]
     if 2 * sum(len(f.every_file()) for f in whole_sets) > len(around.every_file()):
-        if all(_alike(inside[whole_sets[0]].names, inside[f].names) for f in whole_sets):
+        if _all_alike([inside[folder] for folder in whole_sets]):
             return _pooled(whole_sets, inside, splits)
         names = " and ".join(folder.name for folder in whole_sets[:3])
         return _Reading(folders, doubt=f"{names} each hold splits, with other classes in them")
@@ -113,7 +120,14 @@ def _read(around: _Folder, content: Content) -> _Reading:
         if other not in holders or _alike(inside[other].names, inside[splits[0]].names):
             doubt = f"{splits[0].name} may be a class beside {other.name}, or a split"
             return _Reading(folders, doubt=doubt)
-    return _Reading(classes)
+    found = _Reading(classes)
+    if holders == folders and len(folders) > 1 and not again and _all_alike([*inside.values()]):
+        example = inside[folders[0]].classes[0].name
+        found.warnings.append(
+            f"Each class folder has the same subfolders, such as {example}. "
+            f"If those are the classes, give one folder, such as {folders[0].place}."
+        )
+    return found
 
 
 def _pooled(
@@ -129,12 +143,23 @@ def _pooled(
             pooled.doubt = pooled.doubt or reading.doubt
         else:
             pooled.classes += [f for f in folder.chain() if f.name.casefold() in names][:1]
+    for folder in sets[:-1] if len(sets) == 2 else sets:
+        others = {name for other in sets if other is not folder for name in inside[other].names}
+        if others and not others & inside[folder].names:
+            pooled.warnings.append(
+                f"{folder.name} shares no class with the other splits. Its subfolders, such as "
+                f"{inside[folder].classes[0].name}, are taken as further classes."
+            )
     return pooled
 
 
 def _alike(some: set[str], others: set[str]) -> bool:
     shared = len(some & others)
     return shared > 1 and 2 * shared > min(len(some), len(others))
+
+
+def _all_alike(readings: list[_Reading]) -> bool:
+    return all(_alike(readings[0].names, other.names) for other in readings[1:])
 
 
 def _are_copies(readings: list[_Reading], content: Content) -> bool:

@@ -7,7 +7,7 @@ _KINDS = {
     "train": "train training trainval trn entrainement entrenamiento treino treinamento",
     "val": "val valid validation validate validating dev validacion",
     "test": "test tests testing tst eval evaluation holdout prueba teste",
-    "rest": "pred predict prediction predictions inference unlabeled unlabelled extra",
+    "rest": "pred predict prediction predictions inference unlabeled unlabelled extra fold",
 }
 _KIND_OF = {word: kind for kind, words in _KINDS.items() for word in words.split()}
 _FILLER = "sets?|data|dataset|images?|imgs?|split|dir|folder|files|samples|pics|photos"
