@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from benchmarks.speed import PAPER_STEPS
-from cdad.cluster.geometry import spread
+from cdad.cluster.geometry import evenly_spaced
 from cdad.config import Config, load_config
 from cdad.hardware import choose_hardware
 from cdad.intake.decode import decode, square
@@ -137,6 +137,7 @@ def _views(images: int, config: Config) -> int:
 if __name__ == "__main__":
     name, folder, settings, sample = sys.argv[1:]
     files = [file for side in ("source", "target") for file in Path(folder, side).glob("*/*")]
-    chosen = [files[row] for row in spread(len(files), int(sample) or len(files))]
+    chosen = [files[row] for row in evenly_spaced(len(files), int(sample) or len(files))]
     rival = {"plain": plain, "trunk": trunk, "conventional": conventional}[name]
-    print(json.dumps(rival(Images(len(files), chosen), load_config(json.loads(settings)))))
+    config = load_config(json.loads(settings), backbone="siglip-base")  # The unit of a pass.
+    print(json.dumps(rival(Images(len(files), chosen), config)))

@@ -20,9 +20,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
-from cdad.cluster.discovery import Embedded, Words
+from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.geometry import unit
-from cdad.cluster.methods import sort_target
+from cdad.cluster.methods import sort_pile
+from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import load_config
 from cdad.explain.names import likeliest_words
 from cdad.intake.decode import thumbnail
@@ -30,6 +31,7 @@ from cdad.jobs.job import Job
 from cdad.locations import VOCABULARY
 from cdad.nets.text import everyday_nouns, read_vectors
 from cdad.runs import folder, save
+from cdad.runs.learned import save_learned
 from cdad.runs.sorting import first_sorting
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
@@ -44,11 +46,20 @@ def timing(name: str) -> Iterator[None]:
     print(f"{name:24}{time.perf_counter() - started:8.2f} s", flush=True)
 
 
-def synthetic(content: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
-    """Each class is a noun's direction, plus the domain's style, plus noise as large as both."""
+def synthetic(content: np.ndarray, labels: np.ndarray, seed: int) -> Embeddings:
+    """Each class is a noun's direction, plus the domain's style, plus noise as large as both.
+
+    Each kind of feature has noise of its own.
+    """
     rng = np.random.default_rng(seed)
-    noise = unit(rng.standard_normal((len(labels), content.shape[1]), dtype=np.float32))
-    return unit(content[labels] + unit(rng.standard_normal(content.shape[1:])) + 1.2 * noise)
+    styled = content + unit(rng.standard_normal(content.shape[1:]))
+
+    def kind() -> np.ndarray:
+        noise = unit(rng.standard_normal((len(labels), content.shape[1]), dtype=np.float32))
+        return unit(styled[labels] + 1.2 * noise)
+
+    middle = np.hstack([kind().astype(np.float16) for _ in range(2)])
+    return Embeddings(output := kind(), output, middle)
 
 
 def build_run(path: Path, images: int, classes: int, known: int) -> None:
@@ -63,26 +74,24 @@ def build_run(path: Path, images: int, classes: int, known: int) -> None:
     (path / folder.THUMBNAILS).mkdir(parents=True)
     (path / folder.THUMBNAILS / "0.jpg").write_bytes(thumbnail(Image.effect_noise((224, 224), 20)))
     with timing("clustering"):
-        space, found = sort_target(
-            Embedded(source, labels, target), Words(nouns, source, target), config
-        )
-        sides = [
-            save.Embeddings(side, side, project(side)).take(np.arange(len(side)))
-            for side, project in ((source, space.source), (target, space.target))
-        ]
+        vocabulary = Vocabulary(nouns.astype(np.float32), np.zeros(len(nouns)))
+        learned, found = sort_pile(source, labels, target, vocabulary, config)
+        stored = save.side_arrays("source", source, learned.labelled(source))
+        stored |= save.side_arrays("target", target, learned.pile(target))
     with timing("maps"):
-        save.save_maps(path, sides[0], sides[1], 0)
+        save.save_maps(path, stored, 0)
     with timing("names and saving"):
-        numbers, shares = likeliest_words(target, target.mean(axis=0), nouns)
+        numbers, shares = likeliest_words(target.before, target.before.mean(axis=0), nouns)
         words = {"words": np.array(everyday_nouns()), "numbers": numbers, "shares": shares}
         folder.save_arrays(path / folder.WORDS, words)
-        save.save_embeddings(path, sides[0], sides[1], space)
+        folder.save_arrays(path / folder.EMBEDDINGS, stored)
+        save_learned(path, learned)
         names = [f"c{number:04}" for number in range(known)]
         listed: dict[str, list[Any]] = {"source_labels": labels.tolist()}
         for side, of in (("source", labels), ("target", truth)):
             listed[f"{side}_paths"] = [f"c{label:04}/{row}.jpg" for row, label in enumerate(of)]
             listed[f"{side}_digests"] = ["0"] * len(of)
-        sorting = first_sorting(names, found.labels, found.confidence, found.runner_up)
+        sorting = first_sorting(names, found, np.arange(images))
         place = folder.describe_location(path.parent / "target", path)
         save.finish(path, config, sorting, listed, {}, classes=names, warnings=[], target=place)
 
@@ -101,26 +110,28 @@ def main(images: int, classes: int, known: int, scratch: Path) -> None:
             json.dumps(reply)
         return reply["value"]
 
-    call("page: open the run", "state")
+    version = call("page: open the run", "review", query={})["overview"]["version"]
     call("page: map", "points", layout="umap", when="after")
-    call("page: open a category", "gallery", query={"category": 0})
-    call("page: turn a page", "gallery", query={"page": 1})
+    shown = call("page: open a category", "review", query={"category": 0}, known=version)
+    call("page: turn a page", "review", query={"page": 1}, known=version)
     call("page: inspector's facts", "inspect", row=0)
     score = call("page: score", "score")
-    call("page: move", "move", rows=[0, 1, 2], to="c0001")
+    for label, tile in zip(("first move", "next move"), shown["gallery"]["items"], strict=False):
+        to = {"id": 1, "name": "c0001", "stamp": 0}
+        version = call(f"page: {label}", "move", images=[(tile["row"], 0)], to=to)["version"]
     call("page: export the CSV", "download", format="csv")
-    call("page: refit", "refit")
+    call("page: refit", "refit", seen=version)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
     print(f"peak {peak:.1f} GB; Named {score['named']:.1f} with {score['categories']} categories")
     with serving() as url, browsing() as tab:
         with timing("Chromium: open the run"):
-            tab.goto(f"{url}#{job.id}")
-            for shown in (".card", ".tile", ".plot .annotation"):
+            tab.goto(f"{url}#run={job.id}")
+            for shown in (".card", ".tile"):
                 tab.locator(shown).first.wait_for(state="attached")
         name = tab.locator(".card strong").nth(1)
         with timing("Chromium: a category"):
             name.click()
-            tab.locator(".gallery h3", has_text=name.inner_text()).wait_for()
+            tab.locator(".gallery h2", has_text=name.inner_text()).wait_for()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from cdad.bench.protocol import shuffled
 from cdad.config import Config, load_config
 from cdad.forecast import forecast_before_run
 from cdad.intake.decode import decode, square, thumbnail
+from cdad.intake.parts import Part
 from cdad.ui.preview import preview
 
 PARTS = ("cold", "warm", "long", "trunk", "plain", "conventional", "help", "demo", "page", "photo")
@@ -43,8 +44,10 @@ def copy_images(source: Path, target: Path, known: int | None, most: int | None,
 def whole_run(scratch: Path, config: Config) -> Result:
     """`forecasts` are over the truth: the page's before the run, and at each quarter of it."""
     folders = [scratch / "source", scratch / "target"]
-    source, target = (preview(f, f.name, f.name == "source", config.limits) for f in folders)
-    digests = source["digests"] + target["digests"]
+    source, target = (
+        preview([Part(f, f.name)], f.name == "source", config.limits) for f in folders
+    )
+    digests = source["probes"] + target["probes"]
     promised = forecast_before_run(config, source["count"], target["count"], digests)
     out = tempfile.mkdtemp(dir=scratch)
     result = timed("benchmarks.one_run", *folders, out, config.model_dump_json())
@@ -66,7 +69,6 @@ def page() -> Result:
                 tab.locator(".look").nth(number).click()
                 tab.locator(".grad-cam").wait_for()
                 inspector = time.perf_counter() - started
-                tab.locator(".grad-cam").evaluate("picture => picture.remove()")
                 tab.get_by_role("button", name="Close", exact=True).click()
     return {"seconds": first_answer, "inspector": inspector}
 

@@ -9,14 +9,20 @@ from typing import TYPE_CHECKING, Any
 from cdad.errors import CdadError
 
 if TYPE_CHECKING:
+    from cdad.cluster.estimator import CategoryDiscovery
     from cdad.pipeline import apply, discover
     from cdad.runs.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["CdadError", "Run", "apply", "discover"]
+__all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
 
 # Loaded on first use, so that `cdad --help` does not wait for torch.
-_LAZY = {"Run": "cdad.runs.run", "apply": "cdad.pipeline", "discover": "cdad.pipeline"}
+_LAZY = {
+    "CategoryDiscovery": "cdad.cluster.estimator",
+    "Run": "cdad.runs.run",
+    "apply": "cdad.pipeline",
+    "discover": "cdad.pipeline",
+}
 
 
 def __getattr__(name: str) -> Any:

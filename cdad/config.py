@@ -25,6 +25,9 @@ from cdad.locations import CONFIGS, absolute
 from cdad.plain_yaml import parse_yaml
 
 PRESETS = ("default", "quick", "paper")
+AUTO = "auto"
+# What `backbone: auto` chooses between, and their names in a sentence. The general one is first.
+CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 Share = Annotated[float, Field(ge=0, le=1)]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from cdad import atomic
-from cdad.config import Config
+from cdad.config import AUTO, CANDIDATES, Config
 from cdad.explain.compiling import umap_is_compiled
 from cdad.locations import cache_folder
+from cdad.nets.weights import full_name
 from cdad.progress import STAGES, Report, Update
 from cdad.trunk.cache import is_cached
 
@@ -24,6 +25,7 @@ _REFERENCE_GFLOPS = 300
 _FIRST_GUESS = {
     "read": 0.0017,
     "load": 0.4,
+    "probe": 0.05,
     "trunk": 0.14,
     "train": 0.115,
     "embed": 0.0012,
@@ -40,6 +42,7 @@ _MOST_LAID_OUT = 5000
 _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
+_PROBED = 160
 
 
 def work_of(config: Config, source: int, target: int, uncached: float) -> dict[str, float]:
@@ -50,6 +53,7 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
     return {
         "read": images,
         "load": 1,
+        "probe": 0,  # It is over before a run can tell what is left.
         "trunk": uncached,
         "train": steps + min(images, settings.max_images) * (epochs + 4) * bool(steps) / 250,
         "embed": images,
@@ -61,17 +65,27 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
 
 def forecast_before_run(config: Config, source: int, target: int, digests: Sequence[str]) -> float:
     """Seconds. `digests` is a sample of the images, to tell how many are already cached."""
-    known = _recorded().get(_key(config), {})
-    cached = [is_cached(known.get("namespace", "none"), digest) for digest in digests] or [False]
+    names = list(CANDIDATES) if config.backbone == AUTO else [config.backbone]
+    # The choice is not made yet. Expect the one that has seen these images, or else the slower.
+    configs = [config.updated({"backbone": name}) for name in names]
+    config = max(configs, key=lambda candidate: _cached_share(candidate, digests))
+    cold = 1 - _cached_share(config, digests)
     views = np.clip(
         min(source + target, config.train.max_images) * config.train.view_share, 16, 128
     )
-    work = work_of(config, source, target, (source + target + views) * (1 - np.mean(cached)))
+    work = work_of(config, source, target, (source + target + views) * cold)
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
+    probed = min(source + target, _PROBED) * cold
+    seconds += probed * sum(_rates(other)["trunk"] for other in configs if other is not config)
     if not umap_is_compiled():  # It takes a core from the run, which then may have to wait for it.
         seconds = max(seconds + _COMPILING_SECONDS / (os.cpu_count() or 1), _COMPILING_SECONDS)
     return _START_SECONDS + seconds
+
+
+def _cached_share(config: Config, digests: Sequence[str]) -> float:
+    namespace = _recorded().get(_key(config), {}).get("namespace", "none")
+    return sum(is_cached(namespace, digest) for digest in digests) / max(len(digests), 1)
 
 
 class Forecaster:
@@ -86,6 +100,10 @@ class Forecaster:
         self._stage, self._last = "read", time.perf_counter()
         self._passes = (0, 0.0)
         self._compiling = not umap_is_compiled()
+
+    def use_backbone(self, name: str) -> None:
+        self._config = self._config.updated({"backbone": name})
+        self._rates = _rates(self._config)
 
     def expect(self, source: int, target: int, uncached: float) -> None:
         self._work = work_of(self._config, source, target, uncached)
@@ -165,7 +183,9 @@ def _heavy_rates(device: str, precision: str) -> dict[str, float]:
 
 
 def _key(config: Config) -> str:
-    return f"{config.backbone} {config.device} {config.precision} {config.cluster.method}"
+    return (
+        f"{full_name(config.backbone)} {config.device} {config.precision} {config.cluster.method}"
+    )
 
 
 def _file() -> Path:

@@ -1,11 +1,12 @@
 # Every setting, with its default. Another preset or your own file lists only what it changes.
 
-backbone: siglip-base  # siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
+# auto tries siglip-base and dinov2-small on a sample of the images, and takes the better.
+backbone: auto  # or siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
 clusters: null  # all categories in the target, known and new; null finds the number
 seed: 0
 device: auto  # auto, cpu, cuda or mps
 precision: auto  # of the trunk: auto, float32, bfloat16 or float16
-words: []  # candidate names for new categories; empty uses everyday nouns
+words: []  # candidate names for new categories, which also guide the grouping
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
   labels: null  # a table of the source's labels, if it is not inside the source
@@ -46,7 +47,7 @@ cluster:
   method: graph  # graph, semi_supervised, kmeans, or classifier (SimGCD's own)
   estimate: auto  # how the number of categories is found: auto, brent or elbow
   pin_threshold: 0.9  # semi_supervised only
-  use_vocabulary: true  # let the text tower's nouns guide the grouping, where there is one
+  use_vocabulary: true  # let nouns, class names and `words` guide the grouping, where there is one
 
 limits:  # for each of source and target; public.yaml lowers them on a public server
   pixels: 170000000  # in one image

@@ -1,10 +1,11 @@
 import json
 import pickle
+import shutil
 from itertools import permutations
 
 import numpy as np
 import pytest
-from helpers import COLOURS, blob, encoded, set_flags, write
+from helpers import COLOURS, KNOWN, blob, encoded, set_flags, write
 
 from cdad import CdadError
 from cdad.bench import runner
@@ -71,7 +72,7 @@ def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
 def test_a_studys_rows_differ_and_share_the_backbone(study):
     for method in ("default", "paper"):
         rows = variants(load_config(), {}, [method], study, give_k=False)
-        assert {row.config.backbone for row in rows} == {"siglip-base"}
+        assert {row.config.backbone for row in rows} == {"auto"}
         assert method == "paper" or len({(row.config, row.scenario) for row in rows}) == len(rows)
 
 
@@ -85,6 +86,16 @@ def test_methods_share_a_budget_that_the_user_sets(own):
     assert [b.warmup_steps for b in budgets[2:]] == [0, 0, 0]
 
 
+def test_a_ready_task_needs_no_other_flag(cli, source, target, tiny, data, tmp_path):
+    for name, folder in (("source", source), ("target", target), ("more", target)):
+        shutil.copytree(folder, tmp_path / name)
+    (task,) = tasks_of(tmp_path, None)
+    assert (sizes(task.source), len(task.target)) == (dict.fromkeys(KNOWN, 8), 5)
+    assert list(tasks_of(tmp_path, 2)[0].source) == ["blue", "green"]
+    assert "| default | no | 100.0" in cli("bench", tmp_path, *set_flags(tiny))[1]
+    assert "--known" in cli("bench", data)[2]
+
+
 def test_scenarios(data):
     (task,) = tasks_of(data, 3, pairs="Art:Real World")
     made = {name: scenario(task) for name, scenario in SCENARIOS.items()}
@@ -95,6 +106,8 @@ def test_scenarios(data):
     assert len({entry.read() for entry in made["bursts"].target["red"]}) == 32
     assert sorted(made["folders named c01"].source) == ["c01", "c02", "c03"]
     assert (len(made["60% new"].source), len(made["60% new"].target)) == (2, 5)
+    assert len(made["two labelled classes"].source) == 2
+    assert set(sizes(made["a pile of 60"].target).values()) == {10}
     mixed = made["two styles mixed"]
     assert not set(mixed.source["blue"]) & set(mixed.target["blue"])
 

@@ -4,32 +4,33 @@ import itertools
 
 import numpy as np
 import pytest
+from clusters import CENTRES, NUISANCES, draw
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.cluster import KMeans
 
+from cdad import CategoryDiscovery
 from cdad.cluster import estimate
-from cdad.cluster.discovery import Embedded, class_sample
-from cdad.cluster.geometry import nearest, unit
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.geometry import class_sample, nearest, unit
 from cdad.cluster.kmeans import semi_supervised_kmeans
-from cdad.cluster.methods import sort_target
-from cdad.cluster.refit import refit
+from cdad.cluster.methods import sort_pile
+from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import load_config
 from cdad.scoring import scores
 
-WIDTH, KNOWN = 96, 6
-CONTENT, STYLES = unit(np.random.default_rng(0).normal(size=(2, 12, WIDTH)))
+KNOWN = 6
 
 
-def draw(sizes, style, seed=0, noise=0.07):
-    labels = np.repeat(np.arange(len(sizes)), sizes)
-    scatter = noise * np.random.default_rng([seed, style]).normal(size=(len(labels), WIDTH))
-    return unit(CONTENT[labels] + 1.2 * STYLES[style] + scatter), labels
+def named(truth, found, known=KNOWN):
+    return scores(truth.astype(str), found.astype(str), [str(c) for c in range(known)])["named"]
 
 
-def sort(target, truth, shots=15, **settings):
-    _, found = sort_target(Embedded(*draw([shots] * KNOWN, 0), target), None, load_config(settings))
-    result = scores(truth.astype(str), found.labels.astype(str), [str(c) for c in range(KNOWN)])
-    return result["named"], np.unique(found.labels)
+def sort(pile, truth, shots=15, known=KNOWN, count=None, **options):
+    rows, labels = draw([shots] * known, 0, **options)
+    model = CategoryDiscovery(count).fit(np.r_[rows, pile], np.r_[labels, [-1] * len(pile)])
+    found = model.labels_[len(rows) :]
+    return named(truth, found, known), np.unique(found)
 
 
 @pytest.mark.parametrize(
@@ -43,48 +44,104 @@ def sort(target, truth, shots=15, **settings):
     ],
     ids=["ordinary", "absent", "nothing new", "long tail", "two classes"],
 )
-@pytest.mark.parametrize("shots", [15, 5])
-def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots):
-    named, found = sort(*draw(sizes, 1), shots)
-    assert named > 99
+@pytest.mark.parametrize("shots", [15, 1])
+@pytest.mark.parametrize("domain", [0, 1], ids=["one domain", "shifted"])
+def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots, domain):
+    score, found = sort(*draw(sizes, domain, seed=1), shots)
+    assert score > 96
     assert len(found) == np.count_nonzero(sizes)
     assert found[found < KNOWN].tolist() == np.flatnonzero(sizes[:KNOWN]).tolist()
 
 
-def test_two_styles_in_one_target_follow_content():
-    target, truth = map(np.concatenate, zip(draw([20] * 10, 1), draw([20] * 10, 2), strict=True))
-    named, found = sort(target, truth)
-    assert (named, len(found)) == (100, 10)
+def test_two_labelled_classes_are_enough():
+    score, found = sort(*draw([25] * 8, 1), known=2)
+    assert score > 98 and len(found) == 8
+
+
+def test_variation_that_dwarfs_the_classes_is_learned_away():
+    pile, truth = draw([30] * 10, 0, seed=1, nuisance=2)
+    assert named(truth, KMeans(10, random_state=0).fit_predict(pile) + KNOWN, known=0) < 60
+    assert sort(pile, truth, nuisance=2)[0] > 95
+
+
+@pytest.mark.parametrize(("families", "categories"), [(False, 12), (True, 6)])
+def test_the_labels_say_how_fine_a_category_is(families, categories):
+    """The same pile of six pairs of look-alikes, labelled by kind or by pair."""
+    (rows, labels), (pile, _) = (draw([25] * n, 0, seed=n, kinship=0.6) for n in (6, 12))
+    y = np.r_[labels // 2 if families else labels, [-1] * len(pile)]
+    assert len(set(CategoryDiscovery().fit_predict(np.r_[rows, pile], y))) == categories
+
+
+@pytest.mark.parametrize("domain", [0, 1], ids=["one domain", "shifted"])
+def test_new_categories_do_not_go_to_500_absent_classes(domain):
+    sizes = np.zeros(503, int)
+    sizes[[3, 77, 402, 500, 501, 502]] = 10
+    score, found = sort(*draw(sizes, domain, seed=1), shots=3, known=500)
+    assert score == 100 and found[:3].tolist() == [3, 77, 402]
+
+
+def test_two_styles_in_one_pile_follow_content():
+    pile, truth = map(np.concatenate, zip(draw([20] * 10, 1), draw([20] * 10, 2), strict=True))
+    score, found = sort(pile, truth)
+    assert (score, len(found)) == (100, 10)
 
 
 def test_a_burst_is_not_a_category():
-    target, truth = draw([25] * 10, 1)
-    odd, _ = draw([1], 1, seed=5, noise=0.16)
-    burst = unit(odd + 0.005 * np.random.default_rng(0).normal(size=(25, WIDTH)))
-    named, found = sort(np.concatenate([target, burst]), np.concatenate([truth, [0] * 25]))
-    assert (named, len(found)) == (100, 10)
+    pile, truth = draw([25] * 10, 1)
+    odd, _ = draw([1], 1, seed=5, noise=0.1)
+    burst = odd + 0.005 * np.random.default_rng(0).normal(size=(25, odd.shape[1]))
+    score, found = sort(np.r_[pile, burst], np.r_[truth, [0] * 25])
+    assert (score, len(found)) == (100, 10)
 
 
 @pytest.mark.parametrize("loose", [0, 9])
 def test_a_category_of_near_identical_images_is_still_one(loose):
-    tight = draw([0] * loose + [15] * (10 - loose), 1, noise=0.005)
-    target, truth = map(np.concatenate, zip(draw([25] * loose + [0], 1), tight, strict=True))
-    named, found = sort(target, truth)
-    assert (named, len(found)) == (100, 10)
+    tight = draw([0] * loose + [15] * (10 - loose), 1, noise=0.005, nuisance=0)
+    pile, truth = map(np.concatenate, zip(draw([25] * loose + [0], 1), tight, strict=True))
+    score, found = sort(pile, truth)
+    assert (score, len(found)) == (100, 10)
 
 
-@pytest.mark.parametrize("count", [1, 4, 10, 17])
+@pytest.mark.parametrize("count", [1, 4, 10, 17, 120])
 def test_a_given_number_is_kept(count):
-    assert len(sort(*draw([20] * 10, 1), clusters=count)[1]) == count
+    assert len(sort(*draw([20] * 10, 1), count=count)[1]) == count
+
+
+def blocks(useful, rows, seed):
+    """Embeddings with `rows` as one kind of feature, and noise as the two others."""
+    parts = list(unit(np.random.default_rng(seed).normal(size=(3, *rows.shape))))
+    parts[useful] = unit(rows)
+    return Embeddings(parts[0], parts[0], np.hstack(parts[1:]))
+
+
+@pytest.mark.parametrize("useful", [0, 1, 2])
+def test_the_kind_of_feature_that_tells_hidden_classes_apart_gets_the_weight(useful):
+    (rows, labels), (pile, truth) = draw([15] * KNOWN, 0), draw([20] * 10, 1)
+    learned, found = sort_pile(
+        blocks(useful, rows, 0), labels, blocks(useful, pile, 1), None, load_config()
+    )
+    assert learned.metric.blocks[useful].weight == 1
+    assert named(truth, found.labels) == 100
+
+
+@pytest.mark.parametrize("fitting", [True, False])
+def test_words_count_only_where_they_help(fitting):
+    (rows, labels), (pile, _) = draw([15] * KNOWN, 0), draw([20] * 10, 0, seed=1)
+    source, target = blocks(0, rows, 0), blocks(0, pile, 1)
+    vectors = CENTRES[:40] if fitting else NUISANCES
+    words = Vocabulary(unit(vectors) / 4, np.zeros(len(vectors)))
+    weight = sort_pile(source, labels, target, words, load_config())[0].metric.blocks[-1].weight
+    assert weight > 0.1 if fitting else weight == 0
 
 
 @given(
     st.integers(1, 30), st.integers(0, 99), st.sampled_from(["graph", "semi_supervised", "kmeans"])
 )
-def test_any_small_target_gets_a_valid_result(size, seed, method):
-    target = unit(np.random.default_rng(seed).normal(size=(size, WIDTH)))
-    embedded = Embedded(*draw([1 + seed % 3] * 2, 0), target)
-    _, found = sort_target(embedded, None, load_config({"cluster.method": method}))
+def test_any_small_pile_gets_a_valid_result(size, seed, method):
+    rows, labels = draw([1 + seed % 3] * 2, 0)
+    pile = np.random.default_rng(seed).normal(size=(size, rows.shape[1]))
+    config = load_config({"cluster.method": method})
+    _, found = sort_pile(blocks(0, rows, 0), labels, blocks(0, pile, 1), None, config)
     assert len(found.labels) == size
     assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
 
@@ -99,18 +156,9 @@ def test_pinned_images_stay_with_their_class():
 
 
 def test_brent_and_elbow_land_near_the_truth_within_one_domain():
-    (source, labels), (target, _) = draw([20] * KNOWN, 0), draw([20] * 12, 0, seed=1)
+    (source, labels), (target, _) = (draw([20] * n, 0, seed=n, nuisance=0) for n in (KNOWN, 12))
     assert 8 <= estimate.brent(source, labels, target, 0) <= 18
     assert 11 <= estimate.elbow(target, KNOWN, 0) <= 13
-
-
-def test_refit_spreads_a_few_corrections_and_keeps_them():
-    features, truth = draw([30] * 3, 1)
-    labels, corrected = np.minimum(truth, 1), np.zeros(90, bool)
-    labels[[60, 61, 0]], corrected[[60, 61, 0]] = (2, 2, 1), True
-    found = refit(unit(features - features.mean(axis=0)), labels, corrected, corrected).labels
-    assert found[0] == 1
-    assert (found[1:] == truth[1:]).all()
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=12), st.integers(24, 200))

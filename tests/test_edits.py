@@ -197,3 +197,22 @@ def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, s
             run.undo()
             assert (run.path / "assignments.csv").read_bytes() == saved
         assert on_disk(run).equals(on_disk(finished))
+
+
+@pytest.mark.parametrize("steps", [(1, 2), (3, 2), (0, 1, 2), (4, 3, 1, 2)])
+def test_fewer_and_more_undo_each_other(run, steps):
+    before = on_disk(run)["category"]
+    for count in steps:
+        run.regroup(count)
+    assert on_disk(run)["category"].equals(before)
+
+
+def test_fewer_and_more_say_what_they_did_and_spare_named_categories(run):
+    folder = RunFolder(run.path)
+    run.rename("new-1", "fox")
+    fox = paths_in(run, "fox")
+    assert apply_edit(run, edits.regroup, folder, 3).action.endswith("from new-2, as new-1")
+    assert apply_edit(run, edits.regroup, folder, 2).action == "Joined new-1 to new-2"
+    run.regroup(1)
+    run.regroup(5)
+    assert paths_in(run, "fox") == fox

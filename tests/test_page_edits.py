@@ -115,7 +115,7 @@ def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stor
 
     page.route(CALLS, lose_the_answer)
     page.locator(".pick").first.click()
-    edit(page, "Keep", done="Saved after all. The last change is now: Kept 1 image in green")
+    edit(page, "Keep", done="Saved after all. The last change is now: Confirmed 1 image in green")
 
 
 def test_names_that_are_taken_or_refused(page, stored):
@@ -196,8 +196,8 @@ def test_a_whole_review_by_keyboard(page, stored):
     expect(focused()).to_have_attribute("title", paths[2])
     press("Shift+ArrowRight", "m", "b", "l", "Enter", done="Moved 2 images to blue")
     expect(focused()).to_have_attribute("title", paths[4])
-    press("k", done="Kept 1 image")
-    press("u", done="Undid: Kept")
+    press("k", done="Confirmed 1 image")
+    press("u", done="Undid: Confirmed")
     expect(focused()).to_have_attribute("title", paths[4])
     press("ArrowDown")
     assert paths.index(focused().get_attribute("title")) > 5

@@ -106,7 +106,7 @@ IMAGE = encoded(blob("red", 0))
 def test_unusable_input_gets_one_message_before_the_backbone_loads(
     cli, source, target, tmp_path, monkeypatch, labelled, pile, flags, message
 ):
-    monkeypatch.setattr("cdad.pipeline.discovering.load_backbone", None)
+    monkeypatch.setattr("cdad.pipeline.choosing.load_backbone", None)
     source = source if labelled is None else write(tmp_path / "s", labelled)
     target = target if pile is None else write(tmp_path / "t", pile)
     code, _, errors = cli("discover", source, target, "--out", tmp_path / "run", *flags)
@@ -193,9 +193,9 @@ def test_help_and_opening_a_run_do_not_load_torch(finished):
 
 
 def test_the_public_surface():
-    assert cdad.__all__ == ["CdadError", "Run", "apply", "discover"]
+    assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
-        "assignments evaluate export merge move open path refit regroup rename set_aside show "
-        "split undo"
+        "assignments confirm evaluate export merge move open path quality questions refit regroup "
+        "rename set_aside show split spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

@@ -23,7 +23,7 @@ from helpers import ROOT, target_files, write
 from playwright.sync_api import expect
 
 from cdad import CdadError
-from cdad.config import load_config
+from cdad.config import CANDIDATES, load_config
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.nets.weights import full_name
@@ -194,4 +194,5 @@ def test_the_front_matter_fits_the_project():
     needs = {r.name: r for r in map(Requirement, (ROOT / "requirements.txt").read_text().split())}
     assert front["sdk_version"] in needs["gradio"].specifier
     assert (ROOT / front["app_file"]).is_file()
-    assert front["preload_from_hub"][0].split()[0] == full_name(load_config().backbone)
+    preloaded = [line.split()[0] for line in front["preload_from_hub"]]
+    assert preloaded == [full_name(name) for name in CANDIDATES]

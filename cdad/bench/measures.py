@@ -9,12 +9,12 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from cdad.cluster.geometry import spread, unit
+from cdad.cluster.geometry import evenly_spaced, unit
 from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
 from cdad.intake.entries import Entry
-from cdad.runs import edits
+from cdad.runs import edits, teaching
 from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.model import load_model
 from cdad.runs.sorting import Placed, Sorting
@@ -36,6 +36,7 @@ def accuracy(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str
     right = named_right(truth, predicted, folder.classes)
     auroc = float(roc_auc_score(right, sorting.confidence)) if 0 < right.mean() < 1 else None
     counts = {"k": len(set(predicted)), "true_k": len(set(truth)), "auroc": auroc}
+    counts["expected"] = 100 * float(sorting.confidence.mean())
     return scores(truth.tolist(), predicted.tolist(), folder.classes) | counts
 
 
@@ -76,7 +77,7 @@ def refit_gain(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[s
     ]
     for name in np.unique(wanted[looked_at]):
         sorting = edits.move(sorting, looked_at[wanted[looked_at] == name], str(name))
-    before, after = (_names(s) == wanted for s in (sorting, edits.refit(sorting, folder)))
+    before, after = (_names(s) == wanted for s in (sorting, teaching.refit(sorting, folder)))
     others = sorting.placed == Placed.BY_MODEL
     return {
         "looked_at": len(looked_at),
@@ -97,7 +98,7 @@ def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> 
         torch.arange(backbone.side) * backbone.grid // backbone.side,
     )
     drops = []
-    for row in spread(len(after), count):
+    for row in evenly_spaced(len(after), count):
         image = Image.open(io.BytesIO(folder.thumbnail("target", row)))
         pixels = torch.from_numpy(square(image, backbone.side))
         points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)

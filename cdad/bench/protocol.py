@@ -1,6 +1,7 @@
 """Split a data set into tasks: a labelled source, and a target with classes the source lacks."""
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +12,7 @@ from cdad.bench.datasets import Domain
 from cdad.errors import CdadError
 
 T = TypeVar("T")
+_READY = ("source", "target")  # The folders of a task that is already split.
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Task:
 @dataclass(frozen=True)
 class Protocol:
     data: Path
-    known: int
+    known: int | None  # None takes all of a ready task's labelled classes.
     pairs: str | None = None
     limit: int | None = None
     classes: int | None = None
@@ -36,9 +38,12 @@ class Protocol:
         rng = np.random.default_rng(self.split)
         if self.classes:
             names = sorted(rng.permutation(names)[: self.classes].tolist())
-        if self.known > len(names):
-            raise CdadError(f"--known is {self.known}, but the data has {len(names)} classes.")
-        known = (rng.permutation(names).tolist() if self.split else names)[: self.known]
+        offered = [name for name in names if not _is_ready(domains) or name in domains[_READY[0]]]
+        if self.known is None and not _is_ready(domains):
+            raise CdadError("Say with --known how many classes are labelled.")
+        if (self.known or 0) > len(offered):
+            raise CdadError(f"--known is {self.known}, but the data has {len(offered)} classes.")
+        known = (rng.permutation(offered).tolist() if self.split else offered)[: self.known]
         domains = {
             key: {name: shuffled(domain[name])[: self.limit] for name in names if name in domain}
             for key, domain in domains.items()
@@ -61,6 +66,8 @@ class Protocol:
         return tasks
 
     def _pairs(self, domains: list[str]) -> list[tuple[str, str]]:
+        if self.pairs is None and _is_ready(domains):
+            return [_READY]
         if self.pairs is None:
             return list(itertools.permutations(domains, 2)) or [(domains[0], domains[0])]
         pairs = [pair.partition(":") for pair in self.pairs.split(",")]
@@ -69,6 +76,10 @@ class Protocol:
                 f"--pairs takes SOURCE:TARGET from {', '.join(domains)}, not {min(unknown)!r}."
             )
         return [(source.strip(), target.strip()) for source, _, target in pairs]
+
+
+def _is_ready(domains: Collection[str]) -> bool:
+    return set(_READY) <= set(domains)
 
 
 def shuffled(items: list[T]) -> list[T]:

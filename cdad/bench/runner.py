@@ -21,6 +21,7 @@ from cdad.pipeline.discovering import fill_run
 from cdad.progress import Report
 from cdad.runs.folder import RunFolder
 from cdad.runs.history import History
+from cdad.runs.quality import review
 
 Record = dict[str, Any]
 _MEASURING_STUDIES = ("hinge", "grad-cam", "refit")
@@ -91,12 +92,13 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
         record: Record = {
             "source": task.source_name,
             "target": task.target_name,
-            "backbone": config.backbone,
+            "backbone": folder.manifest["backbone"],
             "seed": config.seed,
             "k_given": config.clusters is not None,
             **measures.accuracy(folder, sorting, truth),
             "names": measures.name_hits(cards),
             "suggested": cards,
+            "warnings": review(folder, sorting).warnings,
             "seconds": seconds,
         }
         if variant.study == "hinge":

@@ -28,8 +28,23 @@ def _long_tail(task: Task) -> Task:
     return replace(task, target={name: task.target[name][:size] for name, size in kept})
 
 
-def _five_shots(task: Task) -> Task:
-    return replace(task, source={name: images[:5] for name, images in task.source.items()})
+def _shots(count: int, task: Task) -> Task:
+    return replace(task, source={name: images[:count] for name, images in task.source.items()})
+
+
+def _two_known(task: Task) -> Task:
+    return replace(
+        task, source={name: task.source[name] for name in shuffled(list(task.source))[:2]}
+    )
+
+
+def _small_pile(task: Task) -> Task:
+    """Sixty images: three known classes, and three new ones."""
+    names = shuffled(list(task.target))
+    kept = [n for n in names if n in task.source][:3] + [n for n in names if n not in task.source][
+        :3
+    ]
+    return replace(task, target={name: task.target[name][:10] for name in kept})
 
 
 def _mixed_styles(task: Task) -> Task:
@@ -86,7 +101,10 @@ STRESS: dict[str, Scenario] = {
     "a third of the known absent": _absent,
     "nothing new": partial(_openness, 0),
     "10:1 long tail": _long_tail,
-    "five labelled a class": _five_shots,
+    "five labelled a class": partial(_shots, 5),
+    "one labelled a class": partial(_shots, 1),
+    "two labelled classes": _two_known,
+    "a pile of 60": _small_pile,
     "two styles mixed": _mixed_styles,
     "bursts": _bursts,
     "folders named c01": _code_names,

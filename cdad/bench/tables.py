@@ -15,6 +15,7 @@ _COLUMNS = {
     "named": ("Named", ".1f"),
     "k": ("K", ".3g"),
     "true_k": ("True K", ".3g"),
+    "expected": ("Expected", ".1f"),
     "auroc": ("AUROC", ".2f"),
     "names": ("Names", ".0f"),
     "seconds": ("Seconds", ".0f"),
@@ -42,7 +43,8 @@ def _header(first: list[str], columns: Columns) -> str:
 
 def _row(first: list[str], values: Any, columns: Columns) -> str:
     cells = [
-        "–" if pd.isna(values[key]) else format(values[key], f) for key, (_, f) in columns.items()
+        "–" if pd.isna(values.get(key)) else format(values[key], f)
+        for key, (_, f) in columns.items()
     ]
     return f"| {' | '.join(first + cells)} |"
 

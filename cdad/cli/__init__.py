@@ -19,12 +19,12 @@ from cdad.cli.options import (
     Clusters,
     Device,
     LabelFile,
+    Folders,
     Out,
     Overwrite,
     Preset,
     RunPath,
     Seed,
-    Source,
     Target,
     WordFile,
     ZipEncoding,
@@ -85,13 +85,12 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Discover on the bundled images: 3D emoji as labels, line drawings to sort."""
-    discover(DEMO_SOURCE, DEMO_TARGET, **locals())
+    discover([DEMO_SOURCE, DEMO_TARGET], **locals())
 
 
 @app.command()
 def discover(
-    source: Source,
-    target: Target,
+    folders: Folders,
     out: Out,
     config: Preset = "default",
     changes: Changes = None,
@@ -105,6 +104,9 @@ def discover(
     zip_encoding: ZipEncoding = None,
 ) -> None:
     """Train on both folders, and sort the target into known and new categories."""
+    if len(folders) > 2:
+        raise CdadError("Give one folder of labelled images, and one of images to sort.")
+    source, target = [None, *map(absolute, folders)][-2], absolute(folders[-1])
     chosen = {"backbone": backbone, "clusters": clusters, "seed": seed, "device": device}
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
     settings = resolve_settings(
@@ -118,7 +120,6 @@ def discover(
             help_with_trunk(settings)
             return
         with progress_bar() as report:
-            source, target = absolute(source), absolute(target)
             run_discovery(source, target, absolute(out), settings, report, overwrite=overwrite)
     print_outcome(out)
 
@@ -131,6 +132,9 @@ def apply(
     device: Device = None,
     overwrite: Overwrite = False,
     zip_encoding: ZipEncoding = None,
+    discover: Annotated[
+        bool, Option("--discover", help="Group what fits no category into new ones.")
+    ] = False,
 ) -> None:
     """Sort a new batch with a finished run's names and corrections, without training."""
     from cdad.pipeline.applying import run_apply
@@ -138,7 +142,13 @@ def apply(
     with progress_bar() as report:
         changes = {"device": device or "auto", "input.zip_encoding": zip_encoding}
         run_apply(
-            absolute(run), absolute(target), absolute(out), changes, report, overwrite=overwrite
+            absolute(run),
+            absolute(target),
+            absolute(out),
+            changes,
+            report,
+            overwrite=overwrite,
+            discover=discover,
         )
     print_outcome(out)
 

@@ -12,9 +12,14 @@ from cdad.locations import absolute
 
 def bench(
     data: Annotated[
-        Path, Argument(help="A <domain>/<class>/<image> or <class>/<image> tree, or CIFAR.")
+        Path,
+        Argument(
+            help="A folder with source and target, a [<domain>/]<class>/<image> tree, or CIFAR."
+        ),
     ],
-    known: Annotated[int, Option(min=2, help="How many classes, in sorted order, are labelled.")],
+    known: Annotated[
+        int | None, Option(min=2, help="How many classes, in sorted order, are labelled.")
+    ] = None,
     method: Annotated[
         str, Option(help="default, paper, kmeans, gcd or simgcd; commas for several.")
     ] = "default",

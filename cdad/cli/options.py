@@ -11,8 +11,13 @@ from cdad.words import split_words
 if TYPE_CHECKING:
     from cdad.config import Config
 
-Source = Annotated[
-    Path, Argument(help="Labelled images: a folder or archive with class folders or a table.")
+Folders = Annotated[
+    list[Path],
+    Argument(
+        metavar="[SOURCE] TARGET",
+        help="Labelled images, with class folders or a table, if you have any. Then the images "
+        "to sort. Each is a folder or archive.",
+    ),
 ]
 Target = Annotated[Path, Argument(help="Images to sort: a folder, archive or Parquet file.")]
 RunPath = Annotated[Path, Argument(help="A finished run's folder.")]

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import nearest, unit
+from cdad.cluster.geometry import nearest
 
-_NEAR_IDENTICAL = 0.9
-_UNRELATED = 0.25
+# Both in radii of a category.
+_NEAR_IDENTICAL = 0.12
+_UNRELATED = 1.5
 _LONGEST_SEEN = 64
 
 
-def without_bursts(vectors: np.ndarray, fewest: int) -> np.ndarray:
+def without_bursts(features: np.ndarray, radius: float, fewest: int) -> np.ndarray:
     """The rows that are left when each burst is cut to its first shot.
 
     Some categories really are that uniform. So a burst that resembles nothing else stays whole,
     and so do all of them if fewer than `fewest` rows would be left.
     """
-    features = unit(vectors - vectors.mean(axis=0))
     neighbours, cosines = nearest(features, features, _LONGEST_SEEN)
     rows, leader = np.arange(len(features)), np.arange(len(features))
-    for row, others, close in zip(rows, neighbours, cosines > _NEAR_IDENTICAL, strict=True):
+    for row, others, distances in zip(rows, neighbours, (1 - cosines) / radius, strict=True):
         if leader[row] == row:
-            leader[others[close & (others > row)]] = leader[row]
+            leader[others[(distances < _NEAR_IDENTICAL) & (others > row)]] = row
     leaders = np.flatnonzero(leader == rows)
     if len(leaders) < max(fewest, 2):
         return rows
-    alone = leaders[nearest(features[leaders], features[leaders], 2)[1][:, 1] < _UNRELATED]
-    return np.flatnonzero((leader == rows) | np.isin(leader, alone))
+    distances = (1 - nearest(features[leaders], features[leaders], 2)[1][:, 1]) / radius
+    return np.flatnonzero((leader == rows) | np.isin(leader, leaders[distances > _UNRELATED]))

@@ -1,81 +1,145 @@
 """Choose how embeddings become categories: the default, the paper's way, or plain k-means."""
 
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from cdad.cluster import estimate
-from cdad.cluster.assign import MOST_CLUSTERED, Placement, place
-from cdad.cluster.discovery import Embedded, Words, class_sample, discover_categories
-from cdad.cluster.geometry import renumber, spread, sums, unit
+from cdad.cluster.categories import Categories
+from cdad.cluster.discovery import FEWEST_TO_CLUSTER
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.estimator import CategoryDiscovery
+from cdad.cluster.geometry import MOST_CLUSTERED, class_sample, evenly_spaced, renumber, sums, unit
 from cdad.cluster.grouping import partition
 from cdad.cluster.kmeans import semi_supervised_kmeans
-from cdad.cluster.likeness import link, linked_labels
-from cdad.cluster.space import Space, plain_space
+from cdad.cluster.learned import Learned
+from cdad.cluster.learning import learn_metric
+from cdad.cluster.linking import known_from, link, linked_labels
+from cdad.cluster.metric import Columns, Metric, centring_metric
+from cdad.cluster.placement import Placement
+from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import Config
 
-# With fewer, a target has no groups to find, and its mean says nothing about its style.
-_FEWEST_TO_CLUSTER = 8
+Sorted = tuple[Learned, Placement]
 
 
-def sort_target(embedded: Embedded, words: Words | None, config: Config) -> tuple[Space, Placement]:
+class _ImageDiscovery(CategoryDiscovery):
+    """The estimator, told where each kind of feature lies among the columns."""
+
+    def __init__(self, columns: Sequence[Columns], n_categories: int | None, random_state: Any):
+        super().__init__(n_categories, random_state)
+        self.columns = columns
+
+    def _columns(self) -> Sequence[Columns]:
+        return self.columns
+
+    def sort(
+        self, source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
+    ) -> Sorted:
+        rows = np.concatenate([source.columns(words, False), pile.columns(words, True)])
+        self.fit(rows, np.concatenate([labels, np.full(len(pile), -1)]))
+        return Learned(self._metric, self._categories.known, words), self._placement
+
+
+def sort_pile(
+    source: Embeddings,
+    labels: np.ndarray,
+    pile: Embeddings,
+    words: Vocabulary | None,
+    config: Config,
+) -> Sorted:
     """Labels below the number of known classes are those classes."""
+    method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        if len(embedded.target) < _FEWEST_TO_CLUSTER and not config.clusters:
-            return _nearest_class(embedded)
-        if config.cluster.method == "semi_supervised":
-            return _as_in_the_paper(embedded, config)
-        if config.cluster.method == "kmeans" or len(embedded.target) < _FEWEST_TO_CLUSTER:
-            return _plain_kmeans(embedded, config)
-        count = (
-            None if config.cluster.estimate == "auto" else count_categories(embedded, words, config)
-        )
-        return discover_categories(embedded, words, config.clusters or count)
+        if method == "semi_supervised" and len(pile) >= FEWEST_TO_CLUSTER:
+            return _as_in_the_paper(source, labels, pile, config)
+        if method == "kmeans" and len(pile) >= FEWEST_TO_CLUSTER:
+            return _plain_kmeans(source, labels, pile, config)
+        count = config.clusters
+        if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_CLUSTER:
+            count = min(count_categories(source, labels, pile, words, config), len(pile))
+        return _discover(source, labels, pile, words, count, config.seed)
 
 
-def count_categories(embedded: Embedded, words: Words | None, config: Config) -> int:
+def count_categories(
+    source: Embeddings,
+    labels: np.ndarray,
+    pile: Embeddings,
+    words: Vocabulary | None,
+    config: Config,
+) -> int:
     if config.clusters:
         return config.clusters
     if config.cluster.estimate == "auto":
-        return len(np.unique(discover_categories(embedded, words, None)[1].labels))
-    target = embedded.target[spread(len(embedded.target), MOST_CLUSTERED)]
+        return len(np.unique(_discover(source, labels, pile, words, None, config.seed)[1].labels))
+    target = pile.after[evenly_spaced(len(pile), MOST_CLUSTERED)]
     if config.cluster.estimate == "elbow":
-        return estimate.elbow(target, int(embedded.labels.max()) + 1, config.seed)
-    rows = class_sample(embedded.labels, MOST_CLUSTERED)
-    return estimate.brent(embedded.source[rows], embedded.labels[rows], target, config.seed)
+        return estimate.elbow(target, int(labels.max()) + 1, config.seed)
+    rows = class_sample(labels, MOST_CLUSTERED)
+    return estimate.brent(source.after[rows], labels[rows], target, config.seed)
 
 
-def _nearest_class(embedded: Embedded) -> tuple[Space, Placement]:
-    space = plain_space(embedded.source, embedded.source, centred=True)
-    classes = unit(sums(space.source(embedded.source), embedded.labels))
-    return space, place(space.target(embedded.target) @ classes.T, np.arange(len(classes)))
+def merit(source: Embeddings, labels: np.ndarray, pile: Embeddings) -> float:
+    """0 to 1: how well a backbone's features suit these images."""
+    rows = source.columns(None, False), pile.columns(None, True)
+    return learn_metric(rows[0], labels, rows[1], source.layout(None))[1].merit
 
 
-def _as_in_the_paper(embedded: Embedded, config: Config) -> tuple[Space, Placement]:
-    labels, centres = semi_supervised_kmeans(
-        embedded.source,
-        embedded.labels,
-        embedded.target,
-        count_categories(embedded, None, config),
-        config.cluster.pin_threshold,
-        config.seed,
-    )
-    space = plain_space(embedded.source, embedded.target, centred=False)
-    return space, place(embedded.target @ centres.T, np.arange(len(centres)), labels)
+def sort_by_classifier(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, weights: np.ndarray, config: Config
+) -> Sorted:
+    metric = centring_metric(source.after, pile.after, config.train.centre_domains)
+    found = (metric.pile(pile.after) @ unit(weights).T).argmax(axis=1)
+    return _with_confidence(metric, source, labels, pile, found)
 
 
-def _plain_kmeans(embedded: Embedded, config: Config) -> tuple[Space, Placement]:
-    groups = partition(embedded.target, count_categories(embedded, None, config), config.seed)
-    return label_groups(embedded, groups)
+def _discover(
+    source: Embeddings,
+    labels: np.ndarray,
+    pile: Embeddings,
+    words: Vocabulary | None,
+    count: int | None,
+    seed: int,
+) -> Sorted:
+    vocabulary = words and words.fitted(source.before, pile.before)
+    model = _ImageDiscovery(source.layout(vocabulary), count, seed)
+    return model.sort(source, labels, pile, vocabulary)
 
 
-def label_groups(embedded: Embedded, groups: np.ndarray) -> tuple[Space, Placement]:
+def _as_in_the_paper(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, config: Config
+) -> Sorted:
+    count, pin = count_categories(source, labels, pile, None, config), config.cluster.pin_threshold
+    found, _ = semi_supervised_kmeans(source.after, labels, pile.after, count, pin, config.seed)
+    metric = centring_metric(source.after, pile.after, centred=False)
+    return _with_confidence(metric, source, labels, pile, found)
+
+
+def _plain_kmeans(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, config: Config
+) -> Sorted:
+    count = count_categories(source, labels, pile, None, config)
+    return label_groups(source, labels, pile, partition(pile.after, count, config.seed))
+
+
+def label_groups(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, groups: np.ndarray
+) -> Sorted:
     """Give every known class the group that matches it best, once both domains are centred."""
-    few = len(embedded.target) < _FEWEST_TO_CLUSTER
-    space = plain_space(embedded.source, embedded.source if few else embedded.target, centred=True)
-    features, groups = space.target(embedded.target), renumber(groups)
-    classes = unit(sums(space.source(embedded.source), embedded.labels))
-    labels = linked_labels(groups, link(unit(sums(features, groups)) @ classes.T, -2), len(classes))
-    ids = np.unique(labels)
-    return space, place(features @ unit(sums(features, labels))[ids].T, ids, labels)
+    metric, groups = centring_metric(source.after, pile.after, centred=True), renumber(groups)
+    classes = unit(sums(metric.labelled(source.after), labels))
+    pairs = link(unit(sums(metric.pile(pile.after), groups)) @ classes.T, -2)
+    return _with_confidence(
+        metric, source, labels, pile, linked_labels(groups, pairs, len(classes))
+    )
+
+
+def _with_confidence(
+    metric: Metric, source: Embeddings, labels: np.ndarray, pile: Embeddings, found: np.ndarray
+) -> Sorted:
+    features = metric.pile(pile.after)
+    known = known_from(metric.labelled(source.after), labels, features)
+    return Learned(metric, known), Categories.of(features, found, known).place_members()

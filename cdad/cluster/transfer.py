@@ -1,41 +1,42 @@
 """Place a later batch among categories that already exist."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from cdad.cluster.assign import MOST_CLUSTERED, Placement, place
-from cdad.cluster.geometry import nearest, spread, sums, unit
+from cdad.cluster.estimator import CategoryDiscovery
+from cdad.cluster.geometry import MOST_CLUSTERED, evenly_spaced, nearest, renumber, sums, unit
 
 _LOOSEST_MEMBERS = 0.02
+_NEAR_COPY = 0.9
 
 
-@dataclass(frozen=True)
-class Examples:
-    features: np.ndarray
-    labels: np.ndarray
-    corrected: np.ndarray
-
-
-def transfer(examples: Examples, features: np.ndarray) -> tuple[Placement, np.ndarray]:
-    """The placement, and which images fit no category as well as nearly all examples fit theirs."""
-    ids, columns = np.unique(examples.labels, return_inverse=True)
-    totals = sums(examples.features, columns)
+def transfer(
+    examples: np.ndarray, labels: np.ndarray, corrected: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's label, and whether it fits no category as well as nearly all examples do."""
+    ids, columns = np.unique(labels, return_inverse=True)
+    totals = sums(examples, columns)
     to_centres = features @ unit(totals).T
-    rows = np.union1d(spread(len(columns), MOST_CLUSTERED), np.flatnonzero(examples.corrected))
-    closest, cosines = (found[:, 0] for found in nearest(features, examples.features[rows], 1))
+    best = to_centres.max(axis=1)
+    rows = np.union1d(evenly_spaced(len(columns), MOST_CLUSTERED), np.flatnonzero(corrected))
+    closest, cosines = (found[:, 0] for found in nearest(features, examples[rows], 1))
     # A near copy of an example goes where that is, so a correction outweighs the centres.
-    vote = 0.1 * cosines + 20 * (cosines - 0.9).clip(min=0)
-    vote += (
-        examples.corrected[rows[closest]] * (cosines - 0.6 * to_centres.max(axis=1)).clip(min=0) / 2
-    )
+    vote = 0.1 * cosines + 20 * (cosines - np.maximum(best, _NEAR_COPY)).clip(min=0)
+    vote += corrected[rows[closest]] * (cosines - 0.6 * best).clip(min=0) / 2
     scores = to_centres.copy()
     scores[np.arange(len(scores)), columns[rows[closest]]] += vote
-    placement = place(scores, ids)
 
-    others = unit(totals[columns] - examples.features)
-    usual = np.einsum("nd,nd->n", examples.features, others)[np.bincount(columns)[columns] > 1]
+    others = unit(totals[columns] - examples)
+    usual = np.einsum("nd,nd->n", examples, others)[np.bincount(columns)[columns] > 1]
     lowest = np.quantile(usual, _LOOSEST_MEMBERS) if len(usual) else 0
-    unfit = (to_centres.max(axis=1) < lowest) & (cosines < 0.9)
-    confidence = np.where(unfit, np.minimum(placement.confidence, 0.2), placement.confidence)
-    return Placement(placement.labels, confidence, placement.runner_up), unfit
+    return ids[scores.argmax(axis=1)], (best < lowest) & (cosines < _NEAR_COPY)
+
+
+def new_groups(examples: np.ndarray, labels: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The number of each row's new category, or -1 if it belongs to one of the examples'."""
+    known = renumber(labels)
+    y = np.concatenate([known, np.full(len(features), -1)])
+    found = CategoryDiscovery().fit_predict(np.concatenate([examples, features]), y)[len(known) :]
+    new = found > known.max()
+    groups = np.full(len(found), -1)
+    groups[new] = renumber(found[new])
+    return groups

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from cdad.cluster.geometry import nearest, spread, unit
+from cdad.cluster.geometry import evenly_spaced, nearest, unit
 
 Kind = Literal["umap", "tsne", "flat"]
 _MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}
@@ -20,8 +20,10 @@ def layout(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A bounded sample is laid out, and each other image goes among its nearest in it."""
     most = _MOST_FITTED[kind]
-    source_rows = spread(len(source), max(most // 3, most - len(target)))
-    rows = np.concatenate([source_rows, len(source) + spread(len(target), most - len(source_rows))])
+    source_rows = evenly_spaced(len(source), max(most // 3, most - len(target)))
+    rows = np.concatenate(
+        [source_rows, len(source) + evenly_spaced(len(target), most - len(source_rows))]
+    )
     points = unit(np.concatenate([source, target]))
     fitted = points[rows]
     if kind == "flat" or len({row.tobytes() for row in fitted}) < _FEWEST_FITTED:

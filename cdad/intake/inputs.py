@@ -20,8 +20,13 @@ def open_input(location: Path, config: Config) -> AbstractContextManager[Listing
 
 
 @contextmanager
-def open_inputs(source: Path, target: Path, config: Config) -> Iterator[tuple[Listing, Listing]]:
+def open_inputs(source: Path | None, target: Path, config: Config) -> Iterator[tuple[Listing | None, Listing]]:
     """A hopeless input is refused here, before anything is decoded."""
+    if source is None:
+        with open_input(target, config) as pile:
+            check_target(pile)
+            yield None, pile
+        return
     with open_input(source, config) as listing:
         if source.is_file() and is_table(source.name) and not listing.shards:
             raise CdadError(

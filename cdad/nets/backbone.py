@@ -56,9 +56,8 @@ class Trunk(nn.Module):
     def packed(self, pixels: Tensor) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
         standard = ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
-        tokens, (patches,) = self.model.forward_intermediates(
-            standard, indices=[self._middle], output_fmt="NLC"
-        )
+        both: Any = self.model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
+        tokens, (patches,) = both
         patches = F.layer_norm(patches.float(), patches.shape[-1:])
         mean = patches.mean(dim=1, keepdim=True)
         deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()

@@ -12,7 +12,7 @@ PathLike = str | os.PathLike[str]
 
 
 def discover(
-    source: PathLike,
+    source: PathLike | None,
     target: PathLike,
     out: PathLike,
     config: ConfigSource = "default",
@@ -28,18 +28,20 @@ def discover(
     """Sort `target` into the classes of `source`, and discover its other categories.
 
     `source` and `target` are folders or archives. If they are the same, its images without a label
-    are sorted. `labels` is a table of the source's labels, if that is not inside it.
+    are sorted. `labels` is a table of the source's labels, if that is not inside it. With neither
+    a source nor labels, every category is a new one.
 
-    `config` is a preset's name, a YAML file or a
-    mapping of settings; the arguments after it override it where given. `clusters` counts all
-    categories in the target, known and new. Raises CdadError for input that can be mended.
+    `config` is a preset's name, a YAML file or a mapping of settings; the arguments after it
+    override it where given. `clusters` counts all categories in the target, known and new. Raises
+    CdadError for input that can be mended.
     """
     name = None if backbone is None else os.fspath(backbone)
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
     settings = load_config(
         config, clusters=clusters, seed=seed, backbone=name, device=device, **reading
     )
-    run_discovery(absolute(source), absolute(target), absolute(out), settings, overwrite=overwrite)
+    labelled = None if source is None else absolute(source)
+    run_discovery(labelled, absolute(target), absolute(out), settings, overwrite=overwrite)
     return Run.open(out)
 
 
@@ -51,9 +53,13 @@ def apply(
     device: str = "auto",
     overwrite: bool = False,
     zip_encoding: str | None = None,
+    discover: bool = False,
 ) -> Run:
-    """Sort a new batch with a finished run's names and corrections, without training."""
+    """Sort a new batch with a finished run's names and corrections, without training.
+
+    With `discover`, images that fit none of its categories are grouped into new ones.
+    """
     parent = run.path if isinstance(run, Run) else absolute(run)
     changes = {"device": device, "input.zip_encoding": zip_encoding}
-    run_apply(parent, absolute(target), absolute(out), changes, overwrite=overwrite)
+    run_apply(parent, absolute(target), absolute(out), changes, overwrite=overwrite, discover=discover)
     return Run.open(out)

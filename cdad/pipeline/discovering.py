@@ -2,10 +2,10 @@
 
 import tempfile
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from cdad import atomic
 from cdad.config import Config
@@ -15,13 +15,15 @@ from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
 from cdad.intake.entries import Listing
 from cdad.intake.inputs import open_inputs
-from cdad.intake.scan import Scanner, distinct
+from cdad.intake.scan import Scanner, Side, distinct
 from cdad.nets.backbone import load_backbone
-from cdad.pipeline.embedding import save_words
+from cdad.pipeline.choosing import choose_backbone
 from cdad.pipeline.learning import learn
+from cdad.pipeline.naming import save_words
 from cdad.progress import Report, counter, silent
 from cdad.runs import save
-from cdad.runs.folder import LOSSES, THUMBNAILS, describe_location, new_run
+from cdad.runs.folder import EMBEDDINGS, LOSSES, THUMBNAILS, describe_location, new_run, save_arrays
+from cdad.runs.learned import save_learned
 from cdad.runs.model import save_model
 from cdad.runs.sorting import first_sorting
 from cdad.train.data import Sample
@@ -30,7 +32,7 @@ from cdad.trunk.runner import TrunkRunner
 
 
 def run_discovery(
-    source: Path,
+    source: Path | None,
     target: Path,
     out: Path,
     config: Config,
@@ -38,10 +40,14 @@ def run_discovery(
     *,
     overwrite: bool = False,
 ) -> None:
+    if source is None and config.input.labels:
+        source = target
+    elif source is None:
+        config = _without_labels(config)
     with (
         plain_file_errors(),
         open_inputs(source, target, config) as (source_listing, target_listing),
-        new_run(out, overwrite=overwrite, inputs=[source, target]) as draft,
+        new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
         location = describe_location(target, out)
         fill_run(draft, source_listing, target_listing, location, config, report)
@@ -49,7 +55,7 @@ def run_discovery(
 
 def fill_run(
     draft: Path,
-    source_listing: Listing,
+    source_listing: Listing | None,
     target_listing: Listing,
     location: dict[str, str],
     config: Config,
@@ -60,13 +66,14 @@ def fill_run(
     """Every stage, into an empty folder. Only a benchmark goes without the maps."""
     hardware = choose_hardware(config.device, config.precision)
     forecaster = Forecaster(config, report)
-    files = len(source_listing.entries) + len(target_listing.entries)
+    files = sum(len(side.entries) for side in (source_listing, target_listing) if side)
     with (
         compiling_umap() if maps else nullcontext(),
         tempfile.TemporaryDirectory(dir=draft) as scratch,
     ):
         scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(forecaster, "read", files))
-        labelled, unsorted = scanner.source(source_listing), scanner.target(target_listing)
+        labelled = Side([], []) if source_listing is None else scanner.source(source_listing)
+        unsorted = scanner.target(target_listing)
         classes, labels = _number_classes(labelled.labels)
         pictures, rows = distinct(unsorted.pictures)
         if (config.clusters or 0) > len(pictures):
@@ -74,29 +81,34 @@ def fill_run(
                 f"{config.clusters} categories were asked for, but the target has only "
                 f"{len(pictures)} different image(s)."
             )
-        counter(forecaster, "load", 1)
-        backbone = load_backbone(config.backbone)
-        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
-        learned = learn(Sample(labelled.pictures, labels, pictures), runner, config, forecaster)
+        everything = Sample(labelled.pictures, labels, pictures)
+        choice = choose_backbone(everything, config, hardware, forecaster)
+        runner = choice.runner
+        forecaster.use_backbone(choice.name)
+        outcome = learn(everything, classes, runner, config, forecaster)
+        learned, features = outcome.learned, outcome.learned.pile(outcome.target)
+        before, new = outcome.target.before, outcome.placement.labels - len(classes)
+        warnings = save_words(draft, choice, pictures, before, features, new, rows, config)
         counter(forecaster, "map", 1)
 
-    source, target = learned.source.take(np.arange(len(labels))), learned.target.take(rows)
-    save.save_maps(draft, source, target, config.seed, "umap" if maps else "flat")
+    stored = save.side_arrays("source", outcome.source, learned.labelled(outcome.source))
+    stored |= save.side_arrays("target", outcome.target, features, rows)
+    save.save_maps(draft, stored, config.seed, "umap" if maps else "flat")
     counter(forecaster, "save", 1)
-    save_model(draft, learned.trained.tail, learned.trained.decoder)
-    atomic.write_json(draft / LOSSES, learned.trained.losses)
-    save.save_embeddings(draft, source, target, learned.space)
-    warnings = save_words(draft, target.before, learned.target.before.mean(axis=0), runner, config)
+    save_model(draft, outcome.trained.tail, outcome.trained.decoder)
+    atomic.write_json(draft / LOSSES, outcome.trained.losses)
+    save_arrays(draft / EMBEDDINGS, stored)
+    save_learned(draft, learned)
     images = save.side_columns("source", labelled) | save.side_columns("target", unsorted)
-    found = learned.placement
     save.finish(
         draft,
         config,
-        first_sorting(classes, found.labels[rows], found.confidence[rows], found.runner_up[rows]),
+        first_sorting(classes, outcome.placement, rows),
         images | {"source_labels": labels.tolist()},
         {"source": labelled.skipped, "target": unsorted.skipped},
         classes=classes,
-        backbone=backbone.name,
+        backbone=runner.backbone.name,
+        features=choice.reason,
         target=location,
         warnings=labelled.warnings + warnings,
         seconds=forecaster.rounded_seconds(),
@@ -107,19 +119,23 @@ def fill_run(
 
 def help_with_trunk(config: Config) -> None:
     """What every process but the first does under torchrun."""
-    runner = None
 
-    def compute(pixels: Tensor) -> Tensor:
-        nonlocal runner
-        if runner is None:  # Not before, so that bad input is reported without waiting for it.
-            hardware = choose_hardware(config.device, config.precision)
-            runner = TrunkRunner(load_backbone(config.backbone), hardware, float("inf"))
-        return runner.compute(pixels)
+    @cache  # Loaded on first use, so that bad input is reported without waiting for it.
+    def runner(backbone: str) -> TrunkRunner:
+        hardware = choose_hardware(config.device, config.precision)
+        return TrunkRunner(load_backbone(backbone), hardware, float("inf"))
 
-    shard.serve(compute)
+    shard.serve(lambda backbone, pixels: runner(backbone).compute(pixels))
+
+
+def _without_labels(config: Config) -> Config:
+    """Every objective that trains needs labelled images, and so does the paper's clustering."""
+    if (config.cluster.method, config.cluster.estimate) != ("graph", "auto"):
+        raise CdadError("These settings need labelled images. Add some, or use the default preset.")
+    return config.updated({"train.steps": 0, "train.warmup_steps": 0})
 
 
 def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:
     classes = sorted(set(names))
     number = {name: index for index, name in enumerate(classes)}
-    return classes, np.array([number[name] for name in names])
+    return classes, np.array([number[name] for name in names], dtype=int)

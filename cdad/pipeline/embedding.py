@@ -1,22 +1,20 @@
-"""Steps that discovering and applying share: embedding pictures, and finding their words."""
+"""Embed pictures, for discovering and for applying."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from cdad.config import Config
+from cdad.cluster.embeddings import Embeddings
 from cdad.errors import CdadError
-from cdad.explain.names import likeliest_words
+from cdad.explain.names import words_fit
 from cdad.forecast import Forecaster
 from cdad.intake.scan import Picture
 from cdad.nets.backbone import unpack
-from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
+from cdad.nets.text import everyday_nouns, word_vectors
 from cdad.progress import counter
-from cdad.runs.folder import WORDS, save_arrays
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
@@ -37,37 +35,29 @@ def trunk_counter(
 def embed(
     pictures: Sequence[Picture],
     runner: TrunkRunner,
-    tail: nn.Module,
+    trained: nn.Module | None,
     advance: Callable[[int], None],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Unit embeddings from the untrained and the trained tail, streamed in one pass."""
-    device = runner.hardware.device
-    tails = (runner.backbone.tail.to(device), tail.to(device))
-    result = np.empty((2, len(pictures), runner.backbone.width), dtype=np.float32)
+) -> Embeddings:
+    """From the untrained tail, the trained one and the middle block, streamed in one pass."""
+    device, width = runner.hardware.device, runner.backbone.width
+    tails = [tail.to(device) for tail in (runner.backbone.tail, trained) if tail is not None]
+    outputs = np.empty((len(tails), len(pictures), width), dtype=np.float32)
+    middle = np.empty((len(pictures), 2 * width), dtype=np.float16)
     start = 0
     for chunk in runner.stream([View(picture) for picture in pictures], advance):
-        tokens = runner.hardware.upload(unpack(chunk)[0]).float()
-        both = torch.stack([F.normalize(each(tokens), dim=1) for each in tails])
-        result[:, start : start + len(chunk)] = both.cpu().numpy()
-        start += len(chunk)
-    if not np.isfinite(result).all():
+        rows, start = slice(start, start + len(chunk)), start + len(chunk)
+        tokens, statistics = unpack(chunk)
+        tokens = runner.hardware.upload(tokens).float()
+        outputs[:, rows] = [F.normalize(tail(tokens), dim=1).cpu().numpy() for tail in tails]
+        middle[rows] = statistics.flatten(1).numpy()
+    if not np.isfinite(outputs).all():
         raise CdadError(
             "The model's embeddings are NaN. Try a lower train.learning_rate, or precision=float32."
         )
-    return result[0], result[1]
+    return Embeddings(outputs[0], outputs[-1], middle)
 
 
-def save_words(
-    draft: Path, before: np.ndarray, style: np.ndarray, runner: TrunkRunner, config: Config
-) -> list[str]:
-    """Store each target row's likeliest names. Returns any warning."""
-    if not runner.backbone.has_text:
-        unused = f"{config.backbone} has no text tower, so the candidate names were not used."
-        return [unused] * bool(config.words)
-    words = list(dict.fromkeys(config.words)) or everyday_nouns()
-    vectors = word_vectors(runner.backbone, words, runner.hardware.device)
-    offered = ~np.isin(words, [] if config.words else unwelcome_names())
-    numbers, shares = likeliest_words(before, style, vectors[offered])
-    names = np.array(words)[offered]
-    save_arrays(draft / WORDS, {"words": names, "numbers": numbers, "shares": shares})
-    return []
+def nouns_fit(reader: TrunkRunner, before: np.ndarray) -> bool:
+    """Whether everyday nouns describe the images that have these untrained embeddings."""
+    nouns = word_vectors(reader.backbone, everyday_nouns(), reader.hardware.device)
+    return words_fit(before, nouns)

@@ -10,6 +10,8 @@ import numpy as np
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
 from cdad.runs.folder import RunFolder
+from cdad.runs.history import History
+from cdad.runs.learned import load_known
 from cdad.runs.sorting import ASIDE, Category, Home, Placed, Sorting
 
 
@@ -24,26 +26,26 @@ def move(sorting: Sorting, rows: np.ndarray, to: str) -> Sorting:
     if category is None:
         sorting, category = sorting.with_category(to)
     kept = (sorting.labels[rows] == category.id).all()
-    action = f"Kept {_images(rows)} in" if kept else f"Moved {_images(rows)} to"
-    return _finish(_by_hand(sorting, rows, category.id), f"{action} {category.name}")
+    action = f"Confirmed {images(rows)} in" if kept else f"Moved {images(rows)} to"
+    return finish(_by_hand(sorting, rows, category.id), f"{action} {category.name}")
 
 
-def keep(sorting: Sorting, rows: np.ndarray) -> Sorting:
-    """Fix each image in the category that it is in."""
+def confirm(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    """Confirm each image in the category that it is in."""
     rows = rows[sorting.labels[rows] != ASIDE]
     if not len(rows):
         raise CdadError("Choose images that are in a category.")
     labels = np.unique(sorting.labels[rows]).tolist()
     for label in labels:
         sorting = _by_hand(sorting, rows[sorting.labels[rows] == label], label)
-    return _finish(sorting, f"Kept {_images(rows)} in {_where(sorting, rows)}")
+    return finish(sorting, f"Confirmed {images(rows)} in {where(sorting, rows)}")
 
 
 def set_aside(sorting: Sorting, rows: np.ndarray) -> Sorting:
     leaving = rows[sorting.labels[rows] != ASIDE].tolist()
     homes = {row: Home(int(sorting.labels[row]), int(sorting.placed[row])) for row in leaving}
     sorting = replace(sorting, homes={**sorting.homes, **homes})
-    return _finish(_by_hand(sorting, rows, ASIDE), f"Set {_images(rows)} aside")
+    return finish(_by_hand(sorting, rows, ASIDE), f"Set {images(rows)} aside")
 
 
 def bring_back(sorting: Sorting, rows: np.ndarray) -> Sorting:
@@ -56,14 +58,14 @@ def bring_back(sorting: Sorting, rows: np.ndarray) -> Sorting:
         sorting, category = _revived(sorting, label)
         sorting = replace(sorting, labels=_set(sorting.labels, rows[labels == label], category.id))
     sorting = replace(sorting, placed=_set(sorting.placed, rows, placed))
-    return _finish(sorting, f"Brought {_images(rows)} back to {_where(sorting, rows)}")
+    return finish(sorting, f"Brought {images(rows)} back to {where(sorting, rows)}")
 
 
 def delete(sorting: Sorting, name: str) -> Sorting:
     category = sorting.find(name)
     if category.known or len(sorting.rows(category)):
         raise CdadError("Only an empty new category can be deleted. Merge this one instead.")
-    return _finish(_retire(sorting, [category]), f"Deleted {category.name}")
+    return finish(_retire(sorting, [category]), f"Deleted {category.name}")
 
 
 def rename(sorting: Sorting, old: str, new: str) -> Sorting:
@@ -71,7 +73,7 @@ def rename(sorting: Sorting, old: str, new: str) -> Sorting:
     name = category.name if clean_name(new) == category.name else sorting.free_name(new)
     renamed = replace(category, name=name, named_by_user=True)
     categories = tuple(renamed if c is category else c for c in sorting.categories)
-    return _finish(replace(sorting, categories=categories), f"Renamed {category.name} to {name}")
+    return finish(replace(sorting, categories=categories), f"Renamed {category.name} to {name}")
 
 
 def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
@@ -84,7 +86,7 @@ def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
     absorbed = [part for part in parts if part != kept]
     sorting = _join(sorting, [part.id for part in absorbed], kept.id, Placed.WITH_GROUP)
     sorting = _retire(sorting, [part for part in absorbed if not part.known])
-    return _finish(sorting, f"Merged {', '.join(part.name for part in absorbed)} into {kept.name}")
+    return finish(sorting, f"Merged {', '.join(part.name for part in absorbed)} into {kept.name}")
 
 
 def split(sorting: Sorting, folder: RunFolder, name: str, parts: int) -> Sorting:
@@ -93,88 +95,88 @@ def split(sorting: Sorting, folder: RunFolder, name: str, parts: int) -> Sorting
     category = sorting.find(name)
     rows = sorting.rows(category)
     if not 2 <= parts <= len(rows):
-        raise CdadError(f"{category.name} has {_images(rows)}, so it cannot be split into {parts}.")
+        raise CdadError(f"{category.name} has {images(rows)}, so it cannot be split into {parts}.")
     part_of = partition(folder.features[rows], parts)
     if part_of.max() + 1 < parts:
         raise CdadError(f"{category.name} has too few different images to make {parts} parts.")
     for part in range(1, parts):
         sorting, made = sorting.with_category()
         sorting = _relabel(sorting, rows[part_of == part], made.id, Placed.WITH_GROUP)
-    return _finish(sorting, f"Split {category.name} into {parts}")
+    return finish(sorting, f"Split {category.name} into {parts}")
 
 
 def regroup(sorting: Sorting, folder: RunFolder, new_categories: int) -> Sorting:
     if not 0 <= new_categories <= len(sorting.labels):
-        raise CdadError(f"{_images(sorting.labels)} cannot make {new_categories} new categories.")
-    while count_new(sorting) > new_categories:
-        sorting = _one_fewer(sorting, folder)
-    while count_new(sorting) < new_categories:
-        sorting = _one_more(sorting, folder)
-    noun = "category" if new_categories == 1 else "categories"
-    return _finish(sorting, f"Regrouped into {new_categories} new {noun}")
+        raise CdadError(f"{images(sorting.labels)} cannot make {new_categories} new categories.")
+    result = _as_it_was(folder, new_categories) or sorting
+    while count_new(result) > new_categories:
+        result = _one_fewer(result, folder)
+    while count_new(result) < new_categories:
+        result = _one_more(result, folder)
+    return replace(finish(result, _joined_or_cut(sorting, result)), regrouped=True)
 
 
-def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
-    from cdad.cluster.refit import refit as sort_again
-
-    rows = np.flatnonzero(sorting.labels != ASIDE)
-    if not len(rows):
-        raise CdadError("Every image is set aside, so there is nothing to refit.")
-    placed = sorting.placed[rows]
-    fixed, by_hand = placed != Placed.BY_MODEL, placed == Placed.BY_HAND
-    result = sort_again(folder.features[rows], sorting.labels[rows], fixed, by_hand)
-    moved = rows[result.labels != sorting.labels[rows]]
-    sorting = replace(
-        sorting,
-        labels=_set(sorting.labels, rows, result.labels),
-        confidence=_set(sorting.confidence, rows, np.where(by_hand, 1, result.confidence)),
-        runner_up=_set(sorting.runner_up, rows, result.runner_up),
-        unfit=_set(sorting.unfit, moved, False),
-    )
-    return _finish(sorting, f"Refit, which moved {_images(moved)}")
+def _as_it_was(folder: RunFolder, new_categories: int) -> Sorting | None:
+    """A step with this many in the latest row of Fewer and More, so that they undo each other."""
+    for earlier in History(folder).newest_first():
+        if count_new(earlier) == new_categories:
+            return earlier
+        if not earlier.regrouped:
+            break
+    return None
 
 
 def _one_fewer(sorting: Sorting, folder: RunFolder) -> Sorting:
     """Join the untouched new category that is most like another, by preference a new one."""
-    from cdad.cluster.likeness import centres
+    from cdad.cluster.merging import GroupSums
 
     touched = set(sorting.labels[sorting.placed != Placed.BY_MODEL].tolist())
-    loose = [
-        c.id for c in sorting.categories if not (c.known or c.named_by_user or c.id in touched)
-    ]
-    rows = np.flatnonzero(sorting.labels != ASIDE)
+    unnamed = [category.id for category in sorting.categories if not category.named_by_user]
+    loose = [id_ for id_ in unnamed if id_ >= len(folder.classes) and id_ not in touched]
+    rows = np.flatnonzero(np.isin(sorting.labels, unnamed))
     ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
-    if not loose:
+    if not np.isin(loose, ids).any():
         raise CdadError(
             "The remaining new categories hold your names or corrections. Merge them instead."
         )
     if len(ids) < 2:
-        raise CdadError("There is no other category for these images to join.")
-    group_centres = centres(folder.features[rows], groups)
-    likeness = group_centres @ group_centres.T + 2 * (ids >= len(folder.classes))
-    likeness[~np.isin(ids, loose)] = -np.inf
-    np.fill_diagonal(likeness, -np.inf)
-    gone, kept = ids[list(np.unravel_index(likeness.argmax(), likeness.shape))]
+        raise CdadError("There is no category left to join that you have not named. Use Merge.")
+    new = ids >= len(folder.classes)
+    allowed = np.isin(ids, loose)[:, None] & (new if new.sum() > 1 else True)
+    pair = GroupSums(folder.features[rows], groups, load_known(folder)).closest_pair(allowed)
+    gone, kept = ids[list(pair)].tolist()
     if gone < kept and kept in loose:
         gone, kept = kept, gone
-    return _pruned(_join(sorting, [int(gone)], int(kept), Placed.BY_MODEL))
+    return _pruned(_join(sorting, [gone], kept, Placed.BY_MODEL))
 
 
 def _one_more(sorting: Sorting, folder: RunFolder) -> Sorting:
-    """Split the least uniform category, by preference a new one that the user has not named."""
+    """Split the least uniform category that the user has not named, by preference a new one."""
     from cdad.cluster.grouping import best_split
 
     def halves(category: Category) -> tuple[float, np.ndarray]:
         rows = np.flatnonzero((sorting.labels == category.id) & (sorting.placed == Placed.BY_MODEL))
         return best_split(folder.features, rows) if len(rows) > 1 else (-np.inf, rows[:0])
 
-    for settled in (False, True):
-        options = [halves(c) for c in sorting.categories if (c.known or c.named_by_user) == settled]
+    for known in (False, True):
+        options = [
+            halves(c) for c in sorting.categories if c.known == known and not c.named_by_user
+        ]
         if options := [option for option in options if len(option[1])]:
             sorting, made = sorting.with_category()
             rows = max(options, key=lambda option: option[0])[1]
             return _relabel(sorting, rows, made.id, Placed.BY_MODEL)
-    raise CdadError("No category has enough different images left to be split.")
+    raise CdadError("No category that you have not named has enough different images. Use Split.")
+
+
+def _joined_or_cut(before: Sorting, after: Sorting) -> str:
+    rows = np.flatnonzero(before.labels != after.labels)
+    count = count_new(after)
+    if abs(count - count_new(before)) != 1:
+        return f"Regrouped into {count} new categor{'y' if count == 1 else 'ies'}"
+    if count < count_new(before):
+        return f"Joined {where(before, rows)} to {where(after, rows)}"
+    return f"Cut {images(rows)} from {where(before, rows)}, as {where(after, rows)}"
 
 
 def _by_hand(sorting: Sorting, rows: np.ndarray, label: int) -> Sorting:
@@ -183,29 +185,35 @@ def _by_hand(sorting: Sorting, rows: np.ndarray, label: int) -> Sorting:
     sorting = _relabel(sorting, rows, label, Placed.BY_HAND)
     return replace(
         sorting,
-        confidence=_set(sorting.confidence, rows, 1),
         unfit=_set(sorting.unfit, rows, False),
+        asked=_set(sorting.asked, rows, False),
     )
 
 
 def _relabel(sorting: Sorting, rows: np.ndarray, label: int, placed: Placed) -> Sorting:
-    changed = rows[sorting.labels[rows] != label]
+    regrouped = rows if placed != Placed.BY_HAND else rows[:0]
     return replace(
         sorting,
         labels=_set(sorting.labels, rows, label),
-        runner_up=_set(sorting.runner_up, changed, sorting.labels[changed]),
+        groups=_set(sorting.groups, regrouped, label),
+        merged={gone: kept for gone, kept in sorting.merged.items() if gone != label},
         placed=_set(sorting.placed, rows, np.maximum(sorting.placed[rows], placed)),
     )
 
 
 def _join(sorting: Sorting, labels: list[int], into: int, placed: Placed) -> Sorting:
-    """Images that were set aside from these categories follow them."""
+    """Images that were set aside from these categories follow them, as do earlier batches."""
     homes = {
         row: Home(into, max(home.placed, placed)) if home.label in labels else home
         for row, home in sorting.homes.items()
     }
     rows = np.flatnonzero(np.isin(sorting.labels, labels))
-    return _relabel(replace(sorting, homes=homes), rows, into, placed)
+    merged = {gone: into if kept in labels else kept for gone, kept in sorting.merged.items()}
+    groups = _set(sorting.groups, np.isin(sorting.groups, labels), into)
+    sorting = replace(
+        sorting, homes=homes, groups=groups, merged=merged | dict.fromkeys(labels, into)
+    )
+    return _relabel(sorting, rows, into, placed)
 
 
 def _retire(sorting: Sorting, gone: list[Category]) -> Sorting:
@@ -227,7 +235,7 @@ def _revived(sorting: Sorting, label: int) -> tuple[Sorting, Category]:
 def _pruned(sorting: Sorting) -> Sorting:
     """Drop the empty categories that nobody named, and the homes that nobody will return to."""
     used = set(np.unique(sorting.labels).tolist())
-    unnamed = [c for c in sorting.categories if not (c.known or c.named_by_user)]
+    unnamed = [c for c in sorting.categories if not (c.known or c.named_by_user or c.inherited)]
     sorting = _retire(sorting, [category for category in unnamed if category.id not in used])
     homes = {row: home for row, home in sorting.homes.items() if sorting.labels[row] == ASIDE}
     awaited = {home.label for home in homes.values()}
@@ -240,8 +248,8 @@ def _pruned(sorting: Sorting) -> Sorting:
     )
 
 
-def _finish(sorting: Sorting, action: str) -> Sorting:
-    return replace(_pruned(sorting), action=action)
+def finish(sorting: Sorting, action: str) -> Sorting:
+    return replace(_pruned(sorting), action=action, regrouped=False, moved=())
 
 
 def _set(array: np.ndarray, rows: np.ndarray, values: np.ndarray | float) -> np.ndarray:
@@ -250,10 +258,10 @@ def _set(array: np.ndarray, rows: np.ndarray, values: np.ndarray | float) -> np.
     return changed
 
 
-def _where(sorting: Sorting, rows: np.ndarray) -> str:
+def where(sorting: Sorting, rows: np.ndarray) -> str:
     labels = np.unique(sorting.labels[rows]).tolist()
     return sorting.names()[labels[0]] if len(labels) == 1 else f"{len(labels)} categories"
 
 
-def _images(rows: np.ndarray) -> str:
+def images(rows: np.ndarray) -> str:
     return f"{len(rows):,} image{'' if len(rows) == 1 else 's'}"

@@ -17,10 +17,11 @@ from cdad import atomic
 from cdad.config import Config, load_config
 from cdad.errors import CdadError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 IMAGES = "images.json"
 EMBEDDINGS = "embeddings.npz"
+LEARNED = "learned.npz"
 MAPS = "maps.npz"
 WORDS = "words.npz"
 INHERITED = "inherited.npz"
@@ -36,7 +37,7 @@ _DRAFT_LOCK = ".unfinished.lock"
 _REPLACING = ".replacing"
 # The manifest comes last, because its presence is what makes a folder a finished run.
 _CONTENTS = (
-    *(IMAGES, EMBEDDINGS, MAPS, WORDS, INHERITED, MODEL, LOSSES, ASSIGNMENTS, SKIPPED),
+    *(IMAGES, EMBEDDINGS, LEARNED, MAPS, WORDS, INHERITED, MODEL, LOSSES, ASSIGNMENTS, SKIPPED),
     *(THUMBNAILS, REVISIONS, DERIVED, MANIFEST),
 )
 
@@ -145,12 +146,16 @@ class RunFolder:
 
     @cached_property
     def source_labels(self) -> np.ndarray:
-        return np.array(self.images["source_labels"])
+        return np.array(self.images["source_labels"], dtype=int)
 
     @cached_property
     def features(self) -> np.ndarray:
         """The target in the space where it was sorted, as unit rows."""
         return self.array(EMBEDDINGS, "target_features").astype(np.float32)
+
+    @cached_property
+    def source_features(self) -> np.ndarray:
+        return self.array(EMBEDDINGS, "source_features").astype(np.float32)
 
     def array(self, file: str, name: str) -> np.ndarray:
         if (file, name) not in self._arrays:

@@ -9,6 +9,7 @@ from filelock import FileLock
 from cdad import atomic
 from cdad.errors import CdadError, plain_file_errors
 from cdad.runs.folder import ASSIGNMENTS, REVISIONS, RunFolder, reading
+from cdad.runs.rescoring import rescored
 from cdad.runs.sorting import Sorting
 from cdad.runs.table import assignments, to_csv
 
@@ -40,6 +41,11 @@ class History:
         with reading(self._files()[0]) as file:
             return Sorting.load(file)
 
+    def newest_first(self) -> Iterator[Sorting]:
+        for file in reversed(self._files()):
+            with reading(file):
+                yield Sorting.load(file)
+
     def current(self) -> Sorting:
         return self.latest()[1]
 
@@ -59,7 +65,10 @@ class History:
     def edit(self, change: Callable[[Sorting], Sorting]) -> None:
         """`change` gets the latest revision, so two editors never overwrite each other."""
         with self._editing():
-            changed = change(self.current())
+            now = self.current()
+            changed = change(now)
+            if not changed.places_as(now):
+                changed = rescored(self.folder, changed)
             file = self._revisions / f"{int(self._files()[-1].stem) + 1:06}.npz"
             self._unsettled.touch()
             changed.save(file)

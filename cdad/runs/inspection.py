@@ -28,9 +28,10 @@ _CAPTIONS = ("given itself", "given similar", "given different")
 
 
 def describe(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
-    source = folder.array(EMBEDDINGS, "source_features").astype(np.float32)
+    source = folder.source_features
     feature, labels = folder.features[row], folder.source_labels
-    profile = softmax(unit(sums(source, labels)) @ feature / folder.config.losses.temperature)
+    logits = unit(sums(source, labels)) @ feature / folder.config.losses.temperature
+    profile = softmax(logits) if len(logits) else logits
     return {
         "path": folder.paths[row],
         "label": int(sorting.labels[row]),

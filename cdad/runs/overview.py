@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.runs.folder import SKIPPED, RunFolder
+from cdad.runs.quality import review
 from cdad.runs.sorting import ASIDE, Sorting
 from cdad.runs.suggestions import suggestions
 
@@ -55,7 +56,14 @@ def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
     if skipped := len(folder.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
-    return lines + [f"Warning: {warning}" for warning in folder.manifest["warnings"]]
+    quality = review(folder, sorting)
+    lines += [
+        quality.features,
+        f"About {quality.expected:.0%} of the images are likely to be right.",
+    ]
+    if proven := quality.interval:
+        lines.append(f"A spot check puts it between {proven.low:.1%} and {proven.high:.1%}.")
+    return lines + [f"Warning: {warning}" for warning in quality.warnings]
 
 
 def typicality(folder: RunFolder, sorting: Sorting) -> np.ndarray:

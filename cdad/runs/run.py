@@ -3,8 +3,9 @@
 import logging
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ import pandas as pd
 
 from cdad.errors import CdadError
 from cdad.locations import absolute
-from cdad.runs import edits
+from cdad.runs import edits, spot_check, teaching
 from cdad.runs.evaluate import evaluate
 from cdad.runs.export import Choices, export
 from cdad.runs.folder import RunFolder
 from cdad.runs.history import History
-from cdad.runs.table import assignments
+from cdad.runs.quality import review
+from cdad.runs.sorting import Sorting
+from cdad.runs.table import assignments, questions_table
 
 PathLike = str | os.PathLike[str]
 
@@ -30,6 +33,7 @@ class Run:
         self._folder = RunFolder(absolute(path))
         self._history = History(self._folder)
         self._history.settle()
+        self._asked: set[int] = set()
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -49,7 +53,30 @@ class Run:
     def move(self, paths: PathLike | Iterable[PathLike], to: str) -> None:
         """Move images to a category, which is made if there is none of that name."""
         rows = self._rows(paths)
-        self._history.edit(lambda sorting: edits.move(sorting, rows, to))
+        self._place(rows, lambda sorting: edits.move(sorting, rows, to))
+
+    def confirm(self, paths: PathLike | Iterable[PathLike]) -> None:
+        """Say that images are right where they are. Nothing automatic moves them again."""
+        rows = self._rows(paths)
+        self._place(rows, lambda sorting: edits.confirm(sorting, rows))
+
+    def questions(self, n: int = 10) -> pd.DataFrame:
+        """The images whose answers would teach most, best first, with their likeliest categories.
+
+        Answer with `move` or `confirm`. Such an answer spreads to similar images at once.
+        """
+        sorting = self._history.current()
+        found = teaching.questions(self._folder, sorting, _count(n, least=0))
+        self._asked |= {question.row for question in found}
+        return questions_table(self._folder, sorting, found)
+
+    def spot_check(self, n: int = 50) -> list[str]:
+        """A random sample of unchecked images. Once each is answered, `quality` has an interval."""
+        count, rng = _count(n, least=1), np.random.default_rng()
+        self._history.edit(lambda sorting: spot_check.draw(sorting, count, rng))
+        rows = spot_check.waiting(self._history.current()).tolist()
+        self._asked -= set(rows)
+        return [self._folder.paths[row] for row in rows]
 
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Take images out of every category, and out of the exported data sets."""
@@ -73,8 +100,8 @@ class Run:
         self._history.edit(lambda sorting: edits.regroup(sorting, self._folder, new_categories))
 
     def refit(self) -> None:
-        """Treat the corrections as labels, and sort the other images again."""
-        self._history.edit(lambda sorting: edits.refit(sorting, self._folder))
+        """Treat the checked images as labels, and move what clearly belongs elsewhere."""
+        self._history.edit(lambda sorting: teaching.refit(sorting, self._folder))
 
     def undo(self) -> None:
         self._history.undo()
@@ -107,6 +134,17 @@ class Run:
         """All, Old, New and Named in percent, and the confusion, from the target's subfolders."""
         return evaluate(self._folder, self._history.current())
 
+    def quality(self, goal: float = 0.95) -> dict[str, Any]:
+        """`expected`, the share of images that is likely to be right, and `warnings`.
+
+        After a spot check also `low` and `high`, a 95% interval for that share, and
+        `checks_needed` for `low` to reach `goal`.
+        """
+        found = review(self._folder, self._history.current(), goal)
+        result = {"expected": found.expected, "warnings": found.warnings}
+        proven = ("low", "high", "checks_needed") if found.interval else ()
+        return result | {name: getattr(found.interval, name) for name in proven}
+
     def show(self) -> str:
         """Open the run in the page, in place, and return its address.
 
@@ -115,6 +153,14 @@ class Run:
         from cdad.ui.server import show
 
         return show(self.path)
+
+    def _place(self, rows: np.ndarray, change: Callable[[Sorting], Sorting]) -> None:
+        asked = rows[np.isin(rows, list(self._asked))]
+        if len(asked):
+            self._history.edit(lambda now: teaching.answered(change(now), self._folder, asked))
+        else:
+            self._history.edit(change)
+        self._asked -= set(asked.tolist())
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
@@ -130,3 +176,9 @@ class Run:
                 raise CdadError(f"This run has no image with the path {text!r}.")
             rows.append(row)
         return np.array(rows, dtype=int)
+
+
+def _count(n: int, least: int) -> int:
+    if not isinstance(n, Integral) or n < least:
+        raise CdadError(f"n must be a whole number, {least} or more, not {n!r}.")
+    return int(n)

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cdad import atomic
+from cdad.cluster.placement import Placement
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
 
 ASIDE = -1
 ASIDE_NAME = "set-aside"
 LONGEST_NAME = 100
-_ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit")
+_ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit", "groups", "asked")
 
 
 class Placed(IntEnum):
@@ -35,6 +36,7 @@ class Category:
     name: str
     known: bool
     named_by_user: bool = False
+    inherited: bool = False  # From an earlier batch, so it stays even while it is empty.
 
 
 class Home(NamedTuple):
@@ -44,19 +46,33 @@ class Home(NamedTuple):
     placed: int
 
 
+class SpotCheck(NamedTuple):
+    """A random sample of the images that were unchecked when it was begun."""
+
+    labels: np.ndarray  # Of every row then, or ASIDE if it was checked.
+    rows: np.ndarray  # In the order in which they were drawn.
+    sizes: np.ndarray  # How many had been drawn after each request.
+
+
 @dataclass(frozen=True)
-class Sorting:
-    """The arrays have one entry for each target row, and are never changed in place."""
+class Sorting(Placement):
+    """The arrays have one entry for each target row, and are never changed in place.
+
+    A label is a category's id, or ASIDE.
+    """
 
     categories: tuple[Category, ...]
-    labels: np.ndarray  # Category ids, or ASIDE.
-    confidence: np.ndarray
-    runner_up: np.ndarray
     placed: np.ndarray
     unfit: np.ndarray
+    groups: np.ndarray  # The labels as they would be without any single image's answer.
+    asked: np.ndarray  # Whether the image was placed in answer to a question.
     action: str = ""  # The edit that led here, for the undo button.
     homes: Mapping[int, Home] = field(default_factory=dict)  # By row.
     retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
+    merged: Mapping[int, int] = field(default_factory=dict)  # Where each absorbed id went.
+    moved: tuple[int, ...] = ()  # The rows that this edit moved unasked, by refitting.
+    spot_check: SpotCheck | None = None
+    regrouped: bool = False  # Whether that edit was Fewer or More.
 
     def lookup(self, name: str) -> Category | None:
         wanted = clean_name(name)
@@ -77,6 +93,23 @@ class Sorting:
     def rows(self, category: Category) -> np.ndarray:
         return np.flatnonzero(self.labels == category.id)
 
+    @property
+    def checked(self) -> np.ndarray:
+        """Whether a person has put or confirmed each image in its category."""
+        return (self.placed == Placed.BY_HAND) & (self.labels != ASIDE)
+
+    def follow_merges(self, labels: np.ndarray) -> np.ndarray:
+        """Labels from before this revision, as the categories that have absorbed them."""
+        target = np.arange(max(labels.max(initial=0), 0, *self.merged) + 1)
+        target[list(self.merged)] = list(self.merged.values())
+        return np.where(labels == ASIDE, ASIDE, target[labels])
+
+    def places_as(self, other: "Sorting") -> bool:
+        """Whether each image is in the same category, and was put there by the same hand."""
+        return np.array_equal(self.labels, other.labels) and np.array_equal(
+            self.placed, other.placed
+        )
+
     def names(self) -> dict[int, str]:
         names = {category.id: category.name for category in self.categories}
         aside = next(n for n in _numbered(ASIDE_NAME) if n not in names.values())
@@ -87,7 +120,7 @@ class Sorting:
         every = (*self.categories, *self.retired)
         taken = [category.name for category in every]
         category = Category(
-            id=max(category.id for category in every) + 1,
+            id=int(max(self.groups.max(), *self.merged, *(c.id for c in every))) + 1,
             name=next(new_names(taken)) if name is None else self.free_name(name),
             known=False,
             named_by_user=name is not None,
@@ -109,11 +142,16 @@ class Sorting:
     def save(self, path: Path) -> None:
         header = {
             "action": self.action,
+            "regrouped": self.regrouped,
+            "merged": list(self.merged.items()),
+            "moved": self.moved,
             "categories": [asdict(category) for category in self.categories],
             "retired": [asdict(category) for category in self.retired],
         }
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays["homes"] = np.array([(row, *home) for row, home in self.homes.items()], np.int32)
+        if self.spot_check:
+            arrays |= {f"spot_{name}": part for name, part in self.spot_check._asdict().items()}
         with atomic.writing(path) as file:
             np.savez_compressed(file, header=json.dumps(header), **arrays)
 
@@ -121,21 +159,30 @@ class Sorting:
     def load(cls, path: Path) -> "Sorting":
         with np.load(path) as archive:
             header = json.loads(str(archive["header"]))
-            arrays = {name: archive[name] for name in _ARRAYS}
-            homes = archive["homes"] if "homes" in archive else _homes_of_format_1(arrays)
+            arrays = dict(archive) if "groups" in archive else _of_format_1(dict(archive))
+        spot = [arrays[key] for name in SpotCheck._fields if (key := f"spot_{name}") in arrays]
         return cls(
             categories=tuple(Category(**fields) for fields in header["categories"]),
             action=header["action"],
-            homes={row: Home(label, placed) for row, label, placed in homes.tolist()},
+            regrouped=header.get("regrouped", False),
+            homes={row: Home(label, placed) for row, label, placed in arrays["homes"].tolist()},
             retired=tuple(Category(**fields) for fields in header.get("retired", ())),
-            **arrays,
+            merged=dict(header.get("merged", ())),
+            moved=tuple(header.get("moved", ())),
+            spot_check=SpotCheck(*spot) if spot else None,
+            **{name: arrays[name] for name in _ARRAYS},
         )
 
 
-def _homes_of_format_1(arrays: dict[str, np.ndarray]) -> np.ndarray:
-    """There, the category that an image had left was its runner-up."""
-    rows = np.flatnonzero(arrays["labels"] == ASIDE)
-    return np.column_stack([rows, arrays["runner_up"][rows], np.full(len(rows), Placed.BY_MODEL)])
+def _of_format_1(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """There, the category that a set-aside image had left was its runner-up."""
+    labels, left = arrays["labels"], arrays["runner_up"]
+    rows = np.flatnonzero(labels == ASIDE)
+    return arrays | {
+        "homes": np.column_stack([rows, left[rows], np.full(len(rows), Placed.BY_MODEL)]),
+        "groups": np.where(labels == ASIDE, left, labels),
+        "asked": np.zeros(len(labels), bool),
+    }
 
 
 def new_names(taken: Collection[str]) -> Iterator[str]:
@@ -147,21 +194,29 @@ def _numbered(name: str) -> Iterator[str]:
     return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
 
 
-def first_sorting(
-    classes: list[str], labels: np.ndarray, confidence: np.ndarray, runner_up: np.ndarray
-) -> Sorting:
+def first_sorting(classes: list[str], found: Placement, rows: np.ndarray) -> Sorting:
     """Labels below len(classes) are the known classes; the rest are renumbered by falling size."""
-    known = len(classes)
-    found, sizes = np.unique(labels[labels >= known], return_counts=True)
+    known, labels, runner_up = len(classes), found.labels[rows], found.runner_up[rows]
+    new, sizes = np.unique(labels[labels >= known], return_counts=True)
     renumbered = np.full(max(known, labels.max() + 1, runner_up.max() + 1), ASIDE, dtype=np.int32)
     renumbered[:known] = np.arange(known)
-    renumbered[found[np.argsort(-sizes, kind="stable")]] = known + np.arange(len(found))
-    names = [*classes, *itertools.islice(new_names(classes), len(found))]
+    renumbered[new[np.argsort(-sizes, kind="stable")]] = known + np.arange(len(new))
+    names = [*classes, *itertools.islice(new_names(classes), len(new))]
+    categories = tuple(Category(id_, name, id_ < known) for id_, name in enumerate(names))
+    sorting = unedited(categories, renumbered[labels])
+    confidence = found.confidence[rows].astype(np.float32)
+    return replace(sorting, confidence=confidence, runner_up=renumbered[runner_up])
+
+
+def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:
+    """With every image placed by the model, and no confidence worked out yet."""
     return Sorting(
-        categories=tuple(Category(id_, name, id_ < known) for id_, name in enumerate(names)),
-        labels=renumbered[labels],
-        confidence=confidence.astype(np.float32),
-        runner_up=renumbered[runner_up],
-        placed=np.zeros(len(labels), dtype=np.int8),
-        unfit=np.zeros(len(labels), dtype=bool),
+        categories=categories,
+        labels=labels.astype(np.int32),
+        confidence=np.zeros(len(labels), np.float32),
+        runner_up=np.full(len(labels), ASIDE, np.int32),
+        placed=np.zeros(len(labels), np.int8),
+        unfit=np.zeros(len(labels), bool),
+        groups=labels.astype(np.int32),
+        asked=np.zeros(len(labels), bool),
     )

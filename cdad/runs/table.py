@@ -1,5 +1,7 @@
 """The assignments as a table, and tables as CSV that is safe to open in a spreadsheet."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,9 @@ from cdad.runs.folder import MAPS, RunFolder
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 from cdad.runs.suggestions import suggestions
 from cdad.spreadsheets import FORMULA
+
+if TYPE_CHECKING:
+    from cdad.runs.teaching import Question
 
 NO_FIT = "no-fit"
 
@@ -32,6 +37,17 @@ def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
         }
     )
     return table.sort_values("path", ignore_index=True)
+
+
+def questions_table(
+    folder: RunFolder, sorting: Sorting, questions: list["Question"]
+) -> pd.DataFrame:
+    names = sorting.names()
+    rows = [
+        (folder.paths[q.row], *[*map(names.get, q.choices), "", ""][:3], sorting.confidence[q.row])
+        for q in questions
+    ]
+    return pd.DataFrame(rows, columns=["path", "category", "second", "third", "confidence"])
 
 
 def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:

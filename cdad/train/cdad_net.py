@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.cluster.assign import Placement
+from cdad.cluster.placement import Placement
 from cdad.config import Config
 from cdad.method import inpainting
 from cdad.method.alignment import scale_gradient, uniform_cross_entropy

@@ -73,7 +73,8 @@ class TrainingData:
         self._pictures = sample.pictures
         pool = {} if runner.hardware.is_cuda else pooled_views(sample, config)
         views = [*map(View, self._pictures), *pool.values()]
-        self._tokens = runner.tokens(views, advance)
+        self._tokens = runner.packed(views, advance)
+        self.middle = unpack(self._tokens)[1][: len(self._pictures)].flatten(1).numpy().copy()
         self._pooled = {key: len(self._pictures) + number for number, key in enumerate(pool)}
         self._masked = {row: view for (kind, row), view in pool.items() if kind == "masked"}
         self._small = {row: self._shrunk([view]) for row, view in self._masked.items()}
@@ -88,9 +89,9 @@ class TrainingData:
 
     def tokens(self, rows: np.ndarray) -> Tensor:
         if self._tokens.is_cuda:
-            return self._tokens[self.tensor(rows)].float()
+            return unpack(self._tokens[self.tensor(rows)])[0].float()
         chosen = self.hardware.upload(self._tokens.index_select(0, torch.from_numpy(rows)))
-        return chosen.float()
+        return unpack(chosen)[0].float()
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows for a batch with both domains alike, and every known class equally likely."""

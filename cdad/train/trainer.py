@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdad.cluster.discovery import Embedded, Words
-from cdad.cluster.methods import count_categories, sort_target
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.methods import count_categories, sort_pile
+from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import Config
 from cdad.errors import CdadError
 from cdad.hardware import with_smaller_batches
@@ -34,7 +35,7 @@ class Trained:
 
 
 def train(
-    tail: nn.Module, data: TrainingData, nouns: np.ndarray | None, config: Config, report: Report
+    tail: nn.Module, data: TrainingData, words: Vocabulary | None, config: Config, report: Report
 ) -> Trained:
     """Train a copy of `tail`."""
 
@@ -42,7 +43,7 @@ def train(
         advance = counter(report, "train", config.train.warmup_steps + config.train.steps)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            objective = build_objective(copy.deepcopy(tail), data, nouns, config)
+            objective = build_objective(copy.deepcopy(tail), data, words, config)
         with torch.enable_grad():
             losses = _optimise(objective.to(data.hardware.device), batch_size, advance)
         return Trained(
@@ -60,19 +61,22 @@ def train(
 
 
 def build_objective(
-    tail: nn.Module, data: TrainingData, nouns: np.ndarray | None, config: Config
+    tail: nn.Module, data: TrainingData, words: Vocabulary | None, config: Config
 ) -> Objective:
     before = embed_all(tail, data)
-    source, target = np.split(before.cpu().numpy(), [data.sources])
-    embedded = Embedded(source, data.sample.labels, target)
-    words = None if nouns is None else Words(nouns, source, target)
+    rows = before.cpu().numpy()
+    source, target = (
+        Embeddings(rows[side], rows[side], data.middle[side])
+        for side in (slice(data.sources), slice(data.sources, None))
+    )
+    task = (source, data.sample.labels, target, words, config)
     if config.train.objective == "gcd":
         return Gcd(tail, data, config, before)
     if config.train.objective == "simgcd":
-        return SimGcd(tail, data, config, before, count_categories(embedded, words, config))
+        return SimGcd(tail, data, config, before, count_categories(*task))
     first = None
     if config.train.steps and needs_first_sorting(config):
-        first = sort_target(embedded, words, config)[1]
+        first = sort_pile(*task)[1]
     return CdadNet(tail, data, config, before, first)
 
 

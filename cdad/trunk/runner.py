@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cdad.hardware import Hardware, with_smaller_batches
 from cdad.intake.scan import in_threads
-from cdad.nets.backbone import Backbone, unpack
+from cdad.nets.backbone import Backbone
 from cdad.trunk import shard
 from cdad.trunk.cache import TokenCache
 from cdad.trunk.views import View
@@ -48,14 +48,15 @@ class TrunkRunner:
                 yield self._complete(chunk, loaded)
                 advance(len(chunk))
 
-    def tokens(self, views: Sequence[View], advance: Callable[[int], None]) -> Tensor:
-        shape = (self.backbone.prefix + self.backbone.grid**2, self.backbone.width)
-        tokens = torch.empty(len(views), *shape, dtype=torch.float16)
-        start = 0
+    def packed(self, views: Sequence[View], advance: Callable[[int], None]) -> Tensor:
+        """All that `stream` gives, in one tensor."""
+        packed, start = torch.empty(0), 0
         for chunk in self.stream(views, advance):
-            tokens[start : start + len(chunk)] = unpack(chunk)[0]
+            if not start:
+                packed = chunk.new_empty(len(views), *chunk.shape[1:])
+            packed[start : start + len(chunk)] = chunk
             start += len(chunk)
-        return tokens
+        return packed
 
     def compute(self, pixels: Tensor) -> Tensor:
         """The bare trunk, on this process alone. The packed tokens stay on its device."""
@@ -103,8 +104,10 @@ class TrunkRunner:
         if missing:
             started = time.perf_counter()
             pixels = torch.stack([loaded[index] for index in missing])
-            many = shard.processes() > 1
-            fresh = shard.shared(self.compute, pixels) if many else self.compute(pixels).cpu()
+            if shard.processes() > 1:
+                fresh = shard.shared(self.compute, self.backbone.name, pixels)
+            else:
+                fresh = self.compute(pixels).cpu()
             for index, tokens in zip(missing, fresh, strict=True):
                 loaded[index] = tokens
                 self.cache.put(chunk[index].key, tokens.numpy())

@@ -4,15 +4,17 @@ Rank 0 runs the whole pipeline. The others only turn pixels into tokens for it, 
 neither the images nor a shared disk.
 """
 
+import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
 import torch
 from torch import Tensor, distributed
 
-Compute = Callable[[Tensor], Tensor]
+Work = tuple[str, Sequence[int]]  # A backbone's name, and the shape of the pixels to come.
+_MESSAGE = 32768  # Bytes: room for the longest path.
 
 
 def is_helper() -> bool:
@@ -39,20 +41,21 @@ def process_group() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def serve(compute: Compute) -> None:
-    """A helper's whole life."""
-    while (shape := _announce(None))[0]:
+def serve(compute: Callable[[str, Tensor], Tensor]) -> None:
+    """A helper's whole life. `compute` gets a backbone's name, and pixels."""
+    while work := _announce(None):
+        backbone, shape = work
         pixels = torch.empty(shape, dtype=torch.uint8)
         distributed.scatter(pixels)
-        distributed.gather(compute(pixels).cpu())
+        distributed.gather(compute(backbone, pixels).cpu())
 
 
-def shared(compute: Compute, pixels: Tensor) -> Tensor:
+def shared(compute: Callable[[Tensor], Tensor], backbone: str, pixels: Tensor) -> Tensor:
     """`compute(pixels)`, with an equal part done by every process."""
     count = processes()
     padded = torch.cat([pixels, pixels[:1].expand(-len(pixels) % count, -1, -1, -1)])
     parts = list(padded.chunk(count))
-    _announce(parts[0].shape)
+    _announce((backbone, parts[0].shape))
     distributed.scatter(torch.empty_like(parts[0]), parts)
     own = compute(parts[0]).cpu()
     gathered = [torch.empty_like(own) for _ in range(count)]
@@ -64,7 +67,10 @@ def _launched() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
 
 
-def _announce(shape: torch.Size | None) -> list[int]:
-    message = torch.tensor(shape or (0, 0, 0, 0))
+def _announce(work: Work | None) -> Work | None:
+    """As JSON, since torch's own way to send an object is a pickle."""
+    message = torch.frombuffer(
+        bytearray(json.dumps(work).encode().ljust(_MESSAGE)), dtype=torch.uint8
+    )
     distributed.broadcast(message, src=0)
-    return message.tolist()
+    return json.loads(message.numpy().tobytes())

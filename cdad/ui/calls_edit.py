@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from cdad.errors import CdadError
-from cdad.runs import edits
+from cdad.runs import edits, teaching
 from cdad.runs.sorting import Category, Sorting
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
@@ -41,7 +41,7 @@ class EditCalls:
         return self._edit(lambda now: edits.move(now, _unmoved(now, images), _free(now, name)))
 
     def keep(self, images: Images) -> dict[str, Any]:
-        return self._edit(lambda now: edits.keep(now, _unmoved(now, images)))
+        return self._edit(lambda now: edits.confirm(now, _unmoved(now, images)))
 
     def set_aside(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.set_aside(now, _unmoved(now, images)))
@@ -75,7 +75,7 @@ class EditCalls:
         )
 
     def refit(self, seen: str) -> dict[str, Any]:
-        return self._edit(lambda now: edits.refit(now, self._folder), seen)
+        return self._edit(lambda now: teaching.refit(now, self._folder), seen)
 
     def undo(self, seen: str) -> dict[str, Any]:
         action = self._history.current().action

@@ -1,0 +1,28 @@
+"""What a backbone says about images, and how that is laid out as the estimator's columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdad.cluster.metric import Columns
+from cdad.cluster.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """A row for each image."""
+
+    before: np.ndarray  # Unit rows from the untrained tail.
+    after: np.ndarray  # Unit rows from the trained tail.
+    middle: np.ndarray  # The mean and then the deviation of a middle block's patches.
+
+    def __len__(self) -> int:
+        return len(self.after)
+
+    def columns(self, vocabulary: Vocabulary | None, of_pile: bool) -> np.ndarray:
+        words = [vocabulary.profiles(self.before, of_pile)] if vocabulary else []
+        return np.hstack([self.after, self.middle, *words], dtype=np.float16)
+
+    def layout(self, vocabulary: Vocabulary | None) -> list[Columns]:
+        words = [Columns(vocabulary.axes.shape[1], words=True)] if vocabulary else []
+        return [Columns(self.after.shape[1])] * 3 + words

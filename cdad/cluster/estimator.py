@@ -1,0 +1,118 @@
+"""Category discovery as a scikit-learn estimator, on any embeddings."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import check_random_state, column_or_1d, gen_batches
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from cdad.cluster.discovery import discover_categories
+from cdad.cluster.geometry import MOST_CLUSTERED, class_sample
+from cdad.cluster.metric import Columns
+from cdad.cluster.placement import Placement
+from cdad.errors import CdadError
+
+_UNLABELLED = (-1, "-1")  # A list that mixes names with -1 becomes an array of text.
+_FLOATS = (np.float32, np.float64, np.float16)
+_BATCH = 8192
+
+
+class CategoryDiscovery(ClusterMixin, BaseEstimator):
+    """Sort unlabelled rows into the labelled classes, and discover their other categories.
+
+    Parameters
+    ----------
+    n_categories : int or None
+        All categories among the unlabelled rows, known and new. None finds the number.
+    random_state : int, RandomState or None
+        Draws the sample that is clustered, if more than 8,000 rows are unlabelled.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        A labelled row keeps its label. New categories are numbered on from the largest label, or
+        called "new-1", "new-2", ... if the labels are text.
+    classes_ : ndarray
+        The label of each column of `predict_proba`: the known classes, then the new categories.
+    """
+
+    def __init__(self, n_categories: int | None = None, random_state: Any = 0) -> None:
+        self.n_categories = n_categories
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """`y` is -1 for the unlabelled rows, which may come from another domain than the rest."""
+        rows = validate_data(self, X, dtype=_FLOATS)
+        given = np.full(len(rows), -1) if y is None else column_or_1d(y, warn=True)
+        check_consistent_length(rows, given)
+        unlabelled = _is_unlabelled(given)
+        known, labels = np.unique(given[~unlabelled], return_inverse=True)
+        labelled, pile = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
+        self._check_count(len(pile))
+
+        shown, sample = class_sample(labels, MOST_CLUSTERED), pile
+        if len(pile) > MOST_CLUSTERED:
+            shuffled = check_random_state(self.random_state).permutation(pile)
+            sample = np.sort(shuffled[:MOST_CLUSTERED])
+        self._metric, self._categories = discover_categories(
+            rows[labelled[shown]], labels[shown], rows[sample], self._columns(), self.n_categories
+        )
+        self.classes_ = _with_new(known, np.sum(self._categories.ids >= len(known)))
+        parts = [
+            self._categories.place(self._metric.pile(rows[batch]))
+            for batch in np.split(pile, range(_BATCH, len(pile), _BATCH))
+        ]
+        self._placement = Placement.joined(parts)
+        found = np.empty(len(rows), dtype=int)
+        found[labelled], found[pile] = labels, self._placement.labels
+        self.labels_ = self.classes_[found]
+        return self
+
+    def fit_predict(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
+        return self.fit(X, y).labels_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The category of each row, which is taken to be from the unlabelled rows' domain."""
+        found = [self._categories.place(features).labels for features in self._features(X)]
+        return self.classes_[np.concatenate(found)]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """[rows, classes_]. A row's largest is the probability that its prediction is right."""
+        parts = [self._categories.probabilities(features) for features in self._features(X)]
+        result = np.zeros((sum(map(len, parts)), len(self.classes_)))
+        result[:, self._categories.ids] = np.concatenate(parts)
+        return result
+
+    def _features(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return (self._metric.pile(rows[batch]) for batch in gen_batches(len(rows), _BATCH))
+
+    def _columns(self) -> Sequence[Columns]:
+        return [Columns(self.n_features_in_)]
+
+    def _check_count(self, unlabelled: int) -> None:
+        count = self.n_categories
+        if count is not None and (not isinstance(count, Integral) or count < 1):
+            raise CdadError(f"n_categories must be None or a whole number above 0, not {count!r}.")
+        if count and count > unlabelled > 0:
+            raise CdadError(
+                f"n_categories is {count}, but only n_samples={unlabelled} are unlabelled."
+            )
+
+
+def _is_unlabelled(y: np.ndarray) -> np.ndarray:
+    if any(label is None or label != label for label in y.tolist()):
+        raise CdadError("y has missing values. Mark each unlabelled row with -1.")
+    return np.array([label in _UNLABELLED for label in y.tolist()], dtype=bool)
+
+
+def _with_new(known: np.ndarray, count: int) -> np.ndarray:
+    if any(isinstance(label, str) for label in known.tolist()):
+        names = (f"new-{number}" for number in range(1, len(known) + count + 1))
+        return np.array([*known.tolist(), *[n for n in names if n not in known][:count]], object)
+    return np.array([*known.tolist(), *(int(known.max(initial=-1)) + 1 + np.arange(count))])

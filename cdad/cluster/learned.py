@@ -1,0 +1,23 @@
+"""What a run learned from its labels, and keeps in order to sort more images alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.linking import Known
+from cdad.cluster.metric import Metric
+from cdad.cluster.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Learned:
+    metric: Metric
+    known: Known
+    vocabulary: Vocabulary | None = None
+
+    def labelled(self, embeddings: Embeddings) -> np.ndarray:
+        return self.metric.labelled(embeddings.columns(self.vocabulary, of_pile=False))
+
+    def pile(self, embeddings: Embeddings) -> np.ndarray:
+        return self.metric.pile(embeddings.columns(self.vocabulary, of_pile=True))

@@ -1,0 +1,80 @@
+"""Choose the backbone from a small probe of both folders, so that the big pass is made once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdad.cluster.geometry import class_sample, evenly_spaced, renumber
+from cdad.cluster.methods import merit
+from cdad.config import AUTO, CANDIDATES, Config
+from cdad.hardware import Hardware
+from cdad.nets.backbone import load_backbone
+from cdad.pipeline.embedding import embed, nouns_fit
+from cdad.progress import Report, counter
+from cdad.train.data import Sample
+from cdad.trunk.runner import TrunkRunner
+
+_MOST_CLASSES = 32
+_MOST_LABELLED = 64
+PROBED_UNLABELLED = 96
+# A probe this small is noisy. Short of this lead, the backbone that was trained on words is taken
+# where words fit the images, and the other where they do not.
+_CLEAR_LEAD = 0.05
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    runner: TrunkRunner
+    reason: str
+    reader: TrunkRunner | None  # One with a text tower, to suggest names.
+
+
+def choose_backbone(
+    everything: Sample, config: Config, hardware: Hardware, report: Report
+) -> Choice:
+    counter(report, "load", 1)
+    names = CANDIDATES if config.backbone == AUTO else {config.backbone: config.backbone}
+    gigabytes = config.limits.cache_gigabytes
+    runners = {name: TrunkRunner(load_backbone(name), hardware, gigabytes) for name in names}
+    reader = next((runner for runner in runners.values() if runner.backbone.has_text), None)
+    if len(runners) == 1:
+        reason = f"The features are those of {config.backbone}, as the settings ask."
+        return Choice(config.backbone, runners[config.backbone], reason, reader)
+
+    probe, merits, fit = probe_of(everything), {}, True
+    tried = runners if probe.source else dict(list(runners.items())[:1])
+    advance = counter(report, "probe", len(tried) * len(probe.pictures))
+    for name, runner in tried.items():
+        source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
+        merits[name] = merit(source, probe.labels, pile)
+        fit = nouns_fit(runner, pile.before) if runner is reader else fit
+
+    favourite, other = list(names)[:: 1 if fit else -1]
+    words = f"everyday words {'fit' if fit else 'do not fit'}"
+    if not probe.source:
+        reason = f"The features are those of {names[favourite]}, since {words} these images."
+        return Choice(favourite, runners[favourite], reason, reader)
+    clear = abs(merits[favourite] - merits[other]) > _CLEAR_LEAD
+    won, lost = sorted((favourite, other), key=lambda name: -merits[name] * clear)
+    scores = f"({merits[won]:.2f} against {merits[lost]:.2f})"
+    verdict = (
+        f"better than {names[lost]} {scores}"
+        if clear
+        else f"about as well as {names[lost]} {scores}, and {words} them"
+    )
+    reason = (
+        f"The features are those of {names[won]}: on {len(probe.pictures)} of these images it told "
+        f"the classes apart {verdict}."
+    )
+    return Choice(won, runners[won], reason, reader)
+
+
+def probe_of(everything: Sample) -> Sample:
+    """Images are in order of content hash, so the first are a random sample."""
+    classes = evenly_spaced(everything.labels.max(initial=-1) + 1, _MOST_CLASSES)
+    rows = np.flatnonzero(np.isin(everything.labels, classes))
+    labels = renumber(everything.labels[rows])
+    chosen = class_sample(labels, _MOST_LABELLED)
+    source = [everything.source[row] for row in rows[chosen]]
+    return Sample(source, labels[chosen], everything.target[:PROBED_UNLABELLED])

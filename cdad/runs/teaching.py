@@ -1,0 +1,98 @@
+"""The loop with a person: what to ask, and how answers and corrections reach the other images.
+
+The clustering code is imported where it is used, so that opening a run stays quick.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cdad.errors import CdadError
+from cdad.runs import edits
+from cdad.runs.folder import RunFolder
+from cdad.runs.rescoring import members
+from cdad.runs.sorting import ASIDE, Placed, Sorting
+
+_CHOICES = 9  # One for each number key.
+_MOST_COMPANIONS = 11
+_CLOSE_COMPANION = 0.6  # Of the distance to the nearest image of another category.
+
+
+@dataclass(frozen=True)
+class Question:
+    row: int
+    companions: list[int]  # So like it that one answer is likely to serve for all, closest first.
+    choices: list[int]  # Category ids: the one that it is in, then the likeliest others.
+
+
+def questions(
+    folder: RunFolder, sorting: Sorting, count: int, skipped: Collection[int] = ()
+) -> list[Question]:
+    from cdad.cluster import teaching
+
+    is_open = (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
+    is_open[list(skipped)] = False
+    if not is_open.any():
+        return []
+    now = members(folder, sorting)
+    categories, names = now.categories, {c.id: c for c in sorting.categories}
+    named = np.isin(
+        categories.labels, [id_ for id_, c in names.items() if c.known or c.named_by_user]
+    )
+    doubt, open_members = now.of(1 - sorting.confidence, 0), np.flatnonzero(is_open[now.rows])
+    chosen = teaching.questions(categories, doubt, named, open_members, count)
+    found = []
+    for row, scores in zip(now.rows[chosen].tolist(), categories.scores_of(chosen), strict=True):
+        ranked = [sorting.labels[row], *categories.ids[np.argsort(-scores)]]
+        choices = [int(id_) for id_ in dict.fromkeys(ranked) if id_ not in sorting.merged]
+        found.append(Question(row, _companions(folder, sorting, row, is_open), choices[:_CHOICES]))
+    return found
+
+
+def answered(sorting: Sorting, folder: RunFolder, rows: np.ndarray) -> Sorting:
+    """Spread an edit that has just placed `rows` in answer to a question."""
+    asked = sorting.asked.copy()
+    asked[rows] = True
+    result = _spread(replace(sorting, asked=asked), folder)
+    followed = f", and {len(result.moved):,} more followed" if result.moved else ""
+    return replace(result, action=sorting.action + followed)
+
+
+def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
+    if (sorting.labels == ASIDE).all():
+        raise CdadError("Every image is set aside, so there is nothing to refit.")
+    result = _spread(sorting, folder)
+    rows = np.array(result.moved, dtype=int)
+    where = f" to {edits.where(result, rows)}" if len(rows) else ""
+    return replace(result, action=f"Refit, which moved {edits.images(rows)}{where}")
+
+
+def _spread(sorting: Sorting, folder: RunFolder) -> Sorting:
+    from cdad.cluster.teaching import Answers, spread
+
+    now, labels = members(folder, sorting), sorting.labels.copy()
+    named = [category.id for category in sorting.categories if category.named_by_user]
+    if now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
+        answers = Answers(
+            groups=now.of(sorting.groups, now.categories.labels),
+            # A person has seen what they named, so one answer does not speak for all of it.
+            asked=now.of(sorting.asked & ~np.isin(sorting.groups, named), False),
+            fixed=now.of(sorting.placed != Placed.BY_MODEL, True),
+        )
+        labels[now.rows] = spread(now.categories, answers)[: len(now.rows)]
+    emptied = np.isin(sorting.labels, np.setdiff1d(named, labels))
+    labels[emptied] = sorting.labels[emptied]
+    moved = labels != sorting.labels
+    result = edits.finish(replace(sorting, labels=labels, unfit=sorting.unfit & ~moved), "")
+    return replace(result, moved=tuple(np.flatnonzero(moved).tolist()))
+
+
+def _companions(folder: RunFolder, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:
+    distances = 1 - folder.features @ folder.features[row]
+    alike = sorting.labels == sorting.labels[row]
+    reach = _CLOSE_COMPANION * distances[~alike].min(initial=1)
+    rows = np.flatnonzero(alike & is_open & (distances < reach))
+    return [other for other in rows[np.argsort(distances[rows])].tolist() if other != row][
+        :_MOST_COMPANIONS
+    ]
