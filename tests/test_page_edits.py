@@ -1,10 +1,12 @@
 """An action touches only what the person can see, once, and says how it went."""
 
+import numpy as np
 import pytest
 from browsing import (
     CALLS,
     button,
     card,
+    csv,
     edit,
     hold_back,
     link,
@@ -211,3 +213,31 @@ def test_a_whole_review_by_keyboard(page, stored):
     button(page, "Undo").focus()
     press("Space", done="Undid: Renamed")
     expect(button(page, "Undo")).to_be_focused()
+
+
+def test_certainty_follows_a_merge_that_makes_no_sense(page, stored):
+    def certainty():
+        shown = page.locator(".tile .sorted .muted").all_inner_texts()
+        return np.mean([int(text.rstrip("%")) for text in shown])
+
+    page.get_by_label("Filter by file name").fill("purple/")
+    showing(page, "All images", 12)
+    before, name = certainty(), stored.assignments().set_index("path")["category"]["purple/0.png"]
+    stored.merge([name], "green")
+    expect(page.locator(".tile").first).to_contain_text("green")
+    after = csv(page).filter(like="purple/", axis=0)["confidence"].mean()
+    assert certainty() == pytest.approx(100 * after, abs=1)
+    assert certainty() < before
+
+
+def test_fewer_and_more_spare_a_name_and_undo_each_other(page, stored):
+    stored.rename("new-1", "fox")
+    expect(card(page, "fox")).to_be_visible()
+    before = stored.assignments()["category"]
+    edit(page, "More", done="new-2")
+    expect(page.locator(".summary")).to_contain_text("3 new")
+    assert (stored.assignments()["category"] == "fox").equals(before == "fox")
+    button(page, "Fewer").click()
+    expect(page.locator(".summary")).to_contain_text("2 new")
+    said(page, "new-2")
+    assert stored.assignments()["category"].equals(before)

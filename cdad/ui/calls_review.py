@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from cdad.errors import CdadError
-from cdad.runs import inspection, overview
+from cdad.runs import inspection, overview, quality
 from cdad.runs.evaluate import evaluate, has_true_classes
 from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.maps import positions
@@ -19,6 +19,7 @@ from cdad.ui.site import Site
 
 Side = Literal["source", "target"]
 _MOST_SOURCE_POINTS = 3000
+_MOST_SUSPECTS = 24
 
 
 class ReviewCalls:
@@ -47,7 +48,6 @@ class ReviewCalls:
     def notes(self) -> dict[str, Any]:
         skipped = self._folder.skipped()
         return {
-            "warnings": self._folder.manifest["warnings"],
             "skipped": skipped[:200],
             "skippedCount": len(skipped),
             "scorable": has_true_classes(self._folder),
@@ -100,6 +100,7 @@ class ReviewCalls:
         return {
             "version": version,
             "summary": overview.summary(sorting),
+            "quality": self._quality(sorting),
             "cards": cards,
             "count": len(sorting.labels),
             "aside": int(np.sum(sorting.labels == ASIDE)),
@@ -108,6 +109,20 @@ class ReviewCalls:
             "undo": sorting.action,
             "labels": sorting.labels[: overview.MOST_MAP_POINTS].tolist(),
         }
+
+    def _quality(self, sorting: Sorting) -> dict[str, Any]:
+        folder = self._folder
+        found = quality.review(folder, sorting)
+        suspects = [
+            {
+                "row": row,
+                "path": folder.images["source_paths"][row],
+                "label": folder.classes[folder.source_labels[row]],
+                "looksLike": folder.classes[other],
+            }
+            for row, other in found.suspects[:_MOST_SUSPECTS]
+        ]
+        return asdict(found) | {"suspects": suspects, "suspectCount": len(found.suspects)}
 
     def _checked(self, rows: list[int], side: Side = "target") -> np.ndarray:
         if rows and not 0 <= min(rows) <= max(rows) < len(self._folder.images[f"{side}_paths"]):

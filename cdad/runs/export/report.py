@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from cdad.runs import overview
+from cdad.runs import overview, quality
 from cdad.runs.folder import MAPS, RunFolder
 from cdad.runs.sorting import ASIDE, Category, Placed, Sorting
 
@@ -30,6 +30,8 @@ def report(folder: RunFolder, sorting: Sorting, chosen: set[str]) -> str:
     return jinja2.Template(source, autoescape=True).render(
         summary=overview.summary(sorting),
         manifest=folder.manifest,
+        quality=quality.review(folder, sorting),
+        source_paths=folder.images["source_paths"],
         paths=folder.paths,
         corrected=int(np.sum(sorting.placed != Placed.BY_MODEL)),
         aside=int(np.sum(sorting.labels == ASIDE)),
@@ -44,7 +46,7 @@ def report(folder: RunFolder, sorting: Sorting, chosen: set[str]) -> str:
         facts={category.id: _facts(limited, category, checked) for category in sorting.categories},
         named={category.id for category in sorting.categories if category.named_by_user},
         unfit=sorting.unfit,
-        picture=lambda row: overview.data_url(folder.thumbnail("target", row)),
+        picture=lambda row, side="target": overview.data_url(folder.thumbnail(side, row)),
     )
 
 

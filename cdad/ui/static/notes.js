@@ -2,28 +2,54 @@
 import { download } from "./api.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
-import { count, joined } from "./words.js";
+import { picture } from "./pictures.js";
+import { count, joined, number } from "./words.js";
+
+/** @param {Quality} quality */
+const suspectsView = ({ suspects, suspectCount }) => [
+  h(
+    "p",
+    "These labelled images look like another class. Move or remove any that is wrong, and run again.",
+    suspectCount > suspects.length && ` The report shows all ${number(suspectCount)}.`,
+  ),
+  h(
+    ".suspects",
+    suspects.map(({ row, path, label, looksLike }) =>
+      h(
+        "figure",
+        picture(row, "source", { alt: `Labelled ${label}` }),
+        h("figcaption.small.name", path, h("br"), "looks like ", h("strong", looksLike)),
+      ),
+    ),
+  ),
+];
+
+/** @param {Notes["skipped"]} skipped */
+const skippedView = (skipped) => [
+  h(
+    "ul.skipped",
+    { tabindex: 0, "aria-label": "Skipped files" },
+    skipped.map(([side, path, reason]) => h("li", h("strong", path), ` (${side}): ${reason}`)),
+  ),
+  button("Download skipped.csv", () => download("skipped"), { work: "download skipped" }),
+];
 
 /** @param {Bench} bench */
-export function notesView({ notes: { warnings, skipped, skippedCount } }) {
-  if (!warnings.length && !skippedCount) return null;
-  const [first, ...others] = warnings;
-  const more = joined([
-    others.length && count(others.length, "more warning"),
+export function notesView({ notes: { skipped, skippedCount }, overview: { quality } }) {
+  const { warnings, suspectCount, features } = quality;
+  const found = joined([
+    warnings.length && count(warnings.length, "warning"),
+    suspectCount && count(suspectCount, "doubtful label"),
     skippedCount && `${count(skippedCount, "file")} skipped`,
   ]);
-  if (!more) return h("p.notice.notes", first);
+  if (!found) return h("p.muted.notes", features);
+  const [first, ...others] = warnings;
   return h(
     "details.notice.notes",
-    h("summary", first && `${first} `, h("strong", more)),
+    h("summary", h("strong", `${found}.`), first && h("span.first", ` ${first}`)),
     others.map((warning) => h("p", warning)),
-    skippedCount > 0 && [
-      h(
-        "ul.skipped",
-        { tabindex: 0, "aria-label": "Skipped files" },
-        skipped.map(([side, path, reason]) => h("li", h("strong", path), ` (${side}): ${reason}`)),
-      ),
-      button("Download skipped.csv", () => download("skipped"), { work: "download skipped" }),
-    ],
+    suspectCount > 0 && suspectsView(quality),
+    skippedCount > 0 && skippedView(skipped),
+    h("p", features),
   );
 }

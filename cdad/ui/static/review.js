@@ -11,12 +11,13 @@ import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
 import { setLooks } from "./store.js";
-import { count, joined, number, when } from "./words.js";
+import { count, joined, number, percent, when } from "./words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView({ expires }, { summary, count: images, corrected, unfit, undo: last }) {
+function headView({ expires }, { summary, count: images, corrected, unfit, quality, undo: last }) {
   const facts = [
     count(images, "image"),
+    `about ${percent(quality.expected)} likely to be right`,
     corrected && `${number(corrected)} placed by you`,
     unfit && `${number(unfit)} fit no category`,
     expires && `kept until ${when(expires)}`,

@@ -5,7 +5,7 @@ import { state } from "./store.js";
 
 const PRESETS = { default: "Default", quick: "Quick look", paper: "As in the paper" };
 const BACKBONES = {
-  "": "The preset's own",
+  "": "Choose for me",
   "siglip-base": "SigLIP-B: suggests names",
   "dinov2-base": "DINOv2-B: for tiny images",
   "dinov2-small": "DINOv2-S: fastest",
@@ -48,7 +48,14 @@ export function settingsView() {
     h(
       ".fields",
       field("preset", "Preset", "A quick look is faster and less accurate.", "select", {}, choices(PRESETS)),
-      field("backbone", "Backbone", "The pretrained model.", "select", {}, choices(backbones)),
+      field(
+        "backbone",
+        "Backbone",
+        "The pretrained model. By default, the one that best tells your classes apart.",
+        "select",
+        {},
+        choices(backbones),
+      ),
       field("clusters", "Number of categories", "All that the unsorted images hold, known and new.", "input", {
         type: "text",
         inputmode: "numeric",

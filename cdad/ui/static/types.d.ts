@@ -74,7 +74,16 @@ interface Card {
   stamp: number;
 }
 
+interface Quality {
+  expected: number;
+  warnings: string[];
+  suspects: { row: number; path: string; label: string; looksLike: string }[];
+  suspectCount: number;
+  features: string;
+}
+
 interface Overview {
+  quality: Quality;
   version: string;
   summary: string;
   cards: Card[];
@@ -108,7 +117,6 @@ interface Explanation {
 }
 
 interface Notes {
-  warnings: string[];
   skipped: [string, string, string][];
   skippedCount: number;
   scorable: boolean;
