@@ -20,7 +20,9 @@ def open_input(location: Path, config: Config) -> AbstractContextManager[Listing
 
 
 @contextmanager
-def open_inputs(source: Path | None, target: Path, config: Config) -> Iterator[tuple[Listing | None, Listing]]:
+def open_inputs(
+    source: Path | None, target: Path, config: Config
+) -> Iterator[tuple[Listing | None, Listing]]:
     """A hopeless input is refused here, before anything is decoded."""
     if source is None:
         with open_input(target, config) as pile:

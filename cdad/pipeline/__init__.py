@@ -61,5 +61,7 @@ def apply(
     """
     parent = run.path if isinstance(run, Run) else absolute(run)
     changes = {"device": device, "input.zip_encoding": zip_encoding}
-    run_apply(parent, absolute(target), absolute(out), changes, overwrite=overwrite, discover=discover)
+    run_apply(
+        parent, absolute(target), absolute(out), changes, overwrite=overwrite, discover=discover
+    )
     return Run.open(out)

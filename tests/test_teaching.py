@@ -1,0 +1,148 @@
+"""Questions, answers and refit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from clusters import draw
+from helpers import COLOURS, target_files, write
+
+import cdad
+from cdad.cluster import teaching
+from cdad.cluster.categories import Categories
+from cdad.cluster.geometry import unit
+from cdad.cluster.linking import known_from
+from cdad.runs.folder import RunFolder
+from cdad.runs.history import History
+
+PATHS = sorted(target_files())
+
+
+def categories(run):
+    return run.assignments().set_index("path")["category"]
+
+
+def answer(run, count):
+    for path in run.questions(count)["path"]:
+        run.move(path, path.split("/")[0])
+
+
+def test_questions_are_unchecked_images_and_change_nothing(run):
+    run.confirm(PATHS[:20])
+    run.set_aside(PATHS[20])
+    before, asked = run.assignments(), run.questions(1000)
+    assert sorted(asked["path"]) == PATHS[21:]
+    assert asked["category"].tolist() == categories(run)[asked["path"]].tolist()
+    assert (asked["second"] != asked["category"]).all()
+    assert run.questions(3).equals(asked[:3]) and run.assignments().equals(before)
+    run.confirm(PATHS[21:])
+    assert run.questions(5).empty and "path" in run.questions(0)
+    with pytest.raises(cdad.CdadError, match="whole number"):
+        run.questions(-1)
+
+
+def test_one_answer_names_a_category_and_one_undo_takes_it_back(run):
+    before = categories(run)
+    answer(run, 2)
+    assert categories(run).tolist() == [path.split("/")[0] for path in PATHS]
+    assert (run.assignments()["origin"] == "user").sum() == 2
+    assert History(RunFolder(run.path)).current().action.endswith("and 11 more followed")
+    run.undo()
+    run.undo()
+    assert categories(run).equals(before)
+
+
+def test_answers_split_what_was_joined(run):
+    run.regroup(1)
+    for _ in range(6):
+        answer(run, 1)
+    assert categories(run).tolist() == [path.split("/")[0] for path in PATHS]
+
+
+def test_a_move_that_answers_no_question_moves_nothing_else(run):
+    before = categories(run)
+    run.move("yellow/0.png", "lemon")
+    assert (categories(run) != before).sum() == 1
+
+
+def test_confirmed_images_stay_whatever_happens(run):
+    run.move(["red/0.png"], "blue")
+    run.confirm(["yellow/0.png", "purple/0.png"])
+    kept = categories(run)[["red/0.png", "yellow/0.png", "purple/0.png"]]
+    run.move([f"yellow/{n}.png" for n in range(1, 9)], "lemon")
+    run.refit()
+    answer(run, 10)
+    run.regroup(6)
+    assert categories(run)[kept.index].equals(kept)
+    assert (run.assignments().set_index("path")["confidence"][kept.index] == 1).all()
+
+
+@pytest.mark.parametrize("corrected", [1, 11])
+def test_refit_never_empties_a_named_category(run, corrected):
+    run.rename(categories(run)["yellow/0.png"], "house")
+    run.move([f"yellow/{n}.png" for n in range(corrected)], "barn")
+    run.refit()
+    assert (categories(run) == "house").sum() == 12 - corrected
+
+
+def test_refit_says_what_it_moved_and_a_second_moves_nothing(run):
+    run.regroup(1)
+    run.move(["yellow/0.png", "yellow/1.png"], "lemon")
+    run.refit()
+    folder = RunFolder(run.path)
+    sorting = History(folder).current()
+    assert sorting.action == "Refit, which moved 10 images to lemon"
+    assert {folder.paths[row][:6] for row in sorting.moved} == {"yellow"}
+    run.refit()
+    assert History(folder).current().moved == ()
+
+
+def noisy_sorting():
+    """Look-alike classes, of which the first two were taken for one."""
+    (labelled, labels), (pile, truth) = (
+        draw([30] * n, 0, n, noise=0.17, kinship=0.5) for n in (4, 8)
+    )
+    features, examples = (unit(rows - pile.mean(axis=0)) for rows in (pile, labelled))
+    centres = unit(np.stack([features[truth == c][:5].mean(axis=0) for c in range(8)]))
+    found = (features @ centres.T).argmax(axis=1)
+    return Categories.of(
+        features, found * (found > 1), known_from(examples, labels, features)
+    ), truth
+
+
+def spread(start, truth, rows, asked):
+    checked = np.isin(np.arange(len(truth)), rows)
+    now = replace(start, labels=np.where(checked, truth, start.labels), checked=checked)
+    return now.labels, teaching.spread(
+        now, teaching.Answers(start.labels, checked & asked, checked)
+    )
+
+
+def test_a_fully_corrected_sorting_is_left_alone():
+    start, truth = noisy_sorting()
+    assert (spread(start, truth, np.flatnonzero(start.labels != truth), False)[1] == truth).all()
+
+
+def test_corrections_mend_far_more_than_they_break():
+    start, truth = noisy_sorting()
+    before, after = spread(start, truth, np.flatnonzero(start.labels != truth)[::5], False)
+    mended, broken = (
+        np.sum((a != truth) & (b == truth)) for a, b in [(before, after), (after, before)]
+    )
+    assert mended >= 10 and mended >= 5 * broken
+
+
+def test_without_labelled_images_the_first_answers_become_the_labels(cli, target, tiny, tmp_path):
+    run = cdad.discover(None, target, tmp_path / "run", tiny)
+    assert set(run.assignments()["kind"]) == {"new"} and run.evaluate()["all"] == 100
+    assert run.quality()["warnings"] == []
+    answer(run, 5)
+    assert set(categories(run)) == set(COLOURS)
+    assert run.export(tmp_path / "report.html", "report").is_file()
+    later = cdad.apply(run, write(tmp_path / "more", target_files(2, 700)), tmp_path / "later")
+    assert categories(later).tolist() == [path.split("/")[0] for path in categories(later).index]
+
+    flags = ["--backbone", tiny["backbone"], "--out", tmp_path / "cli"]
+    assert "5 new" in cli("discover", target, *flags)[1]
+    assert "need labelled images" in cli("discover", target, *flags, "--config", "paper")[2]
+    assert "Give one folder" in cli("discover", target, target, target, *flags)[2]
