@@ -52,6 +52,14 @@ def at_most(side: Side, size: Callable[[str], float]) -> Side:
     return Embeddings(*(part[kept] for part in vars(embeddings).values())), names[kept]
 
 
+def scrambled(side: Side) -> Side:
+    """Each column in an order of its own, which leaves nothing to find."""
+    parts = (
+        np.random.default_rng(0).permuted(part[:300], axis=0) for part in vars(side[0]).values()
+    )
+    return Embeddings(*parts), side[1][:300]
+
+
 def drawn(source: Side, pile: Side) -> Iterator[tuple[str, Side, Side]]:
     order = np.random.default_rng(0).permutation(np.unique(pile[1])).tolist()
     known, every = [name for name in order if name in source[1]], np.inf
@@ -68,6 +76,7 @@ def drawn(source: Side, pile: Side) -> Iterator[tuple[str, Side, Side]]:
     yield "nothing new", source, at_most(pile, lambda n: every if n in known else 0)
     yield "four categories", source, at_most(pile, lambda n: every if n in order[:4] else 0)
     yield "10:1 long tail", source, at_most(pile, tail.__getitem__)
+    yield "scrambled features", source, scrambled(pile)
 
 
 def taught(start: Categories, truth: np.ndarray) -> Iterator[tuple[str, Categories]]:

@@ -59,8 +59,8 @@ class Categories:
         return self._placement(scores, self._columns, self.members_cues())
 
     def members_cues(self) -> dict[str, np.ndarray]:
-        margin = self._margin(self._of_members, self._columns, self._weights)
-        return self._judge.cues(self.members, self.graph, self._columns, margin)
+        apart = self._without_self(self._of_members, self._columns, self._weights)
+        return self._judge.cues(self.members, self.graph, self._columns, apart)
 
     def scores_without_self(self) -> np.ndarray:
         """As `scores_of` every member, but no member's own centre includes it."""
@@ -127,10 +127,8 @@ class Categories:
         is_member, best = cosines[:, 0] > _SAME_ROW, scores.argmax(axis=1)
         if self._would_lose_one:
             best = np.where(is_member, closest, best)
-        margin = self._margin(features @ self._centres.T, best, is_member & (best == closest))
-        return self._placement(
-            scores, best, self._judge.cues(features, graph, best, margin)
-        ), scores
+        apart = self._without_self(features @ self._centres.T, best, is_member & (best == closest))
+        return self._placement(scores, best, self._judge.cues(features, graph, best, apart)), scores
 
     def _without_self(
         self, cosines: np.ndarray, columns: np.ndarray, weights: np.ndarray
@@ -142,11 +140,6 @@ class Categories:
         rest = np.sqrt((length**2 - 2 * weights * product + weights * weights).clip(min=1e-2))
         result[rows, columns] = (product - weights) / rest
         return result
-
-    def _margin(self, cosines: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        cosines = self._without_self(cosines, columns, weights)
-        is_own = columns[:, None] == np.arange(len(self.ids))
-        return cosines.sum(axis=1, where=is_own) - cosines.max(axis=1, where=~is_own, initial=0)
 
     @cached_property
     def _would_lose_one(self) -> bool:

@@ -12,22 +12,25 @@ from cdad.cluster.linking import Known
 from cdad.cluster.merging import size_prior
 
 WEIGHTS = {
-    "bias": -1.83,
+    "bias": -0.96,
     # The row.
-    "margin": 2.21,  # Its lead over the next category.
-    "class_doubt": -1.55,  # Whether another labelled class is about as near as its own.
+    "margin": 2.17,  # Its lead over the next category.
+    "remoteness": -8.0,  # How far it falls short of resembling its own.
+    "class_doubt": -1.4,  # Whether another labelled class is about as near as its own.
     "class_fit": 0.69,  # How near its labelled class is, beside the category's other rows.
-    "checked_neighbours": 0.64,  # How many of its neighbours a person has put in its category.
-    # Its category. These fade as a person answers for it.
-    "link_lead": 0.98,  # How far past the threshold it matches its known class.
-    "too_large": -4.0,  # Beside the pile's usual size, which suggests two categories in one,
-    "too_small": -1.97,  # or a fragment.
-    "poor_transfer": -1.11,  # Both of the next two are low.
+    "checked_neighbours": 0.81,  # How many of its neighbours a person has put in its category.
+    # Its category. These, and the two about classes, fade as a person answers for it.
+    "link_lead": 0.99,  # How far past the threshold it matches its known class.
+    "too_large": -4.2,  # Beside the pile's usual size, which suggests two categories in one,
+    "too_small": -2.04,  # or a fragment.
     # The run.
-    "agreement": 0.41,  # Neighbours in the pile are nearest to the same class.
-    "match": 2.4,  # The classes have groups that are like them.
+    "disagreement": -8.0,  # Neighbours in the pile are nearest to different classes.
+    "match": 1.93,  # The classes have groups that are like them.
 }
 _USUAL_MATCH = 0.75  # Stands in where there are no classes.
+# Above these, more says nothing further.
+_ENOUGH_COSINE = 0.45
+_ENOUGH_AGREEMENT = 0.68
 
 
 def probability(cues: dict[str, np.ndarray]) -> np.ndarray:
@@ -75,24 +78,25 @@ class Judge:
         features: np.ndarray,
         graph: sparse.csr_matrix,
         columns: np.ndarray,
-        margin: np.ndarray,
+        cosines: np.ndarray,
     ) -> dict[str, np.ndarray]:
-        """For rows placed in `columns`. `margin` is in cosines, without a row's own say."""
+        """For rows placed in `columns`. `cosines` are to centres that do not include the row."""
         rows, still_open = np.arange(len(columns)), self._open[columns]
         of_a_class = (self._ids[columns] < len(self._classes)) * still_open
         own, other = self._class_cosines(features, graph, columns)
+        centre, rival = _own_and_best_other(cosines, columns, floor=0)
         everywhere = np.ones(len(columns))
         return {
             "bias": everywhere,
-            "margin": np.tanh(margin / self._radius),
+            "margin": np.tanh((centre - rival) / self._radius),
+            "remoteness": (_ENOUGH_COSINE - centre).clip(min=0),
             "class_doubt": of_a_class * (1 - np.tanh(2 * (own - other) / self._radius)),
             "class_fit": of_a_class * np.tanh(2 * (own - self._usual_fit[columns]) / self._radius),
             "checked_neighbours": (graph @ self._answers).toarray()[rows, columns],
             "link_lead": still_open * self._link_lead[columns],
             "too_large": still_open * self._excess[columns].clip(min=0),
             "too_small": still_open * -self._excess[columns].clip(max=0),
-            "poor_transfer": still_open * (1 - self._agreement) * (1 - self._match),
-            "agreement": everywhere * np.log(self._agreement / (1.05 - self._agreement) + 1e-3),
+            "disagreement": everywhere * max(_ENOUGH_AGREEMENT - self._agreement, 0),
             "match": everywhere * self._match,
         }
 
@@ -101,5 +105,11 @@ class Judge:
     ) -> tuple[np.ndarray, np.ndarray]:
         """With its neighbours', to a row's own labelled class, and to the nearest other."""
         cosines = (features @ self._classes.T + graph @ self._to_classes) / 2
-        is_own = self._ids[columns, None] == np.arange(len(self._classes))
-        return cosines.sum(axis=1, where=is_own), cosines.max(axis=1, where=~is_own, initial=-1)
+        return _own_and_best_other(cosines, self._ids[columns], floor=-1)
+
+
+def _own_and_best_other(
+    cosines: np.ndarray, columns: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    is_own = columns[:, None] == np.arange(cosines.shape[1])
+    return cosines.sum(axis=1, where=is_own), cosines.max(axis=1, where=~is_own, initial=floor)

@@ -82,14 +82,16 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[rows, classes_]. A row's largest is the probability that its prediction is right."""
-        parts = [self._categories.probabilities(features) for features in self._features(X)]
+        # In float32 the last digits would depend on how many rows are asked about together.
+        batches = self._features(X, np.float64)
+        parts = [self._categories.probabilities(batch.astype(np.float64)) for batch in batches]
         result = np.zeros((sum(map(len, parts)), len(self.classes_)))
         result[:, self._categories.ids] = np.concatenate(parts)
         return result
 
-    def _features(self, X: ArrayLike) -> Iterator[np.ndarray]:
+    def _features(self, X: ArrayLike, dtype: Any = _FLOATS) -> Iterator[np.ndarray]:
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        rows = validate_data(self, X, dtype=dtype, reset=False)
         return (self._metric.pile(rows[batch]) for batch in gen_batches(len(rows), _BATCH))
 
     def _columns(self) -> Sequence[Columns]:

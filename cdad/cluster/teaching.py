@@ -22,6 +22,7 @@ _CENTRE_WEIGHT = 1.5  # For each radius.
 _NEIGHBOURS_WEIGHT = 0.5
 _ROUNDS = 2
 _LEAD_TO_MOVE = 0.25
+_ENDORSED = 1  # A further lead, to leave a group that a person has looked at and named.
 _METRIC_NOISE = 2  # About this many answers must differ in a direction before it counts for half.
 # What a row adds to the worth of a question, beside its chance of being wrong.
 _NO_NAME_YET = 1
@@ -35,6 +36,7 @@ class Answers:
     groups: np.ndarray  # Its label before any answer.
     asked: np.ndarray  # Whether cdad chose it. One that a person picks out is often an exception.
     fixed: np.ndarray  # Whether it must stay where it is.
+    endorsed: np.ndarray | bool = False  # Whether a person has named the group that it is in.
 
 
 def spread(categories: Categories, answers: Answers) -> np.ndarray:
@@ -57,9 +59,8 @@ def spread(categories: Categories, answers: Answers) -> np.ndarray:
         scores[:, np.searchsorted(ids, trial.ids)] += _CENTRE_WEIGHT * cosines
         chosen = np.where(answers.fixed, current, scores.argmax(axis=1))
     lead = scores[rows, chosen] - scores[rows, current]
-    return np.where(
-        lead > _LEAD_TO_MOVE + _looked_at(checked, now != answers.groups), ids[chosen], now
-    )
+    needed = _LEAD_TO_MOVE + _looked_at(checked, now != answers.groups)
+    return np.where(lead > needed + _ENDORSED * answers.endorsed, ids[chosen], now)
 
 
 def questions(
@@ -72,18 +73,19 @@ def questions(
     smoothed, labels, checked = _smoothed(categories), categories.labels, categories.checked
     reach = _QUESTION_REACH * _usual_distance(smoothed, labels)
     rows = open_rows[evenly_spaced(len(open_rows), max(_MOST_CANDIDATES, count))]
-    unanswered = ~np.isin(labels[rows], labels[checked])
-    worth = doubt[rows] + unanswered * np.where(named[rows], _NO_ANSWER_YET, _NO_NAME_YET)
     answered = np.flatnonzero(checked)
     answered = answered[evenly_spaced(len(answered), _MOST_CANDIDATES)]
-    worth *= 1 - _kernel(smoothed[rows], smoothed[answered], reach).max(axis=1, initial=0)
+    untold = 1 - _kernel(smoothed[rows], smoothed[answered], reach).max(axis=1, initial=0)
     covers = _kernel(smoothed[rows], smoothed[rows], reach)
-    worth, chosen = worth.astype(np.float32), np.zeros(min(count, len(rows)), int)
+    unanswered = ~np.isin(labels[rows], labels[checked])
+    first = unanswered * np.where(named[rows], _NO_ANSWER_YET, _NO_NAME_YET)
+    chosen = np.zeros(min(count, len(rows)), int)
     for turn in range(len(chosen)):
-        gains = covers @ worth
+        gains = covers @ (untold * (doubt[rows] + first)).astype(np.float32)
         gains[chosen[:turn]] = -np.inf
-        chosen[turn] = gains.argmax()
-        worth *= 1 - covers[chosen[turn]]
+        best = chosen[turn] = gains.argmax()
+        untold *= 1 - covers[best]
+        first[labels[rows] == labels[rows[best]]] = 0
     return rows[chosen]
 
 

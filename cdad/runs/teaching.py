@@ -73,12 +73,14 @@ def _spread(sorting: Sorting, folder: RunFolder) -> Sorting:
 
     now, labels = members(folder, sorting), sorting.labels.copy()
     named = [category.id for category in sorting.categories if category.named_by_user]
+    # A person has seen what they named, so one answer does not speak for all of it.
+    endorsed = np.isin(sorting.groups, named)
     if now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
         answers = Answers(
             groups=now.of(sorting.groups, now.categories.labels),
-            # A person has seen what they named, so one answer does not speak for all of it.
-            asked=now.of(sorting.asked & ~np.isin(sorting.groups, named), False),
+            asked=now.of(sorting.asked & ~endorsed, False),
             fixed=now.of(sorting.placed != Placed.BY_MODEL, True),
+            endorsed=now.of(endorsed, False),
         )
         labels[now.rows] = spread(now.categories, answers)[: len(now.rows)]
     emptied = np.isin(sorting.labels, np.setdiff1d(named, labels))
