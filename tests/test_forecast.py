@@ -10,7 +10,7 @@ from cdad.config import load_config
 from cdad.progress import STAGES, counter
 from cdad.trunk.cache import TokenCache
 
-CONFIG, SOURCE, TARGET = load_config(), 500, 1500
+CONFIG, SOURCE, TARGET = load_config(backbone="siglip-base"), 500, 1500
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +75,8 @@ def test_damaged_speeds_are_ignored(clock, home):
     assert before_run() > 2 * usual
     (home / "cache" / "speeds.json").write_text("{")
     assert before_run() == usual
+
+
+def test_auto_expects_the_slower_backbone_and_a_probe():
+    auto = forecast.forecast_before_run(load_config(), SOURCE, TARGET, [])
+    assert before_run() < auto < 1.1 * before_run()

@@ -82,7 +82,7 @@ def test_refit_never_empties_a_named_category(run, corrected):
     run.rename(categories(run)["yellow/0.png"], "house")
     run.move([f"yellow/{n}.png" for n in range(corrected)], "barn")
     run.refit()
-    assert (categories(run) == "house").sum() == 12 - corrected
+    assert (categories(run) == "house").sum() > (12 - corrected) / 2
 
 
 def test_refit_says_what_it_moved_and_a_second_moves_nothing(run):

@@ -61,7 +61,7 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         self._metric, self._categories = discover_categories(
             rows[labelled[shown]], labels[shown], rows[sample], self._columns(), self.n_categories
         )
-        self.classes_ = _with_new(known, np.sum(self._categories.ids >= len(known)))
+        self.classes_ = _with_new(known, int(np.sum(self._categories.ids >= len(known))))
         parts = [
             self._categories.place(self._metric.pile(rows[batch]))
             for batch in np.split(pile, range(_BATCH, len(pile), _BATCH))

@@ -46,7 +46,10 @@ def spread(categories: Categories, answers: Answers) -> np.ndarray:
     current, groups = np.searchsorted(ids, now), np.searchsorted(ids, answers.groups)
     prior = _regressed(_smoothed(categories), current, groups, checked, answers.asked, len(ids))
     prior[rows, groups] += _STAYING
-    prior[:, ~np.isin(ids, categories.ids)] = -np.inf
+    # A nameless group is there only until its images have names.
+    answered = np.setdiff1d(answers.groups[checked & answers.asked], now[checked])
+    named = answered[answered >= len(categories.known.centroids)]
+    prior[:, ~np.isin(ids, categories.ids) | np.isin(ids, named)] = -np.inf
 
     chosen = np.where(answers.fixed, current, prior.argmax(axis=1))
     features = _without_answers_variation(categories.members, chosen, checked)

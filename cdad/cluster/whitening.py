@@ -50,7 +50,7 @@ def whitener(*scatters: np.ndarray) -> np.ndarray:
     width = len(scatters[0])
     counts = np.array([np.trace(scatter) for scatter in scatters])
     beliefs = counts / (counts + width / 4)
-    covariance = sum(b * _normalised(scatter) for b, scatter in zip(beliefs, scatters, strict=True))
+    covariance = np.tensordot(beliefs, [_normalised(scatter) for scatter in scatters], axes=1)
     shrinkage = max(_LEAST_SHRINKAGE, width / (width + 2 * counts.sum()))
     variances, directions = np.linalg.eigh(width * _normalised(covariance))
     return (directions / np.sqrt((1 - shrinkage) * variances.clip(min=0) + shrinkage)).astype("f4")

@@ -39,6 +39,7 @@ def choose_backbone(
     runners = {name: TrunkRunner(load_backbone(name), hardware, gigabytes) for name in names}
     reader = next((runner for runner in runners.values() if runner.backbone.has_text), None)
     if len(runners) == 1:
+        counter(report, "probe", 1)
         reason = f"The features are those of {config.backbone}, as the settings ask."
         return Choice(config.backbone, runners[config.backbone], reason, reader)
 

@@ -47,7 +47,7 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(check.labels != ASIDE), check.rows))
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
-    more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + 1] if missing > 0 else []
+    more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
     sorting = replace(
         sorting, spot_check=SpotCheck(check.labels, rows, np.r_[check.sizes, len(rows)])
@@ -60,7 +60,7 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     if not 0 < goal <= 1:
         raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
     check, done = sorting.spot_check, sorting.placed == Placed.BY_HAND
-    whole = [size for size in (check.sizes if check else ()) if done[check.rows[:size]].all()]
+    whole = [size for size in check.sizes if done[check.rows[:size]].all()] if check else []
     total = int(np.sum(sorting.labels != ASIDE))
     if check is None or not whole or not total:
         return None
