@@ -130,7 +130,7 @@ def test_missing_damaged_and_partial_weights_are_refused(tmp_path, tiny):
 def test_a_lost_network_gives_a_message_and_cached_weights_need_none(monkeypatch):
     load_backbone("dinov2-small")
 
-    def unplugged(*_):
+    def unplugged(*_, **__):
         raise ConnectionResetError
 
     monkeypatch.setattr("cdad.nets.weights.hf_hub_download", unplugged)

@@ -243,7 +243,7 @@ def test_a_partly_labelled_folder_from_the_command_line_and_python(cli, tiny, tm
     flags = ["--out", tmp_path / "one", "--labels", table, *set_flags(tiny)]
     code, _, told = cli("discover", folder, folder, *flags)
     assert code == 0 and 'The labels are from the column "label" of a.csv' in told
-    found = cdad.discover(folder, folder, tmp_path / "two", tiny, labels=table).assignments()
+    found = cdad.discover(None, folder, tmp_path / "two", tiny, labels=table).assignments()
     assert found[["path", "category"]].values.tolist() == [[f"more/{f}", name] for f, name in ROWS]
     pd.testing.assert_frame_equal(cdad.Run.open(tmp_path / "one").assignments(), found)
 

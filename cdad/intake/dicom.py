@@ -1,6 +1,7 @@
 """A DICOM file's first frame, as a viewer shows it."""
 
 import io
+from collections.abc import Callable
 
 import imagecodecs
 import numpy as np
@@ -13,7 +14,7 @@ from cdad.intake.formats import Unreadable, check_pixels
 from cdad.intake.levels import between, to_bytes
 
 # Common in hospitals. pydicom's own decoders for these are further packages, some under the GPL.
-_BEYOND_PILLOW = {
+_BEYOND_PILLOW: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
     **dict.fromkeys(
         (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1), imagecodecs.jpeg8_decode

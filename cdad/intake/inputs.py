@@ -27,7 +27,7 @@ def open_inputs(
     if source is None:
         with open_input(target, config) as pile:
             check_target(pile)
-            yield None, pile
+            yield _announced(None, pile)
         return
     with open_input(source, config) as listing:
         if source.is_file() and is_table(source.name) and not listing.shards:
@@ -47,8 +47,8 @@ def open_inputs(
             yield _announced(known, pile)
 
 
-def _announced(source: Listing, target: Listing) -> tuple[Listing, Listing]:
-    for note in (*source.notes, *target.notes):
+def _announced(source: Listing | None, target: Listing) -> tuple[Listing | None, Listing]:
+    for note in (*(source.notes if source else ()), *target.notes):
         logging.getLogger("cdad").info(note)
     return source, target
 

@@ -1,5 +1,7 @@
 """Find a backbone's files, on this machine first and then on the Hugging Face Hub."""
 
+import hashlib
+from functools import lru_cache
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -12,6 +14,13 @@ ALIASES = {
     "dinov2-small": "facebook/dinov2-small",
     "dinov2-base": "facebook/dinov2-base",
     "dino-base": "timm/vit_base_patch16_224.dino",
+}
+# So that an upload to one of these repositories cannot change anyone's results.
+REVISIONS = {
+    ALIASES["siglip-base"]: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    ALIASES["dinov2-small"]: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    ALIASES["dinov2-base"]: "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    ALIASES["dino-base"]: "4735e392aa9f07d74d9aa296f7be800da73699df",
 }
 CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 
@@ -34,8 +43,11 @@ def fetch(name: str, filename: str) -> Path:
             raise CdadError(f"The weights folder {name} has no {filename}.")
         return Path(name) / filename
     try:
-        cached = try_to_load_from_cache(name, filename)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, filename))
+        revision = REVISIONS.get(name)
+        cached = try_to_load_from_cache(name, filename, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(hf_hub_download(name, filename, revision=revision))
     except RemoteEntryNotFoundError as error:
         raise CdadError(f"The backbone {name} has no {filename}, so it cannot be used.") from error
     except Exception as error:  # The Hub client passes on its HTTP library's many errors.
@@ -44,3 +56,15 @@ def fetch(name: str, filename: str) -> Path:
             "Check the name, the network and the free disk space, and run again. "
             "A local weights folder can also be given as the backbone."
         ) from error
+
+
+def weights_hash(name: str) -> str:
+    file = fetch(name, WEIGHTS)
+    info = file.stat()
+    return _sha256(file, (info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+
+
+@lru_cache(maxsize=8)
+def _sha256(file: Path, written: tuple[int, ...]) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -32,6 +32,7 @@ SKIPPED = "skipped.csv"
 THUMBNAILS = "thumbnails"
 REVISIONS = "revisions"
 DERIVED = "derived"
+UNSETTLED = "unsettled"  # Among the revisions, while the CSV may be out of step with them.
 _DRAFT = ".unfinished"
 _DRAFT_LOCK = ".unfinished.lock"
 _REPLACING = ".replacing"
@@ -84,10 +85,16 @@ def _check_destination(out: Path, overwrite: bool, inputs: list[Path]) -> None:
 
 
 def _commit(draft: Path, out: Path) -> None:
+    contents = list(_CONTENTS)
+    try:
+        _remove(out / ASSIGNMENTS)
+    except PermissionError:  # Open in Excel. It is written when that has let go of it.
+        contents.remove(ASSIGNMENTS)
+        (draft / REVISIONS / UNSETTLED).touch()
     (out / _REPLACING).touch()
-    for name in reversed(_CONTENTS):
+    for name in reversed(contents):
         _remove(out / name)
-    for name in _CONTENTS:
+    for name in contents:
         if (draft / name).exists():
             (draft / name).rename(out / name)
     (out / _REPLACING).unlink()
@@ -120,6 +127,7 @@ class RunFolder:
         self.path = path
         if not (path / MANIFEST).is_file():
             raise CdadError(f"{path} does not hold a finished run.")
+        self.stamp = self._stamp_now()
         with reading(path / MANIFEST) as file:
             self.manifest: dict[str, Any] = atomic.read_json(file)
             version = int(self.manifest["format"])
@@ -130,6 +138,16 @@ class RunFolder:
             )
         self.classes: list[str] = self.manifest["classes"]
         self._arrays: dict[tuple[str, str], np.ndarray] = {}
+
+    def is_replaced(self) -> bool:
+        """Whether the folder now holds another run than the one that was read, or none."""
+        return self._stamp_now() != self.stamp
+
+    def _stamp_now(self) -> tuple[int, int] | None:
+        with suppress(FileNotFoundError):
+            info = (self.path / MANIFEST).stat()
+            return info.st_mtime_ns, info.st_size
+        return None
 
     @cached_property
     def config(self) -> Config:

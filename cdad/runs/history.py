@@ -1,25 +1,30 @@
 """A run's revisions on disk. Each edit adds one file, and undo removes the last."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from cdad import atomic
 from cdad.errors import CdadError, plain_file_errors
-from cdad.runs.folder import ASSIGNMENTS, REVISIONS, RunFolder, reading
+from cdad.runs.folder import ASSIGNMENTS, REVISIONS, UNSETTLED, RunFolder, reading
 from cdad.runs.rescoring import rescored
 from cdad.runs.sorting import Sorting
 from cdad.runs.table import assignments, to_csv
+
+CSV_IS_LOCKED = (
+    f"{ASSIGNMENTS} is open in another program, so it is behind. Your edits are saved, and it "
+    "catches up with the first one after you close it."
+)
 
 
 class History:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._revisions = folder.path / REVISIONS
-        # Present while the CSV may be out of step with the latest revision.
-        self._unsettled = self._revisions / "unsettled"
+        self._unsettled = self._revisions / UNSETTLED
         self._loaded: tuple[str, Sorting] | None = None
 
     def start(self, sorting: Sorting) -> None:
@@ -28,10 +33,13 @@ class History:
         self._write_csv(sorting)
 
     def settle(self) -> None:
-        """Rewrite the CSV if a process died in the middle of an edit."""
-        if self._unsettled.exists() or not (self.folder.path / ASSIGNMENTS).exists():
-            with self._editing():
+        """Bring the CSV into step, if that can be done. Nothing that reads the run needs it."""
+        if self.csv_is_behind():
+            with suppress(CdadError), self._editing():
                 self._write_csv(self.current())
+
+    def csv_is_behind(self) -> bool:
+        return self._unsettled.exists() or not (self.folder.path / ASSIGNMENTS).exists()
 
     def version(self) -> str:
         """Differs after any edit, also after an undo followed by another edit."""
@@ -87,22 +95,28 @@ class History:
             if seen is not None and seen != self.version():
                 raise CdadError("This run was just changed elsewhere. Look at it before undoing.")
             self._unsettled.touch()
-            self._write_csv(Sorting.load(files[-2]))
             files[-1].unlink()
+            with suppress(OSError):  # On a full disk it stays unsettled, and the undo stands.
+                self._write_csv(self.current())
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
         with plain_file_errors(), FileLock(self._revisions / "lock"):
             yield
-            self._unsettled.unlink(missing_ok=True)
 
     def _files(self) -> list[Path]:
         files = sorted(self._revisions.glob("[0-9]*.npz"))
         if not files:
             raise CdadError(f"The run in {self.folder.path} is gone, or has lost its revisions.")
+        if self.folder.is_replaced():
+            raise CdadError(f"Another run has just been written to {self.folder.path}. Try again.")
         return files
 
     def _write_csv(self, sorting: Sorting) -> None:
-        atomic.write_bytes(
-            self.folder.path / ASSIGNMENTS, to_csv(assignments(self.folder, sorting))
-        )
+        table = to_csv(assignments(self.folder, sorting))
+        try:
+            atomic.write_bytes(self.folder.path / ASSIGNMENTS, table)
+        except PermissionError:
+            logging.getLogger("cdad").warning(CSV_IS_LOCKED)
+        else:
+            self._unsettled.unlink(missing_ok=True)

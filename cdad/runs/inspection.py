@@ -51,8 +51,13 @@ def _backbone(name: str) -> "Backbone":
     return load_backbone(name)
 
 
+def load_networks(folder: RunFolder) -> "Model":
+    return _networks(folder.path, folder.stamp)
+
+
 @lru_cache(maxsize=2)
-def load_networks(path: Path) -> "Model":
+def _networks(path: Path, stamp: object) -> "Model":
+    """`stamp` tells a run from one that has since replaced it in the same folder."""
     from cdad.runs.model import load_model
 
     folder = RunFolder(path)
@@ -62,7 +67,7 @@ def load_networks(path: Path) -> "Model":
 def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
     from cdad.explain.picture import explain_picture
 
-    model = load_networks(folder.path)
+    model = load_networks(folder)
     image = Image.open(io.BytesIO(folder.thumbnail("target", row))).convert("RGB")
     after = folder.array(EMBEDDINGS, "target_after")
     found = explain_picture(

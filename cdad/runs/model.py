@@ -12,6 +12,7 @@ from cdad import atomic
 from cdad.errors import CdadError
 from cdad.nets.backbone import Backbone, load_backbone
 from cdad.nets.decoder import Decoder
+from cdad.nets.weights import weights_hash
 from cdad.runs.folder import MODEL, RunFolder
 
 
@@ -29,7 +30,13 @@ def save_model(folder: Path, tail: nn.Module, decoder: nn.Module | None) -> None
 
 
 def load_model(folder: RunFolder, backbone: Backbone | None = None) -> Model:
-    backbone = backbone or load_backbone(folder.manifest["backbone"])
+    name, recorded = folder.manifest["backbone"], folder.manifest.get("weights_sha256")
+    if recorded and recorded != weights_hash(name):
+        raise CdadError(
+            f"The weights of {name} are not the ones that this run was made with, whose SHA-256 is "
+            f"{recorded}. Put those back, or make a new run."
+        )
+    backbone = backbone or load_backbone(name)
     try:
         state = load_file(folder.path / MODEL)
         tail = copy.deepcopy(backbone.tail)

@@ -4,7 +4,6 @@ import logging
 import os
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -30,10 +29,25 @@ class Run:
     """A finished run. Each edit is on disk, and in assignments.csv, when its method returns."""
 
     def __init__(self, path: PathLike) -> None:
-        self._folder = RunFolder(absolute(path))
-        self._history = History(self._folder)
-        self._history.settle()
+        self._path = absolute(path)
+        self._load()
+
+    def _load(self) -> None:
+        self._opened = History(RunFolder(self._path))
+        self._opened.settle()
         self._asked: set[int] = set()
+        self._row_of: dict[str, int] = {}
+
+    @property
+    def _history(self) -> History:
+        """Of the run that is in the folder now, which may have replaced the one that was opened."""
+        if self._opened.folder.is_replaced():
+            self._load()
+        return self._opened
+
+    @property
+    def _folder(self) -> RunFolder:
+        return self._history.folder
 
     @classmethod
     def open(cls, path: PathLike) -> "Run":
@@ -44,7 +58,7 @@ class Run:
 
     @property
     def path(self) -> Path:
-        return self._folder.path
+        return self._path
 
     def assignments(self) -> pd.DataFrame:
         """One row for each target image, with the columns of assignments.csv."""
@@ -81,7 +95,7 @@ class Run:
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Take images out of every category, and out of the exported data sets."""
         rows = self._rows(paths)
-        self._history.edit(lambda sorting: edits.set_aside(sorting, rows))
+        self._opened.edit(lambda sorting: edits.set_aside(sorting, rows))
 
     def rename(self, old: str, new: str) -> None:
         self._history.edit(lambda sorting: edits.rename(sorting, old, new))
@@ -157,18 +171,19 @@ class Run:
     def _place(self, rows: np.ndarray, change: Callable[[Sorting], Sorting]) -> None:
         asked = rows[np.isin(rows, list(self._asked))]
         if len(asked):
-            self._history.edit(lambda now: teaching.answered(change(now), self._folder, asked))
+            self._opened.edit(lambda now: teaching.answered(change(now), self._folder, asked))
         else:
-            self._history.edit(change)
+            self._opened.edit(change)
         self._asked -= set(asked.tolist())
 
-    @cached_property
-    def _row_of(self) -> dict[str, int]:
-        exact = {path: row for row, path in enumerate(self._folder.paths)}
-        return {unicodedata.normalize("NFC", path): row for path, row in exact.items()} | exact
-
     def _rows(self, paths: PathLike | Iterable[PathLike]) -> np.ndarray:
-        rows = []
+        """Rows of `_opened`, whose edits are refused if it has been replaced since."""
+        rows, own = [], self._folder.paths
+        if not self._row_of:
+            exact = {path: row for row, path in enumerate(own)}
+            self._row_of = {
+                unicodedata.normalize("NFC", p): row for p, row in exact.items()
+            } | exact
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             text = Path(path).as_posix()  # Also drops the `./` that the CSV may put in front.
             row = self._row_of.get(text, self._row_of.get(unicodedata.normalize("NFC", text)))

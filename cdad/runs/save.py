@@ -13,6 +13,7 @@ from cdad.cluster.embeddings import Embeddings
 from cdad.config import Config
 from cdad.explain.layout import Kind, layout
 from cdad.intake.scan import Side
+from cdad.nets.weights import weights_hash
 from cdad.runs import folder as files
 from cdad.runs.history import History
 from cdad.runs.maps import LAID_OUT
@@ -60,6 +61,7 @@ def finish(
         "format": files.FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": config.seed,
+        "weights_sha256": weights_hash(facts["backbone"]),
         "config": config.model_dump(),
         "packages": {"cdad": cdad.__version__} | {name: version(name) for name in _PACKAGES},
     }

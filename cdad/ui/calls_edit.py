@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from cdad.errors import CdadError
 from cdad.runs import edits, teaching
+from cdad.runs.history import CSV_IS_LOCKED
 from cdad.runs.sorting import Category, Sorting
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
@@ -92,7 +93,8 @@ class EditCalls:
 
         self._history.edit(checked)
         version, sorting = self._history.latest()
-        return {"action": sorting.action, "version": version}
+        behind = f". {CSV_IS_LOCKED}" * self._history.csv_is_behind()
+        return {"action": sorting.action + behind, "version": version}
 
 
 def _unmoved(sorting: Sorting, images: Images) -> np.ndarray:

@@ -77,7 +77,7 @@ class ReviewCalls:
 
     def warm_up(self) -> None:
         with self._site.heavy:
-            inspection.load_networks(self._folder.path)
+            inspection.load_networks(self._folder)
 
     def explain(self, row: int) -> dict[str, Any]:
         self._checked([row])
