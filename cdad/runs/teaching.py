@@ -11,7 +11,7 @@ import numpy as np
 from cdad.errors import CdadError
 from cdad.runs import edits
 from cdad.runs.folder import RunFolder
-from cdad.runs.rescoring import members
+from cdad.runs.rescoring import Members, members
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 
 _CHOICES = 9  # One for each number key.
@@ -42,12 +42,18 @@ def questions(
     )
     doubt, open_members = now.of(1 - sorting.confidence, 0), np.flatnonzero(is_open[now.rows])
     chosen = teaching.questions(categories, doubt, named, open_members, count)
-    found = []
-    for row, scores in zip(now.rows[chosen].tolist(), categories.scores_of(chosen), strict=True):
-        ranked = [sorting.labels[row], *categories.ids[np.argsort(-scores)]]
-        choices = [int(id_) for id_ in dict.fromkeys(ranked) if id_ not in sorting.merged]
-        found.append(Question(row, _companions(folder, sorting, row, is_open), choices[:_CHOICES]))
-    return found
+    return [
+        Question(row, _companions(folder, sorting, row, is_open), choices)
+        for row, choices in zip(
+            now.rows[chosen].tolist(), _choices(sorting, now, chosen), strict=True
+        )
+    ]
+
+
+def question_about(folder: RunFolder, sorting: Sorting, row: int) -> Question:
+    """For one image that is in a category, on its own."""
+    now = members(folder, sorting)
+    return Question(row, [], _choices(sorting, now, np.flatnonzero(now.rows == row))[0])
 
 
 def answered(sorting: Sorting, folder: RunFolder, rows: np.ndarray) -> Sorting:
@@ -88,6 +94,14 @@ def _spread(sorting: Sorting, folder: RunFolder) -> Sorting:
     moved = labels != sorting.labels
     result = edits.finish(replace(sorting, labels=labels, unfit=sorting.unfit & ~moved), "")
     return replace(result, moved=tuple(np.flatnonzero(moved).tolist()))
+
+
+def _choices(sorting: Sorting, now: Members, chosen: np.ndarray) -> list[list[int]]:
+    found = []
+    for row, scores in zip(now.rows[chosen], now.categories.scores_of(chosen), strict=True):
+        ranked = dict.fromkeys([sorting.labels[row], *now.categories.ids[np.argsort(-scores)]])
+        found.append([int(id_) for id_ in ranked if id_ not in sorting.merged][:_CHOICES])
+    return found
 
 
 def _companions(folder: RunFolder, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:
