@@ -4,11 +4,15 @@ import os
 import shutil
 import socket
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
+
+from cdad.runs.folder import RunFolder
+from cdad.runs.history import History
 
 CALLS = "**/component_server/**"
 
@@ -50,6 +54,11 @@ def serving(home, settings, port=None, run=(), **environment):
     finally:
         server.kill()
         server.wait()
+
+
+def doubt_all(run):
+    """Put every unchecked image on the shortlist, by flagging it no-fit."""
+    History(RunFolder(run.path)).edit(lambda now: replace(now, unfit=~now.checked))
 
 
 def button(scope, name):

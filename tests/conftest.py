@@ -124,6 +124,12 @@ def job(server, run):
 
 
 @pytest.fixture
+def stored(job):
+    """The page's run, as Python sees it."""
+    return cdad.Run.open(job.run_path)
+
+
+@pytest.fixture
 def page(server, job, new_page):
     """In Review, on 60 images: the known blue, green and red, and two new colours."""
     page = new_page()

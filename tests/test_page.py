@@ -7,6 +7,7 @@ from browsing import (
     button,
     choose,
     csv,
+    doubt_all,
     download,
     drop,
     edit,
@@ -150,6 +151,7 @@ def test_browsing_and_the_review_queue(page, job):
     expect(page.locator(".summary")).to_contain_text("1 new")
     edit(page, "Undo", done="Undid")
 
+    doubt_all(cdad.Run.open(job.run_path))
     link(page, "Needs review").click()
     expect(page.locator(".decide")).to_have_count(60)
     least = shown_paths(page)[0]

@@ -7,6 +7,7 @@ from browsing import (
     button,
     card,
     csv,
+    doubt_all,
     edit,
     hold_back,
     link,
@@ -17,13 +18,6 @@ from browsing import (
     wait_in,
 )
 from playwright.sync_api import expect
-
-import cdad
-
-
-@pytest.fixture
-def stored(job):
-    return cdad.Run.open(job.run_path)
 
 
 def corrected(run):
@@ -40,13 +34,14 @@ def test_an_image_that_leaves_the_view_leaves_the_selection(page, stored):
     expect(page.locator(".selection strong")).to_have_text(f"{left} selected")
     edit(page, "Undo", done="Undid")
 
+    doubt_all(stored)
     link(page, "Needs review").click()
     showing(page, "Needs review", 60)
     expect(page.locator(".selection")).to_have_count(0)
     kept, *others = shown_paths(page)[:3]
     page.locator(".pick").nth(0).click()
     page.locator(".pick").nth(2).click(modifiers=["Shift"])
-    button(page.locator(".tile").first, "Keep").click()
+    button(page.locator(".tile").first, "Confirm").click()
     expect(page.locator(".selection strong")).to_have_text("2 selected")
     edit(page, "Set aside", done="Set 2 images aside")
     placed = corrected(stored)
@@ -73,12 +68,13 @@ def test_an_edit_against_what_has_since_changed_is_refused(page, stored):
 
 
 def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
+    doubt_all(stored)
     link(page, "Needs review").click()
     showing(page, "Needs review", 60)
     first, second = shown_paths(page)[:2]
-    button(page.locator(".tile").first, "Keep").click()
+    button(page.locator(".tile").first, "Confirm").click()
     showing(page, "Needs review", 59)
-    page.mouse.down(click_count=2)  # The next tile's Keep has slid under the pointer.
+    page.mouse.down(click_count=2)  # The next tile's Confirm has slid under the pointer.
     page.mouse.up(click_count=2)
 
     page.locator(".pick").first.click()
@@ -109,7 +105,7 @@ def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stor
     expect(page.locator(".tile img[src^='data:image/jpeg']")).to_have_count(12)
 
     def lose_the_answer(route):
-        if route.request.post_data_json["data"]["name"] == "keep":
+        if route.request.post_data_json["data"]["name"] == "confirm":
             route.fetch()
             route.abort()
         else:
@@ -117,7 +113,9 @@ def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stor
 
     page.route(CALLS, lose_the_answer)
     page.locator(".pick").first.click()
-    edit(page, "Keep", done="Saved after all. The last change is now: Confirmed 1 image in green")
+    edit(
+        page, "Confirm", done="Saved after all. The last change is now: Confirmed 1 image in green"
+    )
 
 
 def test_names_that_are_taken_or_refused(page, stored):

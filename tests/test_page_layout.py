@@ -2,7 +2,7 @@
 
 import time
 
-from browsing import button, choose, link, open_card, showing
+from browsing import button, choose, doubt_all, link, open_card, showing
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
 
@@ -33,6 +33,7 @@ def test_review_with_everything_open(page, job):
         expect(page.locator("dialog")).to_have_count(0)
 
     page.set_viewport_size({"width": 360, "height": 640})
+    doubt_all(stored)
     link(page, "Needs review").click()
     showing(page, "Needs review", 59)
     button(page, "Categories").click()

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveInt
 
 from cdad.errors import CdadError
-from cdad.runs import edits, teaching
+from cdad.runs import edits, spot_check, teaching
 from cdad.runs.history import CSV_IS_LOCKED
 from cdad.runs.sorting import Category, Sorting
 from cdad.ui.refusal import Refusal
@@ -41,8 +41,27 @@ class EditCalls:
     def create(self, images: Images, name: str) -> dict[str, Any]:
         return self._edit(lambda now: edits.move(now, _unmoved(now, images), _free(now, name)))
 
-    def keep(self, images: Images) -> dict[str, Any]:
+    def confirm(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.confirm(now, _unmoved(now, images)))
+
+    def confirm_category(self, category: Seen) -> dict[str, Any]:
+        return self._edit(
+            lambda now: edits.confirm(now, now.rows(now.find(_unchanged(now, category))))
+        )
+
+    def answer(self, seen: str, images: Images, to: Seen | str, spread: bool) -> dict[str, Any]:
+        """`to` is a category, or the name of a new one. A spot check's answer must not spread."""
+
+        def change(now: Sorting) -> Sorting:
+            rows = _unmoved(now, images)
+            name = _free(now, to) if isinstance(to, str) else _named(now, to).name
+            placed = edits.move(now, rows, name)
+            return teaching.answered(placed, self._folder, rows) if spread else placed
+
+        return self._edit(change, seen)
+
+    def draw_spot_check(self, seen: str, count: PositiveInt) -> dict[str, Any]:
+        return self._edit(lambda now: spot_check.draw(now, count, np.random.default_rng()), seen)
 
     def set_aside(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.set_aside(now, _unmoved(now, images)))

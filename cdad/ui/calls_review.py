@@ -14,7 +14,7 @@ from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.maps import positions
 from cdad.runs.sorting import ASIDE, Placed, Sorting
 from cdad.ui.calls_edit import stamp
-from cdad.ui.gallery import Query, gallery, matching, tile
+from cdad.ui.gallery import Query, gallery, matching, needs_review, tile
 from cdad.ui.site import Site
 
 Side = Literal["source", "target"]
@@ -34,12 +34,12 @@ class ReviewCalls:
         version, sorting = self._history.latest()
         return {
             "overview": None if version == known else self._overview(version, sorting),
-            "gallery": gallery(self._folder, sorting, query),
+            "gallery": gallery(self._history, sorting, query),
         }
 
     def every_image(self, query: Query) -> dict[str, Any]:
         version, sorting = self._history.latest()
-        rows = matching(self._folder, sorting, query)
+        rows = matching(self._history, sorting, query)
         return {
             "version": version,
             "images": np.column_stack([rows, sorting.labels[rows]]).tolist(),
@@ -89,10 +89,14 @@ class ReviewCalls:
 
     def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
         examples, cards = _examples(self._folder), []
+        checked = sorting.checked
+        named = {c.id for c in sorting.categories if c.known or c.named_by_user}
         for card in overview.cards(self._folder, sorting, samples=4):
             rows = np.flatnonzero(sorting.labels == card.id)
             facts = {
                 "stamp": stamp(rows),
+                "checked": int(checked[rows].sum()),
+                "named": card.id in named,
                 "example": examples.get(card.id) if card.known else None,
                 "confidence": float(sorting.confidence[rows].mean()) if len(rows) else None,
             }
@@ -105,6 +109,10 @@ class ReviewCalls:
             "count": len(sorting.labels),
             "aside": int(np.sum(sorting.labels == ASIDE)),
             "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL)),
+            "checked": int(checked.sum()),
+            "doubtful": int(needs_review(sorting).sum()),
+            "moved": len(sorting.moved),
+            "labelled": bool(self._folder.classes),
             "unfit": int(sorting.unfit.sum()),
             "undo": sorting.action,
             "labels": sorting.labels[: overview.MOST_MAP_POINTS].tolist(),

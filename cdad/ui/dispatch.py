@@ -14,11 +14,12 @@ from cdad.ui.calls_edit import EditCalls
 from cdad.ui.calls_export import ExportCalls
 from cdad.ui.calls_jobs import JobCalls
 from cdad.ui.calls_review import ReviewCalls
+from cdad.ui.calls_teach import TeachCalls
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
 
 _log = logging.getLogger(__name__)
-_OF_A_RUN = (ReviewCalls, EditCalls, ExportCalls)
+_OF_A_RUN = (ReviewCalls, EditCalls, TeachCalls, ExportCalls)
 _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 
 

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,13 @@ from pydantic import BaseModel, NonNegativeInt
 
 from cdad.intake.classes import clean_name
 from cdad.runs.folder import RunFolder
+from cdad.runs.history import History
 from cdad.runs.overview import typicality
 from cdad.runs.sorting import ASIDE, Placed, Sorting
+from cdad.ui.subgroups import subgroups
 
 PAGE_SIZE = 60
+_SURE_ENOUGH = 0.7
 
 
 class Query(BaseModel):
@@ -20,13 +24,14 @@ class Query(BaseModel):
     rows: list[int] | None = None
     like: NonNegativeInt | None = None
     review: bool = False
+    moved: bool = False
     text: str = ""
     sort: Literal["typical", "uncertain", "name"] = "typical"
     page: NonNegativeInt = 0
 
 
-def gallery(folder: RunFolder, sorting: Sorting, query: Query) -> dict[str, Any]:
-    rows = matching(folder, sorting, query)
+def gallery(history: History, sorting: Sorting, query: Query) -> dict[str, Any]:
+    folder, rows = history.folder, matching(history, sorting, query)
     if query.like is not None and query.like < len(sorting.labels):
         key = -(folder.features @ folder.features[query.like])
     elif query.review or query.sort == "uncertain":
@@ -37,8 +42,26 @@ def gallery(folder: RunFolder, sorting: Sorting, query: Query) -> dict[str, Any]
     pages = max(1, -(-len(rows) // PAGE_SIZE))
     page = min(query.page, pages - 1)
     shown = rows[page * PAGE_SIZE : (page + 1) * PAGE_SIZE].tolist()
-    items = [tile(folder, sorting, row) for row in shown]
-    return {"count": len(rows), "page": page, "pages": pages, "items": items}
+    was = _last_moved(history) if query.moved else {}
+    items = [tile(folder, sorting, row) | {"was": was.get(row)} for row in shown]
+    groups = []
+    if query.category not in (None, ASIDE):
+        groups = subgroups(folder.features, np.flatnonzero(sorting.labels == query.category))
+    return {"count": len(rows), "page": page, "pages": pages, "items": items, "groups": groups}
+
+
+def needs_review(sorting: Sorting) -> np.ndarray:
+    unchecked = (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
+    return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.unfit)
+
+
+def _last_moved(history: History) -> dict[int, str]:
+    """The rows that a refit or an answer last moved, each with the category that it left."""
+    for after, before in pairwise(history.newest_first()):
+        if after.moved:
+            names = before.names()
+            return {row: names[before.labels[row]] for row in after.moved}
+    return {}
 
 
 def tile(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
@@ -68,14 +91,16 @@ def _name_ranks(folder: RunFolder) -> np.ndarray:
     return np.argsort(sorted(range(len(paths)), key=lambda row: natural(paths[row])))
 
 
-def matching(folder: RunFolder, sorting: Sorting, query: Query) -> np.ndarray:
+def matching(history: History, sorting: Sorting, query: Query) -> np.ndarray:
     shown = np.ones(len(sorting.labels), dtype=bool)
     if query.category is not None:
         shown &= sorting.labels == query.category
     if query.rows is not None:
         shown &= np.isin(np.arange(len(shown)), query.rows)
     if query.review:
-        shown &= (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
+        shown &= needs_review(sorting)
+    if query.moved:
+        shown &= np.isin(np.arange(len(shown)), list(_last_moved(history)))
     if text := clean_name(query.text).casefold():
-        shown &= np.array([text in clean_name(path).casefold() for path in folder.paths])
+        shown &= np.array([text in clean_name(path).casefold() for path in history.folder.paths])
     return np.flatnonzero(shown)

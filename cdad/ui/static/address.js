@@ -1,13 +1,23 @@
 // A place in the page, to and from the part of the address after the #.
 
-export const STEPS = /** @type {const} */ (["add", "train", "review", "export", "runs"]);
+export const STEPS = /** @type {const} */ (["add", "train", "review", "teach", "check", "export", "runs"]);
 export const SORTS = { typical: "Most typical first", uncertain: "Least certain first", name: "By file name" };
 
 /** The gallery with all images. Any other view of it starts from here. */
-export const ALL_IMAGES = { category: null, doubtful: false, like: null, lasso: null, filter: "", page: 1 };
+export const ALL_IMAGES = {
+  category: null,
+  doubtful: false,
+  moved: false,
+  like: null,
+  lasso: null,
+  filter: "",
+  page: 1,
+};
 
 /** @type {Place} */
-export const NOWHERE = { step: null, run: null, ...ALL_IMAGES, sort: "typical", image: null };
+export const NOWHERE = { step: null, run: null, ...ALL_IMAGES, sort: "typical", image: null, skipped: null, goal: 95 };
+
+const PACKED_ROWS = /^[0-9a-z]{1,5}(\.[0-9a-z]{1,5})*$/;
 
 /** Anything that makes no sense is left out. @param {string} hash @returns {Place} */
 export function parse(hash) {
@@ -22,12 +32,15 @@ export function parse(hash) {
     run: given.get("run") || null,
     category: number("category", /^(-1|\d{1,9})$/),
     doubtful: given.get("doubtful") === "true",
+    moved: given.get("moved") === "true",
     like: number("like"),
-    lasso: shaped("lasso", /^[0-9a-z]{1,5}(\.[0-9a-z]{1,5})*$/),
+    lasso: shaped("lasso", PACKED_ROWS),
     filter: given.get("filter") ?? "",
     sort: Object.keys(SORTS).find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
     page: number("page") || 1,
     image: number("image"),
+    skipped: shaped("skipped", PACKED_ROWS),
+    goal: number("goal", /^(100|\d{1,2}(\.\d{1,2})?)$/) || NOWHERE.goal,
   };
 }
 
@@ -45,19 +58,20 @@ export const packRows = (rows) =>
     .map((row, index, sorted) => (row - (sorted[index - 1] ?? 0)).toString(36))
     .join(".");
 
-/** @param {string} packed */
-function unpackRows(packed) {
+/** @param {string | null} packed */
+export function unpackRows(packed) {
   let row = 0;
-  return packed.split(".").map((gap) => {
+  return (packed?.split(".") ?? []).map((gap) => {
     row += Number.parseInt(gap, 36);
     return row;
   });
 }
 
 /** What the server needs to fill the gallery. @param {Place} place */
-export const queryOf = ({ category, doubtful, like, lasso, filter, sort, page }) => ({
+export const queryOf = ({ category, doubtful, moved, like, lasso, filter, sort, page }) => ({
   category,
   review: doubtful,
+  moved,
   like,
   rows: lasso === null ? null : unpackRows(lasso),
   text: filter,
@@ -65,6 +79,8 @@ export const queryOf = ({ category, doubtful, like, lasso, filter, sort, page })
   page: page - 1,
 });
 
+/** What has no bearing on the gallery. */
+const BESIDE = { step: null, image: null, skipped: null, goal: NOWHERE.goal };
+
 /** Whether two places show the same tiles. @param {Place} one @param {Place} other */
-export const sameView = (one, other) =>
-  address({ ...one, step: null, image: null }) === address({ ...other, step: null, image: null });
+export const sameView = (one, other) => address({ ...one, ...BESIDE }) === address({ ...other, ...BESIDE });

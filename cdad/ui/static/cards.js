@@ -21,7 +21,7 @@ const ORDERS = {
 };
 
 /** @param {Card} card */
-const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
+export const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
 
 /** New, known and empty categories that fit the search, each in the chosen order. @param {Bench} bench */
 export function cardGroups({ overview }) {
@@ -67,7 +67,7 @@ const opener = (view, open, attributes, ...label) =>
 
 /** @param {Card} card @param {boolean} roomy @param {boolean} tabbable */
 function cardView(card, roomy, tabbable) {
-  const { id, name, size, colour, confidence } = card;
+  const { id, name, size, colour, confidence, checked } = card;
   const open = state.place.category === id;
   const hint = !roomy && suggested(card)[0];
   const figure = state.looks.cardSort === "doubt" && confidence !== null ? percent(confidence) : number(size);
@@ -79,7 +79,16 @@ function cardView(card, roomy, tabbable) {
       open,
       { tabindex: tabbable ? 0 : -1 },
       h("span.name", h("strong", name), hint && h("span.muted", ` ${hint}?`)),
-      h("span.muted.size", figure),
+      h(
+        "span.muted.size",
+        figure,
+        checked > 0 &&
+          h(
+            "span.checked",
+            { title: `${number(checked)} of ${number(size)} checked` },
+            checked === size ? "✓ all" : `✓ ${number(checked)}`,
+          ),
+      ),
       cardPictures(card, roomy ? 5 : 4),
     ),
     roomy && suggestionsView(card),
@@ -98,7 +107,7 @@ function onkeydown(event) {
 
 /** @param {Bench} bench */
 export function cardsView(bench) {
-  const { cards, count: images, aside } = bench.overview;
+  const { cards, count: images, aside, doubtful } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
   const [fresh, known, empty] = groups;
@@ -118,7 +127,7 @@ export function cardsView(bench) {
       disabled,
       title: `${label} new categories, without retraining`,
     });
-  const all = place.category === null && !place.doubtful && place.like === null && !place.lasso;
+  const all = place.category === null && !place.doubtful && !place.moved && place.like === null && !place.lasso;
   return h(
     "aside.cards",
     { class: `${roomy ? "roomy" : "compact"}${cardsOpen ? " unfolded" : ""}`, "aria-label": "Categories", onkeydown },
@@ -128,8 +137,9 @@ export function cardsView(bench) {
       opener(
         { doubtful: true },
         place.doubtful,
-        { key: "doubtful", class: "view", title: "The least certain first" },
-        "Needs review",
+        { key: "doubtful", class: "view", title: "The unchecked images that cdad doubts" },
+        "Needs review ",
+        h("span.muted", number(doubtful)),
       ),
       aside > 0 &&
         opener(

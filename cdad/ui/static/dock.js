@@ -1,7 +1,7 @@
 // The strip at the foot of the window: the connection, and how the last action went.
 import { button } from "./controls.js";
 import { h } from "./dom.js";
-import { undo } from "./edits.js";
+import { showMoved, undo } from "./edits.js";
 import { state, update } from "./store.js";
 
 function connectionView() {
@@ -23,11 +23,15 @@ function connectionView() {
 function messageView() {
   if (!state.message) return null;
   const { text, error, undoes } = state.message;
+  const overview = state.bench?.overview;
+  const isLatest = undoes && undoes === overview?.version;
+  const showingMoved = state.place.step === "review" && state.place.moved;
   return h(
     ".row.bar.message",
     { class: error && "error" },
     h("span.grow", text),
-    undoes && undoes === state.bench?.overview.version && button("Undo this", undo, { work: "edit" }),
+    isLatest && overview.moved > 0 && !showingMoved && button("Show", showMoved, { title: "The images that moved" }),
+    isLatest && button("Undo this", undo, { work: "edit" }),
     error && button("Dismiss", () => update({ message: null })),
   );
 }

@@ -11,17 +11,17 @@ import { go, refresh } from "./sync.js";
 import { count } from "./words.js";
 
 export const ASIDE = -1;
-const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
+export const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
 const NOT_SAVED = {
   "signed-out": "That change was not saved, because you have been signed out. Sign in, and make it again.",
   down: "That change was not saved, because the server did not answer. Make it again once the server is back.",
 };
 
 /** @param {Card} card */
-const seen = ({ id, name, stamp }) => ({ id, name, stamp });
+export const seen = ({ id, name, stamp }) => ({ id, name, stamp });
 
 /** @param {string} name @param {{ images?: Images, [more: string]: unknown }} args */
-async function edit(name, args) {
+export async function edit(name, args) {
   const before = state.bench?.overview.version ?? null;
   try {
     const { action, version } = await call(name, { run: state.place.run, ...args });
@@ -41,14 +41,27 @@ async function edit(name, args) {
 }
 
 /** For the edits that depend on the whole run. @param {string} name @param {object} [args] */
-const editRun = (name, args) => edit(name, { seen: state.bench?.overview.version, ...args });
+export const editRun = (name, args) => edit(name, { seen: state.bench?.overview.version, ...args });
 
-export const undo = () => editRun("undo");
-export const refit = () => editRun("refit");
+export const showMoved = () => go({ ...ALL_IMAGES, step: "review", moved: true, image: null });
+
+export async function undo() {
+  const takesBackTheView = state.place.moved && state.bench?.overview.moved;
+  await editRun("undo");
+  if (takesBackTheView) await go(ALL_IMAGES);
+}
+
+export async function refit() {
+  await editRun("refit");
+  if (state.bench?.overview.moved) await showMoved();
+}
+
 /** @param {number} change */
 export const regroup = (change) => editRun("regroup", { change });
 /** @param {Images} images */
-export const keep = (images) => edit("keep", { images });
+export const confirm = (images) => edit("confirm", { images });
+/** @param {Card} card */
+export const confirmCategory = (card) => edit("confirm_category", { category: seen(card) });
 /** @param {Images} images */
 export const setAside = (images) => edit("set_aside", { images: images.filter(([, label]) => label !== ASIDE) });
 /** @param {Images} images */
@@ -68,7 +81,7 @@ function likelyFor(items) {
 }
 
 /** @param {Failure} problem @param {string} verb @param {(card: Card) => unknown} use */
-function offerNamesake({ kind, id }, verb, use) {
+export function offerNamesake({ kind, id }, verb, use) {
   const card = kind === "taken" && state.bench?.cards.get(Number(id));
   return card && button(`${verb} “${card.name}”`, () => submit(() => use(card)));
 }

@@ -11,13 +11,15 @@ import {
   askRename,
   askSplit,
   bringBack,
+  confirm,
+  confirmCategory,
   deleteCategory,
-  keep,
   setAside,
 } from "./edits.js";
 import { picture } from "./pictures.js";
-import { clearSelection, selectEveryPage, selectPage } from "./selection.js";
+import { asSeen, clearSelection, selectEveryPage, selectPage, shownItems } from "./selection.js";
 import { setLooks, state } from "./store.js";
+import { subgroupsView } from "./subgroups.js";
 import { go } from "./sync.js";
 import { tileView } from "./tiles.js";
 import { count, number } from "./words.js";
@@ -38,10 +40,15 @@ export function turnPage(step) {
   return page >= 1 && page <= (state.bench?.gallery.pages ?? 0) && go({ page }).then(revealGallery);
 }
 
+const unchecked = () => shownItems().filter(({ byHand }) => !byHand);
+
+export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked()));
+
 /** @param {Place} place */
-function viewName({ category, doubtful, like, lasso }) {
+function viewName({ category, doubtful, moved, like, lasso }) {
   if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
   if (doubtful) return "Needs review";
+  if (moved) return "Moved by cdad";
   if (lasso) return "Lassoed on the map";
   return like === null ? "All images" : "Most similar first";
 }
@@ -50,6 +57,12 @@ function viewName({ category, doubtful, like, lasso }) {
 const categoryTools = (card) =>
   h(
     ".row.wrap",
+    card.size > 0 &&
+      button("Confirm all", () => confirmCategory(card), {
+        work: "edit",
+        disabled: card.checked === card.size,
+        title: "Every image in this category is right (W)",
+      }),
     button("Rename", () => askRename(card)),
     button("Merge", () => askMerge(card), { disabled: card.known && !card.size }),
     card.size || card.known
@@ -70,14 +83,20 @@ function headView({ place, gallery, overview }, card) {
       like !== null && picture(like, "target", { alt: "The image that these are like" }),
       card && dot(card.colour),
       h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
-      h("span.muted.total", count(gallery.count, "image")),
+      h(
+        "span.muted.total",
+        card && gallery.count < card.size && `${number(gallery.count)} of `,
+        count(card?.size ?? gallery.count, "image"),
+      ),
+      card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
     ),
     card && [categoryTools(card), suggestionsView(card)],
   );
 }
 
 /** @param {Bench} bench */
-function toolsView({ gallery }) {
+function toolsView({ gallery, place, cards }) {
+  const isWholeCard = gallery.items.length === cards.get(place.category ?? ASIDE)?.size;
   const { filter, sort, doubtful, like } = state.place;
   const size = { type: "range", min: 72, max: 232, step: 16, value: state.looks.tile };
   return h(
@@ -95,6 +114,13 @@ function toolsView({ gallery }) {
       h("input", { ...size, oninput: (event) => setLooks({ tile: Number(event.target.value) }) }),
     ),
     button(gallery.pages > 1 ? "Select page" : "Select all", selectPage, { disabled: !gallery.count }),
+    !isWholeCard &&
+      place.category !== ASIDE &&
+      button("Confirm page", confirmPage, {
+        work: "edit",
+        disabled: !unchecked().length,
+        title: "Every image shown is right (P)",
+      }),
   );
 }
 
@@ -108,7 +134,12 @@ function emptyView({ category, doubtful, filter }, card) {
     );
   }
   if (filter) return h("p.empty", "No file name here contains that.");
-  return h("p.empty", doubtful ? "You have looked at every image." : "There are no images here.");
+  if (!doubtful) return h("p.empty", "There are no images here.");
+  return h(
+    "p.empty",
+    "No doubtful image is left. ",
+    link({ step: "check" }, { class: "inline" }, "Measure the result with a spot check"),
+  );
 }
 
 /** @param {Bench} bench */
@@ -120,10 +151,11 @@ export function galleryView(bench) {
     "section.panel.gallery",
     { "aria-label": "Images" },
     h(".row.wrap.gallery-top", headView(bench, card), toolsView(bench)),
+    card && subgroupsView(bench, card),
     items.length
       ? h(
           "ul.tiles",
-          { style: `--tile:${state.looks.tile}px`, class: place.doubtful && "deciding" },
+          { style: `--tile:${state.looks.tile}px`, class: (place.doubtful || place.moved) && "deciding" },
           items.map((item) => tileView(item, bench)),
         )
       : emptyView(place, card),
@@ -160,7 +192,11 @@ export function selectionBar({ gallery }) {
     button("Move to…", () => askMove(images), { key: "move", class: "primary" }),
     button("New category…", () => askCreate(images), { key: "new" }),
     placed &&
-      button("Keep", () => keep(images), { key: "keep", work: "edit", title: "They are in the right category" }),
+      button("Confirm", () => confirm(images), {
+        key: "confirm",
+        work: "edit",
+        title: "They are in the right category",
+      }),
     placed && button("Set aside", () => setAside(images), { key: "aside", work: "edit" }),
     labels.has(ASIDE) && button("Bring back", () => bringBack(images), { key: "back", work: "edit" }),
     button("Find similar", () => showView({ like: images[0][0] }), { key: "like", disabled: images.length > 1 }),

@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { button, dot, problem } from "./controls.js";
 import { find, h } from "./dom.js";
-import { ASIDE, askMove, bringBack, keep } from "./edits.js";
+import { ASIDE, askMove, bringBack, confirm } from "./edits.js";
 import { showView } from "./gallery.js";
 import { picture } from "./pictures.js";
 import { asSeen } from "./selection.js";
@@ -96,19 +96,21 @@ export function inspectorView(bench, item) {
       button("Move to…", () => askMove(images)),
       label === ASIDE
         ? button("Bring back", () => bringBack(images), { work: "edit" })
-        : button("Keep", () => keep(images), { work: "edit", disabled: byHand }),
+        : button("Confirm", () => confirm(images), { work: "edit", disabled: byHand }),
       button("Find similar", () => showView({ like: row, image: null })),
     ),
     h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),
-    section(
-      "Nearest labelled images",
-      "The closest among the examples that you gave.",
-      h(
-        ".five",
-        neighbours.map(([source, id]) => figure(picture(source, "source"), categoryOf(id).name)),
+    neighbours.length > 0 &&
+      section(
+        "Nearest labelled images",
+        "The closest among the examples that you gave.",
+        h(
+          ".five",
+          neighbours.map(([source, id]) => figure(picture(source, "source"), categoryOf(id).name)),
+        ),
       ),
-    ),
-    section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
+    profile.length > 0 &&
+      section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
     section(
       "Inpainting",
       "One hidden cell, filled in with a hint from each companion. More decibels (PSNR) is closer.",

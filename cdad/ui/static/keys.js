@@ -4,8 +4,20 @@ import { cardGroups, revealCard } from "./cards.js";
 import { button } from "./controls.js";
 import { closeDialog, openDialog } from "./dialogs.js";
 import { find, h } from "./dom.js";
-import { askCreate, askMerge, askMove, askRename, bringBack, keep, move, runnerUpOf, setAside, undo } from "./edits.js";
-import { showView, turnPage } from "./gallery.js";
+import {
+  askCreate,
+  askMerge,
+  askMove,
+  askRename,
+  bringBack,
+  confirm,
+  confirmCategory,
+  move,
+  runnerUpOf,
+  setAside,
+  undo,
+} from "./edits.js";
+import { confirmPage, showView, turnPage } from "./gallery.js";
 import { closeInspector } from "./inspector.js";
 import { asSeen, clearSelection, selectPage, shownItems } from "./selection.js";
 import { state, update } from "./store.js";
@@ -62,7 +74,7 @@ function typeOver(selector) {
   if (box instanceof HTMLInputElement) box.select();
 }
 
-const undoLast = () => state.bench?.overview.undo && once("edit", undo);
+export const undoLast = () => state.bench?.overview.undo && once("edit", undo);
 
 /** The keys as they are listed, what they do, and the handler of each. @type {[string, string, Record<string, () => unknown>?][]} */
 const SHORTCUTS = [
@@ -74,7 +86,9 @@ const SHORTCUTS = [
   ["Esc", "Back to the image, and from there clear the selection", { escape: back }],
   ["M", "Move the selection, or else this image", { m: onImages(askMove) }],
   ["N", "Make a new category of it", { n: onImages(askCreate) }],
-  ["K", "Keep it where it is", { k: editing(keep) }],
+  ["K", "Confirm it where it is", { k: editing(confirm) }],
+  ["P", "Confirm the whole page", { p: () => once("edit", confirmPage) }],
+  ["W", "Confirm the whole category", { w: onCategory((card) => once("edit", () => confirmCategory(card))) }],
   ["A", "Set it aside", { a: editing(setAside) }],
   ["B", "Bring it back", { b: editing(bringBack) }],
   ["R", "Move this image to its runner-up", { r: toRunnerUp }],

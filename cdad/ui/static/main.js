@@ -2,6 +2,7 @@
 import { say } from "./actions.js";
 import { addStep } from "./add.js";
 import { NOWHERE } from "./address.js";
+import { onAnswerKey } from "./answers.js";
 import { call, connect } from "./api.js";
 import { link, problem } from "./controls.js";
 import { dialogView } from "./dialogs.js";
@@ -15,9 +16,11 @@ import { navView, STEP_NAMES } from "./nav.js";
 import { ignoreRepeats } from "./repeats.js";
 import { reviewStep } from "./review.js";
 import { runsStep } from "./runs.js";
+import { signOffStep } from "./sign-off.js";
 import { recall } from "./storage.js";
 import { drawWith, state, storedDraft, update } from "./store.js";
 import { followAddress, go, poll, refresh, UNFINISHED_KEY } from "./sync.js";
+import { teachStep } from "./teach.js";
 import { trainStep } from "./train.js";
 
 const RETRY_MILLISECONDS = 2000;
@@ -33,6 +36,9 @@ function stepView() {
   if (run && place.step === "train") return [trainStep(run), dock()];
   if (run && bench && place.step === "export") return [exportStep(bench), dock()];
   if (run && bench && place.step === "review") return reviewStep(run, bench);
+  const asking = bench?.place.step === place.step && bench.asking;
+  if (asking && place.step === "teach") return [teachStep(bench, asking), dock()];
+  if (asking && place.step === "check") return [signOffStep(bench, asking), dock()];
   return [h("p.empty", "Opening…"), dock()];
 }
 
@@ -81,6 +87,7 @@ async function land() {
 function listen() {
   ignoreRepeats();
   addEventListener("keydown", onShortcut);
+  addEventListener("keydown", onAnswerKey);
   addEventListener("popstate", followAddress);
   addEventListener("online", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
@@ -95,7 +102,7 @@ function listen() {
 export async function mount(root, functions) {
   connect(functions);
   const greeted = greet();
-  await Promise.all(["base", "steps", "review"].map(loadStyles));
+  await Promise.all(["base", "steps", "review", "teach"].map(loadStyles));
   drawWith(() => draw(root));
   update({ site: await greeted });
   listen();

@@ -3,12 +3,28 @@ import { link } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./store.js";
 
-export const STEP_NAMES = { add: "Add images", train: "Train", review: "Review", export: "Export", runs: "Your runs" };
+export const STEP_NAMES = {
+  add: "Add images",
+  train: "Train",
+  review: "Review",
+  teach: "Teach",
+  check: "Sign off",
+  export: "Export",
+  runs: "Your runs",
+};
 
 export function navView() {
   const { place, run } = state;
   const finished = run?.state === "done";
-  const reachable = { add: true, train: Boolean(run), review: finished, export: finished, runs: true };
+  const reachable = {
+    add: true,
+    train: Boolean(run),
+    review: finished,
+    teach: finished,
+    check: finished,
+    export: finished,
+    runs: true,
+  };
   /** @param {Step} step @param {number} [index] */
   function item(step, index) {
     const label = [
@@ -22,7 +38,7 @@ export function navView() {
     "nav",
     { "aria-label": "Steps" },
     h("h1", "cdad"),
-    h(".row.steps", /** @type {Step[]} */ (["add", "train", "review", "export"]).map(item)),
+    h(".row.steps", /** @type {Step[]} */ (["add", "train", "review", "teach", "check", "export"]).map(item)),
     h("span.clip.muted.run-name", { title: run?.name }, run?.name),
     item("runs"),
   );

@@ -15,10 +15,11 @@ const MOST_LISTED = 200;
  * @param {number[]} question.likely Ids to list first.
  * @param {(card: Card) => unknown} question.choose
  * @param {(name: string) => unknown} [question.create] Given, a name that is not there can be made.
+ * @param {string} [question.begun] The first letter, if typing is what opened it. Then Enter also makes a name.
  */
-export function pickCategory({ title, except, likely, choose, create }) {
-  let typed = "";
-  let active = -1;
+export function pickCategory({ title, except, likely, choose, create, begun }) {
+  let typed = begun ?? "";
+  let active = begun ? 0 : -1;
 
   function found() {
     /** @param {Card} card */
@@ -54,7 +55,7 @@ export function pickCategory({ title, except, likely, choose, create }) {
   function oninput(event) {
     typed = event.target.value;
     // A slip of the finger and Enter must not make a category.
-    active = typed.trim() && found().length ? 0 : -1;
+    active = typed.trim() && (begun || found().length) ? 0 : -1;
     if (state.dialog) state.dialog.problem = null;
     update().then(() => find(".options")?.scrollTo(0, 0));
   }
@@ -79,6 +80,9 @@ export function pickCategory({ title, except, likely, choose, create }) {
         placeholder: "Type a name",
         autocomplete: "off",
         maxlength: 100,
+        value: typed,
+        // The dialog selects its text, and the next letter would replace the first.
+        mounted: (input) => queueMicrotask(() => input.setSelectionRange(typed.length, typed.length)),
         "aria-label": "Category",
         "aria-autocomplete": "list",
         "aria-expanded": `${listed.length > 0}`,

@@ -1,7 +1,7 @@
 // Step 3: the cards, the map, the gallery and the inspector, side by side where there is room.
 import { download } from "./api.js";
 import { cardsView } from "./cards.js";
-import { button } from "./controls.js";
+import { button, link } from "./controls.js";
 import { dock } from "./dock.js";
 import { h } from "./dom.js";
 import { refit, undo } from "./edits.js";
@@ -14,11 +14,11 @@ import { setLooks } from "./store.js";
 import { count, joined, number, percent, when } from "./words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView({ expires }, { summary, count: images, corrected, unfit, quality, undo: last }) {
+function headView({ expires }, { summary, count: images, corrected, checked, unfit, quality, undo: last }) {
   const facts = [
     count(images, "image"),
     `about ${percent(quality.expected)} likely to be right`,
-    corrected && `${number(corrected)} placed by you`,
+    checked && `${number(checked)} checked`,
     unfit && `${number(unfit)} fit no category`,
     expires && `kept until ${when(expires)}`,
   ];
@@ -34,7 +34,12 @@ function headView({ expires }, { summary, count: images, corrected, unfit, quali
       button(mapIsOpen() ? "Hide map" : "Show map", () => setLooks({ map: !mapIsOpen() })),
       button("Undo", undo, { work: "edit", disabled: !last, title: last && `Undo: ${last}` }),
       button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
-      button("Download CSV", () => download("csv"), { work: "download csv", class: "primary" }),
+      button("Download CSV", () => download("csv"), { work: "download csv" }),
+      link(
+        { step: "teach" },
+        { class: "button primary", title: "The quickest way to a right result" },
+        "Answer questions",
+      ),
     ),
   );
 }

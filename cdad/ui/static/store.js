@@ -34,6 +34,7 @@ export const state = {
   bench: null,
   selection: new Map(),
   cursor: null,
+  dropped: new Set(),
   draft: storedDraft(),
   zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
   estimate: null,

@@ -1,6 +1,6 @@
 // Moving to a place, and keeping what is shown there in step with the server.
 import { say } from "./actions.js";
-import { address, NOWHERE, parse, queryOf, sameView } from "./address.js";
+import { address, NOWHERE, parse, queryOf, sameView, unpackRows } from "./address.js";
 import { asFailure, call } from "./api.js";
 import { holdUploads } from "./draft.js";
 import { followGallery } from "./selection.js";
@@ -90,12 +90,13 @@ async function loadBench(place, { id: run, made, version }) {
   const identity = `${run} ${made}`;
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
-  const [review, notes, inspected] = await Promise.all([
+  const [review, notes, inspected, asking] = await Promise.all([
     old && !edited && sameView(place, old.place)
       ? old
       : call("review", { run, query: queryOf(place), known: old?.overview.version }),
     old?.notes ?? call("notes", { run }),
     old && !edited && old.place.image === place.image ? old.inspected : inspect(run, place.image),
+    old && !edited && address(old.place) === address(place) ? old.asking : loadAsking(place),
   ]);
   /** @type {Overview} */
   const overview = review.overview ?? old?.overview;
@@ -109,8 +110,15 @@ async function loadBench(place, { id: run, made, version }) {
     gallery: review.gallery,
     notes,
     inspected,
+    asking,
     score: score ?? (place.step === "export" && notes.scorable ? await call("score", { run }) : null),
   };
+}
+
+/** @param {Place} place @returns {Promise<Asking> | null} */
+function loadAsking({ step, run, skipped, goal }) {
+  if (step === "teach") return call("question", { run, skipped: unpackRows(skipped) });
+  return step === "check" ? call("sign_off", { run, goal: goal / 100 }) : null;
 }
 
 /** An address may name an image that the run does not have. @param {string} run @param {number | null} row */
@@ -124,6 +132,8 @@ async function take(found) {
   const { place, run: before, bench } = state;
   const { run } = found;
   if (found.bench && found.bench !== bench) followGallery(found.bench, bench);
+  const asked = found.bench?.asking?.question;
+  if (asked && asked.items[0].row !== bench?.asking?.question?.items[0].row) state.dropped = new Set();
   const drawn = update(found);
   if (run === undefined) return drawn;
   settleUnanswered();

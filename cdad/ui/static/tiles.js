@@ -1,7 +1,7 @@
 // The gallery's tiles. They are one stop for Tab, and the arrows move among them.
 import { button, dot } from "./controls.js";
 import { find, findAll, h } from "./dom.js";
-import { ASIDE, bringBack, keep, move, runnerUpOf } from "./edits.js";
+import { ASIDE, bringBack, confirm, move, runnerUpOf } from "./edits.js";
 import { inspect } from "./inspector.js";
 import { picture } from "./pictures.js";
 import { asSeen, cursorItem, extendTo, shownItems, toggle } from "./selection.js";
@@ -56,12 +56,13 @@ function decisions(item, place, tabindex) {
       ),
     );
   return (
-    place.doubtful &&
+    (place.doubtful || place.moved) &&
+    !item.byHand &&
     h(
       ".decide",
       button(
-        "Keep",
-        here(() => keep(images)),
+        "Confirm",
+        here(() => confirm(images)),
         { ...chip, title: `It is ${categoryOf(item.label).name} (K)` },
       ),
       second &&
@@ -75,14 +76,14 @@ function decisions(item, place, tabindex) {
 }
 
 /** @param {Item} item @param {Place} place */
-function caption({ path, label, confidence, byHand, unfit, home }, { category, sort, filter }) {
+function caption({ path, label, confidence, byHand, unfit, home, was }, { category, sort, filter }) {
   const { name, colour } = categoryOf(label);
   const byName = sort === "name" || filter;
   const file = h("span.clip.file", path.split("/").pop());
   if (category === ASIDE) return [h("span.name", home ? `from ${home}` : name), byName && file];
-  const verdict = h("span.muted", byHand ? "you" : unfit ? "no fit" : percent(confidence));
+  const verdict = h("span.muted", byHand ? "✓" : unfit ? "no fit" : percent(confidence));
   if (category !== null) return h("span.row", file, verdict);
-  return [h("span.name.sorted", verdict, dot(colour), name), byName && file];
+  return [h("span.name.sorted", verdict, dot(colour), name), was && h("span.name.muted", `was ${was}`), byName && file];
 }
 
 /** @param {Item} item @param {Bench} bench */

@@ -11,7 +11,7 @@ type ServerFunctions = { call(message: object): Promise<any> };
 type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
 type Child = import("./dom.js").Tag | string | number | false | null | undefined | Child[];
 
-type Step = "add" | "train" | "review" | "export" | "runs";
+type Step = "add" | "train" | "review" | "teach" | "check" | "export" | "runs";
 
 /** Where the person is: all that the address holds. */
 interface Place {
@@ -19,12 +19,16 @@ interface Place {
   run: string | null;
   category: number | null;
   doubtful: boolean;
+  moved: boolean;
   like: number | null;
   lasso: string | null;
   filter: string;
   sort: string;
   page: number;
   image: number | null;
+  skipped: string | null;
+  /** The share that should be right, in percent. */
+  goal: number;
 }
 
 interface Site {
@@ -72,10 +76,36 @@ interface Card {
   example: number | null;
   confidence: number | null;
   stamp: number;
+  checked: number;
+  named: boolean;
+}
+
+interface Interval {
+  low: number;
+  high: number;
+  checked: number;
+  wrong: number;
+  checks_needed: number;
+}
+
+/** The first item is what is asked about, and the others are so like it that one answer may serve. */
+interface Question {
+  version: string;
+  items: Item[];
+  choices: number[];
+}
+
+/** Only a spot check has more than the question. */
+interface Asking {
+  question: Question | null;
+  waiting?: number;
+  drawn?: number;
+  interval?: Interval | null;
 }
 
 interface Quality {
   expected: number;
+  interval: Interval | null;
   warnings: string[];
   suspects: { row: number; path: string; label: string; looksLike: string }[];
   suspectCount: number;
@@ -90,6 +120,10 @@ interface Overview {
   count: number;
   aside: number;
   corrected: number;
+  checked: number;
+  doubtful: number;
+  moved: number;
+  labelled: boolean;
   unfit: number;
   undo: string;
   labels: number[];
@@ -104,7 +138,10 @@ interface Item {
   byHand: boolean;
   unfit: boolean;
   home: string | null;
+  was?: string | null;
 }
+
+type Subgroup = { rows: number[]; previews: number[] };
 
 interface Inspected extends Item {
   neighbours: [number, number][];
@@ -138,7 +175,8 @@ interface Bench {
   place: Place;
   overview: Overview;
   cards: Map<number, Card>;
-  gallery: { count: number; page: number; pages: number; items: Item[] };
+  gallery: { count: number; page: number; pages: number; items: Item[]; groups: Subgroup[] };
+  asking: Asking | null;
   notes: Notes;
   inspected: Inspected | null;
   score: Score | null;
@@ -203,6 +241,8 @@ interface State {
   bench: Bench | null;
   selection: Map<number, number>;
   cursor: number | null;
+  /** The question's images that the answer is not for. */
+  dropped: Set<number>;
   draft: Draft;
   zones: Record<Side, Zone>;
   estimate: number | null;

@@ -33,3 +33,6 @@ export const matches = (name, typed) =>
   plain(typed)
     .split(/\s+/)
     .every((word) => plain(name).includes(word));
+
+/** A percentage fine enough for one answer to move it. @param {number} share */
+export const tenths = (share) => `${(100 * share).toFixed(1)}%`;
