@@ -20,9 +20,14 @@ class Embeddings:
         return len(self.after)
 
     def columns(self, vocabulary: Vocabulary | None, of_pile: bool) -> np.ndarray:
-        words = [vocabulary.profiles(self.before, of_pile)] if vocabulary else []
-        return np.hstack([self.after, self.middle, *words], dtype=np.float16)
+        parts = [self.after, self.middle]
+        if vocabulary:
+            parts += [self.after @ vocabulary.directions, vocabulary.profiles(self.before, of_pile)]
+        return np.hstack(parts, dtype=np.float16)
 
     def layout(self, vocabulary: Vocabulary | None) -> list[Columns]:
-        words = [Columns(vocabulary.axes.shape[1], words=True)] if vocabulary else []
-        return [Columns(self.after.shape[1])] * 3 + words
+        layout = [Columns(self.after.shape[1])] * 3
+        if vocabulary:
+            layout.append(Columns(vocabulary.directions.shape[1], "word directions"))
+            layout.append(Columns(vocabulary.axes.shape[1], "word profile"))
+        return layout

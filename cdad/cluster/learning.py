@@ -16,7 +16,7 @@ from cdad.cluster.whitening import class_scatter, neighbour_scatter, principal_a
 _MOST_STUDIED = 3000
 _MERIT_NOISE = 0.07  # Blocks whose merits differ by less than this share the weight.
 _LEAST_WEIGHT = 0.03  # Beside the best block's. Less is not worth its columns.
-_MOST_FOR_WORDS = 0.2  # Beside the images' own. More made categories follow chance resemblances.
+_PROFILE_SHARE = 0.1  # Of the words' weight. With more, categories follow chance resemblances.
 _LIFT = 2  # In units of a typical coordinate.
 
 
@@ -41,12 +41,12 @@ def learn_metric(
     style = nearest_style(pile_parts[0], styles)
     studies = [
         _as_it_is(of_labelled, of_pile, len(styles))
-        if columns.words
+        if columns.kind == "word profile"
         else _study(of_labelled, labels, of_pile, style, len(styles))
         for columns, of_labelled, of_pile in zip(layout, labelled_parts, pile_parts, strict=True)
     ]
     merits = np.array([validate(s.labelled, labels, s.pile, s.hidden).merit for s in studies])
-    weights = _weights(merits, np.array([columns.words for columns in layout]))
+    weights = _weights(merits, np.array([columns.kind for columns in layout]))
     weighted = list(zip(studies, weights.tolist(), strict=True))
 
     def joined(part: str) -> np.ndarray:
@@ -56,11 +56,13 @@ def learn_metric(
     return metric, validate(joined("labelled"), labels, joined("pile"), joined("hidden"))
 
 
-def _weights(merits: np.ndarray, words: np.ndarray) -> np.ndarray:
-    weights = softmax(np.where(words, -np.inf, merits) / _MERIT_NOISE)
-    weights[words] = _MOST_FOR_WORDS * np.exp(
-        np.minimum(merits[words] - merits.max(), 0) / _MERIT_NOISE
-    )
+def _weights(merits: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The words take over as far as their profiles do as well as the best plain block."""
+    plain, profile = kinds == "plain", kinds == "word profile"
+    lead = merits[profile].max(initial=-np.inf) - merits[plain].max()
+    for_words = np.exp(min(lead / _MERIT_NOISE, 0))
+    weights = for_words * np.where(profile, _PROFILE_SHARE, 1 - _PROFILE_SHARE)
+    weights[plain] = (1 - for_words) * softmax(merits[plain] / _MERIT_NOISE)
     weights[weights < _LEAST_WEIGHT * weights.max()] = 0
     return weights / weights.sum()
 

@@ -11,7 +11,7 @@ from cdad.cluster.validation import Validation, validate
 
 # These two are shares of the cosine that a true match has.
 _USUAL_SHARE = 0.58
-_LENIENT_SHARE = 0.35
+_LENIENT_SHARE = 0.5
 _PRESENT_SHARES = (0.7, 0.9)  # Of the classes: from where leniency starts, to where it is full.
 _LEAST_COSINE = 0.25  # The best of many strangers reaches this by chance.
 

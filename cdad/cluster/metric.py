@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ class Columns(NamedTuple):
     """Where one kind of feature lies in a row: next after the kinds before it."""
 
     width: int
-    words: bool = False  # A distribution over words, which is compared as it is.
+    kind: Literal["plain", "word directions", "word profile"] = "plain"
 
 
 @dataclass(frozen=True)

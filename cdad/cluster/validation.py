@@ -10,7 +10,7 @@ _MOST_RANKED = 1000
 _MOST_COMPARED = 3000
 _NEIGHBOURS = 3
 _STAND_INS = 8  # Places in the pile that serve as classes, where there are none.
-_WIDEST_RADIUS = 0.42  # Past this, categories that are merely related begin to join.
+_WIDEST_RADIUS = 0.45  # Past this, categories that are merely related begin to join.
 _SHORT_OF_A_CLASS = 0.85  # Of the distance between known classes that lie close together.
 _NEIGHBOURLY = 0.6  # Of the distance between neighbours in the pile.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import softmax
 
-from cdad.cluster.geometry import evenly_spaced
+from cdad.cluster.geometry import evenly_spaced, unit
 
 _TEMPERATURE = 0.008  # About SigLIP's own.
 _LEAST_SHARE = 0.005  # A word that no image gives this much is left out.
@@ -14,16 +14,20 @@ _MOST_STUDIED = 2000
 _CHUNK = 2048
 
 
+def _unset() -> np.ndarray:
+    return np.zeros(0)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """It reads untrained embeddings, which are the ones that the words were aligned with."""
+    """Its profiles are of untrained embeddings, which are the ones that the words were aligned with."""
 
     vectors: np.ndarray  # [words, D]
     log_priors: np.ndarray  # [words]
-    # These two come from `fitted`: the mean labelled embedding and the pile's, [2, D], and the
-    # directions in which these images' profiles vary, [words, d].
-    styles: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    axes: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # The rest comes from `fitted`.
+    styles: np.ndarray = field(default_factory=_unset)  # [2, D]: the labelled mean, and the pile's.
+    axes: np.ndarray = field(default_factory=_unset)  # [words, d]: where the profiles vary.
+    directions: np.ndarray = field(default_factory=_unset)  # [D, e]: where the words differ.
 
     def shares(self, embeddings: np.ndarray, style: np.ndarray) -> np.ndarray:
         """[N, words]: each image's distribution over the words, with half its style taken out."""
@@ -45,4 +49,14 @@ class Vocabulary:
         used = shares.max(axis=0) >= min(_LEAST_SHARE, shares.max())
         roots = shares[:, used] ** 0.5
         axes = randomized_svd(roots, min(_DIRECTIONS, *roots.shape), n_iter=2, random_state=0)[2]
-        return Vocabulary(self.vectors[used], self.log_priors[used], styles, axes.T)
+        return Vocabulary(
+            self.vectors[used], self.log_priors[used], styles, axes.T, self._directions()
+        )
+
+    def _directions(self) -> np.ndarray:
+        """What an image shows lies along these. Its style lies mostly in the others."""
+        offsets = unit(self.vectors - self.vectors.mean(axis=0))
+        variances, directions = np.linalg.eigh(np.cov(offsets.T, aweights=np.exp(self.log_priors)))
+        kept = slice(-2 * _DIRECTIONS, None)
+        half = max(variances[-min(_DIRECTIONS, len(variances))], 1e-9)
+        return (directions * variances / (np.abs(variances) + half))[:, kept].astype(np.float32)
