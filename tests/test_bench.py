@@ -65,6 +65,12 @@ def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
     assert cli(*command, "--study", "masks", "--plot", plot)[0] == 0
     assert decode(plot.read_bytes(), 10**7).width == 1000
     assert cli(*command, "--plot", tmp_path / "plot.txt")[:2] == (2, "")
+    assert (
+        "Asked 3" in cli(*command, "--study", "teach", "--plot", plot, "--json", tmp_path / "t")[1]
+    )
+    (taught,) = json.loads((tmp_path / "t").read_text())["results"]
+    assert (taught["asked_0"], taught["asked_1"]) == (60, 100)
+    assert decode(plot.read_bytes(), 10**7).width == 500
     assert "Mended" in cli(*command, "--study", "refit")[1]
 
 

@@ -130,8 +130,9 @@ def test_words_count_only_where_they_help(fitting):
     source, target = blocks(0, rows, 0), blocks(0, pile, 1)
     vectors = CENTRES[:40] if fitting else NUISANCES
     words = Vocabulary(unit(vectors) / 4, np.zeros(len(vectors)))
-    weight = sort_pile(source, labels, target, words, load_config())[0].metric.blocks[-1].weight
-    assert weight > 0.1 if fitting else weight == 0
+    metric = sort_pile(source, labels, target, words, load_config())[0].metric
+    weight = sum(block.weight for block in metric.blocks[3:])
+    assert weight > 0.3 if fitting else weight == 0
 
 
 @given(

@@ -9,30 +9,24 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
+from cdad.bench.person import names_of
 from cdad.cluster.geometry import evenly_spaced, unit
 from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
 from cdad.intake.entries import Entry
-from cdad.runs import edits, teaching
 from cdad.runs.folder import EMBEDDINGS, RunFolder
 from cdad.runs.model import load_model
-from cdad.runs.sorting import Placed, Sorting
+from cdad.runs.sorting import Sorting
 from cdad.runs.suggestions import suggestions
 from cdad.scoring import named_right, scores
 from cdad.trunk.views import GRID, MASK_GREY, cell_mask
 
 PROBES = 32
-_CORRECTED_SHARE = 0.03
-
-
-def _names(sorting: Sorting) -> np.ndarray:
-    names = sorting.names()
-    return np.array([names[label] for label in sorting.labels.tolist()])
 
 
 def accuracy(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float | None]:
-    predicted = _names(sorting)
+    predicted = names_of(sorting)
     right = named_right(truth, predicted, folder.classes)
     auroc = float(roc_auc_score(right, sorting.confidence)) if 0 < right.mean() < 1 else None
     counts = {"k": len(set(predicted)), "true_k": len(set(truth)), "auroc": auroc}
@@ -62,29 +56,6 @@ def name_hits(cards: dict[str, list[str]]) -> float | None:
         if any(cards.values())
         else None
     )
-
-
-def refit_gain(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
-    """A simulated user labels the least certain images truly, and then refits."""
-    predicted = _names(sorting)
-    right = named_right(truth, predicted, folder.classes)
-    name_of = {name: name for name in truth.tolist()} | dict(
-        zip(truth[right], predicted[right], strict=True)
-    )
-    wanted = np.array([name_of[name] for name in truth])
-    looked_at = np.argsort(sorting.confidence, kind="stable")[
-        : round(_CORRECTED_SHARE * len(truth))
-    ]
-    for name in np.unique(wanted[looked_at]):
-        sorting = edits.move(sorting, looked_at[wanted[looked_at] == name], str(name))
-    before, after = (_names(s) == wanted for s in (sorting, teaching.refit(sorting, folder)))
-    others = sorting.placed == Placed.BY_MODEL
-    return {
-        "looked_at": len(looked_at),
-        "corrected": int(np.sum(~right[looked_at])),
-        "mended": int(np.sum(others & after & ~before)),
-        "broken": int(np.sum(others & before & ~after)),
-    }
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cdad import atomic
-from cdad.bench import measures, tables
+from cdad.bench import measures, person, tables
 from cdad.bench.datasets import ROOMY_LIMITS, open_dataset
 from cdad.bench.protocol import Protocol, Task, shuffled
 from cdad.bench.scenarios import SCENARIOS
@@ -24,7 +24,7 @@ from cdad.runs.history import History
 from cdad.runs.quality import review
 
 Record = dict[str, Any]
-_MEASURING_STUDIES = ("hinge", "grad-cam", "refit")
+_MEASURING_STUDIES = ("hinge", "grad-cam", "refit", "teach")
 
 
 def run_bench(
@@ -106,7 +106,9 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
         elif variant.study == "grad-cam":
             record |= measures.grad_cam_drops(folder, sorting)
         elif variant.study == "refit":
-            record |= measures.refit_gain(folder, sorting, truth)
+            record |= person.refit_gain(folder, sorting, truth)
+        elif variant.study == "teach":
+            record |= person.teaching_curves(folder, sorting, truth)
     return record
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from cdad.bench.person import ANSWERS
 from cdad.errors import CdadError
 
+_WAYS = {"asked": "cdad's questions", "random": "random images"}
 _COLUMNS = {
     "all": ("All", ".1f"),
     "old": ("Old", ".1f"),
@@ -31,6 +33,7 @@ _EXTRA_COLUMNS = {
     "corrected": ("Corrected", ".1f"),
     "mended": ("Mended", ".1f"),
     "broken": ("Broken", ".1f"),
+    **{f"{way}_{n}": (f"{way.title()} {n}", ".1f") for way in _WAYS for n in ANSWERS[1:]},
 }
 _PLOT_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
 Columns = dict[str, tuple[str, str]]
@@ -86,6 +89,9 @@ def plot(records: list[dict[str, Any]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     table = pd.DataFrame(records)
+    if "asked_1" in table:
+        _plot_teaching(table, path)
+        return
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     for axes, key in zip(figure.subplots(1, 3, sharey=True), ("all", "old", "new"), strict=True):
         for method, rows in table.groupby("method", sort=False):
@@ -96,4 +102,17 @@ def plot(records: list[dict[str, Any]], path: Path) -> None:
         axes.tick_params(labelsize="small")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     figure.suptitle(records[0]["data"])
+    figure.savefig(path, dpi=100)
+
+
+def _plot_teaching(table: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for way, label in _WAYS.items():
+        axes.plot(ANSWERS, [table[f"{way}_{n}"].mean() for n in ANSWERS], marker="o", label=label)
+    axes.set(xlabel="Answers for each category", ylabel="Under its right name (%)")
+    axes.grid(alpha=0.3)
+    axes.legend()
     figure.savefig(path, dpi=100)

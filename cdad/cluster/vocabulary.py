@@ -25,7 +25,7 @@ class Vocabulary:
     vectors: np.ndarray  # [words, D]
     log_priors: np.ndarray  # [words]
     # The rest comes from `fitted`.
-    styles: np.ndarray = field(default_factory=_unset)  # [2, D]: the labelled mean, and the pile's.
+    styles: np.ndarray = field(default_factory=_unset)  # [2, D]: each side's mean.
     axes: np.ndarray = field(default_factory=_unset)  # [words, d]: where the profiles vary.
     directions: np.ndarray = field(default_factory=_unset)  # [D, e]: where the words differ.
 
