@@ -65,6 +65,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
     "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},
     "grad-cam": {"": {}},
     "refit": {"": {}},
+    "teach": {"": {}},
 }
 _SCENARIO_STUDIES = {"stress": STRESS, "openness": OPENNESS}
 STUDIES = (*_SETTING_STUDIES, *_SCENARIO_STUDIES)

@@ -4,6 +4,7 @@ import numpy as np
 
 from cdad.cluster.estimator import CategoryDiscovery
 from cdad.cluster.geometry import MOST_CLUSTERED, evenly_spaced, nearest, renumber, sums, unit
+from cdad.cluster.metric import Metric
 
 _LOOSEST_MEMBERS = 0.02
 _NEAR_COPY = 0.9
@@ -31,12 +32,26 @@ def transfer(
     return ids[scores.argmax(axis=1)], (best < lowest) & (cosines < _NEAR_COPY)
 
 
-def new_groups(examples: np.ndarray, labels: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """The number of each row's new category, or -1 if it belongs to one of the examples'."""
+def transfer_or_discover(
+    examples: np.ndarray, labels: np.ndarray, corrected: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `transfer`, and also the number of each row's new category, or -1 if it is in none.
+
+    The examples are the labelled rows of a discovery of their own, which learns a metric from them.
+    """
     known = renumber(labels)
     y = np.concatenate([known, np.full(len(features), -1)])
-    found = CategoryDiscovery().fit_predict(np.concatenate([examples, features]), y)[len(known) :]
-    new = found > known.max()
-    groups = np.full(len(found), -1)
+    model = _BatchDiscovery().fit(np.concatenate([examples, features]), y)
+    found = model.labels_[len(known) :]
+    new, groups = found > known.max(), np.full(len(found), -1)
     groups[new] = renumber(found[new])
-    return groups
+    placed, unfit = transfer(
+        model.metric.labelled(examples), labels, corrected, model.metric.pile(features)
+    )
+    return placed, unfit & ~new, groups
+
+
+class _BatchDiscovery(CategoryDiscovery):
+    @property
+    def metric(self) -> Metric:
+        return self._metric

@@ -20,7 +20,7 @@ def _unset() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Its profiles are of untrained embeddings, which are the ones that the words were aligned with."""
+    """Its profiles are of untrained embeddings, which the words were aligned with."""
 
     vectors: np.ndarray  # [words, D]
     log_priors: np.ndarray  # [words]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdad.cluster.transfer import new_groups, transfer
+from cdad.cluster.transfer import transfer, transfer_or_discover
 from cdad.errors import CdadError
 from cdad.runs.folder import RunFolder
 from cdad.runs.history import History
@@ -34,18 +34,17 @@ def sort_batch(
     discover: bool,
 ) -> Sorting:
     """`features` and `digests` are of the distinct pictures, and `rows` picks each row's."""
-    examples, labels, corrected = _examples(parent, sorting, earlier)
-    found, unfit = transfer(examples, labels, corrected, features)
     place_of = {digest.decode(): row for row, digest in enumerate(earlier.digests.tolist())}
     before = np.array([place_of.get(digest, -1) for digest in digests])
     seen, parents = before >= 0, sorting.categories
+    examples = _examples(parent, sorting, earlier)
+    found, unfit = transfer(*examples, features)
     if discover and not seen.all():
         groups = np.full(len(found), -1)
-        groups[~seen] = new_groups(examples, labels, features[~seen])
-        sizes = np.bincount(groups[rows] + 1)[1:]
-        for group in np.argsort(-sizes, kind="stable"):
+        found[~seen], unfit[~seen], groups[~seen] = transfer_or_discover(*examples, features[~seen])
+        for group in np.argsort(-np.bincount(groups[rows] + 1)[1:], kind="stable"):
             sorting, made = sorting.with_category()
-            found[groups == group], unfit[groups == group] = made.id, False
+            found[groups == group] = made.id
     categories = tuple(replace(c, inherited=c in parents) for c in sorting.categories)
 
     # An image that was sorted before keeps its answer.
@@ -63,7 +62,9 @@ def sort_batch(
     )
 
 
-def _examples(parent: RunFolder, sorting: Sorting, earlier: Inherited) -> tuple[np.ndarray, ...]:
+def _examples(
+    parent: RunFolder, sorting: Sorting, earlier: Inherited
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(features, labels, checked). A known class that has none yet has its labelled images."""
     kept = earlier.take(np.isin(earlier.labels, [category.id for category in sorting.categories]))
     spare = ~np.isin(parent.source_labels, [*np.unique(kept.labels), *sorting.merged])
