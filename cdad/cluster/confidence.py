@@ -12,20 +12,20 @@ from cdad.cluster.linking import Known
 from cdad.cluster.merging import size_prior
 
 WEIGHTS = {
-    "bias": -0.96,
+    "bias": -1.23,
     # The row.
-    "margin": 2.17,  # Its lead over the next category.
-    "remoteness": -8.0,  # How far it falls short of resembling its own.
-    "class_doubt": -1.4,  # Whether another labelled class is about as near as its own.
-    "class_fit": 0.69,  # How near its labelled class is, beside the category's other rows.
-    "checked_neighbours": 0.81,  # How many of its neighbours a person has put in its category.
+    "margin": 2.06,  # Its lead over the next category.
+    "remoteness": -0.55,  # How far it falls short of resembling its own.
+    "class_doubt": -1.38,  # Whether another labelled class is about as near as its own.
+    "class_fit": 0.73,  # How near its labelled class is, beside the category's other rows.
+    "checked_neighbours": 0.57,  # How many of its neighbours a person has put in its category.
     # Its category. These, and the two about classes, fade as a person answers for it.
     "link_lead": 0.99,  # How far past the threshold it matches its known class.
-    "too_large": -4.2,  # Beside the pile's usual size, which suggests two categories in one,
-    "too_small": -2.04,  # or a fragment.
+    "too_large": -4.19,  # Beside the pile's usual size, which suggests two categories in one,
+    "too_small": -1.56,  # or a fragment.
     # The run.
-    "disagreement": -8.0,  # Neighbours in the pile are nearest to different classes.
-    "match": 1.93,  # The classes have groups that are like them.
+    "disagreement": -4.65,  # Neighbours in the pile are nearest to different classes.
+    "match": 2.35,  # The classes have groups that are like them.
 }
 _USUAL_MATCH = 0.75  # Stands in where there are no classes.
 # Above these, more says nothing further.

@@ -12,7 +12,7 @@ _MOST_CANDIDATES = 2500
 _CHUNK = 4096
 # Both reaches are in units of a usual row's distance from its group's centre.
 _ANSWER_REACH = 1.5
-_QUESTION_REACH = 0.7
+_QUESTION_REACH = 0.5
 _SAME_GROUP = 0.2  # The share of the kernel that two rows of one group have, however far apart.
 _ANSWER_NOISE = 0.05
 _GROUP_NOISE = 1.5  # A group's own label is one guess, however many rows it has.
@@ -46,9 +46,7 @@ def spread(categories: Categories, answers: Answers) -> np.ndarray:
     current, groups = np.searchsorted(ids, now), np.searchsorted(ids, answers.groups)
     prior = _regressed(_smoothed(categories), current, groups, checked, answers.asked, len(ids))
     prior[rows, groups] += _STAYING
-    # A nameless group is there only until its images have names.
-    answered = np.setdiff1d(answers.groups[checked & answers.asked], now[checked])
-    named = answered[answered >= len(categories.known.centroids)]
+    named = _named_by_answers(categories, answers)
     prior[:, ~np.isin(ids, categories.ids) | np.isin(ids, named)] = -np.inf
 
     chosen = np.where(answers.fixed, current, prior.argmax(axis=1))
@@ -90,6 +88,20 @@ def questions(
         untold *= 1 - covers[best]
         first[labels[rows] == labels[rows[best]]] = 0
     return rows[chosen]
+
+
+def _named_by_answers(categories: Categories, answers: Answers) -> np.ndarray:
+    """The nameless groups that have had their answer, and are there no longer.
+
+    One answer will do if it founds a category. If it names one that has other members, the image
+    may be a stray, and it takes two.
+    """
+    labels, asked = categories.labels, categories.checked & answers.asked
+    pairs = np.unique(np.column_stack([labels, answers.groups])[asked], axis=0)
+    founding = np.setdiff1d(np.flatnonzero(np.bincount(pairs[:, 0]) == 1), answers.groups)
+    votes = np.bincount(answers.groups[asked], 1 + np.isin(labels[asked], founding))
+    groups = np.setdiff1d(np.flatnonzero(votes >= 2), labels[categories.checked])
+    return groups[groups >= len(categories.known.centroids)]
 
 
 def _regressed(
