@@ -2,15 +2,21 @@
 
 import numpy as np
 import pytest
-from helpers import blob, encoded
+from helpers import blob, encoded, write
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import cdad
 from cdad.bench import measures
 from cdad.cli import main
+from cdad.hardware import choose_hardware
 from cdad.intake.entries import Entry
 from cdad.nets.text import everyday_nouns, unwelcome_names
-from cdad.runs.folder import WORDS, RunFolder
+from cdad.pipeline.naming import guiding_words
+from cdad.runs.folder import EMBEDDINGS, WORDS, RunFolder
 from cdad.runs.history import History
+from cdad.runs.model import load_model
+from cdad.trunk.runner import TrunkRunner
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +53,34 @@ def test_the_decoder_beats_the_mean_colour_on_unseen_images(demo):
     pictures = [encoded(blob(colour, 0, side=224)) for colour in ("red", "green", "blue", "purple")]
     psnr = measures.inpainting_psnr(demo[0], [Entry("", 1, lambda p=p: p) for p in pictures])
     assert psnr["psnr_itself"] > psnr["psnr_mean_colour"]
+
+
+def test_the_backbone_that_reads_words_is_chosen_and_candidates_guide_it(demo):
+    folder = demo[0]
+    assert "those of SigLIP-B" in folder.manifest["features"]
+    assert folder.manifest["config"]["backbone"] == "auto"
+    runner = TrunkRunner(load_model(folder).backbone, choose_hardware("cpu"), np.inf)
+    config = folder.config.updated({"words": ["a raised palm", "a timepiece"]})
+    vocabulary = guiding_words(runner, ["c01", "RedPanda_2"], config)
+    assert len(vocabulary.vectors) == len(everyday_nouns()) + 1 + 2
+    before = folder.array(EMBEDDINGS, "target_before").astype(np.float32)
+    shares = vocabulary.shares(before, before.mean(axis=0))[:, -2:]
+    for column, kind in enumerate(("hand", "clock")):
+        inside = np.array([path.startswith(kind) for path in folder.paths])
+        assert shares[inside, column].mean() > 0.5 > shares[~inside, column].mean()
+
+
+def test_textures_get_the_other_backbone_and_no_names(tmp_path):
+    def texture(kind, seed):
+        noise = np.random.default_rng([kind, seed]).normal(size=(64, 64))
+        smooth = gaussian_filter(noise, [(0.6, 0.6), (0.6, 4), (3, 3)][kind])
+        return encoded(
+            Image.fromarray((128 + 30 * smooth / smooth.std()).clip(0, 255).astype("u1"))
+        )
+
+    labelled = {f"{kind}/{n}.png": texture(kind, n) for kind in range(2) for n in range(3)}
+    pile = {f"{kind}/{n}.png": texture(kind, n) for kind in range(3) for n in range(3, 9)}
+    folders = write(tmp_path / "s", labelled), write(tmp_path / "t", pile)
+    run = cdad.discover(*folders, tmp_path / "run", {"train.steps": 0, "train.warmup_steps": 0})
+    assert "dinov2-small" in RunFolder(run.path).manifest["backbone"]
+    assert run.evaluate()["named"] == 100 and set(run.assignments()["suggested_name"]) == {""}

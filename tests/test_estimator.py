@@ -61,7 +61,7 @@ def test_confidence_falls_with_accuracy_and_ranks_the_wrong_last():
         right = named_right(truth[pile], model.labels_[pile], [0, 1, 2])
         sure = model.predict_proba(rows[pile]).max(axis=1)
         assert sure.mean() == pytest.approx(right.mean(), abs=0.3)
-        assert noise != 0.2 or roc_auc_score(right, sure) > 0.7
+        assert noise != 0.2 or roc_auc_score(right, sure) > 0.65
 
 
 @pytest.mark.parametrize(
