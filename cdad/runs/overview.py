@@ -41,6 +41,8 @@ def summary(sorting: Sorting) -> str:
     used = set(np.unique(sorting.labels).tolist())
     known = sum(category.known for category in sorting.categories if category.id in used)
     new = sum(not category.known for category in sorting.categories if category.id in used)
+    if not any(category.known for category in sorting.categories):
+        return f"{new} categor{'y' if new == 1 else 'ies'} found"
     return f"{known} known class{'' if known == 1 else 'es'} found, {new} new"
 
 
