@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cdad.runs.teaching import Question
 
 NO_FIT = "no-fit"
+SET_ASIDE = "set-aside"
 
 
 def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
@@ -32,7 +33,7 @@ def assignments(folder: RunFolder, sorting: Sorting) -> pd.DataFrame:
             "origin": np.where(sorting.placed == Placed.BY_MODEL, "model", "user"),
             "umap_x": place[:, 0],
             "umap_y": place[:, 1],
-            "flag": np.select([labels == ASIDE, sorting.unfit], ["set-aside", NO_FIT], ""),
+            "flag": np.select([labels == ASIDE, sorting.unfit], [SET_ASIDE, NO_FIT], ""),
             "checked": sorting.placed == Placed.BY_HAND,
         }
     )

@@ -10,8 +10,8 @@ from cdad.runs.export import datasets, parquet
 from cdad.runs.export.destination import drafting
 from cdad.runs.export.report import report
 from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import ASIDE, Sorting
-from cdad.runs.table import assignments, to_csv
+from cdad.runs.sorting import Sorting
+from cdad.runs.table import SET_ASIDE, assignments, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report")
@@ -42,12 +42,16 @@ def export(
         raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
-    table, notes = _chosen(assignments(folder, sorting), choices, layout is not None), []
+    table, notes = chosen(assignments(folder, sorting), choices, layout is not None), []
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
         if layout:
             how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
-            notes = datasets.write(draft, folder, sorting, table, layout, originals, **how)
+            parts, names = (
+                [datasets.Part(folder, table, originals)],
+                [c.name for c in sorting.categories],
+            )
+            notes = datasets.write(draft, parts, names, layout, **how)
         elif format == "csv":
             draft.write_bytes(to_csv(table))
         elif format == "parquet":
@@ -57,12 +61,12 @@ def export(
     return dest, notes
 
 
-def _chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataFrame:
+def chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataFrame:
     least = choices.min_confidence
     if least is not None and not 0 <= least <= 1:
         raise CdadError(f"A confidence lies between 0 and 1, as in 0.9. It cannot be {least:g}.")
     if is_data_set or choices.only_checked or least is not None:
-        table = table[table["cluster"] != ASIDE]
+        table = table[table["flag"] != SET_ASIDE]
     if table.empty:
         raise CdadError("Every image is set aside, so there is nothing to export.")
     if choices.only_checked:

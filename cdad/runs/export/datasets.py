@@ -1,6 +1,6 @@
 """The exports that hold the original files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from cdad.runs.export.names import Names
 from cdad.runs.export.originals import MissingOriginals, Originals
 from cdad.runs.export.pictures import picture
 from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import Sorting
 
 
 @dataclass(frozen=True)
@@ -35,28 +34,34 @@ LAYOUTS = {
 }
 
 
+@dataclass(frozen=True)
+class Part:
+    """The rows of one run that go into a data set, and where their files are."""
+
+    folder: RunFolder
+    table: pd.DataFrame
+    originals: Path
+
+
 def write(
     root: Path,
-    folder: RunFolder,
-    sorting: Sorting,
-    table: pd.DataFrame,
+    parts: list[Part],
+    categories: list[str],
     layout: Layout,
-    originals: Path,
     *,
     convert: bool,
     skip_missing: bool,
 ) -> list[str]:
     """Returns what the person should know about it."""
-    if not originals.exists():
-        raise MissingOriginals(str(originals), table["path"].tolist(), every_one=True)
-    config, categories = folder.config, [category.name for category in sorting.categories]
-    digests = dict(zip(folder.paths, folder.images["target_digests"], strict=True))
     names: dict[str, Names] = {}
-    places, missing, uncommon = {}, [], 0
-    with open_listing(originals, config.limits, None, config.input.zip_encoding) as listing:
-        found = Originals(listing, digests)
-        for path, home in zip(table["path"], layout.folders(table, categories), strict=True):
-            if (data := found.read(path)) is None:
+    written: list[pd.DataFrame] = []
+    left_out = uncommon = 0
+    for part in parts:
+        table, config = part.table, part.folder.config
+        places, missing = {}, []
+        homes = layout.folders(table, categories)
+        for path, home, data in zip(table["path"], homes, _read(part), strict=True):
+            if data is None:
                 missing.append(path)
             elif skip_missing or not missing:
                 image = picture(path, data, convert, config.limits.pixels)
@@ -65,13 +70,28 @@ def write(
                 (root / home / name).write_bytes(image.data)
                 places[path] = f"{home}/{name}"
                 uncommon += not image.is_common
-    if len(missing) == len(table) or (missing and not skip_missing):
-        raise MissingOriginals(str(originals), missing, len(missing) == len(table))
-    table = table[table["path"].isin(places)]
-    layout.describe(root, table.assign(file_name=table["path"].map(places)), categories)
+        is_last_hope = not written and part is parts[-1]
+        if missing and (not skip_missing or (is_last_hope and not places)):
+            raise MissingOriginals(str(part.originals), missing, len(missing) == len(table))
+        left_out += len(missing)
+        if places:
+            table = table[table["path"].isin(places)]
+            written.append(table.assign(file_name=table["path"].map(places)))
+    layout.describe(root, pd.concat(written, ignore_index=True), categories)
     notes = {
-        "image(s) are missing, and were left out.": len(missing),
+        "image(s) are missing, and were left out.": left_out,
         "image(s) are HEIC, AVIF, GIF or DICOM, which ImageFolder and many other loaders "
         "pass over. Export again with converting turned on to have them read.": uncommon,
     }
     return [f"{count:,} {note}" for note, count in notes.items() if count]
+
+
+def _read(part: Part) -> Iterator[bytes | None]:
+    folder, paths = part.folder, part.table["path"]
+    if not part.originals.exists():
+        yield from [None] * len(paths)
+        return
+    digests = dict(zip(folder.paths, folder.images["target_digests"], strict=True))
+    limits, encoding = folder.config.limits, folder.config.input.zip_encoding
+    with open_listing(part.originals, limits, None, encoding) as listing:
+        yield from map(Originals(listing, digests).read, paths)
