@@ -77,6 +77,11 @@ class Job:
         return "target" in self.request and "source" not in self.request
 
     @property
+    def earlier(self) -> list[str]:
+        """The ids of the runs that led to this batch, oldest first."""
+        return self.request.get("earlier", [])
+
+    @property
     def is_partly_labelled(self) -> bool:
         """The source's images without a label are the ones to sort."""
         return "source" in self.request and self.request["source"] == self.request["target"]

@@ -55,6 +55,13 @@ class JobQueue:
                 return job
         raise NoSuchRun("There is no such run. It was deleted, has expired, or is someone else's.")
 
+    def project(self, job: Job, owner: str) -> list[Job]:
+        """The runs that lead through `job` to the owner's newest batch, oldest first."""
+        alive = [j for j in self.jobs(owner) if j.status()["state"] in ("done", *ACTIVE)]
+        newest = next((other for other in alive if job.id in other.earlier), job)
+        by_id = {other.id: other for other in (*alive, job)}
+        return [by_id[id_] for id_ in (*newest.earlier, newest.id) if id_ in by_id]
+
     def submit(self, request: dict[str, Any], inputs: dict[str, Path]) -> Job:
         """Asking again for a run that is still to finish gives that run."""
         with self._lock:

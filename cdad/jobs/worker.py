@@ -55,8 +55,11 @@ def _carry_out(job: Job) -> None:
     config = load_config(request["config"])
     target = _location(job, "source" if job.is_partly_labelled else "target", config.limits)
     if job.is_batch:
-        run_apply(job.path / PARENT, target, job.run_path, request["config"], report)
+        parent, discover = job.path / PARENT, request.get("discover", False)
+        run_apply(parent, target, job.run_path, request["config"], report, discover=discover)
         job.drop_parent()
+    elif request["source"] is None:
+        run_discovery(None, target, job.run_path, config, report)
     else:
         source = target if job.is_partly_labelled else _location(job, "source", config.limits)
         reading = PACKED if "parts" in request["source"] else job.parts("source")[0].answers

@@ -8,7 +8,7 @@ from pydantic import Field
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
 from cdad.intake.parts import BadPart, Part, blaming
-from cdad.jobs.job import PARENT, SIDES, Job
+from cdad.jobs.job import ACTIVE, PARENT, SIDES, Job
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET
 from cdad.ui.calls_jobs import settings_of
 from cdad.ui.preview import preview
@@ -53,35 +53,46 @@ class AddCalls:
         self, settings: Settings, source: int, target: int | None, probes: list[str]
     ) -> float | None:
         config = settings.resolve(self._site.config, self._site.public, target)
-        if not (source and target):
+        if not target:
             return None
         return forecast_before_run(config, source, target, [p for p in probes[:100] if p.isalnum()])
 
-    def start(self, source: Places, target: Places | None, settings: Settings) -> str:
-        """Without a target, the source's images that have no label are sorted."""
+    def start(self, source: Places | None, target: Places | None, settings: Settings) -> str:
+        """Without a target, the source's unlabelled images are sorted. The source may go too."""
         site = self._site
         settings.resolve(site.config, site.public)
         settings.check_backbone()
-        unlabelled = self._whole("source", source)["rest"]
+        unlabelled = self._whole("source", source)["rest"] if source else 0
         if not (target or unlabelled):
             raise CdadError("Add the images to sort first.")
         images = self._whole("target", target)["different"] if target else unlabelled
         config = settings.resolve(site.config, site.public, images)
-        is_demo = all(place.demo for place in (*source, *(target or [])))
-        name = f"{_short(source)} → {_short(target) if target else 'its unlabelled images'}"
+        sides = {
+            side: places for side, places in zip(SIDES, (source, target), strict=True) if places
+        }
+        is_demo = source and all(place.demo for places in sides.values() for place in places)
+        names = [*map(_short, sides.values()), *([] if target else ["its unlabelled images"])]
         request = {
-            "name": DEMO_NAME if is_demo else name,
+            "source": None,
+            "name": DEMO_NAME if is_demo else " → ".join(names),
             "config": config.model_dump(mode="json"),
             "settings": settings.model_dump(),
         }
-        return self._submit(request, {}, source=source, **({"target": target} if target else {}))
+        return self._submit(request, {}, **sides)
 
-    def start_batch(self, run: str, target: Places) -> str:
-        parent = self._site.job(self._owner, run)
+    def start_batch(self, run: str, target: Places, discover: bool = True) -> str:
+        """It goes on from the project's newest batch, whichever of them is open."""
+        parent = self._site.queue.project(self._site.job(self._owner, run), self._owner)[-1]
+        if parent.status()["state"] in ACTIVE:
+            raise CdadError(
+                f"“{parent.request['name']}” is still being sorted. Let it finish first."
+            )
         self._site.history(parent)
         self._whole("target", target)
         request = {
-            "name": f"{_short(target)}, sorted like {parent.request['name']}"[:120],
+            "name": _short(target),
+            "earlier": [*parent.earlier, parent.id],
+            "discover": discover,
             "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None},
         }
         return self._submit(request, {PARENT: parent.run_path}, target=target)
@@ -115,6 +126,9 @@ class AddCalls:
             places = [self._place(job, part) for part in parts]
             places = [_DEMO[side]] if job.request.get("demo") else places
             found[side] = [place.model_dump(exclude_defaults=True) for place in places]
+        found["lostSource"] = "folder" in job.request and bool(
+            self._site.history(job).folder.classes
+        )
         return found
 
     def _whole(self, side: Literal["source", "target"], places: Places) -> dict[str, Any]:

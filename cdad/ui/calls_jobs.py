@@ -43,7 +43,8 @@ class JobCalls:
             history = self._site.history(job)
             status |= {"version": history.version(), "made": history.folder.manifest["created"]}
         ahead = self._site.queue.ahead_of(job) if status["state"] == "queued" else 0
-        return status | self._describe(job, status["state"]) | {"ahead": ahead}
+        project = [other.id for other in self._site.queue.project(job, self._owner)]
+        return status | self._describe(job, status["state"]) | {"ahead": ahead, "project": project}
 
     def cancel(self, run: str) -> None:
         self._site.queue.cancel(self._own(run))
@@ -77,6 +78,8 @@ class JobCalls:
             "own": job.request["owner"] == self._owner,
             "folder": None if self._site.public else job.request.get("folder"),
             "batch": job.is_batch,
+            "earlier": job.earlier,
+            "trains": not job.is_batch and job.request.get("source", True) is not None,
             "settings": settings,
             "result": result,
         }

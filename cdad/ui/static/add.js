@@ -32,24 +32,26 @@ async function launch(name, inputs) {
 }
 
 async function start() {
-  const source = await readyParts("source", "labelled images");
+  const source = await readyParts("source", "labelled images", true);
   const { lacks, rest } = state.zones.source.preview ?? {};
   if (lacks) throw new Error(lacks);
   const target = await readyParts("target", "images to sort", Boolean(rest));
-  await launch("start", { source, target: target.length ? target : null });
+  await launch("start", { source: source.length ? source : null, target: target.length ? target : null });
 }
 
 /** Puts a run's images and settings back on Add images. @param {string} run */
 export async function runAgain(run) {
-  const { source, target, settings } = await call("inputs_of", { run });
+  const { source, target, settings, lostSource } = await call("inputs_of", { run });
   changeSettings(settings);
   await Promise.all([fillZone("source", source), fillZone("target", target), go({ step: "add" })]);
-  if (!source.length) say("This run does not know where its labelled images are. Add them again.");
+  if (lostSource) say("This run does not know where its labelled images are. Add them again.");
 }
 
 export function addStep() {
   const hours = state.site.limits.keep_hours;
   const estimate = state.estimate ? ` (about ${duration(state.estimate)})` : "";
+  const { source, target } = state.draft.parts;
+  const unlabelled = target.length > 0 && !source.length ? " without labels" : "";
   return h(
     ".stack",
     h(
@@ -62,11 +64,15 @@ export function addStep() {
     ),
     h(
       ".two",
-      zoneView("source", "Labelled images", "A subfolder for each class, or a table of labels beside the images."),
+      zoneView(
+        "source",
+        "Labelled images",
+        "A subfolder for each class, or a table of labels. With none yet, leave this empty.",
+      ),
       zoneView("target", "Images to sort", "Loose or in subfolders, whose names are not used for sorting."),
     ),
     settingsView(),
-    button(`Sort my images${estimate}`, start, { work: "start", id: "start", class: "primary large" }),
+    button(`Sort my images${unlabelled}${estimate}`, start, { work: "start", id: "start", class: "primary large" }),
     hours &&
       h(
         "p.muted.small",

@@ -72,8 +72,8 @@ export async function sendBlob(blob) {
 }
 
 /** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
-export async function download(format, how) {
-  const { path, notes } = await call("download", { run: state.place.run, format, ...how });
+export async function download(format, how, name = "download") {
+  const { path, notes } = await call(name, { run: state.place.run, format, ...how });
   const href = `${API}/file=${encodeURIComponent(path)}`;
   Object.assign(document.createElement("a"), { href, download: path.split(/[\\/]/).pop() }).click();
   return notes;

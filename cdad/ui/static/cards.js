@@ -107,7 +107,7 @@ function onkeydown(event) {
 
 /** @param {Bench} bench */
 export function cardsView(bench) {
-  const { cards, count: images, aside, doubtful } = bench.overview;
+  const { cards, count: images, aside, doubtful, labelled } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
   const [fresh, known, empty] = groups;
@@ -165,7 +165,12 @@ export function cardsView(bench) {
       (fresh.length > 0 || !cardSearch) &&
         h(
           ".row.group",
-          h("h3.grow", count(fresh.length, "new category", "new categories")),
+          h(
+            "h3.grow",
+            labelled
+              ? count(fresh.length, "new category", "new categories")
+              : count(fresh.length, "category", "categories"),
+          ),
           regrouper(-1, "Fewer", !cards.some((card) => card.size && !card.known)),
           regrouper(1, "More", false),
         ),

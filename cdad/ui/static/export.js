@@ -3,9 +3,11 @@ import { say } from "./actions.js";
 import { readyParts } from "./add.js";
 import { call, download } from "./api.js";
 import { button, select } from "./controls.js";
+import { ask } from "./dialogs.js";
 import { h } from "./dom.js";
 import { fillZone } from "./draft.js";
 import { askAboutMissing } from "./missing.js";
+import { projectView } from "./project.js";
 import { scoreView } from "./score.js";
 import { state, update } from "./store.js";
 import { openRun } from "./sync.js";
@@ -28,8 +30,11 @@ const ROWS = {
   checked: "Only those that I checked",
 };
 
-/** @param {string} format @param {{ skip?: boolean, images?: string }} [how] */
-async function take(format, { skip = false, images } = {}) {
+/** The others hold a map, and each batch has a map of its own. */
+const OF_A_PROJECT = ["csv", "folders", "imagefolder", "label-studio"];
+
+/** @param {string} format @param {boolean} whole Of every batch. @param {{ skip?: boolean, images?: string }} [how] */
+async function take(format, whole, { skip = false, images } = {}) {
   const { rows, convert } = state.exporting;
   const choices = {
     only_checked: rows === "checked",
@@ -37,15 +42,23 @@ async function take(format, { skip = false, images } = {}) {
     convert,
     skip_missing: skip,
   };
-  const notes = await download(format, { choices, images });
+  const notes = await (whole
+    ? download(format, { choices }, "download_project")
+    : download(format, { choices, images }));
   if (notes.length) say(notes.join(" "), { error: true });
 }
 
-/** @param {string} format */
-const takeOrAsk = (format) =>
-  take(format).catch((error) => {
+/** @param {string} format @param {boolean} whole */
+const takeOrAsk = (format, whole) =>
+  take(format, whole).catch((error) => {
     if (error.kind !== "missing") throw error;
-    askAboutMissing(error, (how) => take(format, how));
+    if (!whole) return askAboutMissing(error, (how) => take(format, false, how));
+    ask({
+      title: "Some originals are missing",
+      note: `${error.message} To give their new place, download that batch alone once.`,
+      confirm: "Go on without them",
+      answer: () => take(format, true, { skip: true }),
+    });
   });
 
 function choicesView() {
@@ -67,37 +80,67 @@ function choicesView() {
   );
 }
 
-/** @param {[string, string[]]} format */
-const offer = ([format, [title, hint]]) =>
+/** @param {[string, string[]]} format @param {boolean} several Whether there are other batches. */
+const offer = ([format, [title, hint]], several) =>
   h(
-    "li.row.run",
-    h(".grow", h("strong", title), h("p.muted", hint)),
-    button("Download", () => takeOrAsk(format), {
+    "li.row.wrap.run",
+    h(".about", h("strong", title), h("p.muted", hint)),
+    several &&
+      OF_A_PROJECT.includes(format) &&
+      button("All batches", () => takeOrAsk(format, true), {
+        work: `download ${format}`,
+        class: "primary",
+        "data-project-format": format,
+        "aria-label": `All batches: ${title}`,
+      }),
+    button(several ? "This batch" : "Download", () => takeOrAsk(format, false), {
       work: `download ${format}`,
       "data-format": format,
-      "aria-label": `Download: ${title}`,
+      "aria-label": `${several ? "This batch" : "Download"}: ${title}`,
     }),
   );
 
 async function sortBatch() {
   const { run } = state.place;
-  await openRun(await call("start_batch", { run, target: await readyParts("batch", "batch") }));
+  const target = await readyParts("batch", "batch");
+  await openRun(await call("start_batch", { run, target, discover: state.discovering }));
   fillZone("batch", []);
 }
 
 /** @param {Bench} bench */
-export const exportStep = ({ score }) =>
+export const exportStep = ({ score, project }) =>
   h(
     ".stack.export",
     h(
       ".two",
-      h("section.panel", h("h2", "Take the result away"), choicesView(), h("ul", Object.entries(FORMATS).map(offer))),
+      h(
+        "section.panel",
+        h("h2", "Take the result away"),
+        choicesView(),
+        h(
+          "ul",
+          Object.entries(FORMATS).map((format) => offer(format, Boolean(project))),
+        ),
+      ),
       zoneView(
         "batch",
         "Sort another batch",
-        "Uses this run's names and corrections, without training. Images that fit nothing are flagged.",
-        h(".row.end", button("Sort this batch", sortBatch, { work: "start", class: "primary" })),
+        "It joins this project, with every category, name and correction up to the newest batch.",
+        h(
+          ".row.wrap.end",
+          h(
+            "label.row.about",
+            h("input", {
+              type: "checkbox",
+              checked: state.discovering,
+              onchange: (event) => update({ discovering: event.target.checked }),
+            }),
+            "Group what fits nothing into new categories",
+          ),
+          button("Sort this batch", sortBatch, { work: "start", class: "primary" }),
+        ),
       ),
     ),
+    project && projectView(project),
     score && scoreView(score),
   );

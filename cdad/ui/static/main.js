@@ -12,7 +12,7 @@ import { restoreDraft } from "./draft.js";
 import { exportStep } from "./export.js";
 import { onShortcut } from "./keys.js";
 import { drawMap } from "./map.js";
-import { navView, STEP_NAMES } from "./nav.js";
+import { navView, stepName } from "./nav.js";
 import { ignoreRepeats } from "./repeats.js";
 import { reviewStep } from "./review.js";
 import { runsStep } from "./runs.js";
@@ -53,7 +53,7 @@ function draw(root) {
   const hadFocus = closed || root.contains(focused);
   drawnDialog = state.dialog;
   patch(root, [navView(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
-  document.title = [step && STEP_NAMES[step], state.run?.name, "cdad"].filter(Boolean).join(" · ");
+  document.title = [step && stepName(step), state.run?.name, "cdad"].filter(Boolean).join(" · ");
   drawMap();
   if (!hadFocus || root.contains(document.activeElement)) return;
   const heirs = [focused, find("dialog input"), find(".pick[tabindex='0']"), find(".gallery h2"), find(".stage")];

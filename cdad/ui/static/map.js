@@ -183,7 +183,8 @@ function statusView({ points, error }) {
   const key = (side, mark) =>
     h("span", { "aria-hidden": "true", style: view.colour === "domain" && `color:${DOMAIN_COLOURS[side]}` }, mark);
   const sample = drawn < Number(state.bench?.overview.count) ? ` (a sample of ${number(drawn)})` : "";
-  return [key("target", "●"), ` images to sort${sample} `, key("source", "◇"), "\u00a0labelled"];
+  const labelled = points.source.x.length > 0 && [key("source", "◇"), "\u00a0labelled"];
+  return [key("target", "●"), ` images to sort${sample} `, labelled];
 }
 
 function tipView() {
@@ -201,6 +202,7 @@ function tipView() {
 
 export function mapView() {
   const layout = currentLayout();
+  const labelled = state.bench?.overview.labelled;
   /** @param {keyof typeof view} key @param {string} name @param {Record<string, string>} options */
   const choice = (key, name, options) =>
     select(name, options, view[key], (value) => update(void Object.assign(view, { [key]: value })));
@@ -212,8 +214,8 @@ export function mapView() {
       ".row.wrap",
       h("span.muted.small.status", statusView(layout)),
       choice("drag", "Dragging", { lasso: "Drag to lasso", zoom: "Drag to zoom", pan: "Drag to pan" }),
-      choice("colour", "Colour", { category: "By category", domain: "By domain" }),
-      choice("when", "Stage", { after: "After training", before: "Before training" }),
+      labelled && choice("colour", "Colour", { category: "By category", domain: "By domain" }),
+      labelled && choice("when", "Stage", { after: "After training", before: "Before training" }),
       choice("layout", "Layout", { umap: "UMAP", tsne: "t-SNE" }),
       button("Reset zoom", reset, { disabled: !layout.points }),
     ),

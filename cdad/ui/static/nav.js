@@ -3,7 +3,7 @@ import { link } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./store.js";
 
-export const STEP_NAMES = {
+const STEP_NAMES = {
   add: "Add images",
   train: "Train",
   review: "Review",
@@ -12,6 +12,9 @@ export const STEP_NAMES = {
   export: "Export",
   runs: "Your runs",
 };
+
+/** A later batch trains nothing, and nor does a pile without labels. @param {Step} step */
+export const stepName = (step) => (step === "train" && state.run?.trains === false ? "Sort" : STEP_NAMES[step]);
 
 export function navView() {
   const { place, run } = state;
@@ -27,10 +30,7 @@ export function navView() {
   };
   /** @param {Step} step @param {number} [index] */
   function item(step, index) {
-    const label = [
-      index !== undefined && h("span.number", { "aria-hidden": "true" }, `${index + 1}`),
-      STEP_NAMES[step],
-    ];
+    const label = [index !== undefined && h("span.number", { "aria-hidden": "true" }, `${index + 1}`), stepName(step)];
     if (!reachable[step]) return h("a.step", { key: step, role: "link", "aria-disabled": "true" }, label);
     return link({ step }, { key: step, class: "step", "aria-current": step === place.step && "step" }, label);
   }

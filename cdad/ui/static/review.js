@@ -14,7 +14,10 @@ import { setLooks } from "./store.js";
 import { count, joined, number, percent, when } from "./words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView({ expires }, { summary, count: images, corrected, checked, unfit, quality, undo: last }) {
+function headView(
+  { id, expires, project },
+  { summary, count: images, corrected, checked, unfit, quality, undo: last },
+) {
   const facts = [
     count(images, "image"),
     `about ${percent(quality.expected)} likely to be right`,
@@ -27,7 +30,18 @@ function headView({ expires }, { summary, count: images, corrected, checked, unf
     : "Correct some images first";
   return h(
     ".row.wrap.head",
-    h(".about", h("h2.summary", summary), h("p.muted", joined(facts))),
+    h(
+      ".about",
+      h("h2.summary", summary),
+      h(
+        "p.muted",
+        joined(facts),
+        project.length > 1 && [
+          " · ",
+          link({ step: "export" }, { class: "inline" }, `batch ${project.indexOf(id) + 1} of ${project.length}`),
+        ],
+      ),
+    ),
     h(
       ".row.wrap",
       button("Keys", showKeys, { class: "keys-button", title: "The keyboard's shortcuts (?)" }),

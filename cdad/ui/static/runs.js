@@ -60,11 +60,29 @@ function row(run) {
   );
 }
 
+/** Each first run with its batches. The project that changed last leads. @param {ListedRun[]} runs */
+const projectsOf = (runs) => [...Map.groupBy(runs, ({ id, earlier }) => earlier[0] ?? id)];
+
+/** @param {[string, ListedRun[]]} project */
+const projectView = ([key, batches]) =>
+  batches.length === 1
+    ? row(batches[0])
+    : h(
+        "li.batches",
+        { key },
+        h("h3", `${batches.at(-1)?.name}: one project, ${batches.length} batches`),
+        h("ul", batches.map(row)),
+      );
+
 export function runsStep() {
   const { runs } = state;
   const empty = h(
     "p.empty",
     runs ? "No runs yet. Add images, or try the demo, and they will be listed here." : "Opening…",
   );
-  return h("section.panel.narrow.runs", h("h2", "Your runs"), runs?.length ? h("ul", runs.map(row)) : empty);
+  return h(
+    "section.panel.narrow.runs",
+    h("h2", "Your runs"),
+    runs?.length ? h("ul", projectsOf(runs).map(projectView)) : empty,
+  );
 }

@@ -39,6 +39,7 @@ export const state = {
   zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
   estimate: null,
   exporting: { rows: "all", convert: false },
+  discovering: true,
   badSetting: null,
   dialog: null,
   message: null,

@@ -86,7 +86,7 @@ async function load(place) {
 }
 
 /** Fetches only what has changed. @param {Place} place @param {Run} status @returns {Promise<Bench>} */
-async function loadBench(place, { id: run, made, version }) {
+async function loadBench(place, { id: run, made, version, project }) {
   const identity = `${run} ${made}`;
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
@@ -111,9 +111,13 @@ async function loadBench(place, { id: run, made, version }) {
     notes,
     inspected,
     asking,
+    project: place.step === "export" && project.length > 1 ? await loadProject(place, edited ? null : old) : null,
     score: score ?? (place.step === "export" && notes.scorable ? await call("score", { run }) : null),
   };
 }
+
+/** Counting is slow in a large project, so it is done on arriving and after an edit. @param {Place} place @param {Bench | null} old */
+const loadProject = ({ run }, old) => old?.project ?? call("project", { run });
 
 /** @param {Place} place @returns {Promise<Asking> | null} */
 function loadAsking({ step, run, skipped, goal }) {

@@ -28,9 +28,18 @@ function curve([name, points]) {
 /** @param {number | null} value */
 const bar = (value) => h("progress", { key: value === null, "aria-label": "Progress", value });
 
-/** @param {Run} run */
-function running({ stage, done, total, seconds, seconds_left: left, losses }) {
+/** @param {boolean} batch @param {boolean} trains */
+function stagesOf(batch, trains) {
   const { stages } = state.site;
+  if (trains) return stages;
+  const passed = batch ? ["probe", "trunk", "train"] : ["train"];
+  const named = { ...stages, embed: batch ? stages.trunk : "Comparing the images" };
+  return Object.fromEntries(Object.entries(named).filter(([stage]) => !passed.includes(stage)));
+}
+
+/** @param {Run} run */
+function running({ stage, done, total, seconds, seconds_left: left, losses, batch, trains }) {
+  const stages = stagesOf(batch, trains);
   const current = Object.keys(stages).indexOf(stage);
   const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
   return [
@@ -66,7 +75,10 @@ function progressView(run) {
 
 /** @param {ListedRun} run */
 export const settingsLine = ({ batch, settings }) =>
-  h("p.muted.run-settings", batch ? "Sorted with an earlier run's model" : joined(settings));
+  h(
+    "p.muted.run-settings",
+    batch ? "A later batch, sorted by the categories and corrections so far" : joined(settings),
+  );
 
 /** @param {ListedRun} run */
 export const againButton = ({ id, own, batch, state: reached }) =>

@@ -48,12 +48,16 @@ interface ListedRun {
   own: boolean;
   folder: string | null;
   batch: boolean;
+  /** The runs that led to this batch, oldest first. */
+  earlier: string[];
+  trains: boolean;
   settings: string[];
   result: string | null;
 }
 
 interface Run extends ListedRun {
   ahead: number;
+  project: string[];
   message: string;
   version: string;
   made: string;
@@ -169,6 +173,12 @@ interface Score {
   confusion: Record<string, Record<string, number>>;
 }
 
+interface Project {
+  batches: { id: string; name: string; created: number }[];
+  /** Each category's name, and its images in each batch. */
+  counts: [string, number[]][];
+}
+
 /** A finished run, as it was last fetched for `place`. */
 interface Bench {
   identity: string;
@@ -180,6 +190,7 @@ interface Bench {
   notes: Notes;
   inspected: Inspected | null;
   score: Score | null;
+  project: Project | null;
 }
 
 /** Rows, each with the category that it was shown in. */
@@ -247,6 +258,8 @@ interface State {
   zones: Record<Side, Zone>;
   estimate: number | null;
   exporting: { rows: string; convert: boolean };
+  /** Whether another batch may found new categories. */
+  discovering: boolean;
   badSetting: { field: string; message: string } | null;
   dialog: Dialog | null;
   message: { text: string; error: boolean; undoes?: string } | null;
