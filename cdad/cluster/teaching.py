@@ -24,9 +24,9 @@ _ROUNDS = 2
 _LEAD_TO_MOVE = 0.25
 _ENDORSED = 1  # A further lead, to leave a group that a person has looked at and named.
 _METRIC_NOISE = 2  # About this many answers must differ in a direction before it counts for half.
-# What a row adds to the worth of a question, beside its chance of being wrong.
+# What each row of a category adds to the worth of its first question, as a chance of being wrong.
 _NO_NAME_YET = 1
-_NO_ANSWER_YET = 0.3
+_NO_ANSWER_YET = 0.05
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,14 @@ def questions(
     untold = 1 - _kernel(smoothed[rows], smoothed[answered], reach).max(axis=1, initial=0)
     covers = _kernel(smoothed[rows], smoothed[rows], reach)
     unanswered = ~np.isin(labels[rows], labels[checked])
-    first = unanswered * np.where(named[rows], _NO_ANSWER_YET, _NO_NAME_YET)
+    # A category's first question is its most typical row, since that answer speaks for the rest.
+    centres = unit(sums(categories.members, labels))[labels[rows]]
+    typical = np.exp(np.einsum("nd,nd->n", smoothed[rows], centres) - 1)
+    sizes = np.bincount(labels[rows])[labels[rows]]
+    first = unanswered * typical * sizes * np.where(named[rows], _NO_ANSWER_YET, _NO_NAME_YET)
     chosen = np.zeros(min(count, len(rows)), int)
     for turn in range(len(chosen)):
-        gains = covers @ (untold * (doubt[rows] + first)).astype(np.float32)
+        gains = first + covers @ (untold * doubt[rows]).astype(np.float32)
         gains[chosen[:turn]] = -np.inf
         best = chosen[turn] = gains.argmax()
         untold *= 1 - covers[best]
