@@ -8,8 +8,8 @@ from pathlib import Path
 from cdad.config import load_config
 from cdad.pipeline.discovering import run_discovery
 from cdad.progress import Update
-from cdad.runs.folder import RunFolder
 from cdad.runs.run import Run
+from cdad.runs.store.folder import RunFolder
 
 if __name__ == "__main__":
     source, target, out = map(Path, sys.argv[1:4])

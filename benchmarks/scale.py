@@ -30,9 +30,10 @@ from cdad.intake.decode import thumbnail
 from cdad.jobs.job import Job
 from cdad.locations import VOCABULARY
 from cdad.nets.text import everyday_nouns, read_vectors
-from cdad.runs import folder, save
-from cdad.runs.learned import save_learned
-from cdad.runs.sorting import first_sorting
+from cdad.runs.operations import save
+from cdad.runs.store import folder
+from cdad.runs.store.learned import save_learned
+from cdad.runs.store.sorting import first_sorting
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
 

@@ -11,8 +11,8 @@ import pytest
 from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
 
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
 
 CALLS = "**/component_server/**"
 

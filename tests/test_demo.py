@@ -13,9 +13,9 @@ from cdad.hardware import choose_hardware
 from cdad.intake.entries import Entry
 from cdad.nets.text import everyday_nouns, unwelcome_names
 from cdad.pipeline.naming import guiding_words
-from cdad.runs.folder import EMBEDDINGS, WORDS, RunFolder
-from cdad.runs.history import History
-from cdad.runs.model import load_model
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import EMBEDDINGS, WORDS, RunFolder
+from cdad.runs.store.model import load_model
 from cdad.trunk.runner import TrunkRunner
 
 

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cdad import CdadError, Run
-from cdad.runs import edits, overview
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.sorting import ASIDE, Sorting
+from cdad.runs.operations import edits
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE, Sorting
+from cdad.runs.views import overview
 
 PATHS = sorted(target_files())
 

@@ -18,8 +18,8 @@ from playwright.sync_api import expect
 
 import cdad
 from cdad.jobs.job import Job
-from cdad.runs.export import FORMATS
-from cdad.runs.export.names import Names
+from cdad.runs.views.export import FORMATS
+from cdad.runs.views.export.names import Names
 
 ODD_PATHS = ["=1+1.png", '@x/été, "vu".png', "a/same.png", "b/same.png", "c/SAME.png", "con.png"]
 ODD_NAMES = {
@@ -148,7 +148,7 @@ def test_a_killed_export_does_not_block_the_next(finished, tmp_path, during):
 
 def test_the_report_suggests_no_names_for_a_category_that_has_one(run, tmp_path, monkeypatch):
     words = {3: ["walrus"], 4: ["teapot"]}
-    monkeypatch.setattr("cdad.runs.overview.suggestions", lambda *_: words)
+    monkeypatch.setattr("cdad.runs.views.overview.suggestions", lambda *_: words)
     run.rename("new-1", "fox")
     text = run.export(tmp_path, "report").read_text(encoding="utf-8")
     assert "walrus" not in text and "teapot" in text

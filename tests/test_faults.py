@@ -16,7 +16,7 @@ from cdad.config import load_config
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.progress import STAGES
-from cdad.runs.folder import FORMAT
+from cdad.runs.store.folder import FORMAT
 from cdad.trunk.cache import TokenCache
 from cdad.trunk.runner import TrunkRunner
 

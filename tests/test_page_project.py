@@ -10,9 +10,9 @@ from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
 
 import cdad
-from cdad.runs import project
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.views import project
 
 
 def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):

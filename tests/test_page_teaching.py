@@ -6,8 +6,8 @@ from browsing import button, card, edit, link, open_card, said, showing, shown_p
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
 
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
 
 
 def asked(page):

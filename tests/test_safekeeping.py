@@ -14,10 +14,10 @@ from helpers import target_files, write
 import cdad
 from cdad import atomic
 from cdad.nets import weights
-from cdad.runs import edits
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.maps import positions
+from cdad.runs.operations import edits
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.views.maps import positions
 
 
 def saved_csv(run):

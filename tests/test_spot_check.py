@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from cdad import CdadError, Run
-from cdad.runs import edits, spot_check
-from cdad.runs.sorting import Category, Placed, unedited
+from cdad.runs.operations import edits, spot_check
+from cdad.runs.store.sorting import Category, Placed, unedited
 
 CATEGORIES = tuple(Category(id_, name, True) for id_, name in enumerate("abc"))
 

@@ -12,8 +12,8 @@ from cdad.cluster import teaching
 from cdad.cluster.categories import Categories
 from cdad.cluster.geometry import unit
 from cdad.cluster.linking import known_from
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
 
 PATHS = sorted(target_files())
 

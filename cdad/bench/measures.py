@@ -15,10 +15,10 @@ from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
 from cdad.intake.entries import Entry
-from cdad.runs.folder import EMBEDDINGS, RunFolder
-from cdad.runs.model import load_model
-from cdad.runs.sorting import Sorting
-from cdad.runs.suggestions import suggestions
+from cdad.runs.store.folder import EMBEDDINGS, RunFolder
+from cdad.runs.store.model import load_model
+from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.suggestions import suggestions
 from cdad.scoring import named_right, scores
 from cdad.trunk.views import GRID, MASK_GREY, cell_mask
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cdad.runs import edits, teaching
-from cdad.runs.folder import RunFolder
-from cdad.runs.rescoring import rescored
-from cdad.runs.sorting import Placed, Sorting
+from cdad.runs.operations import edits, teaching
+from cdad.runs.operations.rescoring import rescored
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import Placed, Sorting
 from cdad.scoring import named_right
 
 ANSWERS = (0, 1, 2, 3, 5)  # For each true category.

@@ -19,9 +19,9 @@ from cdad.errors import CdadError
 from cdad.intake.entries import Listing
 from cdad.pipeline.discovering import fill_run
 from cdad.progress import Report
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.quality import review
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.views.quality import review
 
 Record = dict[str, Any]
 _MEASURING_STUDIES = ("hinge", "grad-cam", "refit", "teach")

@@ -66,9 +66,9 @@ def telling() -> Iterator[None]:
 
 
 def print_outcome(out: Path) -> None:
-    from cdad.runs.folder import ASSIGNMENTS, RunFolder
-    from cdad.runs.history import History
-    from cdad.runs.overview import outcome
+    from cdad.runs.operations.history import History
+    from cdad.runs.store.folder import ASSIGNMENTS, RunFolder
+    from cdad.runs.views.overview import outcome
 
     folder = RunFolder(absolute(out))
     print(*outcome(folder, History(folder).current()), f"Wrote {out / ASSIGNMENTS}", sep="\n")

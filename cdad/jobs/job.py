@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from cdad import atomic
 from cdad.config import Input
 from cdad.intake.parts import Part
-from cdad.runs.folder import MANIFEST
+from cdad.runs.store.folder import MANIFEST
 
 ACTIVE = ("queued", "running")
 SIDES = ("source", "target")

@@ -17,8 +17,9 @@ from cdad.pipeline.embedding import embed, trunk_counter
 from cdad.pipeline.inheriting import sort_batch, with_old_merges
 from cdad.pipeline.naming import inherit_words
 from cdad.progress import Report, counter, silent
-from cdad.runs import save
-from cdad.runs.folder import (
+from cdad.runs.operations import save
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import (
     EMBEDDINGS,
     LOSSES,
     MODEL,
@@ -28,11 +29,10 @@ from cdad.runs.folder import (
     new_run,
     save_arrays,
 )
-from cdad.runs.history import History
-from cdad.runs.inherited import bequest, save_inherited
-from cdad.runs.learned import load_learned, save_learned
-from cdad.runs.model import load_model
-from cdad.runs.quality import describe_features
+from cdad.runs.store.inherited import bequest, save_inherited
+from cdad.runs.store.learned import load_learned, save_learned
+from cdad.runs.store.model import load_model
+from cdad.runs.views.quality import describe_features
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 

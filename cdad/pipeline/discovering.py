@@ -21,11 +21,18 @@ from cdad.pipeline.choosing import choose_backbone
 from cdad.pipeline.learning import learn
 from cdad.pipeline.naming import save_words
 from cdad.progress import Report, counter, silent
-from cdad.runs import save
-from cdad.runs.folder import EMBEDDINGS, LOSSES, THUMBNAILS, describe_location, new_run, save_arrays
-from cdad.runs.learned import save_learned
-from cdad.runs.model import save_model
-from cdad.runs.sorting import first_sorting
+from cdad.runs.operations import save
+from cdad.runs.store.folder import (
+    EMBEDDINGS,
+    LOSSES,
+    THUMBNAILS,
+    describe_location,
+    new_run,
+    save_arrays,
+)
+from cdad.runs.store.learned import save_learned
+from cdad.runs.store.model import save_model
+from cdad.runs.store.sorting import first_sorting
 from cdad.train.data import Sample
 from cdad.trunk import shard
 from cdad.trunk.runner import TrunkRunner

@@ -6,10 +6,10 @@ import numpy as np
 
 from cdad.cluster.transfer import transfer, transfer_or_discover
 from cdad.errors import CdadError
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.inherited import Inherited
-from cdad.runs.sorting import ASIDE, Home, Placed, Sorting, unedited
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.inherited import Inherited
+from cdad.runs.store.sorting import ASIDE, Home, Placed, Sorting, unedited
 
 
 def with_old_merges(parent: RunFolder, sorting: Sorting) -> Sorting:

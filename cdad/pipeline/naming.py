@@ -14,7 +14,7 @@ from cdad.intake.scan import Picture
 from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
 from cdad.pipeline.choosing import PROBED_UNLABELLED, Choice
 from cdad.pipeline.embedding import embed, nouns_fit
-from cdad.runs.folder import EMBEDDINGS, WORDS, RunFolder, save_arrays
+from cdad.runs.store.folder import EMBEDDINGS, WORDS, RunFolder, save_arrays
 from cdad.trunk.runner import TrunkRunner
 
 _TYPICAL = 3  # Images read for each new category, where the run's own backbone reads no words.

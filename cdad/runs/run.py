@@ -13,14 +13,14 @@ import pandas as pd
 
 from cdad.errors import CdadError
 from cdad.locations import absolute
-from cdad.runs import edits, spot_check, teaching
-from cdad.runs.evaluate import evaluate
-from cdad.runs.export import Choices, export
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.quality import review
-from cdad.runs.sorting import Sorting
-from cdad.runs.table import assignments, questions_table
+from cdad.runs.operations import edits, spot_check, teaching
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.table import assignments, questions_table
+from cdad.runs.views.evaluate import evaluate
+from cdad.runs.views.export import Choices, export
+from cdad.runs.views.quality import review
 
 PathLike = str | os.PathLike[str]
 

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import BaseModel, PositiveInt
 
 from cdad.errors import CdadError
-from cdad.runs import edits, spot_check, teaching
-from cdad.runs.history import CSV_IS_LOCKED
-from cdad.runs.sorting import Category, Sorting
+from cdad.runs.operations import edits, spot_check, teaching
+from cdad.runs.operations.history import CSV_IS_LOCKED
+from cdad.runs.store.sorting import Category, Sorting
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from cdad.errors import CdadError
 from cdad.jobs.job import Job
-from cdad.runs import project
-from cdad.runs.export import FILE_NAMES, Choices, export
-from cdad.runs.export.originals import MissingOriginals
-from cdad.runs.export.project import export_project
-from cdad.runs.folder import SKIPPED
+from cdad.runs.store.folder import SKIPPED
+from cdad.runs.views import project
+from cdad.runs.views.export import FILE_NAMES, Choices, export
+from cdad.runs.views.export.originals import MissingOriginals
+from cdad.runs.views.export.project import export_project
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Place, Site
 

@@ -8,9 +8,9 @@ from typing import Any
 from cdad.errors import CdadError
 from cdad.jobs.job import Job
 from cdad.progress import STAGES
-from cdad.runs.folder import REVISIONS, RunFolder
-from cdad.runs.history import History
-from cdad.runs.overview import summary
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import REVISIONS, RunFolder
+from cdad.runs.views.overview import summary
 from cdad.ui.settings import Settings
 from cdad.ui.site import Site
 

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from cdad.errors import CdadError
-from cdad.runs import inspection, overview, quality
-from cdad.runs.evaluate import evaluate, has_true_classes
-from cdad.runs.folder import EMBEDDINGS, RunFolder
-from cdad.runs.maps import positions
-from cdad.runs.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.folder import EMBEDDINGS, RunFolder
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.views import inspection, overview, quality
+from cdad.runs.views.evaluate import evaluate, has_true_classes
+from cdad.runs.views.maps import positions
 from cdad.ui.calls_edit import stamp
 from cdad.ui.gallery import Query, gallery, matching, needs_review, tile
 from cdad.ui.site import Site

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cdad.runs import spot_check, teaching
-from cdad.runs.sorting import Sorting
+from cdad.runs.operations import spot_check, teaching
+from cdad.runs.store.sorting import Sorting
 from cdad.ui.gallery import tile
 from cdad.ui.site import Site
 

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
 from cdad.intake.classes import clean_name
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.overview import typicality
-from cdad.runs.sorting import ASIDE, Placed, Sorting
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.views.overview import typicality
 from cdad.ui.subgroups import subgroups
 
 PAGE_SIZE = 60

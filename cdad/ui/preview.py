@@ -18,7 +18,7 @@ from cdad.intake.inputs import divided
 from cdad.intake.labels import rest_warning
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
-from cdad.runs.overview import data_url
+from cdad.runs.views.overview import data_url
 
 _SECONDS_A_CALL = 1.5
 _CLASSES_WITH_SAMPLES = 12

@@ -16,8 +16,8 @@ from cdad.intake.parts import Part
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
-from cdad.runs.folder import MANIFEST, RunFolder
-from cdad.runs.history import History
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import MANIFEST, RunFolder
 from cdad.ui.preview import recently_opened
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 

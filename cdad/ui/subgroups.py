@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cdad.runs.overview import previews
+from cdad.runs.views.overview import previews
 
 _MOST = 4
 _FEWEST_TO_CUT = 6

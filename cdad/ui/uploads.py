@@ -16,7 +16,7 @@ from cdad.errors import CdadError
 from cdad.intake.entries import MEGABYTE, Listing
 from cdad.intake.listing import without_archive_ending
 from cdad.jobs.job import link
-from cdad.runs.export.names import Names
+from cdad.runs.views.export.names import Names
 
 _FULL_UPLOADS_PER_OWNER = 6
 KEPT_SECONDS = 24 * 3600

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdad.runs.export.destination import add_to_zip
+from cdad.runs.views.export.destination import add_to_zip
 
 FOLDER = "train"
 _SHARD = "data/train-00000-of-00001.zip"

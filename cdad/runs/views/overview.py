@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdad.runs.folder import SKIPPED, RunFolder
-from cdad.runs.quality import review
-from cdad.runs.sorting import ASIDE, Sorting
-from cdad.runs.suggestions import suggestions
+from cdad.runs.store.folder import SKIPPED, RunFolder
+from cdad.runs.store.sorting import ASIDE, Sorting
+from cdad.runs.store.suggestions import suggestions
+from cdad.runs.views.quality import review
 
 MOST_MAP_POINTS = 20_000
 _MOST_LISTED = 30

@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from cdad.errors import CdadError, plain_file_errors
-from cdad.runs.export import datasets, parquet
-from cdad.runs.export.destination import drafting
-from cdad.runs.export.report import report
-from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import Sorting
-from cdad.runs.table import SET_ASIDE, assignments, to_csv
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.table import SET_ASIDE, assignments, to_csv
+from cdad.runs.views.export import datasets, parquet
+from cdad.runs.views.export.destination import drafting
+from cdad.runs.views.export.report import report
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report")

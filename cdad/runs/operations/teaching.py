@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.errors import CdadError
-from cdad.runs import edits
-from cdad.runs.folder import RunFolder
-from cdad.runs.rescoring import Members, members
-from cdad.runs.sorting import ASIDE, Placed, Sorting
+from cdad.runs.operations import edits
+from cdad.runs.operations.rescoring import Members, members
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
 
 _CHOICES = 9  # One for each number key.
 _MOST_COMPANIONS = 11

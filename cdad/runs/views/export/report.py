@@ -6,9 +6,9 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from cdad.runs import overview, quality
-from cdad.runs.folder import MAPS, RunFolder
-from cdad.runs.sorting import ASIDE, Category, Placed, Sorting
+from cdad.runs.store.folder import MAPS, RunFolder
+from cdad.runs.store.sorting import ASIDE, Category, Placed, Sorting
+from cdad.runs.views import overview, quality
 
 _MAP_SIZE = np.array([900, 520])
 _MARGIN = 40

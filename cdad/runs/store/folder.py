@@ -33,6 +33,7 @@ THUMBNAILS = "thumbnails"
 REVISIONS = "revisions"
 DERIVED = "derived"
 UNSETTLED = "unsettled"  # Among the revisions, while the CSV may be out of step with them.
+LAID_OUT = {"before": "before", "after": "features"}  # Which embeddings each map shows.
 _DRAFT = ".unfinished"
 _DRAFT_LOCK = ".unfinished.lock"
 _REPLACING = ".replacing"

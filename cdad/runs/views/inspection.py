@@ -14,13 +14,13 @@ from scipy.special import softmax
 
 from cdad.cluster.geometry import sums, unit
 from cdad.intake.decode import square, thumbnail
-from cdad.runs.folder import EMBEDDINGS, RunFolder
-from cdad.runs.overview import data_url
-from cdad.runs.sorting import Placed, Sorting
+from cdad.runs.store.folder import EMBEDDINGS, RunFolder
+from cdad.runs.store.sorting import Placed, Sorting
+from cdad.runs.views.overview import data_url
 
 if TYPE_CHECKING:
     from cdad.nets.backbone import Backbone
-    from cdad.runs.model import Model
+    from cdad.runs.store.model import Model
 
 _NEIGHBOURS = 5
 _PROFILE_ROWS = 8
@@ -58,7 +58,7 @@ def load_networks(folder: RunFolder) -> "Model":
 @lru_cache(maxsize=2)
 def _networks(path: Path, stamp: object) -> "Model":
     """`stamp` tells a run from one that has since replaced it in the same folder."""
-    from cdad.runs.model import load_model
+    from cdad.runs.store.model import load_model
 
     folder = RunFolder(path)
     return load_model(folder, _backbone(folder.manifest["backbone"]))

@@ -14,12 +14,11 @@ from cdad.config import Config
 from cdad.explain.layout import Kind, layout
 from cdad.intake.scan import Side
 from cdad.nets.weights import weights_hash
-from cdad.runs import folder as files
-from cdad.runs.history import History
-from cdad.runs.maps import LAID_OUT
-from cdad.runs.rescoring import rescored
-from cdad.runs.sorting import Sorting
-from cdad.runs.table import skipped_csv
+from cdad.runs.operations.history import History
+from cdad.runs.operations.rescoring import rescored
+from cdad.runs.store import folder as files
+from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.table import skipped_csv
 
 _PACKAGES = ("torch", "timm", "numpy", "scikit-learn", "umap-learn", "pillow")
 
@@ -34,7 +33,7 @@ def side_arrays(
 
 def save_maps(draft: Path, stored: dict[str, np.ndarray], seed: int, kind: Kind = "umap") -> None:
     arrays = {}
-    for when, name in LAID_OUT.items():
+    for when, name in files.LAID_OUT.items():
         placed = layout(stored[f"source_{name}"], stored[f"target_{name}"], kind, seed)
         arrays[f"source_{when}"], arrays[f"target_{when}"] = placed
     files.save_arrays(draft / files.MAPS, arrays)

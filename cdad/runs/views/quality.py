@@ -7,11 +7,11 @@ import numpy as np
 
 from cdad.cluster.geometry import centroids
 from cdad.cluster.suspects import mislabelled
-from cdad.runs.folder import INHERITED, RunFolder
-from cdad.runs.learned import load_known
-from cdad.runs.nuisance import followed_nuisance
-from cdad.runs.sorting import ASIDE, Sorting
-from cdad.runs.spot_check import Interval, interval
+from cdad.runs.operations.spot_check import Interval, interval
+from cdad.runs.store.folder import INHERITED, RunFolder
+from cdad.runs.store.learned import load_known
+from cdad.runs.store.sorting import ASIDE, Sorting
+from cdad.runs.views.nuisance import followed_nuisance
 
 _LOW_PRECISION = 0.5
 _LOW_EXPECTED = 0.6

@@ -9,10 +9,10 @@ import numpy as np
 
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
-from cdad.runs.folder import RunFolder
-from cdad.runs.history import History
-from cdad.runs.learned import load_known
-from cdad.runs.sorting import ASIDE, Category, Home, Placed, Sorting
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.learned import load_known
+from cdad.runs.store.sorting import ASIDE, Category, Home, Placed, Sorting
 
 
 def count_new(sorting: Sorting) -> int:

@@ -13,7 +13,7 @@ from cdad.cluster.linking import Known, known_from
 from cdad.cluster.metric import Block, Metric
 from cdad.cluster.validation import Validation
 from cdad.cluster.vocabulary import Vocabulary
-from cdad.runs.folder import EMBEDDINGS, LEARNED, RunFolder, reading, save_arrays
+from cdad.runs.store.folder import EMBEDDINGS, LEARNED, RunFolder, reading, save_arrays
 
 
 def save_learned(draft: Path, learned: Learned) -> None:

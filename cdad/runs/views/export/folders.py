@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdad.runs.export.names import Names
-from cdad.runs.folder import ASSIGNMENTS
-from cdad.runs.table import NO_FIT, to_csv
+from cdad.runs.store.folder import ASSIGNMENTS
+from cdad.runs.store.table import NO_FIT, to_csv
+from cdad.runs.views.export.names import Names
 
 
 def folders(table: pd.DataFrame, categories: list[str]) -> list[str]:

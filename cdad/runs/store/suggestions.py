@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cdad.runs.folder import WORDS, RunFolder
-from cdad.runs.sorting import Sorting
+from cdad.runs.store.folder import WORDS, RunFolder
+from cdad.runs.store.sorting import Sorting
 
 _SHOWN = 3
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.runs.folder import INHERITED, RunFolder, save_arrays
-from cdad.runs.sorting import Sorting
+from cdad.runs.store.folder import INHERITED, RunFolder, save_arrays
+from cdad.runs.store.sorting import Sorting
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cdad.runs.history import History
-from cdad.runs.sorting import ASIDE, Category, Sorting
-from cdad.runs.table import assignments
+from cdad.runs.operations.history import History
+from cdad.runs.store.sorting import ASIDE, Category, Sorting
+from cdad.runs.store.table import assignments
 
 # The others mean something only within one batch.
 _COLUMNS = ["path", "batch", "category", "kind", "confidence", "origin", "flag", "checked"]

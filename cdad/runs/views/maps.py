@@ -7,10 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from cdad.runs.folder import DERIVED, EMBEDDINGS, MAPS, RunFolder, save_arrays
+from cdad.runs.store.folder import DERIVED, EMBEDDINGS, LAID_OUT, MAPS, RunFolder, save_arrays
 
 _SIDES = ("source", "target")
-LAID_OUT = {"before": "before", "after": "features"}  # Which embeddings each map shows.
 _laying_out = threading.Lock()
 
 

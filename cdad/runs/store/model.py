@@ -13,7 +13,7 @@ from cdad.errors import CdadError
 from cdad.nets.backbone import Backbone, load_backbone
 from cdad.nets.decoder import Decoder
 from cdad.nets.weights import weights_hash
-from cdad.runs.folder import MODEL, RunFolder
+from cdad.runs.store.folder import MODEL, RunFolder
 
 
 @dataclass(frozen=True)

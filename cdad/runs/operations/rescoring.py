@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from cdad.cluster.geometry import graph_among, restricted
-from cdad.runs.folder import RunFolder
-from cdad.runs.inherited import load_inherited
-from cdad.runs.learned import load_known
-from cdad.runs.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.inherited import load_inherited
+from cdad.runs.store.learned import load_known
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
 
 if TYPE_CHECKING:
     from cdad.cluster.categories import Categories

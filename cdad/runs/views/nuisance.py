@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from cdad.cluster.geometry import evenly_spaced, means, renumber
-from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import ASIDE
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE
 
 _MOST_MEASURED = 400
 _SIDE = 32

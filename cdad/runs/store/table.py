@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cdad.runs.folder import MAPS, RunFolder
-from cdad.runs.sorting import ASIDE, Placed, Sorting
-from cdad.runs.suggestions import suggestions
+from cdad.runs.store.folder import MAPS, RunFolder
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.suggestions import suggestions
 from cdad.spreadsheets import FORMULA
 
 if TYPE_CHECKING:
-    from cdad.runs.teaching import Question
+    from cdad.runs.operations.teaching import Question
 
 NO_FIT = "no-fit"
 SET_ASIDE = "set-aside"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdad.runs.folder import RunFolder
+from cdad.runs.store.folder import RunFolder
 
 _ROWS_A_GROUP = 2000
 

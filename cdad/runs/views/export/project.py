@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from cdad.errors import CdadError, plain_file_errors
-from cdad.runs import project
-from cdad.runs.export import Choices, chosen, datasets
-from cdad.runs.export.destination import drafting
-from cdad.runs.history import History
-from cdad.runs.table import to_csv
+from cdad.runs.operations.history import History
+from cdad.runs.store.table import to_csv
+from cdad.runs.views import project
+from cdad.runs.views.export import Choices, chosen, datasets
+from cdad.runs.views.export.destination import drafting
 
 # The others hold a map, and each batch has a map of its own.
 FORMATS = ("csv", "folders", "imagefolder", "label-studio")

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.errors import CdadError
-from cdad.runs import edits
-from cdad.runs.sorting import ASIDE, Placed, Sorting, SpotCheck
+from cdad.runs.operations import edits
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting, SpotCheck
 
 _TAIL = 0.025
 

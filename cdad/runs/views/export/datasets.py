@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from cdad.intake.listing import open_listing
-from cdad.runs.export import fiftyone, folders, imagefolder, label_studio
-from cdad.runs.export.names import Names
-from cdad.runs.export.originals import MissingOriginals, Originals
-from cdad.runs.export.pictures import picture
-from cdad.runs.folder import RunFolder
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.views.export import fiftyone, folders, imagefolder, label_studio
+from cdad.runs.views.export.names import Names
+from cdad.runs.views.export.originals import MissingOriginals, Originals
+from cdad.runs.views.export.pictures import picture
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cdad.errors import CdadError
 from cdad.intake.layout import folder_classes
-from cdad.runs.folder import RunFolder
-from cdad.runs.sorting import ASIDE, Sorting
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE, Sorting
 from cdad.scoring import matched, scores
 
 

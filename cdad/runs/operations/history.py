@@ -9,10 +9,10 @@ from filelock import FileLock
 
 from cdad import atomic
 from cdad.errors import CdadError, plain_file_errors
-from cdad.runs.folder import ASSIGNMENTS, REVISIONS, UNSETTLED, RunFolder, reading
-from cdad.runs.rescoring import rescored
-from cdad.runs.sorting import Sorting
-from cdad.runs.table import assignments, to_csv
+from cdad.runs.operations.rescoring import rescored
+from cdad.runs.store.folder import ASSIGNMENTS, REVISIONS, UNSETTLED, RunFolder, reading
+from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.table import assignments, to_csv
 
 CSV_IS_LOCKED = (
     f"{ASSIGNMENTS} is open in another program, so it is behind. Your edits are saved, and it "

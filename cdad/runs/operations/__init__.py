@@ -1,0 +1,1 @@
+"""What changes a run. The page and `cdad.Run` both go through these."""

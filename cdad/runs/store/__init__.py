@@ -1,0 +1,1 @@
+"""A run's folder, and the sorting and tables that it holds."""
