@@ -11,6 +11,10 @@ _MOST_COMPARED = 3000
 _NEIGHBOURS = 3
 _STAND_INS = 8  # Places in the pile that serve as classes, where there are none.
 _WIDEST_RADIUS = 0.45  # Past this, categories that are merely related begin to join.
+# Where even the closest known classes are unrelated, categories are coarse, and may be wider.
+_FAR_APART = 0.22
+_MOST_LEEWAY = 0.15
+_ENOUGH_CLASSES = 4  # Fewer lie far apart merely because they are centred.
 _SHORT_OF_A_CLASS = 0.85  # Of the distance between known classes that lie close together.
 _NEIGHBOURLY = 0.6  # Of the distance between neighbours in the pile.
 
@@ -39,8 +43,15 @@ class Validation:
         """
         closest = np.quantile(self.confusion, 0.75) if len(self.confusion) else np.nan
         widest = np.fmin(_SHORT_OF_A_CLASS * (1 - closest), 2 * (1 - self.cohesion))
+        leeway = (
+            np.clip(_FAR_APART - closest, 0, _MOST_LEEWAY)
+            if len(self.confusion) >= _ENOUGH_CLASSES
+            else 0
+        )
         least = _NEIGHBOURLY * (1 - self.closeness)
-        return float(np.clip(np.fmax(np.nan_to_num(widest, nan=1), least), 0.01, _WIDEST_RADIUS))
+        return float(
+            np.clip(np.fmax(np.nan_to_num(widest, nan=1), least), 0.01, _WIDEST_RADIUS + leeway)
+        )
 
 
 def validate(
