@@ -1,11 +1,14 @@
 """What a backbone says about images, and how that is laid out as the estimator's columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from cdad.cluster.metric import Columns
 from cdad.cluster.vocabulary import Vocabulary
+
+_BATCH = 4096
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class Embeddings:
 
     def __len__(self) -> int:
         return len(self.after)
+
+    def batches(self) -> Iterator["Embeddings"]:
+        """At least one. A large pile's columns are several times the size of its features."""
+        for start in range(0, max(len(self), 1), _BATCH):
+            yield Embeddings(*(part[start : start + _BATCH] for part in vars(self).values()))
 
     def columns(self, vocabulary: Vocabulary | None, of_pile: bool) -> np.ndarray:
         parts = [self.after, self.middle]

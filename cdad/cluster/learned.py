@@ -17,7 +17,9 @@ class Learned:
     vocabulary: Vocabulary | None = None
 
     def labelled(self, embeddings: Embeddings) -> np.ndarray:
-        return self.metric.labelled(embeddings.columns(self.vocabulary, of_pile=False))
+        batches = (part.columns(self.vocabulary, of_pile=False) for part in embeddings.batches())
+        return np.concatenate([self.metric.labelled(batch) for batch in batches])
 
     def pile(self, embeddings: Embeddings) -> np.ndarray:
-        return self.metric.pile(embeddings.columns(self.vocabulary, of_pile=True))
+        batches = (part.columns(self.vocabulary, of_pile=True) for part in embeddings.batches())
+        return np.concatenate([self.metric.pile(batch) for batch in batches])

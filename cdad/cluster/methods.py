@@ -39,7 +39,12 @@ class _ImageDiscovery(CategoryDiscovery):
     def sort(
         self, source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
     ) -> Sorted:
-        rows = np.concatenate([source.columns(words, False), pile.columns(words, True)])
+        shape = (len(source) + len(pile), sum(columns.width for columns in self.columns))
+        rows, start = np.empty(shape, np.float16), 0
+        for side, of_pile in ((source, False), (pile, True)):
+            for batch in side.batches():
+                rows[start : start + len(batch)] = batch.columns(words, of_pile)
+                start += len(batch)
         self.fit(rows, np.concatenate([labels, np.full(len(pile), -1)]))
         return Learned(self._metric, self._categories.known, words), self._placement
 
