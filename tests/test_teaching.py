@@ -143,6 +143,6 @@ def test_without_labelled_images_the_first_answers_become_the_labels(cli, target
     assert categories(later).tolist() == [path.split("/")[0] for path in categories(later).index]
 
     flags = ["--backbone", tiny["backbone"], "--out", tmp_path / "cli"]
-    assert "5 new" in cli("discover", target, *flags)[1]
+    assert "5 categories found" in cli("discover", target, *flags)[1]
     assert "need labelled images" in cli("discover", target, *flags, "--config", "paper")[2]
     assert "Give one folder" in cli("discover", target, target, target, *flags)[2]

@@ -7,6 +7,7 @@ from cdad.cluster.geometry import nearest
 # Both in radii of a category.
 _NEAR_IDENTICAL = 0.12
 _UNRELATED = 1.5
+_SURELY_UNRELATED = 0.67  # A cosine distance. Even strangers are not much farther apart.
 _LONGEST_SEEN = 64
 
 
@@ -24,5 +25,6 @@ def without_bursts(features: np.ndarray, radius: float, fewest: int) -> np.ndarr
     leaders = np.flatnonzero(leader == rows)
     if len(leaders) < max(fewest, 2):
         return rows
-    distances = (1 - nearest(features[leaders], features[leaders], 2)[1][:, 1]) / radius
-    return np.flatnonzero((leader == rows) | np.isin(leader, leaders[distances > _UNRELATED]))
+    distances = 1 - nearest(features[leaders], features[leaders], 2)[1][:, 1]
+    alone = leaders[distances > min(_UNRELATED * radius, _SURELY_UNRELATED)]
+    return np.flatnonzero((leader == rows) | np.isin(leader, alone))

@@ -31,6 +31,7 @@ _USUAL_MATCH = 0.75  # Stands in where there are no classes.
 # Above these, more says nothing further.
 _ENOUGH_COSINE = 0.45
 _ENOUGH_AGREEMENT = 0.68
+_ENOUGH_COHESION = 0.05
 
 
 def probability(cues: dict[str, np.ndarray]) -> np.ndarray:
@@ -71,7 +72,9 @@ class Judge:
             sums(self._class_cosines(members, graph, columns)[0], columns, len(ids)) / sizes
         )
         self._match = np.quantile(cosines.max(axis=0), 0.6).clip(0, 1) if classes else _USUAL_MATCH
-        self._agreement = known.validation.agreement
+        # Agreeing on classes that do not hold together is chance.
+        cohesion = np.nan_to_num(known.validation.cohesion, nan=1) / _ENOUGH_COHESION
+        self._agreement = known.validation.agreement * np.clip(cohesion, 0, 1)
 
     def cues(
         self,
