@@ -1,9 +1,11 @@
 """Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,11 +26,12 @@ from cdad.errors import CdadError
 from cdad.locations import CONFIGS, absolute
 from cdad.plain_yaml import parse_yaml
 
-PRESETS = ("default", "quick", "paper")
+PRESETS = ("default", "thorough", "quick", "paper")
 AUTO = "auto"
 # What `backbone: auto` chooses between, and their names in a sentence. The general one is first.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 Share = Annotated[float, Field(ge=0, le=1)]
+Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -69,8 +72,17 @@ class Train(_Section):
     learning_rate: PositiveFloat
     head_learning_rate: PositiveFloat
     max_images: Annotated[int, Field(ge=16)]
-    view_share: Share
+    source_share: Annotated[float, Field(gt=0, le=0.5)]
+    optimiser: Literal["adam", "sgd"]
+    tail_blocks: PositiveInt
+    adapter_rank: NonNegativeInt
+    view_share: Annotated[float, Field(ge=0, le=100)]
+    max_views: NonNegativeInt
+    changes: Literal["auto"] | tuple[Change, ...]
+    token_share: Annotated[float, Field(gt=0, le=1)]
     centre_domains: bool
+    whiten: bool
+    guard: bool
 
 
 class Losses(_Section):
@@ -81,11 +93,13 @@ class Losses(_Section):
     source_contrast: NonNegativeFloat
     source_temperature: PositiveFloat
     target_contrast: NonNegativeFloat
+    mining: Literal["memory", "batch"]
     negatives: PositiveInt
     profile_over: Literal["known", "discovered"]
     self_training: NonNegativeFloat
     inpainting: NonNegativeFloat
     hinge: NonNegativeFloat
+    hinge_margin: NonNegativeFloat
     masked_cells: Annotated[int, Field(ge=1, le=15)]
     dbscan_radius: PositiveFloat | Literal["auto"]
 
@@ -136,8 +150,7 @@ class Config(_Section):
 
 def load_config(source: ConfigSource = "default", **chosen: Any) -> Config:
     """Lay a preset, YAML file or mapping over the default, then each `chosen` that is not None."""
-    layer = source if isinstance(source, Mapping) else read_layer(source)
-    values = _merge(read_layer("default"), layer)
+    values = _merge(read_layer("default"), layer_of(source))
     return _validate(_merge(values, {k: v for k, v in chosen.items() if v is not None}))
 
 
@@ -150,6 +163,18 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise CdadError(f"--set takes KEY=VALUE, as in train.steps=100, not {assignment!r}.")
         changes[key.strip()] = parse_yaml(value, f"The value of {key}")
     return changes
+
+
+def layer_of(source: ConfigSource) -> dict[str, Any]:
+    return dict(source) if isinstance(source, Mapping) else read_layer(source)
+
+
+def usual_preset(device: str | None = None) -> str:
+    """For someone who names none: `thorough` on a CUDA GPU, where it takes seconds."""
+    # Looking for the driver first spares every other machine the import of torch.
+    if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
+        return "default"
+    return "thorough" if import_module("cdad.hardware").choose_hardware().is_cuda else "default"
 
 
 def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:

@@ -28,6 +28,10 @@ class Cancelled(Exception):
     """Raised by a progress callback to stop the run."""
 
 
+class Enough(Exception):
+    """Raised by a progress callback during training, to go on with the best state so far."""
+
+
 @contextmanager
 def plain_file_errors() -> Iterator[None]:
     """Turn a full disk or a refused path into a message."""

@@ -43,19 +43,25 @@ _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
 _PROBED = 160
+_VETTED = 144
+_USUAL_DEPTH = 12
+_BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 
 
 def work_of(config: Config, source: int, target: int, uncached: float) -> dict[str, float]:
     """The units of work in each stage. `uncached` counts the trunk passes."""
     images, settings = source + target, config.train
     steps = settings.warmup_steps + settings.steps
-    epochs = -(-settings.steps // settings.epoch_steps)
+    epochs, sample = -(-settings.steps // settings.epoch_steps), min(images, settings.max_images)
+    # Whole blocks in the tail cost their share of a trunk pass, which takes about a plain step.
+    seen = _BACKWARD * steps * settings.batch_size * settings.token_share + sample * (epochs + 1)
+    deep = seen * (settings.tail_blocks - 1) / _USUAL_DEPTH
     return {
         "read": images,
         "load": 1,
         "probe": 0,  # It is over before a run can tell what is left.
         "trunk": uncached,
-        "train": steps + min(images, settings.max_images) * (epochs + 4) * bool(steps) / 250,
+        "train": (steps + deep + sample * (epochs + 4) / 250) * bool(steps),
         "embed": images,
         "cluster": min(target, 8000) + target / 10 + _CLUSTER_START_IN_IMAGES,
         "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
@@ -70,9 +76,11 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
     configs = [config.updated({"backbone": name}) for name in names]
     config = max(configs, key=lambda candidate: _cached_share(candidate, digests))
     cold = 1 - _cached_share(config, digests)
-    views = np.clip(
-        min(source + target, config.train.max_images) * config.train.view_share, 16, 128
+    views = min(
+        min(source + target, config.train.max_images) * config.train.view_share,
+        config.train.max_views,
     )
+    views += _VETTED * bool(views)
     work = work_of(config, source, target, (source + target + views) * cold)
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
@@ -183,9 +191,8 @@ def _heavy_rates(device: str, precision: str) -> dict[str, float]:
 
 
 def _key(config: Config) -> str:
-    return (
-        f"{full_name(config.backbone)} {config.device} {config.precision} {config.cluster.method}"
-    )
+    parts = (config.device, config.precision, config.cluster.method, config.train.tail_blocks)
+    return " ".join(map(str, (full_name(config.backbone), *parts)))
 
 
 def _file() -> Path:

@@ -14,6 +14,7 @@ STAGES = {
     "map": "Drawing the map",
     "save": "Saving",
 }
+HELD_OUT = "held_out"  # Among the losses: the accuracy on labelled images that are not trained on.
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,22 @@ train:
   objective: cdad  # cdad, gcd or simgcd
   warmup_steps: 10
   steps: 60  # 0, with warmup_steps 0, turns training off
-  epoch_steps: 20  # prototypes and DBSCAN groups are recomputed after this many steps
-  batch_size: 64  # half source, half target
+  epoch_steps: 30  # prototypes and pseudo-labels are worked out again after this many steps
+  batch_size: 64
+  source_share: 0.5  # of a batch
+  optimiser: adam  # adam, or sgd with momentum
   learning_rate: 0.00002  # of the tail, annealed to zero on a cosine
   head_learning_rate: 0.002  # of the discriminator, projector and decoder
+  tail_blocks: 1  # how many of the last blocks train; an attention pool counts as one
+  adapter_rank: 0  # above 0, they train through low-rank adapters
   max_images: 2500  # a larger job trains on a sample that keeps every class
-  view_share: 0.04  # off CUDA, the share of that sample given an augmented or a masked view
+  view_share: 0  # augmented views for each image of that sample; each costs a trunk pass
+  max_views: 1200
+  changes: auto  # in a view: any of crop, warp, flip, turn, light and colour; auto asks the labels
+  token_share: 0.5  # of an image's patches that a step sees
   centre_domains: true  # subtract each domain's mean before any loss
+  whiten: true  # and compare images as the clustering does
+  guard: true  # hold some labelled images out, and undo any training that does worse on them
 
 losses:  # a weight of 0 turns a loss off
   temperature: 0.1  # of the Eq. 1 profile and the target contrast
@@ -35,13 +44,15 @@ losses:  # a weight of 0 turns a loss off
   source_contrast: 1.0
   source_temperature: 0.2
   target_contrast: 0.3
-  negatives: 20
-  profile_over: discovered  # what mining profiles range over: known or discovered categories
+  mining: memory  # of its pairs: among all images, or in a batch by Eq. 1 profiles
+  negatives: 20  # batch only
+  profile_over: discovered  # batch only: the known or the discovered categories
   self_training: 1.0  # Eq. 3 on the target, with the discovered categories as labels
   inpainting: 1.0
   hinge: 1.0
-  masked_cells: 1  # of a 4 x 4 grid
-  dbscan_radius: auto  # on unit embeddings
+  hinge_margin: 0.03  # by which a similar companion should win, as a share of full brightness
+  masked_cells: 9  # of a 4 x 4 grid
+  dbscan_radius: auto  # of the companions' groups, on unit embeddings; auto takes the categories
 
 cluster:
   method: graph  # graph, semi_supervised, kmeans, or classifier (SimGCD's own)

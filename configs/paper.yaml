@@ -7,7 +7,12 @@ train:
   steps: 500
   learning_rate: 0.01
   head_learning_rate: 0.01
+  epoch_steps: 20
+  view_share: 1
+  changes: [crop, flip, light, colour]
   centre_domains: false
+  whiten: false
+  guard: false
 
 losses:
   alignment: 1.0
@@ -15,9 +20,12 @@ losses:
   source_contrast: 1.0
   source_temperature: 1.0
   target_contrast: 1.0
+  mining: batch
   profile_over: known
   self_training: 0.0
   inpainting: 1.0
+  hinge_margin: 0
+  masked_cells: 1
   dbscan_radius: 1.0
 
 cluster:

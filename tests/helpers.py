@@ -84,9 +84,9 @@ def classes_read(source, **options):
     return Counter(read_inputs(source, **options)[0].labels.values())
 
 
-def make_backbone(folder, architecture="vit_tiny_patch16_224"):
+def make_backbone(folder, architecture="vit_tiny_patch16_224", depth=2):
     """A weights folder in timm's format, with a tiny seeded network."""
-    options = {"img_size": 32, "patch_size": 8, "embed_dim": 24, "depth": 2, "num_heads": 3}
+    options = {"img_size": 32, "patch_size": 8, "embed_dim": 24, "depth": depth, "num_heads": 3}
     model = timm.create_model(architecture, num_classes=0, **options)
     rng = np.random.RandomState(0)  # Unlike torch's, this stream never changes between releases.
     for name, parameter in sorted(model.named_parameters()):

@@ -52,14 +52,20 @@ def test_bench_runs_all_pairs_and_resumes(cli, data, tiny, tmp_path, monkeypatch
     assert "Real World → Art" in said and "| default | no | 100.0" in said
     results = json.loads((tmp_path / "r.json").read_text())["results"]
     assert [(r["named"], r["k"], r["true_k"]) for r in results] == [(100, 5, 5)] * 2
+    assert [r["training"]["kept"] for r in results] == [12, 12]
 
 
 def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
     command = ["bench", data, "--known", 3, "--pairs", "Art:Real World", *set_flags(tiny)]
     code, said, _ = cli(
-        *command, "--method", "paper,kmeans,gcd,simgcd", "--give-k", "--json", tmp_path / "r.json"
+        *command,
+        "--method",
+        "paper,thorough,kmeans,gcd,simgcd",
+        "--give-k",
+        "--json",
+        tmp_path / "r.json",
     )
-    assert code == 0 and said.count("| yes |") == 4
+    assert code == 0 and said.count("| yes |") == 5
     assert all(r["all"] > 50 for r in json.loads((tmp_path / "r.json").read_text())["results"])
     plot = tmp_path / "plots" / "masks.png"
     assert cli(*command, "--study", "masks", "--plot", plot)[0] == 0
@@ -78,18 +84,26 @@ def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):
 def test_a_studys_rows_differ_and_share_the_backbone(study):
     for method in ("default", "paper"):
         rows = variants(load_config(), {}, [method], study, give_k=False)
-        assert {row.config.backbone for row in rows} == {"auto"}
+        assert {row.config.backbone for row in rows} == {
+            "auto" if method == "default" else "dino-base"
+        }
         assert method == "paper" or len({(row.config, row.scenario) for row in rows}) == len(rows)
 
 
 @pytest.mark.parametrize("own", [{"train.steps": 500}, {"train.warmup_steps": 450}])
-def test_methods_share_a_budget_that_the_user_sets(own):
-    rows = variants(
-        load_config(own), own, ["default", "paper", "gcd", "simgcd", "kmeans"], None, True
-    )
+def test_competitors_get_the_budget_that_the_user_sets(own):
+    rows = variants(load_config(own), own, ["default", "gcd", "simgcd", "kmeans"], None, True)
     budgets = [row.config.train for row in rows]
-    assert [b.warmup_steps + b.steps for b in budgets] == [510, 510, 510, 510, 0]
-    assert [b.warmup_steps for b in budgets[2:]] == [0, 0, 0]
+    assert [b.warmup_steps + b.steps for b in budgets] == [510, 510, 510, 0]
+    assert [b.warmup_steps for b in budgets[1:]] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("preset", ["paper", "thorough"])
+def test_a_presets_row_is_that_preset(preset):
+    assert variants(load_config("quick", backbone="auto"), {}, [preset], None, False)[
+        0
+    ].config == load_config(preset)
+    assert variants(load_config(backbone="x"), {}, [preset], None, False)[0].config.backbone == "x"
 
 
 def test_a_ready_task_needs_no_other_flag(cli, source, target, tiny, data, tmp_path):

@@ -1,16 +1,21 @@
 """The default preset, with real pretrained weights, on the bundled demo."""
 
+import io
+
 import numpy as np
 import pytest
-from helpers import blob, encoded, write
+import torch
+from helpers import encoded, write
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import cdad
 from cdad.bench import measures
 from cdad.cli import main
+from cdad.explain.inpaint import fill_hole
+from cdad.explain.picture import busiest_hole
 from cdad.hardware import choose_hardware
-from cdad.intake.entries import Entry
+from cdad.intake.decode import square
 from cdad.nets.text import everyday_nouns, unwelcome_names
 from cdad.pipeline.naming import guiding_words
 from cdad.runs.operations.history import History
@@ -49,10 +54,24 @@ def test_blanking_grad_cams_hottest_fifth_hurts_more_than_a_random_fifth(demo):
     assert drops["drop_hottest"] > max(drops["drop_random"], 0)
 
 
-def test_the_decoder_beats_the_mean_colour_on_unseen_images(demo):
-    pictures = [encoded(blob(colour, 0, side=224)) for colour in ("red", "green", "blue", "purple")]
-    psnr = measures.inpainting_psnr(demo[0], [Entry("", 1, lambda p=p: p) for p in pictures])
-    assert psnr["psnr_itself"] > psnr["psnr_mean_colour"]
+def test_a_similar_companion_helps_the_decoder(demo):
+    folder, model = demo[0], load_model(demo[0])
+    after = torch.from_numpy(folder.array(EMBEDDINGS, "source_after")).float()
+    leads = []
+    for row in range(0, len(after), 8):
+        image = Image.open(io.BytesIO(folder.thumbnail("source", row)))
+        pixels, ranked = torch.from_numpy(square(image, 224)), (after @ after[row]).argsort()
+        hole = busiest_hole(pixels, 3)
+        similar, different = fill_hole(model.decoder, pixels, hole, after[ranked[[-2, 0]]], None)
+        leads.append(similar.psnr - different.psnr)
+    assert np.mean(leads) > 1
+
+
+def test_training_is_kept_and_changes_the_embeddings(demo):
+    folder = demo[0]
+    before, after = (folder.array(EMBEDDINGS, f"target_{when}") for when in ("before", "after"))
+    assert folder.course["kept"] == folder.course["planned"] > 0
+    assert np.mean(np.sum(before * after, axis=1, dtype=float)) < 0.999
 
 
 def test_the_backbone_that_reads_words_is_chosen_and_candidates_guide_it(demo):

@@ -123,12 +123,12 @@ def test_one_group_or_none_gives_no_quadruplet(group):
     assert not valid.any()
 
 
-def test_the_automatic_radius_over_clusters_where_radius_one_does_not():
+def test_radius_one_joins_unit_embeddings_that_a_smaller_one_tells_apart():
     rng = np.random.default_rng(0)
     points = np.repeat(np.eye(3) + 1, 60, axis=0) + 0.1 * rng.normal(size=(180, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     assert inpainting.dense_groups(points, 1.0).max() == 0
-    assert inpainting.dense_groups(points, "auto").max() >= 3
+    assert inpainting.dense_groups(points, 0.1).max() == 2
 
 
 def test_dann_and_osda():

@@ -16,7 +16,9 @@ from cdad.config import load_config
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.progress import STAGES
-from cdad.runs.store.folder import FORMAT
+from cdad.runs.operations.history import History
+from cdad.runs.store.folder import FORMAT, RunFolder
+from cdad.runs.views.inspection import explain
 from cdad.trunk.cache import TokenCache
 from cdad.trunk.runner import TrunkRunner
 
@@ -179,7 +181,11 @@ def test_a_stored_run_of_every_format_opens_whole(version, tiny, tmp_path):
         "lemon"
     ]
     assert "lemon" in run.export(tmp_path / "report.html", "report").read_text(encoding="utf-8")
+    folder = RunFolder(run.path)
+    assert len(explain(folder, History(folder).current(), 0)["inpainting"]) == 5
+    run.retrain()
+    assert "lemon" in set(run.assignments()["category"])
     run.refit()
-    for _ in range(3):
+    for _ in range(4):
         run.undo()
     assert set(run.assignments()["origin"]) == {"model"}

@@ -1,47 +1,59 @@
-import copy
+"""The parts of training: what each loss reaches, the schedule, the cut and the views."""
 
 import numpy as np
 import pytest
 import torch
-from helpers import KNOWN, blob
+from helpers import KNOWN, blob, make_backbone
+from needles import LOSSES, sorter_for
+from PIL import Image, ImageDraw
 
 from cdad import CdadError
-from cdad.config import load_config
-from cdad.hardware import choose_hardware
+from cdad.config import load_config, usual_preset
+from cdad.hardware import Hardware, choose_hardware
 from cdad.intake.decode import square
 from cdad.intake.scan import Picture
+from cdad.nets.adapters import merged_copy, trainable_copy
 from cdad.nets.backbone import load_backbone
 from cdad.nets.decoder import Decoder
+from cdad.nets.holes import random_hole
 from cdad.progress import silent
+from cdad.train import trainer
 from cdad.train.cdad_net import CdadNet
 from cdad.train.data import Sample, TrainingData
-from cdad.train.trainer import build_objective, schedule, train
+from cdad.train.guide import guide_from
+from cdad.train.stepper import rate_share, schedule
+from cdad.train.vetting import suitable_changes
 from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import MASK_GREY, View
+from cdad.trunk.views import CHANGES, View
 
-LOSSES = ("alignment", "source_contrast", "target_contrast", "self_training", "inpainting")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+VIEWS = {"train.view_share": 2}
 
 
 def picture(colour, number):
     return Picture(f"{colour}{number}", "", lambda side: square(blob(colour, number), side))
 
 
-def prepare(settings):
+def prepare(settings, draw=picture, kinds=KNOWN):
     config = load_config(settings)
     backbone = load_backbone(config.backbone)
     runner = TrunkRunner(backbone, choose_hardware(config.device, config.precision), 0)
-    source = [picture(colour, n) for colour in KNOWN for n in range(6)]
-    target = [picture(colour, n) for n in range(10, 20) for colour in (*KNOWN, "yellow")]
+    source = [draw(kind, n) for kind in kinds for n in range(6)]
+    target = [draw(kind, n) for n in range(10, 20) for kind in (*kinds, "yellow")]
     data = TrainingData(Sample(source, np.repeat([0, 1, 2], 6), target), runner, config, bool)
+    data.add_views(suitable_changes(data, config, bool), bool)
     return backbone, data, config
+
+
+def train(data, config):
+    return trainer.train(data, sorter_for(config), config, silent)
 
 
 def objective_for(settings):
     backbone, data, config = prepare(settings)
-    torch.manual_seed(0)
-    objective = build_objective(backbone.tail, data, None, config)
-    objective.start_epoch()
+    guide = guide_from(data, data.untrained, sorter_for(config))
+    objective = trainer.build_objective(data, config, guide)
+    objective.refresh(data.untrained.after, guide)
     return backbone, objective
 
 
@@ -58,7 +70,8 @@ def moved_by(loss, objective):
         ("alignment", "alignment", {"tail", "discriminator"}, {}),
         ("alignment", "discriminator", {"discriminator"}, {}),
         ("metric", "source_contrast", {"tail"}, {}),
-        ("metric", "target_contrast", {"tail", "projector"}, {}),
+        ("metric", "target_contrast", {"tail"}, {}),
+        ("metric", "target_contrast", {"tail", "projector"}, {"losses.mining": "batch"}),
         ("metric", "self_training", {"tail"}, {}),
         ("metric", "inpainting", {"tail", "decoder"}, {}),
         ("classic_alignment", "alignment", {"tail", "critic"}, {"losses.alignment_kind": "dann"}),
@@ -96,43 +109,83 @@ def test_eq_2_is_minimised_by_the_tail_and_maximised_by_the_discriminator(
 
 def test_the_schedule_warms_up_then_alternates_and_anneals(tiny):
     _, objective = objective_for(tiny | {"train.steps": 20, "train.epoch_steps": 10})
-    stages, rates = zip(*schedule(objective), strict=True)
-    epoch = ["alignment"] * 2 + ["metric"] * 8
-    assert [stage.__name__ for stage in stages] == ["warm_up"] * 2 + epoch * 2
-    assert rates[2:] == pytest.approx([(1 + np.cos(np.pi * n / 20)) / 2 for n in range(20)])
+    warm_up, *epochs = schedule(objective)
+    assert [stage.__name__ for stage, _ in warm_up] == ["warm_up"] * 2
+    for epoch in epochs:
+        assert [stage.__name__ for stage, _ in epoch] == ["alignment"] * 2 + ["metric"] * 8
+    rates = [rate_share(progress) for epoch in epochs for _, progress in epoch]
+    assert 0 < rates[0] < rates[2] and rates[2:] == sorted(rates[2:], reverse=True)
+    assert len(rates) == 20 and max(rates) > 0.9 and rates[-1] < 0.01
 
 
-def test_default_training_uses_every_loss_and_leaves_the_backbone_alone(tiny):
-    backbone, data, config = prepare(tiny)
-    before = copy.deepcopy(backbone.tail.state_dict())
-    trained = train(backbone.tail, data, None, config, silent)
-    assert trained.losses.keys() >= {"warm_up", *LOSSES}
-    assert all(torch.equal(value, before[key]) for key, value in backbone.tail.state_dict().items())
-    assert not all(
-        torch.equal(value, before[key]) for key, value in trained.tail.state_dict().items()
-    )
+@pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224"])
+def test_the_cut_and_adapters_leave_the_function_as_it_was(tmp_path, architecture):
+    whole = make_backbone(tmp_path / "deep", architecture, depth=4)
+    pixels = torch.randint(256, (3, 3, 32, 32), generator=torch.Generator().manual_seed(0))
+    cuts = [load_backbone(str(tmp_path / "deep"), blocks) for blocks in (1, 2, 3, 99)]
+    assert len({backbone.fingerprint for backbone in cuts[:3]}) == 3
+    for backbone in cuts:
+        tokens, adapted = backbone.trunk(pixels.byte()).float(), trainable_copy(backbone.tail, 2)
+        torch.testing.assert_close(adapted(tokens), whole(pixels / 127.5 - 1), atol=0.01, rtol=0)
+        trained = [p for p in adapted.parameters() if p.requires_grad]
+        for parameter in trained:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+        # An adapter that the one-query tail passed over would get no gradient.
+        gradients = torch.autograd.grad(adapted(tokens)[:, 0].sum(), trained)
+        assert all(gradient.any() for gradient in gradients)
+        torch.testing.assert_close(merged_copy(adapted)(tokens), adapted(tokens), atol=1e-4, rtol=0)
 
 
-def test_hidden_pixels_reach_neither_the_trunk_nor_the_decoder():
-    view = View(picture("red", 0), "masked", cells=3)
-    assert view.hole(32).sum() == 3 * 8 * 8
-    assert (view.pixels(32)[:, view.hole(32)[0]] == MASK_GREY).all()
-    decoder, hole, image = Decoder(4), view.hole(64)[None].float(), torch.rand(1, 3, 64, 64)
-    masked, companions = torch.randn(1, 4), torch.randn(2, 1, 4)
-    fills = decoder(image, hole, masked, companions)
-    assert torch.equal(fills, decoder(image * (1 - hole), hole, masked, companions))
+def sided(kind, number):
+    """The class is the side that the dark part is on."""
+    image, reach = Image.new("RGB", (48, 48), "white"), 18 + number % 6
+    boxes = {"left": (0, 0, reach, 48), "right": (48 - reach, 0, 48, 48), "top": (0, 0, 48, reach)}
+    ImageDraw.Draw(image).rectangle(boxes.get(kind, (9, 9, reach, reach)), (30 + number,) * 3)
+    return Picture(f"{kind}{number}", "", lambda side: square(image, side))
+
+
+def test_the_labels_refuse_a_change_that_would_change_the_class(tiny):
+    assert {"flip", "turn"} <= set(prepare(tiny | VIEWS)[1].changes)
+    kept = set(prepare(tiny | VIEWS, sided, ("left", "right", "top"))[1].changes)
+    assert "colour" in kept and not kept & {"flip", "turn"}
+
+
+def test_views_are_real_repeatable_and_of_both_domains(tiny):
+    views = [View.drawn(picture("red", 0), tuple(CHANGES), draw) for draw in range(8)]
+    assert len({view.pixels(32).numpy().tobytes() for view in views}) == 8
+    assert all(torch.equal(view.pixels(32), view.pixels(32)) for view in views)
+    _, data, _ = prepare(tiny | VIEWS | {"train.token_share": 1, "train.changes": ["crop"]})
+    for row in (0, len(data) - 1):
+        drawn = data.augmented(np.full(40, row), np.random.default_rng(0))
+        assert len(drawn.double().sum(dim=(1, 2)).round(decimals=3).unique()) >= 3
+
+
+def test_holes_vary_and_their_pixels_never_reach_the_decoder():
+    holes = torch.stack([random_hole(9, 64, np.random.default_rng(n)) for n in range(12)]).float()
+    assert (holes.sum(dim=(1, 2, 3)) == 9 * 16 * 16).all() and len(holes.unique(dim=0)) > 6
+    decoder, image, companions = Decoder(4), torch.rand(12, 3, 64, 64), torch.randn(2, 12, 4)
+    fills = decoder(image, holes, companions)
+    assert torch.equal(fills, decoder(image * (1 - holes), holes, companions))
     assert not torch.equal(fills[0], fills[1])
 
 
+def test_thorough_is_the_usual_preset_on_a_gpu_alone(monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    for device, presets in (("cuda", ["thorough", "default"]), ("cpu", ["default"] * 2)):
+        found = Hardware(torch.device(device), torch.float32)
+        monkeypatch.setattr("cdad.hardware.choose_hardware", lambda found=found: found)
+        assert [usual_preset(), usual_preset("cpu")] == presets
+
+
 def test_a_nan_loss_stops_with_a_message(tiny, monkeypatch):
-    backbone, data, config = prepare(tiny)
-    monkeypatch.setattr("cdad.train.cdad_net.neighbour_contrast", lambda x, *_: x.sum() * torch.nan)
+    _, data, config = prepare(tiny)
+    monkeypatch.setattr("cdad.train.cdad_net.memory_contrast", lambda x, *_: x.sum() * torch.nan)
     with pytest.raises(CdadError, match="loss is NaN"):
-        train(backbone.tail, data, None, config, silent)
+        train(data, config)
 
 
 def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
-    backbone, data, config = prepare(tiny)
+    _, data, config = prepare(tiny)
     sizes, metric, room = [], CdadNet.metric, 4
 
     def cramped(self, size):
@@ -142,11 +195,11 @@ def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
         return metric(self, size)
 
     monkeypatch.setattr(CdadNet, "metric", cramped)
-    assert "inpainting" in train(backbone.tail, data, None, config, silent).losses
+    assert "inpainting" in train(data, config).curves
     assert sizes[:4] == [16, 8, 4, 4]
     room = 0
     with pytest.raises(CdadError, match="out of memory"):
-        train(backbone.tail, data, None, config, silent)
+        train(data, config)
 
 
 def test_bfloat16_tokens_stay_close_to_float32(tiny):
@@ -158,19 +211,18 @@ def test_bfloat16_tokens_stay_close_to_float32(tiny):
 
 @needs_cuda
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_cuda_trains_in_mixed_precision_on_fresh_views(tiny, precision):
-    backbone, data, config = prepare(tiny | {"device": "cuda", "precision": precision})
+def test_cuda_trains_in_mixed_precision(tiny, precision):
+    _, data, config = prepare(tiny | VIEWS | {"device": "cuda", "precision": precision})
     rows, rng = np.arange(4), np.random.default_rng(0)
     assert data.tokens(rows).is_cuda
     assert not torch.equal(data.augmented(rows, rng), data.augmented(rows, rng))
-    assert train(backbone.tail.cuda(), data, None, config, silent).losses.keys() >= set(LOSSES)
+    assert train(data, config).curves.keys() >= set(LOSSES)
 
 
 @needs_cuda
 def test_a_cuda_step_never_waits_for_the_device(tiny):
-    backbone, data, config = prepare(tiny | {"device": "cuda", "precision": "auto"})
-    objective = build_objective(backbone.tail.cuda(), data, None, config).cuda()
-    objective.start_epoch()
+    _, objective = objective_for(tiny | {"device": "cuda", "precision": "auto"})
+    data = objective.data
     torch.cuda.set_sync_debug_mode("error")
     try:
         with data.hardware.autocast():

@@ -15,12 +15,13 @@ from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
 from cdad.intake.entries import Entry
+from cdad.nets.holes import MASK_GREY, random_hole
+from cdad.nets.tail import last_step
 from cdad.runs.store.folder import EMBEDDINGS, RunFolder
 from cdad.runs.store.model import load_model
 from cdad.runs.store.sorting import Sorting
 from cdad.runs.store.suggestions import suggestions
 from cdad.scoring import named_right, scores
-from cdad.trunk.views import GRID, MASK_GREY, cell_mask
 
 PROBES = 32
 
@@ -74,7 +75,8 @@ def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> 
         pixels = torch.from_numpy(square(image, backbone.side))
         points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)
         tokens = backbone.trunk(pixels[None]).float()
-        heat = grad_cam(model.tail, tokens[0], *points, backbone.grid).flatten()
+        end, pooled = last_step(model.tail, tokens)
+        heat = grad_cam(end, pooled[0], *points, backbone.grid).flatten()
         blanked = []
         for order in (heat.argsort(descending=True), torch.from_numpy(rng.permutation(patches))):
             hidden = torch.zeros(patches, dtype=torch.bool).index_fill(
@@ -91,7 +93,7 @@ def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> 
 
 @torch.no_grad()
 def inpainting_psnr(folder: RunFolder, unseen: list[Entry]) -> dict[str, float]:
-    """Mean PSNR over a random cell of images that the run never saw."""
+    """Mean PSNR over a random hole of images that the run never saw."""
     model = load_model(folder)
     if model.decoder is None:
         return {}
@@ -102,15 +104,14 @@ def inpainting_psnr(folder: RunFolder, unseen: list[Entry]) -> dict[str, float]:
         pixels = torch.from_numpy(
             square(decode(entry.read(), folder.config.limits.pixels), backbone.side)
         )
-        hole = cell_mask([int(rng.integers(GRID * GRID))], backbone.side)
-        tokens = backbone.trunk(torch.stack([pixels, pixels.masked_fill(hole, MASK_GREY)]))
-        own, masked = model.tail(tokens.float())
+        hole = random_hole(folder.config.losses.masked_cells, backbone.side, rng)
+        own = model.embed(pixels[None])[0]
         likeness = after @ unit(own.numpy())
         companions = torch.from_numpy(
             np.stack([own, after[likeness.argmax()], after[likeness.argmin()]])
         )
         fills = [
-            *fill_hole(model.decoder, pixels, hole, masked, companions),
+            *fill_hole(model.decoder, pixels, hole, companions, model.embed),
             mean_colour_fill(pixels, hole),
         ]
         results.append([fill.psnr for fill in fills])

@@ -86,6 +86,8 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
         fill_run(Path(scratch), source, target, {}, config, report, maps=False)
         seconds = time.perf_counter() - started
         folder = RunFolder(Path(scratch))
+        if folder.course["done"] < folder.course["planned"]:  # No result to keep.
+            raise KeyboardInterrupt
         sorting = History(folder).current()
         truth = np.array([images[int(path)][0] for path in folder.paths])
         cards = measures.suggested(folder, sorting, truth)
@@ -100,6 +102,7 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
             "suggested": cards,
             "warnings": review(folder, sorting).warnings,
             "seconds": seconds,
+            "training": folder.course,
         }
         if variant.study == "hinge":
             record |= measures.inpainting_psnr(folder, [entry for _, entry in unseen])

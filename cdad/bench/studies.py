@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cdad.bench.scenarios import OPENNESS, STRESS
-from cdad.config import Config, read_layer
+from cdad.config import AUTO, Config, load_config
 from cdad.errors import CdadError
 
 Changes = Mapping[str, Any]
 _UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 _COMPETITOR = {
     "train.centre_domains": False,
+    "train.whiten": False,
+    "train.guard": False,
+    "train.changes": ("crop", "flip", "light", "colour"),
     "losses.alignment": 0,
     "cluster.estimate": "brent",
 }
@@ -40,6 +43,13 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
         "C-5 + inpainting": _without("alignment"),
         "C-6 + alignment": {},
     },
+    "objectives": {
+        "all": {},
+        **{
+            f"without {name.replace('_', ' ')}": _without(name)
+            for name in ("source_contrast", *_TARGET_LOSSES, "inpainting", "alignment")
+        },
+    },
     "alignment": {
         "none": _without("alignment"),
         "entropy": {"losses.alignment_kind": "entropy"},
@@ -60,7 +70,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
         "semi-supervised k-means": {"cluster.method": "semi_supervised"},
     },
     "rates": {f"{rate:g}": {"train.learning_rate": rate} for rate in (2e-5, 2e-4, 2e-3, 1e-2)},
-    "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 8)},
+    "masks": {f"{cells} masked": {"losses.masked_cells": cells} for cells in (1, 2, 4, 9)},
     "hinge": {"with the hinge": {}, "without": _without("hinge")},
     "estimates": {name: {"cluster.estimate": name} for name in ("auto", "brent", "elbow")},
     "grad-cam": {"": {}},
@@ -89,8 +99,7 @@ def variants(
         raise CdadError(f"There is no study called {study!r}. Use one of {', '.join(STUDIES)}.")
     rows = []
     for method in map(str.strip, methods):
-        config = base.updated(_recipe(method, base)).updated(overrides)
-        config = config.updated(_budget(method, base))
+        config = _recipe(method, base).updated(overrides).updated(_budget(method, base))
         row = Variant(method, config, give_k, study=study)
         if study is None:
             rows.append(row)
@@ -106,23 +115,27 @@ def variants(
     return rows
 
 
-def _recipe(method: str, base: Config) -> Changes:
+def _recipe(method: str, base: Config) -> Config:
+    if method in ("paper", "thorough"):
+        # The preset itself, on its own backbone unless the user has named one.
+        kept = base.model_dump(include={"seed", "device", "precision", "limits"})
+        return load_config(
+            method, backbone=None if base.backbone == AUTO else base.backbone, **kept
+        )
     recipes: dict[str, Changes] = {
         "default": {},
-        "paper": read_layer("paper") | {"backbone": base.backbone},
         "kmeans": {"cluster.method": "kmeans", "cluster.estimate": "brent"},
         "gcd": _COMPETITOR | _GCD,
         "simgcd": _COMPETITOR | _SIMGCD,
     }
     if method not in recipes:
-        raise CdadError(f"There is no method called {method!r}. Use one of {', '.join(recipes)}.")
-    return recipes[method]
+        names = ", ".join([*recipes, "thorough", "paper"])
+        raise CdadError(f"There is no method called {method!r}. Use one of {names}.")
+    return base.updated(recipes[method])
 
 
 def _budget(method: str, base: Config) -> Changes:
-    """Every method that trains takes the base's number of steps, with or without a warm-up."""
-    warm_up, steps = base.train.warmup_steps, base.train.steps
+    """The competitors take the base's number of steps, and have no warm-up."""
     if method in ("gcd", "simgcd"):
-        warm_up, steps = 0, warm_up + steps
-    trained = {"train.warmup_steps": warm_up, "train.steps": steps}
-    return _UNTRAINED if method == "kmeans" else trained
+        return {"train.warmup_steps": 0, "train.steps": base.train.warmup_steps + base.train.steps}
+    return _UNTRAINED if method == "kmeans" else {}

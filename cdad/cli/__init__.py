@@ -62,20 +62,21 @@ def serve(
     run: Annotated[Path | None, Argument(help="A finished run's folder, to open in place.")] = None,
     host: Annotated[str | None, Option(help="Any but 127.0.0.1 makes a public server.")] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default 7860.")] = None,
-    config: Preset = "default",
+    config: Preset = None,
     changes: Changes = None,
 ) -> None:
     """Start the web app."""
-    from cdad.config import parse_assignments
+    from cdad.config import parse_assignments, usual_preset
     from cdad.ui.server import serve as start
 
-    start(host, port, config, parse_assignments(changes or []), run and absolute(run))
+    chosen = parse_assignments(changes or [])
+    start(host, port, config or usual_preset(chosen.get("device")), chosen, run and absolute(run))
 
 
 @app.command()
 def demo(
     out: Out,
-    config: Preset = "default",
+    config: Preset = None,
     changes: Changes = None,
     backbone: BackboneName = None,
     clusters: Clusters = None,
@@ -92,7 +93,7 @@ def demo(
 def discover(
     folders: Folders,
     out: Out,
-    config: Preset = "default",
+    config: Preset = None,
     changes: Changes = None,
     backbone: BackboneName = None,
     clusters: Clusters = None,
@@ -151,6 +152,25 @@ def apply(
             discover=discover,
         )
     print_outcome(out)
+
+
+@app.command()
+def retrain(
+    run: RunPath,
+    config: Annotated[
+        str | None, Option(help="A preset or a YAML file, laid over the run's own settings.")
+    ] = None,
+    changes: Changes = None,
+    device: Device = None,
+) -> None:
+    """Train a run again, with your corrections and confirmations as labels."""
+    from cdad.config import layer_of, parse_assignments
+    from cdad.pipeline.retraining import run_retraining
+
+    chosen = {"device": device or "auto"} | parse_assignments(changes or [])
+    with progress_bar() as report:
+        run_retraining(absolute(run), layer_of(config or {}) | chosen, report)
+    print_outcome(run)
 
 
 @app.command()

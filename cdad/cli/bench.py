@@ -21,7 +21,7 @@ def bench(
         int | None, Option(min=2, help="How many classes, in sorted order, are labelled.")
     ] = None,
     method: Annotated[
-        str, Option(help="default, paper, kmeans, gcd or simgcd; commas for several.")
+        str, Option(help="default, thorough, paper, kmeans, gcd or simgcd; commas for several.")
     ] = "default",
     pairs: Annotated[
         str | None, Option(metavar="S:T,...", help="By default all ordered pairs.")

@@ -23,7 +23,10 @@ Target = Annotated[Path, Argument(help="Images to sort: a folder, archive or Par
 RunPath = Annotated[Path, Argument(help="A finished run's folder.")]
 Out = Annotated[Path, Option(help="A new or empty folder for the run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in --out.")]
-Preset = Annotated[str, Option("--config", help="default, quick, paper or a YAML file.")]
+Preset = Annotated[
+    str | None,
+    Option("--config", help="default, thorough, quick, paper or a YAML file. On a GPU, thorough."),
+]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")
 ]
@@ -42,10 +45,14 @@ LabelFile = Annotated[Path | None, Option(help="A CSV, JSONL or Parquet table of
 ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as cp932 or cp866.")]
 
 
-def resolve_settings(preset: str, changes: list[str] | None, chosen: dict[str, Any]) -> "Config":
-    from cdad.config import load_config, parse_assignments
+def resolve_settings(
+    preset: str | None, changes: list[str] | None, chosen: dict[str, Any]
+) -> "Config":
+    from cdad.config import load_config, parse_assignments, usual_preset
 
-    config = load_config(preset).updated(parse_assignments(changes or []))
+    assigned = parse_assignments(changes or [])
+    preset = preset or usual_preset(chosen.get("device") or assigned.get("device"))
+    config = load_config(preset).updated(assigned)
     return config.updated({key: value for key, value in chosen.items() if value is not None})
 
 

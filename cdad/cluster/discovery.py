@@ -9,7 +9,7 @@ from cdad.cluster import grouping
 from cdad.cluster.bursts import without_bursts
 from cdad.cluster.categories import Categories
 from cdad.cluster.geometry import centroids, renumber
-from cdad.cluster.learning import domain_shift, learn_metric, realigned
+from cdad.cluster.learning import Studied, domain_shift, learn_metric, realigned
 from cdad.cluster.linking import Known, link, linked_labels
 from cdad.cluster.metric import Columns, Metric
 
@@ -28,11 +28,12 @@ def discover_categories(
     pile: np.ndarray,
     layout: Sequence[Columns],
     count: int | None,
+    untrained: Studied | None = None,
 ) -> tuple[Metric, Categories]:
     """Labels below the number of known classes are those classes."""
     if len(labels) and len(pile) < FEWEST_TO_CLUSTER and not (count and len(pile)):
         return _only_known(labelled, labels, layout)
-    metric, validation = learn_metric(labelled, labels, pile, layout)
+    metric, validation = learn_metric(labelled, labels, pile, layout, untrained)
     classes = len(validation.confusion)
     fewest = max(_ROWS_PER_CLASS * (classes + 1), 2 * (count or 0))
     pile = pile[without_bursts(metric.pile(pile), validation.radius, fewest)]

@@ -22,10 +22,26 @@ class Embeddings:
     def __len__(self) -> int:
         return len(self.after)
 
+    @classmethod
+    def gathered(cls, parts: list[tuple[np.ndarray, "Embeddings"]]) -> "Embeddings":
+        """From (rows, their embeddings), which together have every row once."""
+        count, first = sum(len(rows) for rows, _ in parts), vars(parts[0][1])
+        whole = {name: np.empty((count, a.shape[1]), a.dtype) for name, a in first.items()}
+        for rows, part in parts:
+            for name, values in vars(part).items():
+                whole[name][rows] = values
+        return cls(**whole)
+
+    def take(self, rows: np.ndarray | slice) -> "Embeddings":
+        return Embeddings(*(part[rows] for part in vars(self).values()))
+
+    def untrained(self) -> "Embeddings":
+        return Embeddings(self.before, self.before, self.middle)
+
     def batches(self) -> Iterator["Embeddings"]:
         """At least one. A large pile's columns are several times the size of its features."""
         for start in range(0, max(len(self), 1), _BATCH):
-            yield Embeddings(*(part[start : start + _BATCH] for part in vars(self).values()))
+            yield self.take(slice(start, start + _BATCH))
 
     def columns(self, vocabulary: Vocabulary | None, of_pile: bool) -> np.ndarray:
         parts = [self.after, self.middle]

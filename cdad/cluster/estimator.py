@@ -1,6 +1,6 @@
 """Category discovery as a scikit-learn estimator, on any embeddings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state, column_or_1d, gen_batches
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from cdad.cluster.categories import Categories
 from cdad.cluster.discovery import discover_categories
 from cdad.cluster.geometry import MOST_CLUSTERED, class_sample
-from cdad.cluster.metric import Columns
+from cdad.cluster.metric import Columns, Metric
 from cdad.cluster.placement import Placement
 from cdad.errors import CdadError
 
@@ -58,8 +59,8 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         if len(pile) > MOST_CLUSTERED:
             shuffled = check_random_state(self.random_state).permutation(pile)
             sample = np.sort(shuffled[:MOST_CLUSTERED])
-        self._metric, self._categories = discover_categories(
-            rows[labelled[shown]], labels[shown], rows[sample], self._columns(), self.n_categories
+        self._metric, self._categories = self._discover(
+            rows[labelled[shown]], labels[shown], rows[sample]
         )
         self.classes_ = _with_new(known, int(np.sum(self._categories.ids >= len(known))))
         parts = [
@@ -94,8 +95,11 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=dtype, reset=False)
         return (self._metric.pile(rows[batch]) for batch in gen_batches(len(rows), _BATCH))
 
-    def _columns(self) -> Sequence[Columns]:
-        return [Columns(self.n_features_in_)]
+    def _discover(
+        self, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+    ) -> tuple[Metric, Categories]:
+        layout = [Columns(self.n_features_in_)]
+        return discover_categories(labelled, labels, pile, layout, self.n_categories)
 
     def _check_count(self, unlabelled: int) -> None:
         count = self.n_categories

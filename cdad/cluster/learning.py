@@ -18,6 +18,9 @@ _MERIT_NOISE = 0.07  # Blocks whose merits differ by less than this share the we
 _LEAST_WEIGHT = 0.03  # Beside the best block's. Less is not worth its columns.
 _PROFILE_SHARE = 0.1  # Of the words' weight. With more, categories follow chance resemblances.
 _LIFT = 2  # In units of a typical coordinate.
+_UNTRAINED_SAY = 0.5
+
+Studied = tuple[Metric, Validation]
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,16 @@ class _Study:
 
 
 def learn_metric(
-    labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray, layout: Sequence[Columns]
-) -> tuple[Metric, Validation]:
+    labelled: np.ndarray,
+    labels: np.ndarray,
+    pile: np.ndarray,
+    layout: Sequence[Columns],
+    untrained: Studied | None = None,
+) -> Studied:
+    """Features that were trained on these labels flatter them, and hiding classes hides nothing.
+
+    So what was measured before training, in `untrained`, stands, and has its say in the weights.
+    """
     rows, widths = class_sample(labels, _MOST_STUDIED), [columns.width for columns in layout]
     labels = labels[rows]
     labelled_parts = split(labelled[rows], widths)
@@ -47,12 +58,17 @@ def learn_metric(
     ]
     merits = np.array([validate(s.labelled, labels, s.pile, s.hidden).merit for s in studies])
     weights = _weights(merits, np.array([columns.kind for columns in layout]))
+    if untrained:
+        earlier = np.array([block.weight for block in untrained[0].blocks])
+        weights += _UNTRAINED_SAY * (earlier - weights)
     weighted = list(zip(studies, weights.tolist(), strict=True))
 
     def joined(part: str) -> np.ndarray:
         return np.concatenate([getattr(s, part) * w**0.5 for s, w in weighted if w], axis=-1)
 
     metric = Metric(tuple(replace(study.block, weight=w) for study, w in weighted), styles)
+    if untrained:
+        return metric, untrained[1]
     return metric, validate(joined("labelled"), labels, joined("pile"), joined("hidden"))
 
 

@@ -9,14 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cdad.cluster import estimate
 from cdad.cluster.categories import Categories
-from cdad.cluster.discovery import FEWEST_TO_CLUSTER
+from cdad.cluster.discovery import FEWEST_TO_CLUSTER, discover_categories
 from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.estimator import CategoryDiscovery
 from cdad.cluster.geometry import MOST_CLUSTERED, class_sample, evenly_spaced, renumber, sums, unit
 from cdad.cluster.grouping import partition
 from cdad.cluster.kmeans import semi_supervised_kmeans
 from cdad.cluster.learned import Learned
-from cdad.cluster.learning import learn_metric
+from cdad.cluster.learning import Studied, learn_metric
 from cdad.cluster.linking import known_from, link, linked_labels
 from cdad.cluster.metric import Columns, Metric, centring_metric
 from cdad.cluster.placement import Placement
@@ -29,12 +29,22 @@ Sorted = tuple[Learned, Placement]
 class _ImageDiscovery(CategoryDiscovery):
     """The estimator, told where each kind of feature lies among the columns."""
 
-    def __init__(self, columns: Sequence[Columns], n_categories: int | None, random_state: Any):
+    def __init__(
+        self,
+        columns: Sequence[Columns],
+        untrained: Studied | None,
+        n_categories: int | None,
+        random_state: Any,
+    ):
         super().__init__(n_categories, random_state)
         self.columns = columns
+        self.untrained = untrained
 
-    def _columns(self) -> Sequence[Columns]:
-        return self.columns
+    def _discover(
+        self, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+    ) -> tuple[Metric, Categories]:
+        task = (labelled, labels, pile, self.columns)
+        return discover_categories(*task, self.n_categories, self.untrained)
 
     def sort(
         self, source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
@@ -87,10 +97,15 @@ def count_categories(
     return estimate.brent(source.after[rows], labels[rows], target, config.seed)
 
 
-def merit(source: Embeddings, labels: np.ndarray, pile: Embeddings) -> float:
-    """0 to 1: how well a backbone's features suit these images."""
-    rows = source.columns(None, False), pile.columns(None, True)
-    return learn_metric(rows[0], labels, rows[1], source.layout(None))[1].merit
+def untrained_metric(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None = None
+) -> Studied:
+    """From the backbone's own features. `words` must have been fitted."""
+    rows = class_sample(labels, MOST_CLUSTERED)
+    source = source.take(rows).untrained()
+    pile = pile.take(evenly_spaced(len(pile), MOST_CLUSTERED)).untrained()
+    columns = source.columns(words, False), pile.columns(words, True)
+    return learn_metric(columns[0], labels[rows], columns[1], source.layout(words))
 
 
 def sort_by_classifier(
@@ -110,7 +125,9 @@ def _discover(
     seed: int,
 ) -> Sorted:
     vocabulary = words and words.fitted(source.before, pile.before)
-    model = _ImageDiscovery(source.layout(vocabulary), count, seed)
+    trained = len(pile) >= FEWEST_TO_CLUSTER and not np.array_equal(pile.before, pile.after)
+    untrained = untrained_metric(source, labels, pile, vocabulary) if trained else None
+    model = _ImageDiscovery(source.layout(vocabulary), untrained, count, seed)
     return model.sort(source, labels, pile, vocabulary)
 
 

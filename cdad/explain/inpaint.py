@@ -1,5 +1,6 @@
 """The inpainting preview: one hole, filled with the help of different companions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -7,7 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdad.method.inpainting import hole_psnr
-from cdad.nets.decoder import SIDE, Decoder, shrink
+from cdad.nets.decoder import Refiner
+from cdad.nets.decoder_format_1 import Format1Decoder
+from cdad.nets.holes import MASK_GREY, SIDE, shrink
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,21 @@ class Fill:
 
 @torch.no_grad()
 def fill_hole(
-    decoder: Decoder, pixels: Tensor, hole: Tensor, masked: Tensor, companions: Tensor
+    decoder: Refiner,
+    pixels: Tensor,
+    hole: Tensor,
+    companions: Tensor,
+    embed: Callable[[Tensor], Tensor],
 ) -> list[Fill]:
-    """pixels [3, H, W], hole [1, H, W], the masked image's embedding [D], companions [C, D]."""
-    small_hole = F.adaptive_max_pool2d(hole[None].float(), SIDE)
-    small = decoder(shrink(pixels[None]), small_hole, masked[None], companions[:, None])[:, 0]
-    large = F.interpolate(small, pixels.shape[-2:], mode="bicubic").clamp(0, 1)
+    """pixels [3, H, W], hole [1, H, W], companions [C, D]. `embed` is the whole backbone."""
+    inputs = [
+        shrink(pixels[None]),
+        F.adaptive_max_pool2d(hole[None].float(), SIDE),
+        companions[:, None],
+    ]
+    if isinstance(decoder, Format1Decoder):
+        inputs.append(embed(pixels.masked_fill(hole, MASK_GREY)[None]))
+    large = F.interpolate(decoder(*inputs)[:, 0], pixels.shape[-2:], mode="bicubic").clamp(0, 1)
     return [_scored(fill, pixels, hole) for fill in large]
 
 

@@ -4,6 +4,7 @@ import warnings
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
@@ -36,6 +37,17 @@ def layout(
         # The median, so that an image between two islands lands on one and not in the sea.
         placed[rest] = np.median(flat[nearest(points[rest], fitted, 3)[0]], axis=1)
     return placed[: len(source)], placed[len(source) :]
+
+
+def turned_like(
+    sides: tuple[np.ndarray, np.ndarray], other: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A map's way up is chance. Turn one to match another of the same images."""
+    points, goal = np.concatenate(sides), np.concatenate(other)
+    centred = points - points.mean(axis=0)
+    turn = orthogonal_procrustes(centred, goal - goal.mean(axis=0))[0]
+    turned = (centred @ turn + goal.mean(axis=0)).astype(np.float32)
+    return turned[: len(sides[0])], turned[len(sides[0]) :]
 
 
 def _principal_plane(points: np.ndarray) -> np.ndarray:

@@ -1,17 +1,18 @@
-"""Both explanations of one picture, from a single trunk batch."""
+"""Both explanations of one picture, from one trunk pass."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdad.explain.gradcam import grad_cam
 from cdad.explain.inpaint import Fill, fill_hole
 from cdad.nets.backbone import Backbone
-from cdad.nets.decoder import Decoder
-from cdad.trunk.views import GRID, MASK_GREY, cell_mask
+from cdad.nets.decoder import Decoder, Refiner
+from cdad.nets.holes import GRID, MASK_GREY, cell_mask
+from cdad.nets.tail import last_step
 
 
 @dataclass(frozen=True)
@@ -26,25 +27,32 @@ class Explanation:
 def explain_picture(
     backbone: Backbone,
     tail: nn.Module,
-    decoder: Decoder | None,
+    decoder: Refiner | None,
     pixels: np.ndarray,
     *,
     origin: np.ndarray,
     centre: np.ndarray,
     companions: np.ndarray,
 ) -> Explanation:
-    """The hole goes where the picture is busiest, as a blank one shows nothing."""
     original = torch.from_numpy(pixels)
-    cell = int(F.adaptive_avg_pool2d(original.float().diff().abs(), GRID).sum(dim=0).argmax())
-    hole = cell_mask([cell], backbone.side)
-    masked = original.masked_fill(hole, MASK_GREY)
-    tokens = backbone.trunk(torch.stack([original, masked][: 2 if decoder else 1])).float()
+    end, tokens = last_step(tail, backbone.trunk(original[None]).float())
     heat = grad_cam(
-        tail, tokens[0], torch.from_numpy(origin), torch.from_numpy(centre), backbone.grid
+        end, tokens[0], torch.from_numpy(origin), torch.from_numpy(centre), backbone.grid
     )
-    fills = []
-    if decoder:
-        fills = fill_hole(
-            decoder, original, hole, tail(tokens[1:])[0], torch.from_numpy(companions)
-        )
-    return Explanation(heat.numpy(), pixels, masked.numpy(), fills)
+    hole = busiest_hole(original, 3 if isinstance(decoder, Decoder) else 1)
+
+    def embed(images: Tensor) -> Tensor:
+        return tail(backbone.trunk(images).float())
+
+    fills = (
+        fill_hole(decoder, original, hole, torch.from_numpy(companions), embed) if decoder else []
+    )
+    return Explanation(heat.numpy(), pixels, original.masked_fill(hole, MASK_GREY).numpy(), fills)
+
+
+def busiest_hole(pixels: Tensor, cells_across: int) -> Tensor:
+    """A square where the picture is busiest, as a blank hole shows nothing."""
+    busy = F.adaptive_avg_pool2d(pixels.float().diff().abs(), GRID).sum(dim=0, keepdim=True)
+    top, left = divmod(int(F.avg_pool2d(busy, cells_across, 1).argmax()), GRID - cells_across + 1)
+    cells = np.arange(GRID * GRID).reshape(GRID, GRID)[top:, left:][:cells_across, :cells_across]
+    return cell_mask(cells.ravel().tolist(), pixels.shape[-1])

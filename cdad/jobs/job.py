@@ -22,7 +22,7 @@ SIDES = ("source", "target")
 PARENT = "parent"  # A batch's copy of the run that sorts it, until the batch is finished.
 INTERRUPTED = (
     "This run stopped before it finished: its process was ended, or ran out of memory or disk. "
-    "Running it again picks up the images that were already looked at."
+    "Running it again goes on from where it was."
 )
 
 
@@ -31,6 +31,7 @@ class Job:
         self.path = path
         self.id = path.name
         self.cancel_flag = path / "cancel"
+        self.enough_flag = path / "enough"  # Stop training, and finish with its best state.
 
     @classmethod
     def create(cls, root: Path, request: dict[str, Any], inputs: dict[str, Path]) -> "Job":
@@ -75,6 +76,11 @@ class Job:
     @property
     def is_batch(self) -> bool:
         return "target" in self.request and "source" not in self.request
+
+    @property
+    def retrains(self) -> str | None:
+        """The id of the job whose run this one trains again. It has no run of its own."""
+        return self.request.get("retrains")
 
     @property
     def earlier(self) -> list[str]:

@@ -62,6 +62,11 @@ class JobQueue:
         by_id = {other.id: other for other in (*alive, job)}
         return [by_id[id_] for id_ in (*newest.earlier, newest.id) if id_ in by_id]
 
+    def retrainings(self, job: Job) -> list[Job]:
+        """Those that are waiting, running or have failed, newest first."""
+        found = [other for other in self.jobs(job.request["owner"]) if other.retrains == job.id]
+        return [other for other in found if not _is_spent(other)]
+
     def submit(self, request: dict[str, Any], inputs: dict[str, Path]) -> Job:
         """Asking again for a run that is still to finish gives that run."""
         with self._lock:
@@ -79,6 +84,7 @@ class JobQueue:
                 self._check_room(job.request["owner"])
                 job.set_status(state="queued", queued=time.time())
                 job.cancel_flag.unlink(missing_ok=True)
+                job.enough_flag.unlink(missing_ok=True)
         self._wake.set()
 
     def cancel(self, job: Job) -> None:
@@ -98,6 +104,8 @@ class JobQueue:
         """A run that was opened in place only leaves the list."""
         with self._lock:
             self.cancel(job)
+            for retraining in self.retrainings(job):
+                self.delete(retraining)
             for batch in self.jobs(job.request["owner"]):
                 if batch.holds_copy_of(job) and batch.status()["state"] == "done":
                     batch.drop_parent()
@@ -124,7 +132,7 @@ class JobQueue:
                 if process.returncode and job.status()["state"] == "queued":
                     job.set_status(state="failed", message=INTERRUPTED)
             for job in self.jobs():
-                if (self.expiry(job) or float("inf")) < time.time():
+                if (self.expiry(job) or float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
             waiting = self._active()
             if waiting and not self._worker and waiting[0].status()["state"] == "queued":
@@ -151,6 +159,10 @@ class JobQueue:
             raise CdadError(f"The queue is full, with {len(active)} runs. Try again in a while.")
         if sum(job.request["owner"] == owner for job in active) >= self.limits.jobs_per_visitor:
             raise CdadError("You have as many runs waiting as are allowed. Let one finish first.")
+
+
+def _is_spent(job: Job) -> bool:
+    return bool(job.retrains) and job.status()["state"] in ("done", "cancelled")
 
 
 def _start_worker(job: Job) -> subprocess.Popen[bytes]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cdad.config import Limits, load_config
-from cdad.errors import Cancelled, CdadError, plain_file_errors
+from cdad.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.intake.parts import PACKED, pack
 from cdad.jobs.job import PARENT, SIDES, Job
 from cdad.progress import Update
@@ -26,6 +26,8 @@ class StatusWriter:
     def __call__(self, update: Update) -> None:
         if self.job.cancel_flag.exists() or not self.job.path.exists():
             raise Cancelled
+        if update.stage == "train" and self.job.enough_flag.exists():
+            raise Enough
         for name, value in update.losses.items():
             self.losses[name].append((update.done, round(value, 4)))
         when, stage = self._written
@@ -50,8 +52,14 @@ def _carry_out(job: Job) -> None:
     # After the first report, because importing torch takes a while.
     from cdad.pipeline.applying import run_apply
     from cdad.pipeline.discovering import run_discovery
+    from cdad.pipeline.retraining import run_retraining
 
     request = job.request
+    if job.retrains:
+        retrained = Job(job.path.with_name(job.retrains))
+        run_retraining(retrained.run_path, request["config"], report, retrained.originals)
+        job.set_status(state="done")
+        return
     config = load_config(request["config"])
     target = _location(job, "source" if job.is_partly_labelled else "target", config.limits)
     if job.is_batch:
@@ -79,7 +87,8 @@ def _without_server_paths(message: str, job: Job) -> str:
     for side in SIDES:
         if place := job.request.get(side):
             message = message.replace(str(job.path / place["path"]), place["name"])
-    return message.replace(str(job.path), "the run's folder")
+    owner = job.path.with_name(job.retrains or job.id)
+    return message.replace(str(owner), "the run's folder")
 
 
 def main(job: Job) -> None:

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from sklearn.cluster import DBSCAN
-from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
 _CORE_SIZE = 3
@@ -16,9 +15,14 @@ def hole_error(filled: Tensor, original: Tensor, hole: Tensor) -> Tensor:
     )
 
 
-def inpainting_loss(own: Tensor, similar: Tensor, different: Tensor, hinge: Tensor) -> Tensor:
-    """Eq. 4 from the three errors. `hinge` [B] weighs the hinge; 0 where there is no quadruplet."""
-    return (hinge * (similar - different).relu() + own).mean()
+def inpainting_loss(
+    own: Tensor, similar: Tensor, different: Tensor, hinge: Tensor, margin: float = 0
+) -> Tensor:
+    """Eq. 4 from the three errors. `hinge` [B] weighs the hinge; 0 where there is no quadruplet.
+
+    Without a margin, a decoder that ignores its companion has nothing to lose by the hinge.
+    """
+    return (hinge * (similar - different + margin).relu() + own).mean()
 
 
 def hole_psnr(filled: Tensor, original: Tensor, hole: Tensor) -> Tensor:
@@ -27,15 +31,8 @@ def hole_psnr(filled: Tensor, original: Tensor, hole: Tensor) -> Tensor:
     return -10 * torch.log10((squared / hole.sum((1, 2, 3))).clamp(min=1e-6))
 
 
-def dense_groups(unit_embeddings: np.ndarray, radius: float | str) -> np.ndarray:
-    """DBSCAN labels, -1 for noise. The "auto" radius makes half the images core points."""
-    if len(unit_embeddings) <= _CORE_SIZE:
-        return np.full(len(unit_embeddings), -1)
-    if radius == "auto":
-        distances, _ = (
-            NearestNeighbors(n_neighbors=_CORE_SIZE - 1).fit(unit_embeddings).kneighbors()
-        )
-        radius = max(float(np.median(distances[:, -1])), 1e-6)
+def dense_groups(unit_embeddings: np.ndarray, radius: float) -> np.ndarray:
+    """DBSCAN labels, -1 for noise."""
     return DBSCAN(eps=radius, min_samples=_CORE_SIZE).fit_predict(unit_embeddings)
 
 

@@ -1,7 +1,8 @@
-"""Neighbour contrast on the target, with pairs mined from the Eq. 1 profiles."""
+"""Neighbour contrast on the target, with pairs mined in a batch or from a memory."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from cdad.method.profile import cosine
 
@@ -25,3 +26,11 @@ def neighbour_contrast(
     similarity = cosine(projections[: len(positive)], projections) / temperature
     logits = similarity.gather(1, torch.cat([positive[:, None], negatives], dim=1))
     return -logits.log_softmax(dim=1)[:, 0].mean()
+
+
+def memory_contrast(views: Tensor, memory: Tensor, positives: Tensor, temperature: float) -> Tensor:
+    """InfoNCE against every remembered image. `positives` is [A, len(memory)], and sums to 1.
+
+    The farthest images are told apart already. Here the nearest are negatives too.
+    """
+    return F.cross_entropy(cosine(views, memory).float() / temperature, positives)

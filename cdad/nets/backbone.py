@@ -17,7 +17,7 @@ from cdad.atomic import read_json
 from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
 from cdad.nets.fused import can_fuse, fuse
-from cdad.nets.tail import BlockTail, PoolTail
+from cdad.nets.tail import BlockTail, DeepTail, PoolTail
 from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
 
 # Textures and strokes show best here. The last blocks discard them, and keep what an object is.
@@ -34,10 +34,10 @@ class Trunk(nn.Module):
     def __init__(
         self, model: VisionTransformer, depth: int, mean: list[float], std: list[float]
     ) -> None:
-        """`depth` counts the backbone's blocks, of which the tail may have taken the last."""
+        """`depth` counts the backbone's blocks, of which the tail may have taken some."""
         super().__init__()
         self.model = model
-        self._middle = round(depth * _MIDDLE_DEPTH) - 1
+        self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
         self.requires_grad_(False)
@@ -83,7 +83,8 @@ class Backbone:
     fingerprint: str  # Changes whenever the tokens would.
 
 
-def load_backbone(name: str) -> Backbone:
+def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
+    """An attention pool counts as one of the `tail_blocks`. The trunk keeps at least one block."""
     name = full_name(name)
     try:
         config = read_json(fetch(name, CONFIG))
@@ -102,10 +103,10 @@ def load_backbone(name: str) -> Backbone:
     depth = len(model.blocks)
     if depth < 2:
         raise CdadError(f"{name} needs two blocks or more, to be cut into a trunk and a tail.")
-    tail = _cut_tail(name, model)
+    tail = _deepened(_cut_tail(name, model), model, tail_blocks - 1)
     file = fetch(name, WEIGHTS).resolve()
     weights = (str(file), file.stat().st_size, file.stat().st_mtime_ns)
-    identity = (weights, config, preprocessing, _MIDDLE_DEPTH)
+    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks))
     return Backbone(
         name=name,
         trunk=Trunk(model, depth, mean, std),
@@ -151,6 +152,16 @@ def _from_timm(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Pr
     metadata = config["pretrained_cfg"]
     side = metadata["input_size"][-1]
     return model, (side if side <= _LARGEST_SIDE else 224, metadata["mean"], metadata["std"])
+
+
+def _deepened(end: nn.Module, model: Any, blocks: int) -> nn.Module:
+    """Move the last `blocks` of `model` in front of `end`."""
+    cut = max(len(model.blocks) - blocks, 1)
+    if cut == len(model.blocks):
+        return end
+    tail = DeepTail(nn.Sequential(*model.blocks[cut:]), model.norm, end)
+    model.blocks, model.norm = model.blocks[:cut], nn.Identity()
+    return tail
 
 
 def _cut_tail(name: str, model: Any) -> nn.Module:

@@ -1,42 +1,28 @@
-"""The inpainting decoder: deconvolutions conditioned on two embeddings at every level."""
+"""The inpainting decoder. It paints the hole from a companion's embedding, and blends the edge."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-SIDE = 64
+from cdad.nets.holes import SIDE, smooth_fill
+
+SKETCH_SIDE = 16
 _CHANNELS = (8, 16, 32)
 _CODE = 32
+_EDGE = 11  # Pixels across the band in which the surroundings have a say.
 
 
-def shrink(pixels: Tensor) -> Tensor:
-    """Bytes [B, 3, H, W] -> values in 0..1 at the decoder's size."""
-    return F.adaptive_avg_pool2d(pixels.float() / 255, SIDE)
+class Refiner(nn.Module):
+    """Deconvolutions that correct a rough fill, with a hint at every level."""
 
-
-def smooth_fill(image: Tensor, hole: Tensor) -> Tensor:
-    """Spread the visible colours into the hole, from coarse to fine."""
-    visible = 1 - hole
-    fill = torch.full_like(image[..., :1, :1], 0.5)
-    for size in (1, 4, 8, 16, 32, SIDE):
-        coverage = F.adaptive_avg_pool2d(visible, size)
-        known = F.adaptive_avg_pool2d(image * visible, size)
-        fill = F.interpolate(fill, size, mode="bilinear")
-        fill = known / coverage if size == 1 else known + (1 - coverage) * fill
-    return fill
-
-
-class Decoder(nn.Module):
-    """It corrects a smooth fill, so that a few hundred steps on a small pool are enough."""
-
-    def __init__(self, width: int) -> None:
+    def __init__(self, hint_width: int) -> None:
         super().__init__()
         inputs = (4, *_CHANNELS[:-1])
         self.down = nn.ModuleList(
             nn.Conv2d(a, b, 4, stride=2, padding=1) for a, b in zip(inputs, _CHANNELS, strict=True)
         )
         self.middle = nn.Conv2d(_CHANNELS[-1], _CHANNELS[-1], 3, padding=1)
-        self.code = nn.Linear(2 * width, _CODE)
+        self.code = nn.Linear(hint_width, _CODE)
         self.condition = nn.ModuleList(nn.Linear(_CODE, 2 * c) for c in reversed(_CHANNELS))
         outputs = (*_CHANNELS[-2::-1], 3)
         up = [
@@ -48,21 +34,48 @@ class Decoder(nn.Module):
             for parameter in up[-1].parameters():
                 parameter.mul_(0.01)
 
-    def forward(self, image: Tensor, hole: Tensor, masked: Tensor, companions: Tensor) -> Tensor:
-        """image [B, 3, 64, 64], hole [B, 1, 64, 64], masked [B, D], companions [C, B, D].
-
-        Returns [C, B, 3, 64, 64]. The pixels inside the hole are never read.
-        """
-        count = len(companions)
-        start = smooth_fill(image, hole)
-        features, skips = torch.cat([start - 0.5, hole], dim=1), []
+    def refined(self, rough: Tensor, hole: Tensor, hint: Tensor) -> Tensor:
+        features, skips = torch.cat([rough - 0.5, hole], dim=1), []
         for layer in self.down:
             features = F.gelu(layer(features))
-            skips.append(features.repeat(count, 1, 1, 1))
-        features = self.middle(features).repeat(count, 1, 1, 1)
-        pair = torch.stack([masked.expand_as(companions), companions], dim=2)
-        code = F.gelu(self.code(F.normalize(pair, dim=-1).flatten(2).flatten(0, 1)))
+            skips.append(features)
+        features, code = self.middle(features), F.gelu(self.code(hint))
         for layer, condition in zip(self.up, self.condition, strict=True):
             gain, shift = condition(code)[..., None, None].chunk(2, dim=1)
             features = layer(F.gelu((features + skips.pop()) * (1 + gain) + shift))
-        return start + features.unflatten(0, (count, -1)) * hole
+        return rough + features * hole
+
+
+class Decoder(Refiner):
+    """Away from the hole's edge it has only the companion to go by, and so it must use that."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width)
+        # Solved for, since a few hundred steps would not get there.
+        self.sketch = nn.Linear(width, 3 * SKETCH_SIDE**2).requires_grad_(False)
+
+    @torch.no_grad()
+    def fit_sketch(self, embeddings: Tensor, images: Tensor) -> None:
+        """Ridge regression from unit embeddings to small copies of their images."""
+        from sklearn.linear_model import RidgeCV  # Slow to import, and only training needs it.
+
+        inputs = embeddings.double().numpy(force=True)
+        small = F.adaptive_avg_pool2d(images, SKETCH_SIDE).flatten(1).numpy(force=True)
+        spread = max(float(inputs.var(axis=0).sum()), 1e-9)
+        ridge = RidgeCV([spread * share for share in (0.1, 0.3, 1, 3)]).fit(inputs, small)
+        self.sketch.weight.copy_(torch.from_numpy(ridge.coef_))
+        self.sketch.bias.copy_(torch.from_numpy(ridge.intercept_))
+
+    def forward(self, image: Tensor, hole: Tensor, companions: Tensor) -> Tensor:
+        """image [B, 3, 64, 64], hole [B, 1, 64, 64], companions [C, B, D] -> [C, B, 3, 64, 64].
+
+        The pixels inside the hole are never read.
+        """
+        count, hint = len(companions), F.normalize(companions.flatten(0, 1), dim=-1)
+        near = F.avg_pool2d(1 - hole, _EDGE, 1, _EDGE // 2, count_include_pad=False)
+        near = torch.maximum((2 * near).clamp(max=1), 1 - hole)
+        image, hole, near = (part.repeat(count, 1, 1, 1) for part in (image, hole, near))
+        sketch = self.sketch(hint).view(-1, 3, SKETCH_SIDE, SKETCH_SIDE)
+        sketch = F.interpolate(sketch.float(), SIDE, mode="bilinear")
+        rough = sketch + near * smooth_fill(image - sketch, hole)
+        return self.refined(rough, hole, hint).unflatten(0, (count, -1))

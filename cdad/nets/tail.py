@@ -68,3 +68,23 @@ class BlockTail(nn.Module):
         mixed = mixed + F.linear(norm.bias, value, value_bias)
         output = tokens[:, 0] + block.ls1(attention.proj(mixed))
         return self.norm(output + block.ls2(block.mlp(block.norm2(output))))
+
+
+class DeepTail(nn.Module):
+    """Whole blocks, and then one of the tails above."""
+
+    def __init__(self, blocks: nn.Sequential, norm: nn.Module, end: nn.Module) -> None:
+        super().__init__()
+        self.blocks = blocks
+        self.norm = norm
+        self.end = end
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.end(self.norm(self.blocks(tokens)))
+
+
+def last_step(tail: nn.Module, tokens: Tensor) -> tuple[nn.Module, Tensor]:
+    """The part of a tail that pools the tokens, and the tokens as they reach it."""
+    if isinstance(tail, DeepTail):
+        return tail.end, tail.norm(tail.blocks(tokens))
+    return tail, tokens

@@ -2,7 +2,7 @@
 
 import os
 
-from cdad.config import ConfigSource, load_config
+from cdad.config import ConfigSource, load_config, usual_preset
 from cdad.locations import absolute
 from cdad.pipeline.applying import run_apply
 from cdad.pipeline.discovering import run_discovery
@@ -15,7 +15,7 @@ def discover(
     source: PathLike | None,
     target: PathLike,
     out: PathLike,
-    config: ConfigSource = "default",
+    config: ConfigSource | None = None,
     clusters: int | None = None,
     seed: int | None = None,
     *,
@@ -32,13 +32,15 @@ def discover(
     a source nor labels, every category is a new one.
 
     `config` is a preset's name, a YAML file or a mapping of settings; the arguments after it
-    override it where given. `clusters` counts all categories in the target, known and new. Raises
-    CdadError for input that can be mended.
+    override it where given. Without one, a GPU takes `thorough` and any other machine `default`.
+    `clusters` counts all categories in the target, known and new. Raises CdadError for input that
+    can be mended.
     """
     name = None if backbone is None else os.fspath(backbone)
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
+    preset = usual_preset(device) if config is None else config
     settings = load_config(
-        config, clusters=clusters, seed=seed, backbone=name, device=device, **reading
+        preset, clusters=clusters, seed=seed, backbone=name, device=device, **reading
     )
     labelled = None if source is None else absolute(source)
     run_discovery(labelled, absolute(target), absolute(out), settings, overwrite=overwrite)

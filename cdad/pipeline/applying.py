@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cdad.cluster.geometry import class_sample, renumber
 from cdad.errors import CdadError, plain_file_errors
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
@@ -29,12 +30,14 @@ from cdad.runs.store.folder import (
     new_run,
     save_arrays,
 )
-from cdad.runs.store.inherited import bequest, save_inherited
+from cdad.runs.store.inherited import Inherited, bequest, pictured_rows, save_inherited
 from cdad.runs.store.learned import load_learned, save_learned
 from cdad.runs.store.model import load_model
 from cdad.runs.views.quality import describe_features
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
+
+_MOST_PICTURED = 500  # Images of earlier batches whose thumbnails a batch keeps.
 
 
 def run_apply(
@@ -83,10 +86,12 @@ def run_apply(
             save.save_maps(draft, stored, config.seed)
             counter(forecaster, "save", 1)
             save_arrays(draft / EMBEDDINGS, stored)
-            save_inherited(draft, earlier.take(~np.isin(earlier.digests, np.array(digests, "S"))))
+            earlier = earlier.take(~np.isin(earlier.digests, np.array(digests, "S")))
+            save_inherited(draft, earlier)
             save_learned(draft, learned)
             inherit_words(draft, parent, runner, embedded.before[rows], features[rows], config)
-            _inherit(parent, draft)
+            _inherit(parent, earlier, draft)
+            sides = {"source": parent.location("source"), "target": target}
             save.finish(
                 draft,
                 config,
@@ -95,19 +100,20 @@ def run_apply(
                 {"target": batch.skipped},
                 classes=parent.classes,
                 backbone=model.backbone.name,
-                target=describe_location(target, out),
                 features=describe_features(parent),
                 batch=parent.manifest.get("batch", 1) + 1,
                 warnings=[],
                 seconds=forecaster.rounded_seconds(),
+                **{side: describe_location(place, out) for side, place in sides.items() if place},
             )
 
 
-def _inherit(parent: RunFolder, draft: Path) -> None:
-    """Copy what makes the new run whole without its parent."""
+def _inherit(parent: RunFolder, earlier: Inherited, draft: Path) -> None:
+    """Copy what makes the new run whole without its parent, and able to train again."""
     for name in (MODEL, LOSSES):
-        shutil.copyfile(parent.path / name, draft / name)
-    for row, digest in enumerate(parent.images["source_digests"]):
-        (draft / THUMBNAILS / f"{Path(digest).name}.jpg").write_bytes(
-            parent.thumbnail("source", row)
-        )
+        shutil.copyfile(parent.file(name), draft / name)
+    pictured = earlier.take(pictured_rows(parent, earlier))
+    pictured = pictured.take(np.argsort(~pictured.checked, kind="stable"))
+    examples = pictured.digests[class_sample(renumber(pictured.labels), _MOST_PICTURED)]
+    for digest in (*parent.images["source_digests"], *examples.astype(str).tolist()):
+        (draft / THUMBNAILS / f"{Path(digest).name}.jpg").write_bytes(parent.thumbnail_of(digest))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.cluster.geometry import class_sample, evenly_spaced, renumber
-from cdad.cluster.methods import merit
+from cdad.cluster.methods import untrained_metric
 from cdad.config import AUTO, CANDIDATES, Config
 from cdad.hardware import Hardware
 from cdad.nets.backbone import load_backbone
@@ -35,8 +35,10 @@ def choose_backbone(
 ) -> Choice:
     counter(report, "load", 1)
     names = CANDIDATES if config.backbone == AUTO else {config.backbone: config.backbone}
-    gigabytes = config.limits.cache_gigabytes
-    runners = {name: TrunkRunner(load_backbone(name), hardware, gigabytes) for name in names}
+    gigabytes, blocks = config.limits.cache_gigabytes, config.train.tail_blocks
+    runners = {
+        name: TrunkRunner(load_backbone(name, blocks), hardware, gigabytes) for name in names
+    }
     reader = next((runner for runner in runners.values() if runner.backbone.has_text), None)
     if len(runners) == 1:
         counter(report, "probe", 1)
@@ -48,7 +50,7 @@ def choose_backbone(
     advance = counter(report, "probe", len(tried) * len(probe.pictures))
     for name, runner in tried.items():
         source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
-        merits[name] = merit(source, probe.labels, pile)
+        merits[name] = untrained_metric(source, probe.labels, pile)[1].merit
         fit = nouns_fit(runner, pile.before) if runner is reader else fit
 
     favourite, other = list(names)[:: 1 if fit else -1]

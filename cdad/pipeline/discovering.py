@@ -2,12 +2,12 @@
 
 import tempfile
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from cdad import atomic
+from cdad.cluster.methods import sort_by_classifier, sort_pile
 from cdad.config import Config
 from cdad.errors import CdadError, plain_file_errors
 from cdad.explain.compiling import compiling_umap
@@ -18,20 +18,16 @@ from cdad.intake.inputs import open_inputs
 from cdad.intake.scan import Scanner, Side, distinct
 from cdad.nets.backbone import load_backbone
 from cdad.pipeline.choosing import choose_backbone
+from cdad.pipeline.keeping import save_training
 from cdad.pipeline.learning import learn
-from cdad.pipeline.naming import save_words
+from cdad.pipeline.naming import guiding_words, save_words
 from cdad.progress import Report, counter, silent
 from cdad.runs.operations import save
 from cdad.runs.store.folder import (
-    EMBEDDINGS,
-    LOSSES,
     THUMBNAILS,
     describe_location,
     new_run,
-    save_arrays,
 )
-from cdad.runs.store.learned import save_learned
-from cdad.runs.store.model import save_model
 from cdad.runs.store.sorting import first_sorting
 from cdad.train.data import Sample
 from cdad.trunk import shard
@@ -56,15 +52,16 @@ def run_discovery(
         open_inputs(source, target, config) as (source_listing, target_listing),
         new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
-        location = describe_location(target, out)
-        fill_run(draft, source_listing, target_listing, location, config, report)
+        sides = {"source": source, "target": target}
+        locations = {side: describe_location(place, out) for side, place in sides.items() if place}
+        fill_run(draft, source_listing, target_listing, locations, config, report)
 
 
 def fill_run(
     draft: Path,
     source_listing: Listing | None,
     target_listing: Listing,
-    location: dict[str, str],
+    locations: dict[str, dict[str, str]],
     config: Config,
     report: Report,
     *,
@@ -92,33 +89,35 @@ def fill_run(
         choice = choose_backbone(everything, config, hardware, forecaster)
         runner = choice.runner
         forecaster.use_backbone(choice.name)
-        outcome = learn(everything, classes, runner, config, forecaster)
-        learned, features = outcome.learned, outcome.learned.pile(outcome.target)
-        before, new = outcome.target.before, outcome.placement.labels - len(classes)
+        words = guiding_words(runner, classes, config)
+        sorter = partial(sort_pile, words=words, config=config)
+        outcome = learn(everything, runner, sorter, config, forecaster)
+        counter(forecaster, "cluster", 1)
+        task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
+        if config.cluster.method == "classifier" and classifier is not None:
+            learned, placement = sort_by_classifier(*task, classifier, config)
+        else:
+            learned, placement = sorter(*task)
+        features = learned.pile(outcome.target)
+        before, new = outcome.target.before, placement.labels - len(classes)
         warnings = save_words(draft, choice, pictures, before, features, new, rows, config)
         counter(forecaster, "map", 1)
 
-    stored = save.side_arrays("source", outcome.source, learned.labelled(outcome.source))
-    stored |= save.side_arrays("target", outcome.target, features, rows)
-    save.save_maps(draft, stored, config.seed, "umap" if maps else "flat")
+    save_training(draft, outcome, learned, features, rows, config.seed, "umap" if maps else "flat")
     counter(forecaster, "save", 1)
-    save_model(draft, outcome.trained.tail, outcome.trained.decoder)
-    atomic.write_json(draft / LOSSES, outcome.trained.losses)
-    save_arrays(draft / EMBEDDINGS, stored)
-    save_learned(draft, learned)
     images = save.side_columns("source", labelled) | save.side_columns("target", unsorted)
     save.finish(
         draft,
         config,
-        first_sorting(classes, outcome.placement, rows),
+        first_sorting(classes, placement, rows),
         images | {"source_labels": labels.tolist()},
         {"source": labelled.skipped, "target": unsorted.skipped},
         classes=classes,
         backbone=runner.backbone.name,
         features=choice.reason,
-        target=location,
         warnings=labelled.warnings + warnings,
         seconds=forecaster.rounded_seconds(),
+        **locations,
     )
     if maps:
         forecaster.remember(runner.cache.namespace)
@@ -130,7 +129,9 @@ def help_with_trunk(config: Config) -> None:
     @cache  # Loaded on first use, so that bad input is reported without waiting for it.
     def runner(backbone: str) -> TrunkRunner:
         hardware = choose_hardware(config.device, config.precision)
-        return TrunkRunner(load_backbone(backbone), hardware, float("inf"))
+        return TrunkRunner(
+            load_backbone(backbone, config.train.tail_blocks), hardware, float("inf")
+        )
 
     shard.serve(lambda backbone, pixels: runner(backbone).compute(pixels))
 

@@ -15,6 +15,7 @@ from cdad.intake.scan import Picture
 from cdad.nets.backbone import unpack
 from cdad.nets.text import everyday_nouns, word_vectors
 from cdad.progress import counter
+from cdad.train.data import NAN_EMBEDDINGS
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
@@ -51,9 +52,7 @@ def embed(
         outputs[:, rows] = [F.normalize(tail(tokens), dim=1).cpu().numpy() for tail in tails]
         middle[rows] = statistics.flatten(1).numpy()
     if not np.isfinite(outputs).all():
-        raise CdadError(
-            "The model's embeddings are NaN. Try a lower train.learning_rate, or precision=float32."
-        )
+        raise CdadError(NAN_EMBEDDINGS)
     return Embeddings(outputs[0], outputs[-1], middle)
 
 

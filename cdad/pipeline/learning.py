@@ -1,19 +1,18 @@
-"""The middle of a run: from pictures to a trained tail, embeddings and a sorting."""
+"""The middle of a run: from pictures to a trained tail, and every picture's embeddings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.geometry import class_sample
-from cdad.cluster.learned import Learned
-from cdad.cluster.methods import sort_by_classifier, sort_pile
-from cdad.cluster.placement import Placement
 from cdad.config import Config
 from cdad.forecast import Forecaster
 from cdad.pipeline.embedding import embed, trunk_counter
-from cdad.pipeline.naming import guiding_words
-from cdad.progress import counter
-from cdad.train.data import Sample, TrainingData, pooled_views
+from cdad.train.data import Sample, TrainingData, view_count
+from cdad.train.guide import Sorter
 from cdad.train.trainer import Trained, train
+from cdad.train.vetting import suitable_changes, vetting_passes
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
@@ -23,44 +22,61 @@ class Outcome:
     trained: Trained
     source: Embeddings
     target: Embeddings
-    learned: Learned
-    placement: Placement
+
+    def untrained_features(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """(source, target) as they would have been compared, if training has changed that."""
+        learned = self.trained.untrained
+        if not self.trained.course.kept:
+            return None
+        source, target = self.source.untrained(), self.target.untrained()
+        return (
+            (learned.labelled(source), learned.pile(target))
+            if learned
+            else (source.after, target.after)
+        )
 
 
 def learn(
     everything: Sample,
-    classes: list[str],
     runner: TrunkRunner,
+    sorter: Sorter,
     config: Config,
     forecaster: Forecaster,
+    most_of_target: int | None = None,
 ) -> Outcome:
-    """Train on a bounded sample, embed all images, and sort the target."""
-    backbone, labels = runner.backbone, everything.labels
-    sample = _training_sample(everything, config.train.max_images)
-    pool = [] if runner.hardware.is_cuda else list(pooled_views(sample, config).values())
-    missing = runner.count_missing([*map(View, everything.pictures), *pool])
-    forecaster.expect(len(everything.source), len(everything.target), missing)
-    words = guiding_words(runner, classes, config)
+    """Train on a bounded sample, which has the target's first rows, and embed all images."""
+    settings, pictures, sources = config.train, everything.pictures, len(everything.source)
+    sample, rows = _training_sample(everything, settings.max_images, most_of_target)
+    views = view_count(len(rows), settings) + vetting_passes(len(sample.source), len(rows), config)
+    missing = runner.count_missing([*map(View, pictures)])
+    # Which views there will be is not known yet. They are about as cold as the images.
+    forecaster.expect(sources, len(everything.target), missing * (1 + views / len(pictures)))
 
-    trained = Trained(backbone.tail.to(runner.hardware.device))
-    if config.train.warmup_steps or config.train.steps or config.cluster.method == "classifier":
-        advance = trunk_counter(forecaster, runner, "trunk", len(sample.pictures) + len(pool))
+    trained, parts = Trained(runner.backbone.tail.to(runner.hardware.device)), []
+    if settings.warmup_steps or settings.steps or config.cluster.method == "classifier":
+        advance = trunk_counter(forecaster, runner, "trunk", len(rows) + views)
         data = TrainingData(sample, runner, config, advance)
-        trained = train(backbone.tail, data, words, config, forecaster)
+        data.add_views(suitable_changes(data, config, advance), advance)
+        trained = train(data, sorter, config, forecaster)
+        assert trained.embeddings is not None
+        parts.append((rows, replace(data.untrained, after=trained.embeddings)))
+        del data  # Its tokens are most of the memory.
 
-    advance = trunk_counter(forecaster, runner, "embed", len(everything.pictures))
-    source = embed(everything.source, runner, trained.tail, advance)
-    target = embed(everything.target, runner, trained.tail, advance)
-    counter(forecaster, "cluster", 1)
-    if config.cluster.method == "classifier" and trained.classifier is not None:
-        found = sort_by_classifier(source, labels, target, trained.classifier, config)
-    else:
-        found = sort_pile(source, labels, target, words, config)
-    return Outcome(trained, source, target, *found)
+    rest = np.setdiff1d(np.arange(len(pictures)), rows if parts else [])
+    advance = trunk_counter(forecaster, runner, "embed", len(rest))
+    tail = trained.tail if trained.course.kept else None
+    parts.append((rest, embed([pictures[row] for row in rest], runner, tail, advance)))
+    embedded = Embeddings.gathered(parts)
+    return Outcome(trained, embedded.take(slice(sources)), embedded.take(slice(sources, None)))
 
 
-def _training_sample(everything: Sample, most: int) -> Sample:
+def _training_sample(
+    everything: Sample, most: int, most_of_target: int | None
+) -> tuple[Sample, np.ndarray]:
+    """With its rows among all."""
     source_rows = class_sample(everything.labels, max(most // 3, most - len(everything.target)))
     source = [everything.source[row] for row in source_rows]
-    target = everything.target[: max(most - len(source), most // 2)]
-    return Sample(source, everything.labels[source_rows], target)
+    target = everything.target[: max(most - len(source), most // 2)][:most_of_target]
+    taught = None if everything.taught is None else everything.taught[: len(target)]
+    rows = np.concatenate([source_rows, len(everything.source) + np.arange(len(target))])
+    return Sample(source, everything.labels[source_rows], target, taught), rows

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdad.config import ConfigSource, layer_of
 from cdad.errors import CdadError
 from cdad.locations import absolute
 from cdad.runs.operations import edits, spot_check, teaching
@@ -116,6 +117,15 @@ class Run:
     def refit(self) -> None:
         """Treat the checked images as labels, and move what clearly belongs elsewhere."""
         self._history.edit(lambda sorting: teaching.refit(sorting, self._folder))
+
+    def retrain(self, config: ConfigSource | None = None, *, device: str = "auto") -> None:
+        """Train again, with the checked images as labels. Names, checks and history stay.
+
+        `config` is a preset, a YAML file or a mapping, laid over the run's own settings.
+        """
+        from cdad.pipeline.retraining import run_retraining
+
+        run_retraining(self.path, layer_of(config or {}) | {"device": device})
 
     def undo(self) -> None:
         self._history.undo()

@@ -5,63 +5,74 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.cluster.placement import Placement
+from cdad.cluster.geometry import evenly_spaced
 from cdad.config import Config
 from cdad.method import inpainting
 from cdad.method.alignment import scale_gradient, uniform_cross_entropy
 from cdad.method.profile import log_profile, prototypes
 from cdad.method.source_contrast import prototype_contrast
-from cdad.method.target_contrast import mine_neighbours, neighbour_contrast
+from cdad.method.target_contrast import memory_contrast, mine_neighbours, neighbour_contrast
+from cdad.nets import holes
 from cdad.nets.decoder import Decoder
 from cdad.nets.heads import Residual
 from cdad.train.data import TrainingData
+from cdad.train.guide import Guide
 from cdad.train.objective import Losses, Objective, Stage
 
 _SURE = 0.6
+_MOST_SKETCHED = 500
+_INPAINTED = 6  # Images in a step.
 
 
-def needs_first_sorting(config: Config) -> bool:
+def needs_guide(config: Config) -> bool:
     losses = config.losses
-    selective = losses.alignment and losses.alignment_direction == "selective"
-    return bool(selective or losses.self_training or losses.profile_over == "discovered")
+    return bool(
+        (losses.alignment and losses.alignment_direction == "selective")
+        or losses.self_training
+        or losses.mining == "memory"
+        or losses.profile_over == "discovered"
+        or losses.dbscan_radius == "auto"
+    )
 
 
 class CdadNet(Objective):
     def __init__(
-        self,
-        tail: nn.Module,
-        data: TrainingData,
-        config: Config,
-        before: Tensor,
-        first: Placement | None,
+        self, tail: nn.Module, data: TrainingData, config: Config, guide: Guide | None
     ) -> None:
-        """`first` is the untrained sorting of the sample's target, if the settings use one."""
-        super().__init__(tail, data, config, before)
+        super().__init__(tail, data, config, guide)
         self.discriminator = Residual(self.width)
         self.projector = Residual(self.width)
         self.decoder = Decoder(self.width)
-        if first is not None:
-            self.found = data.tensor(np.unique(first.labels, return_inverse=True)[1])
-            self.found_count = len(np.unique(first.labels))
-            self.sure = data.tensor(first.confidence > _SURE).float()
-            self.likely_known = data.tensor(first.labels < data.classes).float()
-        self._sorted = first is not None
 
     def stages(self) -> list[Stage]:
-        losses = self.config.losses
+        losses, labelled = self.config.losses, bool(self.data.sources)
         align = self.alignment if losses.alignment_kind == "entropy" else self.classic_alignment
-        metric = losses.source_contrast + losses.target_contrast + losses.self_training
-        weights = {align: losses.alignment, self.metric: metric + losses.inpainting}
+        metric = losses.source_contrast * labelled + losses.target_contrast + losses.self_training
+        weights = {align: losses.alignment * labelled, self.metric: metric + losses.inpainting}
         return [stage for stage, weight in weights.items() if weight]
 
-    def start_epoch(self) -> None:
-        super().start_epoch()
-        if self._sorted:
-            target = self.memory[self.data.sources :]
-            self.found_centres = prototypes(target, self.found, self.found_count)
-        if self.config.losses.inpainting:
-            radius = self.config.losses.dbscan_radius
-            self.groups = inpainting.dense_groups(self.memory.cpu().numpy(), radius)
+    def refresh(self, embeddings: np.ndarray, guide: Guide | None) -> None:
+        super().refresh(embeddings, guide)
+        data, losses = self.data, self.config.losses
+        if guide:
+            self.found = data.tensor(guide.categories)
+            self.sure = data.tensor(guide.confidence > _SURE).float()
+            self.likely_known = data.tensor(guide.known).float()
+            self.neighbours = data.tensor(guide.neighbours)
+            count = int(guide.categories.max()) + 1
+            self.found_centres = prototypes(self.memory[data.sources :], self.found, count)
+        if not losses.inpainting:
+            return
+        if losses.dbscan_radius != "auto":
+            memory = self.memory.numpy(force=True)
+            self.groups = inpainting.dense_groups(memory, losses.dbscan_radius)
+        elif guide:  # A class does not look the same in both domains.
+            self.groups = np.concatenate([data.sample.labels, data.classes + guide.categories])
+        self.fit_decoder(embeddings)
+
+    def fit_decoder(self, embeddings: np.ndarray) -> None:
+        rows = evenly_spaced(len(embeddings), _MOST_SKETCHED)
+        self.decoder.fit_sketch(torch.from_numpy(embeddings[rows]), self.data.small(rows))
 
     def alignment(self, size: int) -> Losses:
         """Eq. 2. The discriminator also learns the source's classes, which keeps it meaningful."""
@@ -86,44 +97,55 @@ class CdadNet(Objective):
         }
 
     def metric(self, size: int) -> Losses:
-        losses = self.config.losses
+        """The losses share one pass through the tail."""
+        losses, result = self.config.losses, {}
         source_rows, target_rows = self.data.draw(size, self.rng)
-        result = {}
-        if losses.source_contrast:
-            source, labels = self.embed(source_rows), self.labels_of(source_rows)
+        rows = np.concatenate([source_rows, target_rows])
+        outputs = self.output(rows)
+        source, target = self.compared(outputs, rows).split([len(source_rows), len(target_rows)])
+        if losses.source_contrast and len(source):
+            labels = self.labels_of(source_rows)
             loss = prototype_contrast(source, labels, self.prototypes, losses.source_temperature)
             result["source_contrast"] = losses.source_contrast * loss
-        if losses.target_contrast or losses.self_training:
-            views = self.embed(target_rows, self.data.augmented(target_rows, self.rng))
-            if losses.target_contrast:
-                loss = self._target_contrast(self.embed(target_rows), views)
-                result["target_contrast"] = losses.target_contrast * loss
-            if losses.self_training:
-                loss = self._self_training(views, target_rows)
-                result["self_training"] = losses.self_training * loss
+        if losses.target_contrast:
+            contrast = self._in_memory if losses.mining == "memory" else self._in_batch
+            result["target_contrast"] = losses.target_contrast * contrast(target, target_rows)
+        if losses.self_training:
+            loss = self._self_training(target, target_rows)
+            result["self_training"] = losses.self_training * loss
         if losses.inpainting:
-            result["inpainting"] = losses.inpainting * self._inpainting(max(2, size // 8))
+            result["inpainting"] = losses.inpainting * self._inpainting(outputs, rows)
         return result
 
-    def _target_contrast(self, anchors: Tensor, views: Tensor) -> Tensor:
-        losses, pool = self.config.losses, torch.cat([anchors, views])
+    def _in_batch(self, anchors: Tensor, rows: np.ndarray) -> Tensor:
+        losses, pool = self.config.losses, torch.cat([anchors, self.embed(rows)])
         centres = self.prototypes if losses.profile_over == "known" else self.found_centres
         profiles = log_profile(pool.detach(), centres, losses.temperature).exp()
         positive, negatives = mine_neighbours(profiles, len(anchors), losses.negatives)
         return neighbour_contrast(self.projector(pool), positive, negatives, losses.temperature)
+
+    def _in_memory(self, views: Tensor, rows: np.ndarray) -> Tensor:
+        memory = self.memory[self.data.sources :]
+        alike = self.neighbours[self.data.tensor(rows - self.data.sources)]
+        positives = memory.new_zeros(len(rows), len(memory)).scatter(1, alike, 1 / alike.shape[1])
+        return memory_contrast(views, memory, positives, self.config.losses.temperature)
 
     def _self_training(self, views: Tensor, rows: np.ndarray) -> Tensor:
         index = self.data.tensor(rows - self.data.sources)
         scores = log_profile(views, self.found_centres, self.config.losses.temperature)
         return (F.nll_loss(scores, self.found[index], reduction="none") * self.sure[index]).mean()
 
-    def _inpainting(self, size: int) -> Tensor:
-        batch = self.data.masked(size, self.rng)
-        similar, different, valid = inpainting.draw_companions(self.groups, batch.rows, self.rng)
+    def _inpainting(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
+        """The companions are of the batch, so that their embeddings learn from the hinge."""
+        losses = self.config.losses
+        anchors = self.rng.permutation(len(rows))[:_INPAINTED]
+        similar, different, valid = inpainting.draw_companions(self.groups[rows], anchors, self.rng)
+        image = self.data.small(rows[anchors])
+        drawn = [holes.random_hole(losses.masked_cells, holes.SIDE, self.rng) for _ in anchors]
+        hole = self.data.hardware.upload(torch.stack(drawn)).float()
         # The decoder gets plain embeddings, so that a finished run needs no origin to use it.
-        companions = self.tail(self.data.tokens(np.concatenate([batch.rows, similar, different])))
-        companions = companions.unflatten(0, (3, -1))
-        fills = self.decoder(batch.image, batch.hole, self.tail(batch.tokens), companions)
-        own, alike, unlike = (inpainting.hole_error(f, batch.image, batch.hole) for f in fills)
-        hinge = self.config.losses.hinge * self.data.tensor(valid)
-        return inpainting.inpainting_loss(own, alike, unlike, hinge)
+        companions = outputs[self.data.tensor(np.stack([anchors, similar, different]))]
+        fills = self.decoder(image, hole, companions)
+        own, alike, unlike = (inpainting.hole_error(fill, image, hole) for fill in fills)
+        hinge = losses.hinge * self.data.tensor(valid)
+        return inpainting.inpainting_loss(own, alike, unlike, hinge, losses.hinge_margin)

@@ -10,14 +10,17 @@ from cdad.method import competitors
 from cdad.method.profile import cosine
 from cdad.nets.heads import Residual
 from cdad.train.data import TrainingData
+from cdad.train.guide import Guide
 from cdad.train.objective import Losses, Objective, Stage
 
 _TEACHER_WARM_UP = 0.15
 
 
 class Gcd(Objective):
-    def __init__(self, tail: nn.Module, data: TrainingData, config: Config, before: Tensor) -> None:
-        super().__init__(tail, data, config, before)
+    def __init__(
+        self, tail: nn.Module, data: TrainingData, config: Config, guide: Guide | None
+    ) -> None:
+        super().__init__(tail, data, config, guide)
         self.projector = Residual(self.width)
 
     def stages(self) -> list[Stage]:
@@ -28,7 +31,7 @@ class Gcd(Objective):
     def contrast(self, size: int) -> Losses:
         source_rows, target_rows = self.data.draw(size, self.rng)
         rows = np.concatenate([source_rows, target_rows])
-        first, second = (self.embed(rows, self.data.augmented(rows, self.rng)) for _ in range(2))
+        first, second = self.embed(rows), self.embed(rows)
         return self.losses(first, second, self.labels_of(source_rows))
 
     def losses(self, first: Tensor, second: Tensor, labels: Tensor) -> Losses:
@@ -39,9 +42,14 @@ class SimGcd(Gcd):
     """Its classifier starts from k-means centres, since a few hundred steps cannot start cold."""
 
     def __init__(
-        self, tail: nn.Module, data: TrainingData, config: Config, before: Tensor, clusters: int
+        self,
+        tail: nn.Module,
+        data: TrainingData,
+        config: Config,
+        guide: Guide | None,
+        clusters: int,
     ) -> None:
-        super().__init__(tail, data, config, before)
+        super().__init__(tail, data, config, guide)
         source, target = np.split(self.memory.cpu().numpy(), [data.sources])
         _, centres = semi_supervised_kmeans(
             source, data.sample.labels, target, clusters, 1, config.seed

@@ -5,17 +5,28 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
-from cdad.config import Config
+from cdad.cluster.embeddings import Embeddings
+from cdad.config import Change, Config, Train
+from cdad.errors import CdadError
 from cdad.intake.scan import Picture, in_threads
-from cdad.nets import decoder
+from cdad.nets import holes
 from cdad.nets.backbone import unpack
 from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import Kind, View
+from cdad.trunk.views import View
 
-_POOL_SIZES = (8, 64)
-_CROP_SHARE = 0.75
+Advance = Callable[[int], None]
+NAN_EMBEDDINGS = (
+    "The model's embeddings are NaN. Try a lower train.learning_rate, or precision=float32."
+)
+_CHUNK = 16
+_HELD_OUT_EVERY = 5
+_HELD_OUT = (6, 200)  # Fewer would tell nothing, and more are better spent on training.
+_LEAST_SOURCE_VIEWS = 0.2
+_TAUGHT_SHARE = 0.35  # Of a batch's target rows, at least, where a person has checked some.
+_SCATTER = 1.5  # How far chance outweighs nearness in choosing a view's tokens.
 
 
 @dataclass(frozen=True)
@@ -25,118 +36,120 @@ class Sample:
     source: list[Picture]
     labels: np.ndarray
     target: list[Picture]
+    taught: np.ndarray | None = None  # Whether a person has checked each target image.
 
     @property
     def pictures(self) -> list[Picture]:
         return self.source + self.target
 
 
-@dataclass(frozen=True)
-class Masked:
-    rows: np.ndarray
-    tokens: Tensor
-    image: Tensor
-    hole: Tensor
+def view_count(images: int, settings: Train) -> int:
+    """Each costs a trunk pass."""
+    return min(round(images * settings.view_share), settings.max_views) * bool(settings.steps)
 
 
-def pool_size(images: int, config: Config) -> int:
-    return int(np.clip(images * config.train.view_share / 2, *_POOL_SIZES))
-
-
-def pooled_views(sample: Sample, config: Config) -> dict[tuple[str, int], View]:
-    """(kind, row) -> view. Each costs a trunk pass, so a CPU can afford only a few."""
-    if not config.train.steps:
-        return {}
-    pictures, size = sample.pictures, pool_size(len(sample.pictures), config)
-    # The first by content hash: a random choice, which other runs on these images make too.
-    source, target = range(len(sample.source)), range(len(sample.source), len(pictures))
-    rows: dict[Kind, list[int]] = {"augmented": [*target[:size]]}
-    if config.losses.inpainting and config.train.objective == "cdad":
-        rows["masked"] = [*source[: size // 2], *target[: size // 2]]
-    return {
-        (kind, row): View(pictures[row], kind, config.losses.masked_cells)
-        for kind in rows
-        for row in rows[kind]
-    }
+def held_out_rows(labels: np.ndarray) -> np.ndarray:
+    """A fifth of each class that has three images or more. The order is by content hash."""
+    ranks = np.zeros(len(labels), int)
+    for label in np.unique(labels):
+        ranks[labels == label] = np.arange(np.sum(labels == label))
+    rows = np.flatnonzero(ranks % _HELD_OUT_EVERY == 2)
+    rows = np.sort(rows[np.argsort(ranks[rows], kind="stable")][: _HELD_OUT[1]])
+    return rows if len(rows) >= _HELD_OUT[0] else rows[:0]
 
 
 class TrainingData:
-    def __init__(
-        self, sample: Sample, runner: TrunkRunner, config: Config, advance: Callable[[int], None]
-    ) -> None:
+    def __init__(self, sample: Sample, runner: TrunkRunner, config: Config, advance: Advance):
         self.sample = sample
+        self.runner = runner
         self.hardware = runner.hardware
         self.sources = len(sample.source)
-        self.classes = int(sample.labels.max()) + 1
-        self._runner = runner
-        self._cells = config.losses.masked_cells
+        self.classes = int(sample.labels.max(initial=-1)) + 1
+        self.held_out = held_out_rows(sample.labels)[: None if config.train.guard else 0]
+        self.shown = np.setdiff1d(np.arange(self.sources), self.held_out)
+        self.changes: tuple[Change, ...] = ()
+        self._settings = config.train
         self._pictures = sample.pictures
-        pool = {} if runner.hardware.is_cuda else pooled_views(sample, config)
-        views = [*map(View, self._pictures), *pool.values()]
-        self._tokens = runner.packed(views, advance)
-        self.middle = unpack(self._tokens)[1][: len(self._pictures)].flatten(1).numpy().copy()
-        self._pooled = {key: len(self._pictures) + number for number, key in enumerate(pool)}
-        self._masked = {row: view for (kind, row), view in pool.items() if kind == "masked"}
-        self._small = {row: self._shrunk([view]) for row, view in self._masked.items()}
-        if self.hardware.is_cuda and self._tokens.nbytes < torch.cuda.mem_get_info()[0] // 3:
-            self._tokens = self._tokens.to(self.hardware.device)
+        self._small: dict[int, np.ndarray] = {}
+        self._tokens = self._kept(runner.packed([*map(View, self._pictures)], advance))
+        self._middle = unpack(self._tokens)[1].flatten(1).numpy(force=True).copy()
+        self._views, self._views_of = self._tokens[:0], [np.zeros(0, int)] * len(self)
+        before = self.embed_all(runner.backbone.tail.to(self.hardware.device))
+        self.untrained = Embeddings(before, before, self._middle)
 
     def __len__(self) -> int:
         return len(self._pictures)
+
+    def add_views(self, changes: tuple[Change, ...], advance: Advance) -> None:
+        """A pool of real views, of both domains."""
+        count = view_count(len(self), self._settings) * bool(changes)
+        of_source = round(count * max(self.sources / len(self), _LEAST_SOURCE_VIEWS))
+        of_source *= bool(self.sources)
+        sides = (self.shown, of_source), (np.arange(self.sources, len(self)), count - of_source)
+        pool = [(rows[n % len(rows)], n // len(rows)) for rows, most in sides for n in range(most)]
+        if pool:
+            views = [View.drawn(self._pictures[row], changes, draw) for row, draw in pool]
+            self._views, self.changes = self._kept(self.runner.packed(views, advance)), changes
+            owners = np.array(pool)[:, 0]
+            self._views_of = [np.flatnonzero(owners == row) for row in range(len(self))]
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return self.hardware.upload(torch.from_numpy(values))
 
     def tokens(self, rows: np.ndarray) -> Tensor:
-        if self._tokens.is_cuda:
-            return unpack(self._tokens[self.tensor(rows)])[0].float()
-        chosen = self.hardware.upload(self._tokens.index_select(0, torch.from_numpy(rows)))
-        return unpack(chosen)[0].float()
+        return self.hardware.upload(unpack(_take(self._tokens, rows))[0]).float()
+
+    @torch.no_grad()
+    def embed_all(self, tail: nn.Module) -> np.ndarray:
+        """Unit rows."""
+        chunks = np.split(np.arange(len(self)), range(_CHUNK, len(self), _CHUNK))
+        embedded = torch.cat([tail(self.tokens(rows)) for rows in chunks])
+        if not embedded.isfinite().all():
+            raise CdadError(NAN_EMBEDDINGS)
+        return F.normalize(embedded, dim=1).numpy(force=True)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Rows for a batch with both domains alike, and every known class equally likely."""
-        labels, targets = self.sample.labels, len(self) - self.sources
-        weights = 1 / np.bincount(labels)[labels] / self.classes
-        source = rng.choice(self.sources, size // 2, p=weights)
-        return source, self.sources + rng.choice(targets, min(size // 2, targets), replace=False)
+        """Rows for a batch, with every known class equally likely."""
+        labels, targets = self.sample.labels[self.shown], len(self) - self.sources
+        source = self.shown
+        if len(labels):
+            count = max(round(size * self._settings.source_share), 2)
+            source = rng.choice(source, count, p=1 / np.bincount(labels)[labels] / self.classes)
+        weights = np.full(targets, 1 / targets)
+        if self.sample.taught is not None and self.sample.taught.any():
+            taught = self.sample.taught / self.sample.taught.sum()
+            weights += _TAUGHT_SHARE * (taught - weights)
+        count = min(size - len(source), targets)
+        return source, self.sources + rng.choice(targets, count, replace=False, p=weights)
 
     def augmented(self, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
-        """Fresh views on CUDA. Elsewhere a crop of the tokens, of a pooled view if there is one."""
-        if self.hardware.is_cuda:
-            return self._fresh(self._views(rows, "augmented", rng))
-        rows = np.array([self._pooled.get(("augmented", row), row) for row in rows.tolist()])
-        backbone = self._runner.backbone
-        grid, side = backbone.grid, round(backbone.grid * _CROP_SHARE)
-        window = (np.arange(side)[:, None] * grid + np.arange(side)).ravel()
-        corners = rng.integers(grid - side + 1, size=(len(rows), 2)) @ [grid, 1]
-        prefix = np.tile(np.arange(backbone.prefix), (len(rows), 1))
-        kept = np.hstack([prefix, backbone.prefix + corners[:, None] + window])
-        flat = torch.from_numpy(rows[:, None] * self._tokens.shape[1] + kept)
-        cropped = self._tokens.flatten(0, 1).index_select(0, flat.flatten())
-        return self.hardware.upload(cropped.unflatten(0, flat.shape)).float()
+        """Each row's image or one of its views, with some of the tokens, mostly from one area."""
+        picks = np.array([rng.choice([-1, *self._views_of[row]]) for row in rows])
+        packed, real = _take(self._tokens, rows), np.flatnonzero(picks >= 0)
+        views = _take(self._views, picks[real]).to(packed.device, non_blocking=True)
+        packed.index_copy_(0, torch.from_numpy(real).to(packed.device, non_blocking=True), views)
+        grid, prefix = self.runner.backbone.grid, self.runner.backbone.prefix
+        places = np.indices((grid, grid)).reshape(2, -1).T / grid
+        distances = np.linalg.norm(places - rng.random((len(rows), 1, 2)), axis=-1)
+        order = np.argsort(distances + _SCATTER * rng.random(distances.shape), axis=1)
+        patches = prefix + order[:, : max(round(self._settings.token_share * grid * grid), 1)]
+        kept = np.hstack([np.tile(np.arange(prefix), (len(rows), 1)), patches])
+        flat = np.arange(len(rows))[:, None] * packed.shape[1] + kept
+        chosen = _take(packed.flatten(0, 1), flat.ravel()).unflatten(0, flat.shape)
+        return self.hardware.upload(chosen).float()
 
-    def masked(self, size: int, rng: np.random.Generator) -> Masked:
-        """Masked before the trunk, because masking its tokens would leak the hidden pixels."""
-        if self.hardware.is_cuda:
-            rows = rng.choice(len(self), min(size, len(self)), replace=False)
-            views = self._views(rows, "masked", rng)
-            tokens, (image, hole) = self._fresh(views), self._shrunk(views)
-        else:
-            rows = rng.choice(list(self._masked), min(size, len(self._masked)), replace=False)
-            tokens = self.tokens(np.array([self._pooled["masked", row] for row in rows]))
-            image, hole = map(torch.cat, zip(*(self._small[row] for row in rows), strict=True))
-        return Masked(rows, tokens, self.hardware.upload(image), self.hardware.upload(hole))
+    def small(self, rows: np.ndarray) -> Tensor:
+        """The images as the decoder sees them."""
+        missing = [row for row in np.unique(rows).tolist() if row not in self._small]
+        decoded = in_threads(lambda row: self._pictures[row].pixels(holes.SIDE), missing)
+        self._small |= dict(zip(missing, decoded, strict=True))
+        return self.tensor(np.stack([self._small[row] for row in rows.tolist()])) / 255
 
-    def _views(self, rows: np.ndarray, kind: Kind, rng: np.random.Generator) -> list[View]:
-        draw = int(rng.integers(2**31))
-        return [View(self._pictures[row], kind, self._cells, draw) for row in rows]
+    def _kept(self, packed: Tensor) -> Tensor:
+        """On the GPU, if there is room to spare."""
+        fits = self.hardware.is_cuda and packed.nbytes < torch.cuda.mem_get_info()[0] // 4
+        return packed.to(self.hardware.device) if fits else packed
 
-    def _fresh(self, views: list[View]) -> Tensor:
-        side = self._runner.backbone.side
-        pixels = torch.stack(list(in_threads(lambda view: view.pixels(side), views)))
-        return unpack(self._runner.compute(pixels))[0].float()
 
-    def _shrunk(self, views: list[View]) -> tuple[Tensor, Tensor]:
-        side = self._runner.backbone.side
-        pixels = torch.from_numpy(np.stack([view.picture.pixels(side) for view in views]))
-        return decoder.shrink(pixels), torch.stack([v.hole(decoder.SIDE) for v in views]).float()
+def _take(values: Tensor, rows: np.ndarray) -> Tensor:
+    return values.index_select(0, torch.from_numpy(rows).to(values.device, non_blocking=True))

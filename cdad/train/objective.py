@@ -12,49 +12,57 @@ from cdad.method import alignment
 from cdad.method.profile import log_profile, prototypes
 from cdad.nets.heads import mlp
 from cdad.train.data import TrainingData
+from cdad.train.guide import Guide, whitened_space
 
 Losses = dict[str, Tensor]
 Stage = Callable[[int], Losses]  # From a batch size to its weighted losses.
-_CHUNK = 32
 
 
 class Objective(nn.Module):
-    def __init__(self, tail: nn.Module, data: TrainingData, config: Config, before: Tensor) -> None:
-        """`before` holds the untrained unit embeddings of the sample's rows."""
+    def __init__(
+        self, tail: nn.Module, data: TrainingData, config: Config, guide: Guide | None
+    ) -> None:
+        """`guide` is of the untrained tail, if the settings use one."""
         super().__init__()
         self.tail = tail
         self.data = data
         self.config = config
         self.rng = np.random.default_rng(config.seed)
         self.labels = data.tensor(data.sample.labels)
-        self.width = before.shape[1]
+        self.width = data.untrained.after.shape[1]
         self.progress = 0.0
         self.critic = mlp(
             self.width, data.classes + 1 if config.losses.alignment_kind == "osda" else 1
         )
-        self._remember(before)
+        self._remember(data.untrained.after, guide)
         self.classifier = nn.Parameter(F.normalize(self.prototypes, dim=1))
 
     def stages(self) -> list[Stage]:
         """The steps of an epoch are shared among these, in turn."""
         raise NotImplementedError
 
-    def start_epoch(self) -> None:
-        self._remember(embed_all(self.tail, self.data))
+    def refresh(self, embeddings: np.ndarray, guide: Guide | None) -> None:
+        """Catch up with the tail, which now gives these unit embeddings of the sample."""
+        self._remember(embeddings, guide)
 
     def warm_up(self, size: int) -> Losses:
         rows, _ = self.data.draw(2 * size, self.rng)
         scores = log_profile(self.embed(rows), self.classifier, self.config.losses.temperature)
         return {"warm_up": F.nll_loss(scores, self.labels_of(rows))}
 
-    def embed(self, rows: np.ndarray, tokens: Tensor | None = None) -> Tensor:
-        """Unit embeddings of the rows, or of views of them, each seen from its domain's origin."""
-        embedded = self.tail(self.data.tokens(rows) if tokens is None else tokens).float()
-        return self.centred(F.normalize(embedded, dim=1), rows)
+    def output(self, rows: np.ndarray) -> Tensor:
+        """The tail's unit embedding of a fresh view of each row."""
+        return F.normalize(self.tail(self.data.augmented(rows, self.rng)).float(), dim=1)
 
-    def centred(self, embeddings: Tensor, rows: np.ndarray) -> Tensor:
+    def embed(self, rows: np.ndarray) -> Tensor:
+        return self.compared(self.output(rows), rows)
+
+    def compared(self, outputs: Tensor, rows: np.ndarray) -> Tensor:
+        """In the space where the losses compare them, each seen from its domain's origin."""
         domains = self.data.tensor((rows >= self.data.sources).astype(np.int64))
-        return F.normalize(embeddings - self.origins[domains], dim=1)
+        # Whitening magnifies small differences, which half precision would round away.
+        with torch.autocast(outputs.device.type, enabled=False):
+            return F.normalize(outputs @ self.projection - self.origins[domains], dim=1)
 
     def labels_of(self, rows: np.ndarray) -> Tensor:
         return self.labels[self.data.tensor(rows)]
@@ -70,15 +78,15 @@ class Objective(nn.Module):
             loss = alignment.dann_loss(self.critic(alignment.scale_gradient(source, -1)), target)
         return {"alignment": self.config.losses.alignment * loss}
 
-    def _remember(self, embeddings: Tensor) -> None:
-        sources = self.data.sources
-        origins = torch.stack([embeddings[:sources].mean(dim=0), embeddings[sources:].mean(dim=0)])
-        self.origins = origins * self.config.train.centre_domains
-        self.memory = self.centred(embeddings, np.arange(len(embeddings)))
-        self.prototypes = prototypes(self.memory[:sources], self.labels, self.data.classes)
-
-
-@torch.no_grad()
-def embed_all(tail: nn.Module, data: TrainingData) -> Tensor:
-    chunks = np.split(np.arange(len(data)), range(_CHUNK, len(data), _CHUNK))
-    return F.normalize(torch.cat([tail(data.tokens(rows)) for rows in chunks]), dim=1)
+    def _remember(self, embeddings: np.ndarray, guide: Guide | None) -> None:
+        data, settings = self.data, self.config.train
+        if settings.whiten and guide:
+            projection, origins = whitened_space(guide.learned)
+        else:
+            sides = np.split(embeddings, [data.sources])
+            origins = np.stack([side.sum(axis=0) / max(len(side), 1) for side in sides])
+            projection, origins = np.eye(self.width, dtype="f4"), origins * settings.centre_domains
+        self.projection, self.origins = data.tensor(projection), data.tensor(origins)
+        self.memory = self.compared(data.tensor(embeddings), np.arange(len(embeddings)))
+        shown = self.memory[data.tensor(data.shown)]
+        self.prototypes = prototypes(shown, self.labels_of(data.shown), data.classes)

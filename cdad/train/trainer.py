@@ -1,141 +1,193 @@
-"""The one training loop: a warm-up, then epochs in which the objective's stages take turns."""
+"""The one training loop: a warm-up, then epochs, each guided by a fresh sorting and judged."""
 
-import copy
-import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.methods import count_categories, sort_pile
-from cdad.cluster.vocabulary import Vocabulary
+from cdad.cluster.learned import Learned
+from cdad.cluster.methods import count_categories
 from cdad.config import Config
-from cdad.errors import CdadError
+from cdad.errors import Enough
 from cdad.hardware import with_smaller_batches
-from cdad.progress import Report, counter
-from cdad.train.cdad_net import CdadNet, needs_first_sorting
+from cdad.nets.adapters import merged_copy, trainable_copy
+from cdad.progress import HELD_OUT, Report, Update
+from cdad.train import checkpoint
+from cdad.train.cdad_net import CdadNet, needs_guide
 from cdad.train.competitors import Gcd, SimGcd
 from cdad.train.data import TrainingData
-from cdad.train.objective import Objective, Stage, embed_all
+from cdad.train.guard import Guard
+from cdad.train.guide import Guide, Sorter, guide_from
+from cdad.train.objective import Objective
+from cdad.train.stepper import Stepper, Steps, schedule
 
-# Reading a loss waits for the GPU, so it is done for several steps at once.
-_STEPS_PER_REPORT = 5
+Tell = Callable[[dict[str, float]], None]
+_INTERRUPTED = "Training has stopped, and its best state is kept. Interrupt again to give that up."
 
 
-@dataclass
+@dataclass(frozen=True)
+class Course:
+    """How a training went."""
+
+    planned: int = 0
+    done: int = 0
+    kept: int = 0  # The step whose state was kept.
+    held_out: int = 0  # How many labelled images judged it.
+    changes: tuple[str, ...] = ()  # Those in its views.
+
+
+@dataclass(frozen=True)
 class Trained:
     tail: nn.Module
+    embeddings: np.ndarray | None = None  # Of the sample.
+    untrained: Learned | None = None  # The metric before training, if one was learned.
     decoder: nn.Module | None = None
     classifier: np.ndarray | None = None  # SimGCD's, which takes the place of clustering.
-    losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    course: Course = Course()
 
 
-def train(
-    tail: nn.Module, data: TrainingData, words: Vocabulary | None, config: Config, report: Report
-) -> Trained:
-    """Train a copy of `tail`."""
+def train(data: TrainingData, sorter: Sorter, config: Config, report: Report) -> Trained:
+    """Train a copy of the backbone's tail. `report` can end it early, by raising `Enough`."""
 
     def attempt(batch_size: int) -> Trained:
-        advance = counter(report, "train", config.train.warmup_steps + config.train.steps)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(config.seed)
-            objective = build_objective(copy.deepcopy(tail), data, words, config)
-        with torch.enable_grad():
-            losses = _optimise(objective.to(data.hardware.device), batch_size, advance)
-        return Trained(
-            tail=objective.tail,
-            decoder=objective.decoder
-            if isinstance(objective, CdadNet) and "inpainting" in losses
-            else None,
-            classifier=objective.categories.numpy(force=True)
-            if isinstance(objective, SimGcd)
-            else None,
-            losses=losses,
-        )
+        return Training(data, sorter, config, batch_size).run(report)
 
     return with_smaller_batches(attempt, config.train.batch_size, smallest=4)
 
 
-def build_objective(
-    tail: nn.Module, data: TrainingData, words: Vocabulary | None, config: Config
-) -> Objective:
-    before = embed_all(tail, data)
-    rows = before.cpu().numpy()
-    source, target = (
-        Embeddings(rows[side], rows[side], data.middle[side])
-        for side in (slice(data.sources), slice(data.sources, None))
-    )
-    task = (source, data.sample.labels, target, words, config)
-    if config.train.objective == "gcd":
-        return Gcd(tail, data, config, before)
-    if config.train.objective == "simgcd":
-        return SimGcd(tail, data, config, before, count_categories(*task))
-    first = None
-    if config.train.steps and needs_first_sorting(config):
-        first = sort_pile(*task)[1]
-    return CdadNet(tail, data, config, before, first)
+def build_objective(data: TrainingData, config: Config, guide: Guide | None) -> Objective:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        tail = trainable_copy(data.runner.backbone.tail, config.train.adapter_rank)
+        objective: Objective
+        if config.train.objective == "simgcd":
+            source, pile = map(data.untrained.take, np.split(np.arange(len(data)), [data.sources]))
+            count = count_categories(source, data.sample.labels, pile, None, config)
+            objective = SimGcd(tail, data, config, guide, count)
+        else:
+            kind = Gcd if config.train.objective == "gcd" else CdadNet
+            objective = kind(tail, data, config, guide)
+    return objective.to(data.hardware.device)
 
 
-def schedule(objective: Objective) -> Iterator[tuple[Stage, float]]:
-    """Each step's stage, and its share of the learning rate."""
-    settings, stages = objective.config.train, objective.stages()
-    for step in range(settings.warmup_steps):
-        yield objective.warm_up, _annealed(step / settings.warmup_steps)
-    for start in range(0, settings.steps if stages else 0, settings.epoch_steps):
-        objective.start_epoch()
-        length = min(settings.epoch_steps, settings.steps - start)
-        for step in range(length):
-            objective.progress = (start + step) / settings.steps
-            # Alignment, where there is any, takes the first fifth of the epoch.
-            yield stages[0 if 5 * step < length - 1 else -1], _annealed(objective.progress)
+class Training:
+    def __init__(self, data: TrainingData, sorter: Sorter, config: Config, batch_size: int) -> None:
+        self.data, self.config = data, config
+        settings = config.train
+        guided = settings.objective == "cdad" and needs_guide(config)
+        self._sorter = sorter if guided or settings.whiten or settings.guard else None
+        self._embeddings = data.untrained.after
+        self._first = self._guide = self._guide_now()
+        self.objective = build_objective(data, config, self._first)
+        self._stepper, self._phases = Stepper(self.objective, batch_size), schedule(self.objective)
+        self._guard = Guard(len(data.held_out))
+        self._kept: dict[str, Tensor] = {}
+        self._judge()
+        first_labels = self._first.categories.tolist() if self._first else []
+        self._checkpoint = checkpoint.Checkpoint(data, config, first_labels)
 
+    def run(self, report: Report) -> Trained:
+        ends = np.cumsum([len(steps) for steps in self._phases], dtype=int).tolist()
+        planned = max(ends, default=0)
 
-def _annealed(progress: float) -> float:
-    return (1 + math.cos(math.pi * progress)) / 2
+        def tell(values: dict[str, float]) -> None:
+            report(Update("train", self._stepper.done, planned, values))
 
+        self._resume()
+        started = time.monotonic()
+        try:
+            tell(self._held_out())
+            for number, (steps, end) in enumerate(zip(self._phases, ends, strict=True)):
+                if end > self._stepper.done:
+                    self._train_phase(number, steps, tell)
+        except Enough:
+            pass
+        except KeyboardInterrupt:
+            if time.monotonic() - started < checkpoint.SECONDS_WORTH_SAVING:
+                raise
+            logging.getLogger("cdad").warning(_INTERRUPTED)
+        if self._judged != self._stepper.done:
+            self._catch_up()
+            self._judge()
+        self._checkpoint.remove()
+        return self._result(planned)
 
-def _optimise(
-    objective: Objective, batch_size: int, advance: Callable[..., None]
-) -> dict[str, list[tuple[int, float]]]:
-    settings, hardware = objective.config.train, objective.data.hardware
-    heads = [p for name, p in objective.named_parameters() if not name.startswith("tail.")]
-    rates = (settings.learning_rate, settings.head_learning_rate)
-    groups = [{"params": list(objective.tail.parameters())}, {"params": heads}]
-    optimiser = torch.optim.Adam(groups, fused=True)
-    scaled = hardware.is_cuda and hardware.trunk_dtype == torch.float16
-    scaler = torch.amp.GradScaler(enabled=scaled)
-    history: dict[str, list[tuple[int, float]]] = defaultdict(list)
-    recent: dict[str, list[Tensor]] = defaultdict(list)
+    def _train_phase(self, number: int, steps: Steps, tell: Tell) -> None:
+        # Seeded afresh, so that a resumed training draws what an unbroken one would.
+        self.objective.rng = np.random.default_rng([self.config.seed, number])
+        self.objective.refresh(self._embeddings, self._guide)
+        for values in self._stepper.run(steps):
+            tell(values)
+        self._catch_up()
+        self._judge()
+        if self._checkpoint.is_due():
+            facts = {"done": self._stepper.done, "losses": self._stepper.losses}
+            kept = {f"kept.{name}": value for name, value in self._kept.items()}
+            self._checkpoint.save(
+                self._stepper.state() | kept, facts | {"guard": asdict(self._guard)}
+            )
+        tell(self._held_out())
 
-    def record(step: int, steps: int) -> None:
-        values = {name: torch.stack(seen).mean().item() for name, seen in recent.items()}
-        recent.clear()
-        for name, value in values.items():
-            if not math.isfinite(value):
-                raise CdadError(
-                    f"Training stopped at step {step} because the {name} loss is NaN or infinite. "
-                    "Try a lower train.learning_rate, or precision=float32."
-                )
-            history[name].append((step, value))
-        advance(steps, values)
+    def _resume(self) -> None:
+        if saved := self._checkpoint.load():
+            tensors, facts = saved
+            self._stepper.restore(tensors)
+            self._stepper.done, self._stepper.losses = facts["done"], facts["losses"]
+            self._guard = Guard(**facts["guard"])
+            self._kept = {name: tensors[f"kept.{name}"] for name in self._kept}
+            self._judged = self._stepper.done
+            self._catch_up()
+            logging.getLogger("cdad").info(f"Training goes on from step {self._judged:,}.")
 
-    step = 0
-    for step, (stage, share) in enumerate(schedule(objective), 1):
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * share
-        with hardware.autocast():
-            losses = stage(batch_size)
-        optimiser.zero_grad()
-        scaler.scale(torch.stack([loss.float() for loss in losses.values()]).sum()).backward()
-        scaler.step(optimiser)
-        scaler.update()
-        for name, loss in losses.items():
-            recent[name].append(loss.detach())
-        if step % _STEPS_PER_REPORT == 0:
-            record(step, _STEPS_PER_REPORT)
-    record(step, step % _STEPS_PER_REPORT)
-    return dict(history)
+    def _catch_up(self) -> None:
+        self._embeddings = self.data.embed_all(self.objective.tail)
+        self._guide = self._guide_now()
+
+    def _guide_now(self) -> Guide | None:
+        embedded = replace(self.data.untrained, after=self._embeddings)
+        return guide_from(self.data, embedded, self._sorter) if self._sorter else None
+
+    def _judge(self) -> None:
+        self._judged = self._stepper.done
+        if self._guard.accepts(self._stepper.done, self._guide.held_out if self._guide else ()):
+            # The decoder keeps all that it learns: it does not touch the sorting.
+            self._kept = {
+                name: parameter.detach().clone()
+                for name, parameter in self._stepper.parameters.items()
+                if not name.startswith("decoder.")
+            }
+
+    def _held_out(self) -> dict[str, float]:
+        return {HELD_OUT: self._guard.accuracies[-1][0]} if self._guard.accuracies else {}
+
+    def _result(self, planned: int) -> Trained:
+        objective, guard, curves = self.objective, self._guard, dict(self._stepper.losses)
+        if guard.kept_step != self._stepper.done:
+            self._stepper.restore(self._kept)
+            self._embeddings = self.data.embed_all(objective.tail)
+        decoder = None
+        if isinstance(objective, CdadNet) and "inpainting" in curves:
+            objective.fit_decoder(self._embeddings)
+            decoder = objective.decoder
+        if guard.steps:
+            accuracies = [found[0] for found in guard.accuracies]
+            curves[HELD_OUT] = list(zip(guard.steps, accuracies, strict=True))
+        is_simgcd = isinstance(objective, SimGcd)
+        return Trained(
+            tail=merged_copy(objective.tail),
+            embeddings=self._embeddings,
+            untrained=self._first.learned if self._first else None,
+            decoder=decoder,
+            classifier=objective.get_parameter("categories").numpy(force=True)
+            if is_simgcd
+            else None,
+            curves=curves,
+            course=Course(
+                planned, self._stepper.done, guard.kept_step, guard.images, self.data.changes
+            ),
+        )

@@ -33,7 +33,7 @@ def cache_size() -> int:
 
 
 def clear_cache() -> None:
-    for name in ("tokens", "words"):
+    for name in ("tokens", "words", "training"):
         shutil.rmtree(cache_folder() / name, ignore_errors=True)
 
 

@@ -1,70 +1,86 @@
-"""What the trunk is shown: an image as it is, augmented, or with cells masked out."""
+"""What the trunk is shown: an image as it is, or changed in ways that may keep its class."""
 
 import hashlib
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms import v2
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2 import functional as T
 
+from cdad.config import Change
 from cdad.intake.scan import Picture
 
-Kind = Literal["plain", "augmented", "masked"]
-GRID = 4
-MASK_GREY = 128
-_AUGMENT_LOCK = threading.Lock()
+Rng = np.random.Generator
+
+
+def _crop(pixels: Tensor, rng: Rng) -> Tensor:
+    side, area = pixels.shape[-1], rng.uniform(0.45, 0.9)
+    stretch = np.exp(rng.uniform(-0.15, 0.15))
+    height, width = (min(round(side * area**0.5 * s), side) for s in (stretch, 1 / stretch))
+    top, left = (int(rng.integers(side - length + 1)) for length in (height, width))
+    return T.resized_crop(pixels, top, left, height, width, [side, side])
+
+
+def _warp(pixels: Tensor, rng: Rng) -> Tensor:
+    side, margin = pixels.shape[-1], pixels.shape[-1] // 4
+    angle, *shear = rng.uniform(-12, 12, 3).tolist()
+    shift = (side * rng.uniform(-0.05, 0.05, 2)).tolist()
+    # The edge is carried outwards, since empty corners would be something to learn.
+    padded = T.pad(pixels, [margin], padding_mode="edge")
+    scale = rng.uniform(0.85, 1.1)
+    warped = T.affine(padded, angle, shift, scale, shear, InterpolationMode.BILINEAR)
+    return T.center_crop(warped, [side, side])
+
+
+def _light(pixels: Tensor, rng: Rng) -> Tensor:
+    brightness, contrast = np.exp(rng.uniform(-0.35, 0.35, 2)).tolist()
+    return T.adjust_contrast(T.adjust_brightness(pixels, brightness), contrast)
+
+
+def _colour(pixels: Tensor, rng: Rng) -> Tensor:
+    shifted = T.adjust_hue(pixels, rng.uniform(-0.08, 0.08))
+    return T.adjust_saturation(shifted, rng.uniform(0.2, 1.4))
+
+
+CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
+    "crop": _crop,
+    "warp": _warp,
+    "flip": lambda pixels, _: pixels.flip(-1),
+    "turn": lambda pixels, rng: pixels.rot90(int(rng.integers(1, 4)), (-2, -1)),
+    "light": _light,
+    "colour": _colour,
+}
+_CHANCE = 0.6  # Of each change, in a view that may have several.
 
 
 @dataclass(frozen=True)
 class View:
     picture: Picture
-    kind: Kind = "plain"
-    cells: int = 1
-    draw: int = 0  # Another number gives another random crop or mask.
+    changes: tuple[Change, ...] = ()
+    draw: int = 0  # Another number gives other amounts.
+
+    @classmethod
+    def drawn(cls, picture: Picture, allowed: tuple[Change, ...], draw: int) -> "View":
+        """With some of the allowed changes, and always the same for an image and a draw."""
+        lots = dict(zip(CHANGES, cls(picture, (), draw)._rng().random(len(CHANGES)), strict=True))
+        chosen = tuple(change for change in allowed if lots[change] < _CHANCE)
+        return cls(picture, chosen or (min(allowed, key=lots.__getitem__),), draw)
 
     @property
     def key(self) -> str:
-        if self.kind == "plain":
-            return self.picture.digest
-        cells = self.cells if self.kind == "masked" else ""
-        return f"{self.picture.digest}-{self.kind}{cells}-{self.draw}"
-
-    @property
-    def seed(self) -> int:
-        return int.from_bytes(hashlib.sha256(self.key.encode()).digest()[:4])
-
-    def hole(self, side: int) -> Tensor:
-        cells = np.random.default_rng(self.seed).choice(GRID * GRID, self.cells, replace=False)
-        return cell_mask(cells.tolist(), side)
+        named = [*self.changes, str(self.draw)] if self.changes else []
+        return "-".join([self.picture.digest, *named])
 
     def pixels(self, side: int) -> Tensor:
         pixels = torch.from_numpy(self.picture.pixels(side))
-        if self.kind == "masked":
-            return pixels.masked_fill(self.hole(side), MASK_GREY)
-        return _augment(pixels, self.seed) if self.kind == "augmented" else pixels
+        rng = self._rng()
+        for change in self.changes:
+            pixels = CHANGES[change](pixels, rng)
+        return pixels
 
-
-def cell_mask(cells: list[int], side: int) -> Tensor:
-    """[1, side, side], true inside the given cells of the 4 x 4 grid."""
-    coarse = torch.zeros(GRID * GRID, dtype=torch.bool)
-    coarse[cells] = True
-    cell_of = torch.arange(side) * GRID // side
-    return coarse.view(GRID, GRID)[cell_of][:, cell_of][None]
-
-
-def _augment(pixels: Tensor, seed: int) -> Tensor:
-    transform = v2.Compose(
-        [
-            v2.RandomResizedCrop(pixels.shape[-1], scale=(0.5, 1)),
-            v2.RandomHorizontalFlip(),
-            v2.ColorJitter(0.3, 0.3, 0.3),
-            v2.RandomGrayscale(0.2),
-        ]
-    )
-    # torchvision draws from the global generator, which the decoding threads share.
-    with _AUGMENT_LOCK, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return transform(pixels)
+    def _rng(self) -> Rng:
+        """Of its own, because the decoding threads would share a global one."""
+        return np.random.default_rng([*hashlib.sha256(self.key.encode()).digest()[:8], self.draw])

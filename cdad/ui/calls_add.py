@@ -1,10 +1,12 @@
 """The page's calls for adding images and starting runs."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from cdad.config import PRESETS
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
 from cdad.intake.parts import BadPart, Part, blaming
@@ -51,11 +53,16 @@ class AddCalls:
 
     def estimate(
         self, settings: Settings, source: int, target: int | None, probes: list[str]
-    ) -> float | None:
-        config = settings.resolve(self._site.config, self._site.public, target)
-        if not target:
-            return None
-        return forecast_before_run(config, source, target, [p for p in probes[:100] if p.isalnum()])
+    ) -> dict[str, float]:
+        """Seconds for each preset that these settings work with. The chosen one must."""
+        settings.resolve(self._site.config, self._site.public, target)
+        digests, seconds = [probe for probe in probes[:100] if probe.isalnum()], {}
+        for preset in PRESETS if target else ():
+            with suppress(Refusal):
+                other = settings.model_copy(update={"preset": preset})
+                config = other.resolve(self._site.config, self._site.public, target)
+                seconds[preset] = forecast_before_run(config, source, target or 0, digests)
+        return seconds
 
     def start(self, source: Places | None, target: Places | None, settings: Settings) -> str:
         """Without a target, the source's unlabelled images are sorted. The source may go too."""

@@ -3,13 +3,17 @@
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from cdad.config import read_layer
 from cdad.errors import CdadError
-from cdad.jobs.job import Job
+from cdad.forecast import forecast_before_run
+from cdad.jobs.job import ACTIVE, Job
 from cdad.progress import STAGES
 from cdad.runs.operations.history import History
+from cdad.runs.operations.retraining import retraining_settings
 from cdad.runs.store.folder import REVISIONS, RunFolder
+from cdad.runs.views import training
 from cdad.runs.views.overview import summary
 from cdad.ui.settings import Settings
 from cdad.ui.site import Site
@@ -34,20 +38,55 @@ class JobCalls:
         site = self._site
         shared = [job for job in site.queue.jobs("local") if site.public and site.is_shown(job.id)]
         jobs = shared + site.queue.jobs(self._owner)
-        return [self._describe(job, job.status()["state"]) for job in jobs]
+        return [self._describe(job, job.status()["state"]) for job in jobs if not job.retrains]
 
     def status(self, run: str) -> dict[str, Any]:
         job = self._site.job(self._owner, run)
-        status = job.status()
+        status = self._progress(job)
         if status["state"] == "done":
             history = self._site.history(job)
-            status |= {"version": history.version(), "made": history.folder.manifest["created"]}
-        ahead = self._site.queue.ahead_of(job) if status["state"] == "queued" else 0
+            folder, again = history.folder, self._site.queue.retrainings(job)
+            status |= {
+                "version": history.version(),
+                "made": f"{folder.manifest['created']} {folder.stamp}",
+                "training": {
+                    "account": training.account(folder),
+                    "curves": training.curves(folder),
+                },
+                "retraining": self._progress(again[0]) if again else None,
+            }
         project = [other.id for other in self._site.queue.project(job, self._owner)]
-        return status | self._describe(job, status["state"]) | {"ahead": ahead, "project": project}
+        return status | self._describe(job, status["state"]) | {"project": project}
 
     def cancel(self, run: str) -> None:
         self._site.queue.cancel(self._own(run))
+
+    def enough(self, run: str) -> None:
+        self._own(run).enough_flag.touch()
+
+    def retraining_offer(self, run: str) -> dict[str, Any]:
+        history = self._site.history(self._own(run))
+        folder, seconds = history.folder, {}
+        counts, probes = (
+            (len(folder.source_labels), len(folder.paths)),
+            folder.images["target_digests"],
+        )
+        thorough = retraining_settings(folder, self._retraining("thorough"))
+        for preset in ("same", "thorough"):
+            config = retraining_settings(folder, self._retraining(preset))
+            if preset == "thorough" or config != thorough:
+                seconds[preset] = forecast_before_run(config, *counts, probes[:100])
+        return {"checked": int(history.current().checked.sum()), "seconds": seconds}
+
+    def retrain(self, run: str, preset: Literal["same", "thorough"]) -> None:
+        job, queue = self._own(run), self._site.queue
+        self._site.history(job)
+        for earlier in queue.retrainings(job):
+            if earlier.status()["state"] in ACTIVE:
+                return
+            queue.delete(earlier)
+        request = {"owner": self._owner, "name": job.request["name"], "retrains": job.id}
+        queue.submit(request | {"config": self._retraining(preset)}, {})
 
     def retry(self, run: str) -> None:
         self._site.queue.retry(self._own(run))
@@ -62,6 +101,15 @@ class JobCalls:
 
     def _own(self, run: str) -> Job:
         return self._site.queue.get(self._owner, run)
+
+    def _progress(self, job: Job) -> dict[str, Any]:
+        status = job.status()
+        ahead = self._site.queue.ahead_of(job) if status["state"] == "queued" else 0
+        return status | {"id": job.id, "ahead": ahead, "stopping": job.enough_flag.exists()}
+
+    def _retraining(self, preset: str) -> dict[str, Any]:
+        machine = self._site.config.model_dump(include={"limits", "device", "precision"})
+        return ({} if preset == "same" else read_layer(preset)) | machine
 
     def _describe(self, job: Job, state: str) -> dict[str, Any]:
         settings, result = [], None

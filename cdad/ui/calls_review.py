@@ -12,7 +12,7 @@ from cdad.runs.store.folder import EMBEDDINGS, RunFolder
 from cdad.runs.store.sorting import ASIDE, Placed, Sorting
 from cdad.runs.views import inspection, overview, quality
 from cdad.runs.views.evaluate import evaluate, has_true_classes
-from cdad.runs.views.maps import positions
+from cdad.runs.views.maps import has_before, positions
 from cdad.ui.calls_edit import stamp
 from cdad.ui.gallery import Query, gallery, matching, needs_review, tile
 from cdad.ui.site import Site
@@ -113,6 +113,7 @@ class ReviewCalls:
             "doubtful": int(needs_review(sorting).sum()),
             "moved": len(sorting.moved),
             "labelled": bool(self._folder.classes),
+            "trained": has_before(self._folder),
             "unfit": int(sorting.unfit.sum()),
             "undo": sorting.action,
             "labels": sorting.labels[: overview.MOST_MAP_POINTS].tolist(),

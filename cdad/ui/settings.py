@@ -13,9 +13,10 @@ from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
 from cdad.ui.refusal import Refusal
 from cdad.words import split_words
 
-Preset = Literal["default", "quick", "paper"]
+Preset = Literal["default", "thorough", "quick", "paper"]
 _PRESETS: dict[Preset, str] = {
     "default": "Default",
+    "thorough": "Thorough",
     "quick": "Quick look",
     "paper": "As in the paper",
 }

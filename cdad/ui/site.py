@@ -17,7 +17,7 @@ from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
 from cdad.runs.operations.history import History
-from cdad.runs.store.folder import MANIFEST, RunFolder
+from cdad.runs.store.folder import RunFolder, stamp_of
 from cdad.ui.preview import recently_opened
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
@@ -86,7 +86,7 @@ class Site:
     def history(self, job: Job) -> History:
         if job.status()["state"] != "done":
             raise CdadError("This run has not finished. Follow it under Train.")
-        return _open(job.run_path, (job.run_path / MANIFEST).stat().st_mtime_ns)
+        return _open(job.run_path, stamp_of(job.run_path))
 
     def _forget(self, job: Job) -> None:
         """A run's downloads go with it, and so do the uploads that no other run was given."""
@@ -123,8 +123,8 @@ def _typed_path(text: str) -> Path:
 
 
 @lru_cache(maxsize=8)
-def _open(path: Path, written: int) -> History:
-    """`written` tells a run from one that has since replaced it in the same folder."""
+def _open(path: Path, stamp: object) -> History:
+    """`stamp` tells a run from one that has since replaced it in the same folder."""
     history = History(RunFolder(path))
     history.settle()
     return history

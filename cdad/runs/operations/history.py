@@ -13,6 +13,7 @@ from cdad.runs.operations.rescoring import rescored
 from cdad.runs.store.folder import ASSIGNMENTS, REVISIONS, UNSETTLED, RunFolder, reading
 from cdad.runs.store.sorting import Sorting
 from cdad.runs.store.table import assignments, to_csv
+from cdad.runs.store.trainings import drop_undone
 
 CSV_IS_LOCKED = (
     f"{ASSIGNMENTS} is open in another program, so it is behind. Your edits are saved, and it "
@@ -77,14 +78,15 @@ class History:
             changed = change(now)
             if not changed.places_as(now):
                 changed = rescored(self.folder, changed)
-            file = self._revisions / f"{int(self._files()[-1].stem) + 1:06}.npz"
-            self._unsettled.touch()
-            changed.save(file)
-            try:
-                self._write_csv(changed)
-            except OSError:
-                file.unlink()
-                raise
+            self._add(self._next_file(), changed)
+
+    def add_training(self, draft: Path, change: Callable[[Sorting, RunFolder], Sorting]) -> None:
+        """An edit that also puts a new training to use. `change` sees the run with that."""
+        with self._editing():
+            trained = RunFolder(self.folder.path, draft)
+            changed, file = rescored(trained, change(self.current(), trained)), self._next_file()
+            draft.rename(draft.with_name(file.stem))
+            self._add(file, changed)
 
     def undo(self, seen: str | None = None) -> None:
         """With `seen`, refuse to undo an edit that was made after that version."""
@@ -97,7 +99,22 @@ class History:
             self._unsettled.touch()
             files[-1].unlink()
             with suppress(OSError):  # On a full disk it stays unsettled, and the undo stands.
-                self._write_csv(self.current())
+                drop_undone(self.folder.path)
+                with reading(files[-2]) as file:
+                    self._write_csv(Sorting.load(file))
+
+    def _next_file(self) -> Path:
+        drop_undone(self.folder.path)  # Or one that a crash left would pass for this revision's.
+        return self._revisions / f"{int(self._files()[-1].stem) + 1:06}.npz"
+
+    def _add(self, file: Path, sorting: Sorting) -> None:
+        self._unsettled.touch()
+        sorting.save(file)
+        try:
+            self._write_csv(sorting)
+        except OSError:
+            file.unlink()
+            raise
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
@@ -109,11 +126,15 @@ class History:
         if not files:
             raise CdadError(f"The run in {self.folder.path} is gone, or has lost its revisions.")
         if self.folder.is_replaced():
-            raise CdadError(f"Another run has just been written to {self.folder.path}. Try again.")
+            raise CdadError(
+                f"The run in {self.folder.path} has just been replaced or retrained. Try again."
+            )
         return files
 
     def _write_csv(self, sorting: Sorting) -> None:
-        table = to_csv(assignments(self.folder, sorting))
+        # The places on the map are another training's, if this edit brought or undid one.
+        folder = RunFolder(self.folder.path) if self.folder.is_replaced() else self.folder
+        table = to_csv(assignments(folder, sorting))
         try:
             atomic.write_bytes(self.folder.path / ASSIGNMENTS, table)
         except PermissionError:

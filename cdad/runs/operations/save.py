@@ -11,7 +11,7 @@ import cdad
 from cdad import atomic
 from cdad.cluster.embeddings import Embeddings
 from cdad.config import Config
-from cdad.explain.layout import Kind, layout
+from cdad.explain.layout import Kind, layout, turned_like
 from cdad.intake.scan import Side
 from cdad.nets.weights import weights_hash
 from cdad.runs.operations.history import History
@@ -32,11 +32,12 @@ def side_arrays(
 
 
 def save_maps(draft: Path, stored: dict[str, np.ndarray], seed: int, kind: Kind = "umap") -> None:
-    arrays = {}
-    for when, name in files.LAID_OUT.items():
-        placed = layout(stored[f"source_{name}"], stored[f"target_{name}"], kind, seed)
-        arrays[f"source_{when}"], arrays[f"target_{when}"] = placed
-    files.save_arrays(draft / files.MAPS, arrays)
+    after = before = layout(stored["source_features"], stored["target_features"], kind, seed)
+    if "target_untrained" in stored:
+        untrained = layout(stored["source_untrained"], stored["target_untrained"], kind, seed)
+        before = turned_like(untrained, after)
+    names = (f"{side}_{when}" for when in ("before", "after") for side in ("source", "target"))
+    files.save_arrays(draft / files.MAPS, dict(zip(names, (*before, *after), strict=True)))
 
 
 def side_columns(name: str, side: Side) -> dict[str, list[Any]]:

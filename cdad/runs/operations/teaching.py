@@ -68,20 +68,30 @@ def answered(sorting: Sorting, folder: RunFolder, rows: np.ndarray) -> Sorting:
 def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
     if (sorting.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to refit.")
-    result = _spread(sorting, folder)
+    return _told("Refit", _spread(sorting, folder))
+
+
+def after_retraining(sorting: Sorting, folder: RunFolder) -> Sorting:
+    """As a refit, but new features can move images even where nothing has been checked."""
+    if (sorting.labels == ASIDE).all():
+        return _told("Retrain", edits.finish(sorting, ""))
+    return _told("Retrain", _spread(sorting, folder, unasked=True))
+
+
+def _told(name: str, result: Sorting) -> Sorting:
     rows = np.array(result.moved, dtype=int)
     where = f" to {edits.where(result, rows)}" if len(rows) else ""
-    return replace(result, action=f"Refit, which moved {edits.images(rows)}{where}")
+    return replace(result, action=f"{name}, which moved {edits.images(rows)}{where}")
 
 
-def _spread(sorting: Sorting, folder: RunFolder) -> Sorting:
+def _spread(sorting: Sorting, folder: RunFolder, *, unasked: bool = False) -> Sorting:
     from cdad.cluster.teaching import Answers, spread
 
     now, labels = members(folder, sorting), sorting.labels.copy()
     named = [category.id for category in sorting.categories if category.named_by_user]
     # A person has seen what they named, so one answer does not speak for all of it.
     endorsed = np.isin(sorting.groups, named)
-    if now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
+    if unasked or now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
         answers = Answers(
             groups=now.of(sorting.groups, now.categories.labels),
             asked=now.of(sorting.asked & ~endorsed, False),

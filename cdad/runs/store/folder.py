@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from cdad import atomic
 from cdad.config import Config, load_config
 from cdad.errors import CdadError
+from cdad.runs.store.trainings import REVISIONS, TRAININGS, current_training
 
 FORMAT = 2
 MANIFEST = "run.json"
@@ -27,20 +28,21 @@ WORDS = "words.npz"
 INHERITED = "inherited.npz"
 MODEL = "model.safetensors"
 LOSSES = "losses.json"
+COURSE = "training.json"
 ASSIGNMENTS = "assignments.csv"
 SKIPPED = "skipped.csv"
 THUMBNAILS = "thumbnails"
-REVISIONS = "revisions"
 DERIVED = "derived"
 UNSETTLED = "unsettled"  # Among the revisions, while the CSV may be out of step with them.
-LAID_OUT = {"before": "before", "after": "features"}  # Which embeddings each map shows.
+# These belong to one training, and a run that was trained again has them once more.
+_OF_A_TRAINING = (EMBEDDINGS, LEARNED, MAPS, INHERITED, MODEL, LOSSES, COURSE, DERIVED)
 _DRAFT = ".unfinished"
 _DRAFT_LOCK = ".unfinished.lock"
 _REPLACING = ".replacing"
 # The manifest comes last, because its presence is what makes a folder a finished run.
 _CONTENTS = (
-    *(IMAGES, EMBEDDINGS, LEARNED, MAPS, WORDS, INHERITED, MODEL, LOSSES, ASSIGNMENTS, SKIPPED),
-    *(THUMBNAILS, REVISIONS, DERIVED, MANIFEST),
+    *_OF_A_TRAINING,
+    *(IMAGES, WORDS, ASSIGNMENTS, SKIPPED, THUMBNAILS, TRAININGS, REVISIONS, MANIFEST),
 )
 
 
@@ -121,14 +123,25 @@ def reading(path: Path) -> Iterator[Path]:
         raise CdadError(f"The run's file {path} is missing or damaged.") from error
 
 
+def stamp_of(run: Path) -> tuple[object, ...] | None:
+    """Changes when the run is replaced, trained again, or has that undone."""
+    with suppress(FileNotFoundError):
+        training = current_training(run)
+        files = (run / MANIFEST, *([] if training == run else [training / COURSE]))
+        return tuple((info.st_mtime_ns, info.st_size) for info in map(Path.stat, files))
+    return None
+
+
 class RunFolder:
     """A finished run. Large parts are read when first used."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, training: Path | None = None) -> None:
+        """`training` is a draft to look at, in place of the current one."""
         self.path = path
         if not (path / MANIFEST).is_file():
             raise CdadError(f"{path} does not hold a finished run.")
-        self.stamp = self._stamp_now()
+        self.stamp = stamp_of(path)
+        self.training = training or current_training(path)
         with reading(path / MANIFEST) as file:
             self.manifest: dict[str, Any] = atomic.read_json(file)
             version = int(self.manifest["format"])
@@ -137,22 +150,32 @@ class RunFolder:
                 f"{path} has format version {version}, and this cdad reads up to {FORMAT}. "
                 "Upgrade cdad to open it."
             )
+        self.training_format = version if self.training == path else FORMAT
+        self.is_batch = (path / INHERITED).exists()
         self.classes: list[str] = self.manifest["classes"]
         self._arrays: dict[tuple[str, str], np.ndarray] = {}
 
     def is_replaced(self) -> bool:
-        """Whether the folder now holds another run than the one that was read, or none."""
-        return self._stamp_now() != self.stamp
+        """Whether the folder now holds another run or training than was read, or none."""
+        return stamp_of(self.path) != self.stamp
 
-    def _stamp_now(self) -> tuple[int, int] | None:
-        with suppress(FileNotFoundError):
-            info = (self.path / MANIFEST).stat()
-            return info.st_mtime_ns, info.st_size
-        return None
+    def file(self, name: str) -> Path:
+        return (self.training if name.partition("/")[0] in _OF_A_TRAINING else self.path) / name
+
+    @cached_property
+    def training_facts(self) -> dict[str, Any]:
+        """Empty for a later batch, and in format 1."""
+        with reading(self.file(COURSE)) as file:
+            return atomic.read_json(file) if file.exists() else {}
+
+    @property
+    def course(self) -> dict[str, Any]:
+        return self.training_facts.get("course", {})
 
     @cached_property
     def config(self) -> Config:
-        return load_config(self.manifest["config"])
+        """Of the latest training."""
+        return load_config(self.training_facts.get("config", self.manifest["config"]))
 
     @cached_property
     def images(self) -> dict[str, list[Any]]:
@@ -178,13 +201,15 @@ class RunFolder:
 
     def array(self, file: str, name: str) -> np.ndarray:
         if (file, name) not in self._arrays:
-            with reading(self.path / file) as path, np.load(path) as archive:
+            with reading(self.file(file)) as path, np.load(path) as archive:
                 self._arrays[file, name] = archive[name]
         return self._arrays[file, name]
 
     def thumbnail(self, side: str, row: int) -> bytes:
-        digest = Path(self.images[f"{side}_digests"][row]).name
-        with reading(self.path / THUMBNAILS / f"{digest}.jpg") as file:
+        return self.thumbnail_of(self.images[f"{side}_digests"][row])
+
+    def thumbnail_of(self, digest: str) -> bytes:
+        with reading(self.path / THUMBNAILS / f"{Path(digest).name}.jpg") as file:
             return file.read_bytes()
 
     def skipped(self) -> list[list[str]]:
@@ -195,8 +220,14 @@ class RunFolder:
             return list(csv.reader(file))[1:]
 
     def target_location(self) -> Path:
+        return self._found(self.manifest["target"])
+
+    def location(self, side: str) -> Path | None:
+        """Format 1 did not record the source's."""
+        return self._found(self.manifest[side]) if self.manifest.get(side) else None
+
+    def _found(self, place: dict[str, str]) -> Path:
         """Where the originals were; a run that was moved together with them still finds them."""
-        place = self.manifest["target"]
         beside = Path(os.path.normpath(self.path / place["relative"]))
         return Path(place["absolute"]) if Path(place["absolute"]).exists() else beside
 

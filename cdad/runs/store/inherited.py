@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.runs.store.folder import INHERITED, RunFolder, save_arrays
-from cdad.runs.store.sorting import Sorting
+from cdad.runs.store.folder import INHERITED, THUMBNAILS, RunFolder, save_arrays
+from cdad.runs.store.sorting import ASIDE, Sorting
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,23 @@ class Inherited:
 @lru_cache(maxsize=4)
 def load_inherited(folder: RunFolder) -> Inherited:
     """Empty for a first run. Format 1 kept features and labels alone."""
-    if not (folder.path / INHERITED).exists():
+    if not folder.is_batch:
         return _anonymous(folder.features[:0], np.zeros(0, np.int32))
-    if folder.manifest["format"] == 1:
+    if folder.training_format == 1:
         return _anonymous(*(folder.array(INHERITED, name) for name in ("features", "labels")))
     return Inherited(*(folder.array(INHERITED, field.name) for field in fields(Inherited)))
 
 
 def save_inherited(draft: Path, inherited: Inherited) -> None:
     save_arrays(draft / INHERITED, vars(inherited) | {"features": inherited.features.astype("f2")})
+
+
+def pictured_rows(folder: RunFolder, inherited: Inherited) -> np.ndarray:
+    """Those in a category of which this run has a thumbnail."""
+    there = [path.stem for path in (folder.path / THUMBNAILS).iterdir()]
+    return np.flatnonzero(
+        np.isin(inherited.digests, np.array(there, "S")) & (inherited.labels != ASIDE)
+    )
 
 
 def bequest(folder: RunFolder, sorting: Sorting) -> Inherited:

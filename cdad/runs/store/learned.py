@@ -30,9 +30,9 @@ def save_learned(draft: Path, learned: Learned) -> None:
 
 
 def load_learned(folder: RunFolder) -> Learned:
-    if folder.manifest["format"] == 1:
+    if folder.training_format == 1:
         return _of_format_1(folder)
-    with reading(folder.path / LEARNED) as path, np.load(path) as archive:
+    with reading(folder.file(LEARNED)) as path, np.load(path) as archive:
         count = sum(name.endswith("_weight") for name in archive)
         blocks = tuple(_read(Block, archive, f"block{number}") for number in range(count))
         validation = _read(Validation, archive, "validation")

@@ -1,17 +1,19 @@
 """The trained weights in a run folder."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from cdad import atomic
 from cdad.errors import CdadError
 from cdad.nets.backbone import Backbone, load_backbone
-from cdad.nets.decoder import Decoder
+from cdad.nets.decoder import Decoder, Refiner
+from cdad.nets.decoder_format_1 import Format1Decoder
 from cdad.nets.weights import weights_hash
 from cdad.runs.store.folder import MODEL, RunFolder
 
@@ -20,32 +22,46 @@ from cdad.runs.store.folder import MODEL, RunFolder
 class Model:
     backbone: Backbone  # Its own tail is the untrained one.
     tail: nn.Module
-    decoder: Decoder | None
+    decoder: Refiner | None
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        return self.tail(self.backbone.trunk(pixels).float())
 
 
 def save_model(folder: Path, tail: nn.Module, decoder: nn.Module | None) -> None:
-    parts = nn.ModuleDict({"tail": tail} | ({"decoder": decoder} if decoder else {}))
+    parts = _together(tail, decoder)
     state = {name: value.cpu().contiguous().clone() for name, value in parts.state_dict().items()}
     atomic.write_bytes(folder / MODEL, save(state))
 
 
-def load_model(folder: RunFolder, backbone: Backbone | None = None) -> Model:
+def check_weights(folder: RunFolder) -> None:
     name, recorded = folder.manifest["backbone"], folder.manifest.get("weights_sha256")
     if recorded and recorded != weights_hash(name):
         raise CdadError(
             f"The weights of {name} are not the ones that this run was made with, whose SHA-256 is "
             f"{recorded}. Put those back, or make a new run."
         )
-    backbone = backbone or load_backbone(name)
+
+
+def load_model(folder: RunFolder, load: Callable[[str, int], Backbone] = load_backbone) -> Model:
+    check_weights(folder)
+    name = folder.manifest["backbone"]
     try:
-        state = load_file(folder.path / MODEL)
-        tail = copy.deepcopy(backbone.tail)
-        decoder = Decoder(backbone.width) if any(k.startswith("decoder.") for k in state) else None
-        nn.ModuleDict({"tail": tail} | ({"decoder": decoder} if decoder else {})).load_state_dict(
-            state
-        )
+        state = load_file(folder.file(MODEL))
+        blocks = {key.split(".")[2] for key in state if key.startswith("tail.blocks.")}
+        backbone = load(name, 1 + len(blocks))
+        tail, decoder = copy.deepcopy(backbone.tail), None
+        if any(key.startswith("decoder.") for key in state):
+            decoder = (Decoder if "decoder.sketch.bias" in state else Format1Decoder)(
+                backbone.width
+            )
+        _together(tail, decoder).load_state_dict(state)
     except (OSError, RuntimeError, SafetensorError) as error:
         raise CdadError(
-            f"The run's trained weights are missing, damaged or not for {backbone.name}."
+            f"The run's trained weights are missing, damaged or not for {name}."
         ) from error
     return Model(backbone, tail, decoder)
+
+
+def _together(tail: nn.Module, decoder: nn.Module | None) -> nn.Module:
+    return nn.ModuleDict({"tail": tail} | ({"decoder": decoder} if decoder else {}))

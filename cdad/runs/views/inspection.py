@@ -45,10 +45,10 @@ def describe(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=2)
-def _backbone(name: str) -> "Backbone":
+def _backbone(name: str, tail_blocks: int) -> "Backbone":
     from cdad.nets.backbone import load_backbone
 
-    return load_backbone(name)
+    return load_backbone(name, tail_blocks)
 
 
 def load_networks(folder: RunFolder) -> "Model":
@@ -60,8 +60,7 @@ def _networks(path: Path, stamp: object) -> "Model":
     """`stamp` tells a run from one that has since replaced it in the same folder."""
     from cdad.runs.store.model import load_model
 
-    folder = RunFolder(path)
-    return load_model(folder, _backbone(folder.manifest["backbone"]))
+    return load_model(RunFolder(path), _backbone)
 
 
 def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
@@ -70,6 +69,7 @@ def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
     model = load_networks(folder)
     image = Image.open(io.BytesIO(folder.thumbnail("target", row))).convert("RGB")
     after = folder.array(EMBEDDINGS, "target_after")
+    others = companions(folder, row)
     found = explain_picture(
         model.backbone,
         model.tail,
@@ -77,7 +77,7 @@ def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
         square(image, model.backbone.side),
         origin=after.mean(axis=0, dtype=np.float32),
         centre=after[sorting.labels == sorting.labels[row]].mean(axis=0, dtype=np.float32),
-        companions=after[companions(folder, row)].astype(np.float32),
+        companions=after[others].astype(np.float32),
     )
     shape = ImageOps.contain(image, (224, 224)).size
 
@@ -89,7 +89,8 @@ def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
         [frame("original", found.original), frame("masked", found.masked)] if found.fills else []
     )
     strip += [
-        frame(c, f.pixels.numpy(), f.psnr) for c, f in zip(_CAPTIONS, found.fills, strict=False)
+        frame(caption, fill.pixels.numpy(), fill.psnr) | {"companion": other}
+        for caption, fill, other in zip(_CAPTIONS, found.fills, others, strict=False)
     ]
     return {
         "gradCam": data_url(thumbnail(_overlay(image.resize(shape), found.heat))),

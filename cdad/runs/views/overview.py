@@ -9,7 +9,8 @@ import numpy as np
 from cdad.runs.store.folder import SKIPPED, RunFolder
 from cdad.runs.store.sorting import ASIDE, Sorting
 from cdad.runs.store.suggestions import suggestions
-from cdad.runs.views.quality import review
+from cdad.runs.views.quality import describe_features, review
+from cdad.runs.views.training import account
 
 MOST_MAP_POINTS = 20_000
 _MOST_LISTED = 30
@@ -60,7 +61,8 @@ def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
     quality = review(folder, sorting)
     lines += [
-        quality.features,
+        describe_features(folder),
+        *account(folder),
         f"About {quality.expected:.0%} of the images are likely to be right.",
     ]
     if proven := quality.interval:

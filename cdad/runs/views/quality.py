@@ -8,10 +8,11 @@ import numpy as np
 from cdad.cluster.geometry import centroids
 from cdad.cluster.suspects import mislabelled
 from cdad.runs.operations.spot_check import Interval, interval
-from cdad.runs.store.folder import INHERITED, RunFolder
+from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.learned import load_known
 from cdad.runs.store.sorting import ASIDE, Sorting
 from cdad.runs.views.nuisance import followed_nuisance
+from cdad.runs.views.training import setback
 
 _LOW_PRECISION = 0.5
 _LOW_EXPECTED = 0.6
@@ -49,7 +50,8 @@ def review(folder: RunFolder, sorting: Sorting, goal: float = 0.95) -> Quality:
         )
     warnings += [_doubtful_labels(folder), *folder.manifest["warnings"]]
     found = [warning for warning in warnings if warning]
-    return Quality(expected, found, _suspects(folder), describe_features(folder), proven)
+    features = " ".join(filter(None, (describe_features(folder), setback(folder))))
+    return Quality(expected, found, _suspects(folder), features, proven)
 
 
 def describe_features(folder: RunFolder) -> str:
@@ -73,7 +75,7 @@ def _unlike(folder: RunFolder, sorting: Sorting) -> str | None:
     rows = np.flatnonzero(sorting.labels != ASIDE)
     ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
     classes = ids[ids < len(folder.classes)]
-    if not folder.classes or (folder.path / INHERITED).exists():
+    if not folder.classes or folder.is_batch:
         return None
     found = centroids(folder.features[rows], groups)[: len(classes)]
     matches = np.einsum("cd,cd->c", found, load_known(folder).centroids[classes])

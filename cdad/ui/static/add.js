@@ -49,7 +49,8 @@ export async function runAgain(run) {
 
 export function addStep() {
   const hours = state.site.limits.keep_hours;
-  const estimate = state.estimate ? ` (about ${duration(state.estimate)})` : "";
+  const seconds = state.estimate[state.draft.settings.preset];
+  const estimate = seconds ? ` (about ${duration(seconds)})` : "";
   const { source, target } = state.draft.parts;
   const unlabelled = target.length > 0 && !source.length ? " without labels" : "";
   return h(

@@ -168,7 +168,7 @@ function estimateSoon() {
     };
     const found = await call("estimate", asked).then(
       (estimate) => ({ estimate, badSetting: null }),
-      ({ field, message }) => ({ estimate: null, badSetting: field ? { field, message } : null }),
+      ({ field, message }) => ({ estimate: {}, badSetting: field ? { field, message } : null }),
     );
     if (mine === estimateTimer) update(found);
   }, ESTIMATE_MILLISECONDS);

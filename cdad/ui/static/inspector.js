@@ -67,8 +67,13 @@ function inpaintingView({ found, error }) {
     return h("p.muted.small", found ? "This run did not train a decoder." : "Working it out…");
   return h(
     ".five.inpainting",
-    found.inpainting.map(({ caption, picture: src, psnr }) =>
-      figure(h("img", { src, alt: "" }), caption, psnr !== null && h(".muted", `${psnr.toFixed(1)} dB`)),
+    found.inpainting.map(({ caption, picture: src, psnr, companion }) =>
+      figure(
+        h("img", { src, alt: "" }),
+        caption,
+        psnr !== null && h(".muted", `${psnr.toFixed(1)} dB`),
+        companion !== undefined && h(".companion", picture(companion, "target", { alt: "The companion" })),
+      ),
     ),
   );
 }
@@ -113,7 +118,7 @@ export function inspectorView(bench, item) {
       section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
     section(
       "Inpainting",
-      "One hidden cell, filled in with a hint from each companion. More decibels (PSNR) is closer.",
+      "A hole, filled in from what the model knows of the companion below. More decibels (PSNR) is closer.",
       inpaintingView({ key: "", found, error }),
     ),
   );

@@ -215,7 +215,7 @@ export function mapView() {
       h("span.muted.small.status", statusView(layout)),
       choice("drag", "Dragging", { lasso: "Drag to lasso", zoom: "Drag to zoom", pan: "Drag to pan" }),
       labelled && choice("colour", "Colour", { category: "By category", domain: "By domain" }),
-      labelled && choice("when", "Stage", { after: "After training", before: "Before training" }),
+      state.bench?.overview.trained && choice("when", "Stage", { after: "After training", before: "Before training" }),
       choice("layout", "Layout", { umap: "UMAP", tsne: "t-SNE" }),
       button("Reset zoom", reset, { disabled: !layout.points }),
     ),

@@ -11,13 +11,12 @@ import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
 import { setLooks } from "./store.js";
+import { retrainButton, retrainingLine } from "./training.js";
 import { count, joined, number, percent, when } from "./words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView(
-  { id, expires, project },
-  { summary, count: images, corrected, checked, unfit, quality, undo: last },
-) {
+function headView(run, { summary, count: images, corrected, checked, unfit, quality, undo: last }) {
+  const { id, expires, project } = run;
   const facts = [
     count(images, "image"),
     `about ${percent(quality.expected)} likely to be right`,
@@ -48,6 +47,7 @@ function headView(
       button(mapIsOpen() ? "Hide map" : "Show map", () => setLooks({ map: !mapIsOpen() })),
       button("Undo", undo, { work: "edit", disabled: !last, title: last && `Undo: ${last}` }),
       button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
+      checked > 0 && retrainButton(run),
       button("Download CSV", () => download("csv"), { work: "download csv" }),
       link(
         { step: "teach" },
@@ -64,6 +64,7 @@ export const reviewStep = (run, bench) =>
     ".review",
     { key: bench.identity },
     headView(run, bench.overview),
+    retrainingLine(run),
     notesView(bench),
     h(
       ".bench",

@@ -2,8 +2,9 @@
 import { h } from "./dom.js";
 import { changeSettings } from "./draft.js";
 import { state } from "./store.js";
+import { duration } from "./words.js";
 
-const PRESETS = { default: "Default", quick: "Quick look", paper: "As in the paper" };
+const PRESETS = { default: "Default", thorough: "Thorough", quick: "Quick look", paper: "As in the paper" };
 const BACKBONES = {
   "": "Choose for me",
   "siglip-base": "SigLIP-B: suggests names",
@@ -42,12 +43,25 @@ export function settingsView() {
   /** @param {HTMLDetailsElement} folded */
   const mounted = (folded) => folded.toggleAttribute("open", !listed || FOLDED.some((name) => settings[name]));
   const backbones = listed ? BACKBONES : { ...BACKBONES, [settings.backbone]: settings.backbone };
+  const presets = Object.fromEntries(
+    Object.entries(PRESETS).map(([key, name]) => [
+      key,
+      key in state.estimate ? `${name}: about ${duration(state.estimate[key])}` : name,
+    ]),
+  );
   return h(
     "section.panel.settings",
     { "aria-label": "Settings" },
     h(
       ".fields",
-      field("preset", "Preset", "A quick look is faster and less accurate.", "select", {}, choices(PRESETS)),
+      field(
+        "preset",
+        "Preset",
+        "Thorough also trains the model on your images. A quick look is less accurate.",
+        "select",
+        {},
+        choices(presets),
+      ),
       field(
         "backbone",
         "Backbone",

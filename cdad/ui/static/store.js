@@ -37,7 +37,7 @@ export const state = {
   dropped: new Set(),
   draft: storedDraft(),
   zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
-  estimate: null,
+  estimate: {},
   exporting: { rows: "all", convert: false },
   discovering: true,
   badSetting: null,

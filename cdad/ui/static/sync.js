@@ -10,7 +10,7 @@ import { state, update } from "./store.js";
 export const UNFINISHED_KEY = "cdad-unfinished";
 const POLL_MILLISECONDS = { training: 700, otherwise: 2500 };
 
-/** @param {ListedRun | null} run */
+/** @param {{ state: string } | null} run */
 export const isActive = (run) => run?.state === "queued" || run?.state === "running";
 
 /** @param {Partial<Place>} changes */
@@ -66,7 +66,8 @@ export function refresh() {
 
 export async function poll() {
   if (!document.hidden && !loading && !state.working.has("edit")) await refresh();
-  setTimeout(poll, POLL_MILLISECONDS[state.place.step === "train" && isActive(state.run) ? "training" : "otherwise"]);
+  const watching = state.place.step === "train" && isActive(state.run?.retraining ?? state.run);
+  setTimeout(poll, POLL_MILLISECONDS[watching ? "training" : "otherwise"]);
 }
 
 /** @param {Place} place @returns {Promise<Partial<State>>} */
@@ -131,6 +132,9 @@ async function inspect(run, row) {
   return call("inspect", { run, row }).catch((error) => (error.kind ? Promise.reject(error) : null));
 }
 
+/** The version that a retraining made, until the person has been told of it. @type {string | null} */
+let retrainedAt = null;
+
 /** @param {Partial<State>} found */
 async function take(found) {
   const { place, run: before, bench } = state;
@@ -141,6 +145,11 @@ async function take(found) {
   const drawn = update(found);
   if (run === undefined) return drawn;
   settleUnanswered();
+  if (before?.retraining && run?.id === before.id && run.made !== before.made) retrainedAt = run.version;
+  if (retrainedAt && found.bench?.overview.version === retrainedAt) {
+    say(found.bench.overview.undo, { undoes: retrainedAt });
+    retrainedAt = null;
+  }
   // Coming back without an address leads to a run only until its end has been seen.
   if (run || place.run) remember(UNFINISHED_KEY, run && isActive(run) ? run.id : "");
   const step = stepFor(place, run, before);

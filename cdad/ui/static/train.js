@@ -5,41 +5,23 @@ import { button, link, problem } from "./controls.js";
 import { h } from "./dom.js";
 import { state } from "./store.js";
 import { isActive, refresh } from "./sync.js";
+import { accountView, curvesView, retrainButton } from "./training.js";
 import { count, duration, joined, number } from "./words.js";
-
-/** @param {number[]} values @param {number} size */
-function scaled(values, size, low = Math.min(...values)) {
-  const span = Math.max(...values) - low || 1;
-  return values.map((value) => (size * (value - low)) / span);
-}
-
-/** @param {[string, [number, number][]]} loss */
-function curve([name, points]) {
-  const [steps, values] = [0, 1].map((column) => points.map((point) => point[column]));
-  const heights = scaled(values, 56, Math.min(0, ...values));
-  const line = scaled(steps, 200).map((x, index) => `${x},${58 - heights[index]}`);
-  return h(
-    "figure.curve",
-    h("figcaption.row", h("span.grow", name.replaceAll("_", " ")), h("span.muted", values.at(-1)?.toFixed(3))),
-    h("svg", { viewBox: "0 0 200 60", "aria-hidden": "true" }, h("polyline", { points: line.join(" ") })),
-  );
-}
 
 /** @param {number | null} value */
 const bar = (value) => h("progress", { key: value === null, "aria-label": "Progress", value });
 
-/** @param {boolean} batch @param {boolean} trains */
-function stagesOf(batch, trains) {
+/** @param {Run} run */
+function stagesOf({ batch, trains, retraining }) {
   const { stages } = state.site;
-  if (trains) return stages;
-  const passed = batch ? ["probe", "trunk", "train"] : ["train"];
-  const named = { ...stages, embed: batch ? stages.trunk : "Comparing the images" };
+  if (trains && !retraining) return stages;
+  const passed = retraining ? ["probe"] : batch ? ["probe", "trunk", "train"] : ["train"];
+  const named = retraining ? stages : { ...stages, embed: batch ? stages.trunk : "Comparing the images" };
   return Object.fromEntries(Object.entries(named).filter(([stage]) => !passed.includes(stage)));
 }
 
-/** @param {Run} run */
-function running({ stage, done, total, seconds, seconds_left: left, losses, batch, trains }) {
-  const stages = stagesOf(batch, trains);
+/** @param {Progress} progress @param {Record<string, string>} stages */
+function running({ stage, done, total, seconds, seconds_left: left, losses }, stages) {
   const current = Object.keys(stages).indexOf(stage);
   const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
   return [
@@ -56,15 +38,15 @@ function running({ stage, done, total, seconds, seconds_left: left, losses, batc
         ),
       ),
     ),
-    Object.keys(losses).length > 0 && h("h3", "Losses"),
-    h(".curves", Object.entries(losses).map(curve)),
+    curvesView(losses),
   ];
 }
 
-/** @param {Run} run */
-function progressView(run) {
-  if (run.state === "running") return running(run);
-  if (run.state === "done") return h("p.result", `Finished. ${run.result}.`);
+/** @param {Run} whole */
+function progressView(whole) {
+  const run = whole.retraining ?? whole;
+  if (run.state === "running") return running(run, stagesOf(whole));
+  if (run.state === "done") return [h("p.result", `Finished. ${whole.result}.`), accountView(whole)];
   if (run.state === "cancelled") return h("p.notice", "This run was cancelled.");
   if (run.state !== "queued") return problem(run.message);
   return [
@@ -89,19 +71,28 @@ export const againButton = ({ id, own, batch, state: reached }) =>
 
 /** @param {Run} run */
 export function trainStep(run) {
+  const job = run.retraining ?? run;
   /** @param {string} name */
-  const tell = (name) => () => call(name, { run: run.id }).then(refresh);
-  const stopped = run.state === "failed" || run.state === "cancelled";
+  const tell = (name) => () => call(name, { run: job.id }).then(refresh);
+  const stopped = job.state === "failed" || job.state === "cancelled";
+  const training = job.state === "running" && job.stage === "train";
   return h(
     "section.panel.narrow.train",
     h("h2", run.name),
-    settingsLine(run),
+    run.retraining ? h("p.muted.run-settings", "Training again, on what you have checked") : settingsLine(run),
     progressView(run),
-    isActive(run) && h("p.muted", "You can reload or close this tab. The run carries on, and is kept under Your runs."),
+    isActive(job) && h("p.muted", "You can reload or close this tab. The run carries on, and is kept under Your runs."),
     h(
       ".row.wrap.end",
-      isActive(run) ? button("Cancel", tell("cancel"), { work: "job" }) : againButton(run),
+      isActive(job) ? button("Cancel", tell("cancel"), { work: "job" }) : !run.retraining && againButton(run),
+      training &&
+        button(job.stopping ? "Stopping…" : "Stop training and keep the best", tell("enough"), {
+          work: "job",
+          disabled: job.stopping,
+        }),
+      stopped && run.retraining && button("Dismiss", tell("delete"), { work: "job" }),
       stopped && button("Run again", tell("retry"), { work: "job", class: "primary" }),
+      job.state === "done" && retrainButton(run),
       run.state === "done" && link({ step: "review" }, { class: "button primary" }, "Review the result"),
     ),
   );

@@ -55,18 +55,28 @@ interface ListedRun {
   result: string | null;
 }
 
-interface Run extends ListedRun {
+type Curves = Record<string, [number, number][]>;
+
+interface Progress {
+  id: string;
+  state: ListedRun["state"];
   ahead: number;
-  project: string[];
   message: string;
-  version: string;
-  made: string;
+  stopping: boolean;
   stage: string;
   done: number;
   total: number;
   seconds: number;
   seconds_left: number | null;
-  losses: Record<string, [number, number][]>;
+  losses: Curves;
+}
+
+interface Run extends ListedRun, Progress {
+  project: string[];
+  version: string;
+  made: string;
+  training: { account: string[]; curves: Curves };
+  retraining: Progress | null;
 }
 
 interface Card {
@@ -128,6 +138,7 @@ interface Overview {
   doubtful: number;
   moved: number;
   labelled: boolean;
+  trained: boolean;
   unfit: number;
   undo: string;
   labels: number[];
@@ -154,7 +165,7 @@ interface Inspected extends Item {
 
 interface Explanation {
   gradCam: string;
-  inpainting: { caption: string; picture: string; psnr: number | null }[];
+  inpainting: { caption: string; picture: string; psnr: number | null; companion?: number }[];
 }
 
 interface Notes {
@@ -256,7 +267,8 @@ interface State {
   dropped: Set<number>;
   draft: Draft;
   zones: Record<Side, Zone>;
-  estimate: number | null;
+  /** Seconds for each preset. */
+  estimate: Record<string, number>;
   exporting: { rows: string; convert: boolean };
   /** Whether another batch may found new categories. */
   discovering: boolean;

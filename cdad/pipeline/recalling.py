@@ -1,0 +1,58 @@
+"""A finished run's pictures again: the originals where they still are, and else its thumbnails."""
+
+import io
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cdad.config import Config
+from cdad.errors import CdadError
+from cdad.intake.decode import decode, square
+from cdad.intake.inputs import open_input
+from cdad.intake.scan import Picture
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.views.export.originals import Originals
+
+
+def recall(
+    folder: RunFolder,
+    side: str,
+    location: Path | None,
+    config: Config,
+    stack: ExitStack,
+    advance: Callable[[], None],
+) -> list[Picture]:
+    """One for each row. `stack` keeps an archive open for as long as they are used."""
+    digests = dict(
+        zip(folder.images[f"{side}_paths"], folder.images[f"{side}_digests"], strict=True)
+    )
+    originals, pictures = None, []
+    with suppress(CdadError, OSError):
+        if location:
+            originals = Originals(stack.enter_context(open_input(location, config)), digests)
+    for path, digest in digests.items():
+        if originals and originals.read(path):
+            read = partial(_original, originals, path, config.limits.pixels)
+            pictures.append(Picture(digest, path, read))
+        else:
+            pictures.append(from_thumbnail(folder, digest))
+        advance()
+    return pictures
+
+
+def from_thumbnail(folder: RunFolder, digest: str) -> Picture:
+    def pixels(side: int) -> np.ndarray:
+        return square(Image.open(io.BytesIO(folder.thumbnail_of(digest))).convert("RGB"), side)
+
+    # Under another key, since its tokens must not pass for the original's in the cache.
+    return Picture(f"{digest}small", "", pixels)
+
+
+def _original(originals: Originals, path: str, max_pixels: int, side: int) -> np.ndarray:
+    if not (data := originals.read(path)):
+        raise CdadError(f"{path} changed or vanished during the training. Start it again.")
+    return square(decode(data, max_pixels, side), side)

@@ -1,0 +1,154 @@
+"""Train a finished run again, with what a person has checked as labels."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from cdad.cluster.categories import Categories
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.geometry import MOST_CLUSTERED, graph_among, unit
+from cdad.cluster.methods import Sorted, sort_pile
+from cdad.cluster.teaching import Answers, spread
+from cdad.cluster.vocabulary import Vocabulary
+from cdad.config import Config
+from cdad.errors import CdadError, plain_file_errors
+from cdad.forecast import Forecaster
+from cdad.hardware import choose_hardware
+from cdad.intake.scan import Picture
+from cdad.nets.backbone import load_backbone
+from cdad.pipeline.keeping import save_training
+from cdad.pipeline.learning import learn
+from cdad.pipeline.naming import guiding_words
+from cdad.pipeline.recalling import from_thumbnail, recall
+from cdad.progress import Report, counter, silent
+from cdad.runs.operations import teaching
+from cdad.runs.operations.history import History
+from cdad.runs.operations.retraining import retraining_settings
+from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.inherited import load_inherited, pictured_rows, save_inherited
+from cdad.runs.store.model import check_weights
+from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.trainings import new_training
+from cdad.train.data import Sample
+from cdad.trunk.runner import TrunkRunner
+
+_CARRYING_PENALTY = 0.1
+
+
+@dataclass(frozen=True)
+class _Pile:
+    """The run's distinct images and some of earlier batches: checked first, set aside last."""
+
+    pictures: list[Picture]
+    labels: np.ndarray
+    placed: np.ndarray
+    features: np.ndarray  # As the run has them now.
+    own: np.ndarray  # Each of the run's rows among them.
+    earlier: np.ndarray  # Likewise for the pictured rows of earlier batches.
+
+
+def run_retraining(
+    run: Path, changes: Mapping[str, Any], report: Report = silent, images: Path | None = None
+) -> None:
+    """`images` is the target's place, if it has moved."""
+    folder = RunFolder(run)
+    sorting, config = History(folder).current(), retraining_settings(folder, changes)
+    if (sorting.labels == ASIDE).all():
+        raise CdadError("Every image is set aside, so there is nothing to train on.")
+    if not folder.classes and config.train.objective != "cdad":
+        raise CdadError(f"train.objective={config.train.objective} needs labelled images.")
+    hardware, forecaster = (
+        choose_hardware(config.device, config.precision),
+        Forecaster(config, report),
+    )
+    with plain_file_errors(), new_training(run) as draft, ExitStack() as stack:
+        advance = counter(forecaster, "read", len(folder.source_labels) + len(folder.paths))
+        source = recall(folder, "source", folder.location("source"), config, stack, advance)
+        place = images or folder.location("target")
+        pile = _pile_of(folder, sorting, recall(folder, "target", place, config, stack, advance))
+        counter(forecaster, "load", 1)
+        check_weights(folder)
+        backbone = load_backbone(config.backbone, config.train.tail_blocks)
+        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
+        words, kept = (
+            guiding_words(runner, folder.classes, config),
+            int(np.sum(pile.labels != ASIDE)),
+        )
+
+        def sorter(labelled: Embeddings, labels: np.ndarray, unsorted: Embeddings) -> Sorted:
+            return _as_taught(labelled, labels, unsorted, pile, words, config)
+
+        taught = pile.placed == Placed.BY_HAND
+        everything = Sample(source, folder.source_labels, pile.pictures, taught)
+        outcome = learn(everything, runner, sorter, config, forecaster, most_of_target=kept)
+        counter(forecaster, "cluster", 1)
+        in_use = outcome.target.take(slice(kept))
+        learned = sort_pile(outcome.source, folder.source_labels, in_use, words, config)[0]
+        features = learned.pile(outcome.target)
+        counter(forecaster, "map", 1)
+        facts: dict[str, Any] = {"config": config.model_dump(), "taught": int(taught[:kept].sum())}
+        save_training(draft, outcome, learned, features, pile.own, config.seed, **facts)
+        _carry_earlier_batches(folder, draft, pile, features)
+        counter(forecaster, "save", 1)
+        History(folder).add_training(draft, teaching.after_retraining)
+
+
+def _pile_of(folder: RunFolder, sorting: Sorting, pictures: list[Picture]) -> _Pile:
+    earlier = load_inherited(folder)
+    earlier = earlier.take(pictured_rows(folder, earlier))
+    pictures = pictures + [from_thumbnail(folder, digest.decode()) for digest in earlier.digests]
+    labels = np.concatenate([sorting.labels, sorting.follow_merges(earlier.labels)])
+    labels[~np.isin(labels, [category.id for category in sorting.categories])] = ASIDE
+    placed = np.concatenate([sorting.placed, earlier.placed])
+    digests = np.array([picture.digest for picture in pictures])
+    order = np.lexsort((digests, -placed, labels == ASIDE))
+    # Of several copies, the one that a person has placed speaks for all.
+    chosen = order[np.sort(np.unique(digests[order], return_index=True)[1])]
+    place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
+    own, others = np.split(np.array([place_of[d] for d in digests.tolist()]), [len(sorting.labels)])
+    features = np.concatenate([folder.features, earlier.features])[chosen]
+    distinct = [pictures[row] for row in chosen]
+    return _Pile(distinct, labels[chosen], placed[chosen], features, own, others)
+
+
+def _as_taught(
+    source: Embeddings,
+    labels: np.ndarray,
+    unsorted: Embeddings,
+    pile: _Pile,
+    words: Vocabulary | None,
+    config: Config,
+) -> Sorted:
+    """The run's own categories in a fresh metric, with the person's answers spread over them."""
+    learned = sort_pile(source, labels, unsorted, words, config)[0]
+    features, now, placed = (
+        learned.pile(unsorted),
+        pile.labels[: len(unsorted)],
+        pile.placed[: len(unsorted)],
+    )
+    checked = placed == Placed.BY_HAND
+    categories = Categories(features, now, learned.known, graph_among(features), checked)
+    answers = Answers(groups=now, asked=np.zeros(len(now), bool), fixed=placed != Placed.BY_MODEL)
+    found = replace(categories, labels=spread(categories, answers)).place_members()
+    return learned, replace(found, confidence=np.where(checked, 1, found.confidence))
+
+
+def _carry_earlier_batches(
+    folder: RunFolder, draft: Path, pile: _Pile, features: np.ndarray
+) -> None:
+    """Those without a thumbnail get the features that their old ones predict."""
+    earlier = load_inherited(folder)
+    if not folder.is_batch:
+        return
+    carried = np.zeros((0, features.shape[1]), np.float32)
+    if len(earlier.labels):
+        rows = slice(MOST_CLUSTERED)
+        model = Ridge(_CARRYING_PENALTY).fit(pile.features[rows], features[rows])
+        carried = unit(model.predict(earlier.features.astype(np.float32)))
+        carried[pictured_rows(folder, earlier)] = features[pile.earlier]
+    save_inherited(draft, replace(earlier, features=carried))
