@@ -196,6 +196,6 @@ def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
         "assignments confirm evaluate export merge move open path quality questions refit regroup "
-        "rename set_aside show split spot_check undo"
+        "rename retrain set_aside show split spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()
