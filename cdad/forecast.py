@@ -99,10 +99,11 @@ def _cached_share(config: Config, digests: Sequence[str]) -> float:
 class Forecaster:
     """Passes a run's updates on, with the time left, and learns from how long the stages took."""
 
-    def __init__(self, config: Config, report: Report) -> None:
+    def __init__(self, config: Config, report: Report, device: str) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
         self._config = config
         self._report = report
+        self._device = device
         self._rates = _rates(config)
         self._work: dict[str, float] = {}
         self._stage, self._last = "read", time.perf_counter()
@@ -128,7 +129,8 @@ class Forecaster:
         now = time.perf_counter()
         self.seconds[self._stage] += now - self._last
         self._stage, self._last = update.stage, now
-        self._report(replace(update, seconds_left=self._left(update) if self._work else None))
+        left = self._left(update) if self._work else None
+        self._report(replace(update, seconds_left=left, device=self._device))
 
     def rounded_seconds(self) -> dict[str, float]:
         return {stage: round(spent, 2) for stage, spent in self.seconds.items()}

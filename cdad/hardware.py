@@ -1,6 +1,7 @@
 """Which device to compute on, and in what precision."""
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -11,16 +12,24 @@ import torch
 from cdad.errors import CdadError
 
 T = TypeVar("T")
+_GET_TORCH = "pytorch.org/get-started says how to install one that fits."
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
     trunk_dtype: torch.dtype
+    why_no_gpu: str | None = None
 
     @property
     def is_cuda(self) -> bool:
         return self.device.type == "cuda"
+
+    def in_words(self) -> str:
+        cores = torch.get_num_threads()
+        name = {"cpu": f"the CPU, with {cores} thread{'s' * (cores > 1)}", "mps": "Apple's GPU"}
+        used = name.get(self.device.type) or torch.cuda.get_device_name(self.device)
+        return f"Computing on {used}. {self.why_no_gpu or ''}".strip()
 
     def autocast(self) -> AbstractContextManager[Any]:
         """Mixed precision for training. The tail is too small to gain from it off CUDA."""
@@ -34,20 +43,51 @@ class Hardware:
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
-    # ZeroGPU reports a GPU that exists only inside its own decorator.
-    cuda = torch.cuda.is_available() and not os.environ.get("SPACES_ZERO_GPU")
+    obstacle = _cuda_obstacle() if device in ("auto", "cuda") else None
+    cuda = torch.cuda.is_available() and not obstacle
     available = {"cuda": cuda, "mps": torch.backends.mps.is_available(), "cpu": True}
     if device == "auto":
         device = next(name for name, present in available.items() if present)
     if not available[device]:
-        raise CdadError(f"This machine has no {device} device. Use --device auto or cpu.")
-    dtype = _fast_dtype(device) if precision == "auto" else getattr(torch, precision)
+        cause = obstacle or f"This machine has no {device} device."
+        raise CdadError(f"{cause} Use --device auto or cpu.")
     if device != "cuda":
-        return Hardware(torch.device(device), dtype)
-    index = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
-    torch.cuda.set_device(index)
+        dtype = _fast_dtype(device) if precision == "auto" else getattr(torch, precision)
+        return Hardware(torch.device(device), dtype, obstacle)
+    torch.cuda.set_device(_cuda_index())
     torch.backends.cudnn.deterministic = True
-    return Hardware(torch.device("cuda", index), dtype)
+    dtype = _fast_dtype(device) if precision == "auto" else getattr(torch, precision)
+    return Hardware(torch.device("cuda", _cuda_index()), dtype)
+
+
+def _cuda_index() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+
+
+def _cuda_obstacle() -> str | None:
+    """Why a GPU that is there cannot be used."""
+    if os.environ.get("SPACES_ZERO_GPU"):
+        return "ZeroGPU lends its GPU only to the page's own process, and runs have their own."
+    if torch.cuda.is_available():
+        try:
+            # A GPU that is too old for the wheel is reported as available, until it must compute.
+            torch.ones(1, device=f"cuda:{_cuda_index()}").add(1).item()
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            return f"The GPU fails with this torch ({cause:.120}). {_GET_TORCH}"
+        return None
+    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    if torch.version.cuda is None:
+        return (
+            f"There is an NVIDIA driver, but this torch was built for the CPU alone. {_GET_TORCH}"
+        )
+    return f"torch finds no GPU for its CUDA {torch.version.cuda}. Update the NVIDIA driver."
+
+
+def cpu_has(feature: str) -> bool:
+    """By torch's private checks, which any release may drop."""
+    return bool(getattr(torch.cpu, f"_is_{feature}_supported", bool)())
 
 
 def _fast_dtype(device: str) -> torch.dtype:
@@ -55,7 +95,7 @@ def _fast_dtype(device: str) -> torch.dtype:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
     # Without its own instructions, bfloat16 is far slower than float32.
-    if device == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if device == "cpu" and cpu_has("avx512_bf16"):
         return torch.bfloat16
     return torch.float32
 

@@ -24,6 +24,7 @@ class Update:
     total: float
     losses: Mapping[str, float] = field(default_factory=dict)
     seconds_left: float | None = None
+    device: str = ""  # In a sentence.
 
 
 Report = Callable[[Update], None]

@@ -9,6 +9,7 @@ from helpers import make_backbone
 from timm.layers import get_act_layer
 from timm.models.vision_transformer import Block
 
+import cdad
 from cdad import CdadError
 from cdad.intake.decode import decode, square
 from cdad.locations import DEMO_TARGET
@@ -88,18 +89,59 @@ def test_the_fused_trunk_in_bfloat16_stays_close(name):
     assert torch.cosine_similarity(through(backbone, pixels), exact).min() > 0.995
 
 
-@torch.no_grad()
-def test_a_plain_transformers_vit_folder(tmp_path):
+SIZES = {"hidden_size": 24, "num_attention_heads": 3, "num_hidden_layers": 2}
+VISION = SIZES | {"image_size": 32, "patch_size": 8}
+NORMAL = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+
+
+def saved(folder, kind, config):
     torch.manual_seed(0)
-    sizes = {"hidden_size": 24, "intermediate_size": 48, "num_attention_heads": 3}
-    config = transformers.ViTConfig(**sizes, num_hidden_layers=2, image_size=32, patch_size=8)
-    reference = transformers.ViTModel(config).eval()
-    reference.save_pretrained(tmp_path)
-    processor = {"size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
-    pixels = pictures(32)
-    theirs = reference(pixels / 127.5 - 1).last_hidden_state[:, 0]
+    model = getattr(transformers, kind)(config).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)  # Registers and biases start at zero.
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps(NORMAL | {"size": 32}))
+    return model
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("head", ["Model", "ForImageClassification"])
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("ViT", {"intermediate_size": 48}),
+        ("Dinov2", {}),
+        ("Dinov2", {"use_swiglu_ffn": True}),
+        ("Dinov2WithRegisters", {}),
+        ("Dinov2WithRegisters", {"use_swiglu_ffn": True}),
+    ],
+)
+def test_transformers_folders_give_their_own_class_token(tmp_path, family, head, options):
+    config = getattr(transformers, f"{family}Config")(**VISION, **options)
+    reference, pixels = saved(tmp_path, family + head, config), pictures(32)
+    theirs = reference.base_model(pixels / 127.5 - 1).last_hidden_state[:, 0]
     agree(through(load_backbone(str(tmp_path)), pixels), theirs)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["SiglipModel", "SiglipForImageClassification"])
+def test_a_siglip_folder_without_a_tokenizer_serves_for_images(tmp_path, kind, source, target):
+    sizes = {"intermediate_size": 48}
+    config = transformers.SiglipConfig(vision_config=VISION | sizes, text_config=SIZES | sizes)
+    reference, pixels = saved(tmp_path / "net", kind, config), pictures(32)
+    theirs = reference.vision_model(pixels / 127.5 - 1).pooler_output
+    agree(through(load_backbone(str(tmp_path / "net")), pixels), theirs)
+    settings = {"words": ["lemon"], "train.steps": 0, "train.warmup_steps": 0}
+    run = cdad.discover(source, target, tmp_path / "run", settings, backbone=tmp_path / "net")
+    assert any("no text tower or tokenizer" in text for text in run.quality()["warnings"])
+
+
+def test_preprocessing_is_read_in_each_form(tmp_path):
+    saved(tmp_path, "Dinov2Model", transformers.Dinov2Config(**VISION))
+    (tmp_path / "preprocessor_config.json").unlink()
+    processor = {"image_processor": NORMAL | {"size": {"shortest_edge": 48}}}
+    (tmp_path / "processor_config.json").write_text(json.dumps(processor))
+    assert load_backbone(str(tmp_path)).grid == 6
 
 
 def test_the_shipped_vocabulary_is_what_the_text_tower_gives(home):

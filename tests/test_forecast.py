@@ -25,7 +25,7 @@ def clock(home, monkeypatch):
 def simulate(clock, slowness):
     """Returns the run's seconds, and each forecast over the truth while the trunk works."""
     told, started = [], clock.now
-    forecaster = forecast.Forecaster(CONFIG, lambda update: told.append((clock.now, update)))
+    forecaster = forecast.Forecaster(CONFIG, lambda update: told.append((clock.now, update)), "")
     forecaster.expect(SOURCE, TARGET, SOURCE + TARGET)
     work = forecast.work_of(CONFIG, SOURCE, TARGET, SOURCE + TARGET)
     for stage in STAGES:

@@ -27,10 +27,13 @@ def progress_bar() -> Iterator[Report]:
             redirect_stdout=sys.stdout.isatty(),
         ) as bar,
     ):
-        task, stage = bar.add_task("Starting", total=None, detail=""), ""
+        task, stage, device = bar.add_task("Starting", total=None, detail=""), "", ""
 
         def report(update: Update) -> None:
-            nonlocal stage
+            nonlocal stage, device
+            if update.device != device:
+                device = update.device
+                console.print(device, markup=False, highlight=False)
             if update.stage != stage and not console.is_terminal:
                 console.print(STAGES[update.stage])
             stage = update.stage

@@ -18,7 +18,7 @@ _MERIT_NOISE = 0.07  # Blocks whose merits differ by less than this share the we
 _LEAST_WEIGHT = 0.03  # Beside the best block's. Less is not worth its columns.
 _PROFILE_SHARE = 0.1  # Of the words' weight. With more, categories follow chance resemblances.
 _LIFT = 2  # In units of a typical coordinate.
-_UNTRAINED_SAY = 0.5
+_UNTRAINED_SAY = 0.75
 
 Studied = tuple[Metric, Validation]
 

@@ -43,6 +43,7 @@ class StatusWriter:
                     seconds=time.time() - self.started,
                     seconds_left=update.seconds_left,
                     losses=self.losses,
+                    device=update.device,
                 )
 
 

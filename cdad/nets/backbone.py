@@ -6,7 +6,7 @@ from typing import Any
 
 import timm
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from timm.layers import Attention
 from timm.models.vision_transformer import Block, VisionTransformer
@@ -18,7 +18,17 @@ from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
 from cdad.nets.fused import can_fuse, fuse
 from cdad.nets.tail import BlockTail, DeepTail, PoolTail
-from cdad.nets.weights import CONFIG, PREPROCESSOR, WEIGHTS, fetch, full_name
+from cdad.nets.weights import (
+    CONFIG,
+    PREPROCESSOR,
+    PROCESSOR,
+    REVISIONS,
+    TOKENIZER,
+    WEIGHTS,
+    fetch,
+    full_name,
+    has_file,
+)
 
 # Textures and strokes show best here. The last blocks discard them, and keep what an object is.
 _MIDDLE_DEPTH = 2 / 3
@@ -115,7 +125,7 @@ def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
         grid=model.patch_embed.grid_size[0],
         prefix=model.num_prefix_tokens,
         width=model.embed_dim,
-        has_text=config.get("model_type") == "siglip",
+        has_text=_reads_words(name, config),
         fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
     )
 
@@ -134,10 +144,27 @@ def _from_transformers(
     with torch.device("meta"):
         model = VisionTransformer(**architecture)
     model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
-    processor = read_json(fetch(name, PREPROCESSOR))
+    return model, _preprocessing(name)
+
+
+def _preprocessing(name: str) -> Preprocessing:
+    """transformers has saved it in a file of its own, and later inside the whole processor's."""
+    if has_file(name, PREPROCESSOR) or not has_file(name, PROCESSOR):
+        processor = read_json(fetch(name, PREPROCESSOR))
+    else:
+        processor = read_json(fetch(name, PROCESSOR))["image_processor"]
     size = processor.get("crop_size") or processor["size"]
-    side = size["height"] if isinstance(size, dict) else size
-    return model, (side, processor["image_mean"], processor["image_std"])
+    side = size.get("height") or size["shortest_edge"] if isinstance(size, dict) else size
+    return side, processor["image_mean"], processor["image_std"]
+
+
+def _reads_words(name: str, config: dict[str, Any]) -> bool:
+    """A SigLIP that was saved without its text tower or its tokenizer still serves for images."""
+    if config.get("model_type") != "siglip":
+        return False
+    with safe_open(fetch(name, WEIGHTS), "pt") as weights:
+        has_tower = any(key.startswith("text_model.") for key in weights.keys())  # noqa: SIM118
+    return has_tower and (name in REVISIONS or all(has_file(name, file) for file in TOKENIZER))
 
 
 def _from_timm(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Preprocessing]:

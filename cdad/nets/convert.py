@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
 
 State = dict[str, Tensor]
@@ -101,12 +102,26 @@ def _class_token_vit(config: dict[str, Any], source: State, rest: list[str]) -> 
 
 
 def _dinov2(config: dict[str, Any], source: State) -> Conversion:
-    rest = ["norm1", "attention.output.dense", "norm2", "mlp.fc1", "mlp.fc2"]
-    architecture, state = _class_token_vit(config, source, rest)
+    source = {key.removeprefix(f"{config['model_type']}."): value for key, value in source.items()}
+    gated = config.get("use_swiglu_ffn", False)
+    mlp = ["mlp.weights_in", "mlp.weights_out"] if gated else ["mlp.fc1", "mlp.fc2"]
+    architecture, state = _class_token_vit(
+        config, source, ["norm1", "attention.output.dense", "norm2", *mlp]
+    )
     for index in range(architecture["depth"]):
         for scale in (1, 2):
             old = f"encoder.layer.{index}.layer_scale{scale}.lambda1"
             state[f"blocks.{index}.ls{scale}.gamma"] = source[old]
+    if gated:
+        # The half keeps the product from rounding down.
+        ratio = (len(state["blocks.0.mlp.fc1.bias"]) + 0.5) / architecture["embed_dim"]
+        architecture |= {"mlp_layer": SwiGLUPacked, "act_layer": "silu", "mlp_ratio": ratio}
+    registers = source.get("embeddings.register_tokens")
+    if registers is not None and registers.numel():
+        # Registers have no position, so the class token's is added here and not by timm.
+        state["cls_token"] = state["cls_token"] + state["pos_embed"][:, :1]
+        state["pos_embed"], state["reg_token"] = state["pos_embed"][:, 1:], registers
+        architecture |= {"reg_tokens": registers.shape[1], "no_embed_class": True}
     return architecture | {"init_values": 1.0}, state
 
 
@@ -126,5 +141,6 @@ CONVERTERS: dict[str, Callable[[dict[str, Any], State], Conversion]] = {
     "siglip": _siglip,
     "siglip_vision_model": _siglip,
     "dinov2": _dinov2,
+    "dinov2_with_registers": _dinov2,
     "vit": _vit,
 }

@@ -4,6 +4,8 @@ import torch
 from timm.layers import GELU, Attention, GELUTanh, Mlp
 from torch import Tensor, nn
 
+from cdad.hardware import cpu_has
+
 _GELU_FORMULAS = {GELU: "none", GELUTanh: "tanh"}
 
 
@@ -33,7 +35,7 @@ def can_fuse(device: torch.device, dtype: torch.dtype) -> bool:
     operators = ("_linear_pointwise", "_reorder_linear_weight")
     if not x86 or not all(hasattr(torch.ops.mkldnn, name) for name in operators):
         return False
-    native_half = dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+    native_half = dtype == torch.bfloat16 and cpu_has("avx512_bf16")
     return dtype == torch.float32 or native_half
 
 
@@ -42,7 +44,7 @@ def fuse(blocks: nn.Module, dtype: torch.dtype) -> None:
         layers: dict[str, nn.Module] = {}
         if type(part) is Attention and type(part.qkv) is nn.Linear:
             layers = {"qkv": FusedLinear(part.qkv), "proj": FusedLinear(part.proj)}
-            if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+            if dtype == torch.bfloat16 and not cpu_has("amx_tile"):
                 # There torch's fused attention takes twice as long as two plain products.
                 part.fused_attn = False  # type: ignore[misc]
                 layers["k_norm"] = nn.Sequential(part.k_norm, CentredKeys())

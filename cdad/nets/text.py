@@ -12,10 +12,9 @@ import torch
 from cdad import atomic
 from cdad.locations import VOCABULARY, cache_folder
 from cdad.nets.backbone import Backbone
-from cdad.nets.weights import WEIGHTS, fetch
+from cdad.nets.weights import TOKENIZER, WEIGHTS, fetch
 
 _PROMPT = "a picture of a {}"
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 _BATCH = 32
 
 
@@ -48,7 +47,7 @@ def encode(name: str, words: Sequence[str], device: torch.device) -> np.ndarray:
     logging.set_verbosity_error()  # It would list every image weight as unused.
     logging.disable_progress_bar()
     folder = fetch(name, WEIGHTS).parent
-    tokenizer_file, settings_file = (fetch(name, file) for file in _TOKENIZER_FILES)
+    tokenizer_file, settings_file = (fetch(name, file) for file in TOKENIZER)
     padding = atomic.read_json(settings_file)["pad_token"]
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file), pad_token=padding)
     model = SiglipTextModel.from_pretrained(folder).to(device).eval()

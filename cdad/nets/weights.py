@@ -23,6 +23,12 @@ REVISIONS = {
     ALIASES["dino-base"]: "4735e392aa9f07d74d9aa296f7be800da73699df",
 }
 CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
+PROCESSOR = "processor_config.json"
+TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
+
+
+class _NoSuchFile(CdadError):
+    pass
 
 
 def full_name(name: str) -> str:
@@ -40,7 +46,7 @@ def fetch(name: str, filename: str) -> Path:
     name = full_name(name)
     if Path(name).is_absolute():
         if not (Path(name) / filename).is_file():
-            raise CdadError(f"The weights folder {name} has no {filename}.")
+            raise _NoSuchFile(f"The weights folder {name} has no {filename}.")
         return Path(name) / filename
     try:
         revision = REVISIONS.get(name)
@@ -49,13 +55,27 @@ def fetch(name: str, filename: str) -> Path:
             return Path(cached)
         return Path(hf_hub_download(name, filename, revision=revision))
     except RemoteEntryNotFoundError as error:
-        raise CdadError(f"The backbone {name} has no {filename}, so it cannot be used.") from error
+        raise _NoSuchFile(
+            f"The backbone {name} has no {filename}, so it cannot be used."
+        ) from error
     except Exception as error:  # The Hub client passes on its HTTP library's many errors.
         raise CdadError(
             f"Could not get {filename} of the backbone {name} ({type(error).__name__}). "
             "Check the name, the network and the free disk space, and run again. "
             "A local weights folder can also be given as the backbone."
         ) from error
+
+
+def has_file(name: str, filename: str) -> bool:
+    """The Hub's client remembers a file that is not there, so this too works without a network."""
+    if not Path(name).is_absolute():
+        cached = try_to_load_from_cache(name, filename, revision=REVISIONS.get(name))
+        if cached is not None:
+            return isinstance(cached, str)
+    try:
+        return bool(fetch(name, filename))
+    except _NoSuchFile:
+        return False
 
 
 def weights_hash(name: str) -> str:

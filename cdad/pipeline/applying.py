@@ -56,10 +56,10 @@ def run_apply(
     sorting = with_old_merges(parent, History(parent).current())
     config = parent.config.updated(changes)
     untrained = {"backbone": parent.manifest["backbone"], "train.steps": 0, "train.warmup_steps": 0}
-    forecaster = Forecaster(config.updated(untrained), report)
     with plain_file_errors(), open_input(target, config) as listing:
         check_target(listing)
         hardware = choose_hardware(config.device, config.precision)
+        forecaster = Forecaster(config.updated(untrained), report, hardware.in_words())
         with (
             new_run(out, overwrite=overwrite, inputs=[target]) as draft,
             tempfile.TemporaryDirectory(dir=draft) as scratch,

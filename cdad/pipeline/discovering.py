@@ -69,7 +69,7 @@ def fill_run(
 ) -> None:
     """Every stage, into an empty folder. Only a benchmark goes without the maps."""
     hardware = choose_hardware(config.device, config.precision)
-    forecaster = Forecaster(config, report)
+    forecaster = Forecaster(config, report, hardware.in_words())
     files = sum(len(side.entries) for side in (source_listing, target_listing) if side)
     with (
         compiling_umap() if maps else nullcontext(),

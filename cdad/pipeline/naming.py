@@ -50,7 +50,7 @@ def save_words(
     `new_labels` is negative for a picture in a known class, and `rows` picks each row's picture.
     """
     if choice.reader is None:
-        unused = f"{config.backbone} has no text tower, so the candidate names were not used."
+        unused = f"{config.backbone} has no text tower or tokenizer, so your names were not used."
         return [unused] * bool(config.words)
     if choice.reader is not choice.runner:
         probed = np.arange(min(len(pictures), PROBED_UNLABELLED))

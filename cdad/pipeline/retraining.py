@@ -62,10 +62,8 @@ def run_retraining(
         raise CdadError("Every image is set aside, so there is nothing to train on.")
     if not folder.classes and config.train.objective != "cdad":
         raise CdadError(f"train.objective={config.train.objective} needs labelled images.")
-    hardware, forecaster = (
-        choose_hardware(config.device, config.precision),
-        Forecaster(config, report),
-    )
+    hardware = choose_hardware(config.device, config.precision)
+    forecaster = Forecaster(config, report, hardware.in_words())
     with plain_file_errors(), new_training(run) as draft, ExitStack() as stack:
         advance = counter(forecaster, "read", len(folder.source_labels) + len(folder.paths))
         source = recall(folder, "source", folder.location("source"), config, stack, advance)

@@ -21,12 +21,12 @@ function stagesOf({ batch, trains, retraining }) {
 }
 
 /** @param {Progress} progress @param {Record<string, string>} stages */
-function running({ stage, done, total, seconds, seconds_left: left, losses }, stages) {
+function running({ stage, done, total, seconds, seconds_left: left, losses, device }, stages) {
   const current = Object.keys(stages).indexOf(stage);
   const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
   return [
     bar(left === null ? null : seconds / (seconds + left || 1)),
-    h("p.muted", left === null ? "Working out the time left…" : `About ${duration(left)} left.`),
+    h("p.muted", left === null ? "Working out the time left…" : `About ${duration(left)} left.`, device && ` ${device}`),
     h(
       "ol.stages",
       Object.values(stages).map((label, index) =>

@@ -69,6 +69,7 @@ interface Progress {
   seconds: number;
   seconds_left: number | null;
   losses: Curves;
+  device?: string;
 }
 
 interface Run extends ListedRun, Progress {
