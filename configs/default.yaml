@@ -34,7 +34,7 @@ train:
   token_share: 0.5  # of an image's patches that a step sees
   centre_domains: true  # subtract each domain's mean before any loss
   whiten: true  # and compare images as the clustering does
-  guard: true  # hold some labelled images out, and undo any training that does worse on them
+  guard: true  # undo training that does worse on held-out labelled images, or joins categories
 
 losses:  # a weight of 0 turns a loss off
   temperature: 0.1  # of the Eq. 1 profile and the target contrast

@@ -11,7 +11,7 @@ from cdad.errors import Enough
 from cdad.method.inpainting import hole_psnr
 from cdad.nets.holes import SIDE, random_hole
 from cdad.progress import HELD_OUT
-from cdad.train import checkpoint
+from cdad.train import cdad_net, checkpoint
 from cdad.train.guard import Guard
 
 UNGUARDED = {"train.guard": False}
@@ -84,15 +84,10 @@ def test_held_out_images_are_never_drawn(tiny):
 
 
 def test_harmful_training_is_taken_back(tiny, monkeypatch):
-    monkeypatch.setattr(Guard, "accepts", _only_the_first(Guard.accepts))
-    data, result = trained(tiny, only("source_contrast"))
-    assert (result.course.kept, result.course.done) == (0, 60)
+    monkeypatch.setattr(cdad_net, "prototype_contrast", lambda x, *_: x[:, 1:].square().sum())
+    data, result = trained(tiny, only("source_contrast") | {"train.learning_rate": 1})
+    assert (result.course.kept, result.course.done, result.course.harm) == (0, 60, "accuracy")
     np.testing.assert_array_equal(result.embeddings, data.untrained.after)
-
-
-def _only_the_first(accepts):
-    """Later states are judged as they would be if they had lost every held-out image."""
-    return lambda guard, step, found: accepts(guard, step, found if step == 0 else (0.0, 0.0))
 
 
 @pytest.mark.parametrize(
@@ -102,8 +97,17 @@ def _only_the_first(accepts):
 def test_the_guard_keeps_the_latest_state_that_is_about_the_best(accuracies, kept):
     guard = Guard(20)
     for step, accuracy in enumerate(accuracies):
-        guard.accepts(step, (1.0, accuracy))
+        guard.accepts(step, (1.0, accuracy), 8)
     assert guard.kept_step == kept
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "categories", "harm"), [(0.6, 7, ""), (0.6, 4, "collapse"), (0.9, 4, "")]
+)
+def test_categories_may_join_only_for_a_gain(accuracy, categories, harm):
+    guard = Guard(20)
+    guard.accepts(0, (0.6,), 8)
+    assert (guard.accepts(1, (accuracy,), categories), guard.harm) == (not harm, harm)
 
 
 def raising(error, at):

@@ -155,7 +155,9 @@ def test_a_training_that_does_harm_is_not_kept_and_that_is_said(
     source, target, tiny, tmp_path, monkeypatch
 ):
     accepts = Guard.accepts
-    monkeypatch.setattr(Guard, "accepts", lambda guard, step, _: accepts(guard, step, (not step,)))
+    monkeypatch.setattr(
+        Guard, "accepts", lambda guard, step, *_: accepts(guard, step, (not step,), 5)
+    )
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"train.learning_rate": 0.1})
     folder = RunFolder(run.path)
     assert "the untrained features were kept" in account(folder)[0] and not has_before(folder)

@@ -38,6 +38,7 @@ class Course:
     kept: int = 0  # The step whose state was kept.
     held_out: int = 0  # How many labelled images judged it.
     changes: tuple[str, ...] = ()  # Those in its views.
+    harm: str = ""  # Why the last state was not kept.
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,9 @@ class Training:
 
     def _judge(self) -> None:
         self._judged = self._stepper.done
-        if self._guard.accepts(self._stepper.done, self._guide.held_out if self._guide else ()):
+        guide = self._guide if self.config.train.guard else None
+        seen = (guide.held_out, int(guide.categories.max()) + 1) if guide else ((), 0)
+        if self._guard.accepts(self._stepper.done, *seen):
             # The decoder keeps all that it learns: it does not touch the sorting.
             self._kept = {
                 name: parameter.detach().clone()
@@ -188,6 +191,11 @@ class Training:
             else None,
             curves=curves,
             course=Course(
-                planned, self._stepper.done, guard.kept_step, guard.images, self.data.changes
+                planned,
+                self._stepper.done,
+                guard.kept_step,
+                guard.images,
+                self.data.changes,
+                guard.harm,
             ),
         )

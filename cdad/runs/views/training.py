@@ -26,10 +26,12 @@ def setback(folder: RunFolder) -> str | None:
     course = folder.course
     if course.get("kept") == course.get("done"):
         return None
-    judges = f"the {course['held_out']:,} labelled images that were held out"
+    harm = f"did worse on the {course['held_out']:,} labelled images that were held out"
+    if course["harm"] == "collapse":
+        harm = "ran categories together"
     if not course["kept"]:
-        return f"Training did worse on {judges}, so the untrained features were kept."
-    return f"Training did worse on {judges} after step {course['kept']:,}, so that state was kept."
+        return f"Training {harm}, so the untrained features were kept."
+    return f"Training {harm} after step {course['kept']:,}, so the state at that step was kept."
 
 
 def account(folder: RunFolder) -> list[str]:
