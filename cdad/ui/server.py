@@ -31,7 +31,9 @@ from cdad.intake.entries import MEGABYTE
 from cdad.jobs.job import Job
 from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.ui.page import STATIC, build_page
+from cdad.ui.reaching import SIGN_IN_NOTE, AnyUserName, BrowsersAddress
 from cdad.ui.site import Site
+from cdad.ui.zero_gpu import declare_gpu_function
 
 
 def is_public(host: str) -> bool:
@@ -57,6 +59,7 @@ def serve(
     changes: Mapping[str, Any],
     run: Path | None = None,
 ) -> None:
+    declare_gpu_function()
     on_space = bool(os.environ.get("SPACE_ID"))
     host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space else "127.0.0.1")
     site = _site(host, source, changes)
@@ -118,14 +121,15 @@ def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
 
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
+    middleware = [*_host_check(host, site.public), *map(Middleware, (BrowsersAddress, AnyUserName))]
     try:
         page.launch(
             server_name=host,
             server_port=port,
             auth=knows_password if password else None,
-            auth_message="Any user name will do.",
+            auth_message=SIGN_IN_NOTE,
             theme=theme.set(body_text_color_subdued="*neutral_500"),
-            app_kwargs={"routes": _static_routes(), "middleware": _host_check(host, site.public)},
+            app_kwargs={"routes": _static_routes(), "middleware": middleware},
             max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
             footer_links=[],
             run_history=False,

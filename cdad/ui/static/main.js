@@ -10,6 +10,7 @@ import { dock } from "./dock.js";
 import { find, h, patch } from "./dom.js";
 import { restoreDraft } from "./draft.js";
 import { exportStep } from "./export.js";
+import { fitFrame, onScrolled, scrolled, storageNote } from "./frame.js";
 import { onShortcut } from "./keys.js";
 import { drawMap } from "./map.js";
 import { navView, stepName } from "./nav.js";
@@ -52,7 +53,7 @@ function draw(root) {
   const focused = closed ? closed.opener : document.activeElement;
   const hadFocus = closed || root.contains(focused);
   drawnDialog = state.dialog;
-  patch(root, [navView(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
+  patch(root, [navView(), storageNote(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
   document.title = [step && stepName(step), state.run?.name, "cdad"].filter(Boolean).join(" · ");
   drawMap();
   if (!hadFocus || root.contains(document.activeElement)) return;
@@ -92,7 +93,7 @@ function listen() {
   addEventListener("online", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   history.scrollRestoration = "manual";
-  addEventListener("scrollend", () => history.replaceState({ scrolled: scrollY }, ""));
+  onScrolled(() => history.replaceState({ scrolled: scrolled() }, ""));
   addEventListener("storage", () => restoreDraft(storedDraft()));
   // A file dropped beside a zone would replace the page.
   for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
@@ -101,6 +102,7 @@ function listen() {
 /** @param {HTMLElement} root @param {ServerFunctions} functions */
 export async function mount(root, functions) {
   connect(functions);
+  fitFrame(root);
   const greeted = greet();
   await Promise.all(["base", "steps", "review", "teach"].map(loadStyles));
   drawWith(() => draw(root));

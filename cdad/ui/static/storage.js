@@ -3,6 +3,14 @@
 /** @type {Map<string, string>} */
 const unsaved = new Map();
 
+export const storageWorks = (() => {
+  try {
+    return Boolean(localStorage);
+  } catch {
+    return false;
+  }
+})();
+
 /** @param {string} key */
 export function recall(key) {
   try {

@@ -3,6 +3,7 @@ import { say } from "./actions.js";
 import { address, NOWHERE, parse, queryOf, sameView, unpackRows } from "./address.js";
 import { asFailure, call } from "./api.js";
 import { holdUploads } from "./draft.js";
+import { scrollPage } from "./frame.js";
 import { followGallery } from "./selection.js";
 import { remember } from "./storage.js";
 import { state, update } from "./store.js";
@@ -19,7 +20,7 @@ export function go(changes, { replace = false } = {}) {
   const moved = place.step !== state.place.step || place.run !== state.place.run;
   if (replace) history.replaceState(history.state, "", address(place));
   else if (address(place) !== address(state.place)) history.pushState(null, "", address(place));
-  if (moved) scrollTo(0, 0);
+  if (moved) scrollPage(0);
   return arrive(place);
 }
 
@@ -41,7 +42,7 @@ export async function followAddress() {
   const scrolled = history.state?.scrolled ?? 0;
   update({ dialog: null });
   await arrive(parse(location.hash));
-  scrollTo(0, scrolled);
+  scrollPage(scrolled);
 }
 
 /** @type {Promise<void> | null} */

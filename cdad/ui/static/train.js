@@ -26,7 +26,11 @@ function running({ stage, done, total, seconds, seconds_left: left, losses, devi
   const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
   return [
     bar(left === null ? null : seconds / (seconds + left || 1)),
-    h("p.muted", left === null ? "Working out the time left…" : `About ${duration(left)} left.`, device && ` ${device}`),
+    h(
+      "p.muted",
+      left === null ? "Working out the time left…" : `About ${duration(left)} left.`,
+      device && ` ${device}`,
+    ),
     h(
       "ol.stages",
       Object.values(stages).map((label, index) =>
