@@ -72,7 +72,10 @@ class Decoder(Refiner):
         The pixels inside the hole are never read.
         """
         count, hint = len(companions), F.normalize(companions.flatten(0, 1), dim=-1)
-        near = F.avg_pool2d(1 - hole, _EDGE, 1, _EDGE // 2, count_include_pad=False)
+        near = 1 - hole
+        for window in ((_EDGE, 1), (1, _EDGE)):
+            padding = [length // 2 for length in window]
+            near = F.avg_pool2d(near, window, 1, padding, count_include_pad=False)
         near = torch.maximum((2 * near).clamp(max=1), 1 - hole)
         image, hole, near = (part.repeat(count, 1, 1, 1) for part in (image, hole, near))
         sketch = self.sketch(hint).view(-1, 3, SKETCH_SIDE, SKETCH_SIDE)

@@ -33,10 +33,12 @@ def random_hole(cells: int, side: int, rng: np.random.Generator) -> Tensor:
 def smooth_fill(image: Tensor, hole: Tensor) -> Tensor:
     """Spread the visible colours into the hole, from coarse to fine."""
     visible = 1 - hole
-    fill = torch.zeros_like(image[..., :1, :1])
-    for size in (1, 4, 8, 16, 32, SIDE):
-        coverage = F.adaptive_avg_pool2d(visible, size)
-        known = F.adaptive_avg_pool2d(image * visible, size)
-        fill = F.interpolate(fill, size, mode="bilinear")
-        fill = known / coverage if size == 1 else known + (1 - coverage) * fill
+    levels = [torch.cat([image * visible, visible], dim=1)]
+    for factor in (2, 2, 2, 2, 4):
+        levels.append(F.avg_pool2d(levels[-1], factor))
+    known, coverage = levels.pop().split([3, 1], dim=1)
+    fill = known / coverage
+    for level in reversed(levels):
+        known, coverage = level.split([3, 1], dim=1)
+        fill = known + (1 - coverage) * F.interpolate(fill, level.shape[-1], mode="bilinear")
     return fill

@@ -125,18 +125,17 @@ class TrainingData:
     def augmented(self, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Each row's image or one of its views, with some of the tokens, mostly from one area."""
         picks = np.array([rng.choice([-1, *self._views_of[row]]) for row in rows])
-        packed, real = _take(self._tokens, rows), np.flatnonzero(picks >= 0)
-        views = _take(self._views, picks[real]).to(packed.device, non_blocking=True)
-        packed.index_copy_(0, torch.from_numpy(real).to(packed.device, non_blocking=True), views)
         grid, prefix = self.runner.backbone.grid, self.runner.backbone.prefix
         places = np.indices((grid, grid)).reshape(2, -1).T / grid
         distances = np.linalg.norm(places - rng.random((len(rows), 1, 2)), axis=-1)
         order = np.argsort(distances + _SCATTER * rng.random(distances.shape), axis=1)
         patches = prefix + order[:, : max(round(self._settings.token_share * grid * grid), 1)]
         kept = np.hstack([np.tile(np.arange(prefix), (len(rows), 1)), patches])
-        flat = np.arange(len(rows))[:, None] * packed.shape[1] + kept
-        chosen = _take(packed.flatten(0, 1), flat.ravel()).unflatten(0, flat.shape)
-        return self.hardware.upload(chosen).float()
+        parts = [
+            self.hardware.upload(_take(pool.flatten(0, 1), pool.shape[1] * at[of, None] + kept[of]))
+            for pool, at, of in ((self._tokens, rows, picks < 0), (self._views, picks, picks >= 0))
+        ]
+        return _take(torch.cat(parts), np.argsort(np.argsort(picks >= 0, kind="stable"))).float()
 
     def small(self, rows: np.ndarray) -> Tensor:
         """The images as the decoder sees them."""
@@ -152,4 +151,5 @@ class TrainingData:
 
 
 def _take(values: Tensor, rows: np.ndarray) -> Tensor:
-    return values.index_select(0, torch.from_numpy(rows).to(values.device, non_blocking=True))
+    index = torch.from_numpy(rows.ravel()).to(values.device, non_blocking=True)
+    return values.index_select(0, index).view(*rows.shape, *values.shape[1:])
