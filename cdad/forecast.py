@@ -80,7 +80,7 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
         min(source + target, config.train.max_images) * config.train.view_share,
         config.train.max_views,
     )
-    views += _VETTED * bool(views)
+    views = (views + _VETTED * bool(views)) * bool(config.train.steps)
     work = work_of(config, source, target, (source + target + views) * cold)
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))

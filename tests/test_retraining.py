@@ -80,6 +80,7 @@ def test_training_is_guided_by_what_was_taught(run, monkeypatch):
         assert sorted(np.array(paths)[sample.taught]) == taught and "blue/0.png" not in paths
         assert set(guide.categories[sample.taught]) == {guide.categories[paths.index("red/0.png")]}
         assert set(guide.confidence[sample.taught]) == {1}
+        assert guide.confidence[paths.index("yellow/0.png")] > 0.6
 
 
 def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):

@@ -48,6 +48,7 @@ class _Pile:
     labels: np.ndarray
     placed: np.ndarray
     features: np.ndarray  # As the run has them now.
+    faulted: np.ndarray  # The categories from which a person has taken an image.
     own: np.ndarray  # Each of the run's rows among them.
     earlier: np.ndarray  # Likewise for the pictured rows of earlier batches.
 
@@ -110,8 +111,9 @@ def _pile_of(folder: RunFolder, sorting: Sorting, pictures: list[Picture]) -> _P
     place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
     own, others = np.split(np.array([place_of[d] for d in digests.tolist()]), [len(sorting.labels)])
     features = np.concatenate([folder.features, earlier.features])[chosen]
+    faulted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
     distinct = [pictures[row] for row in chosen]
-    return _Pile(distinct, labels[chosen], placed[chosen], features, own, others)
+    return _Pile(distinct, labels[chosen], placed[chosen], features, faulted, own, others)
 
 
 def _as_taught(
@@ -133,7 +135,9 @@ def _as_taught(
     categories = Categories(features, now, learned.known, graph_among(features), checked)
     answers = Answers(groups=now, asked=np.zeros(len(now), bool), fixed=placed != Placed.BY_MODEL)
     found = replace(categories, labels=spread(categories, answers)).place_members()
-    return learned, replace(found, confidence=np.where(checked, 1, found.confidence))
+    # Where a person has found errors, the model's own guesses would work against their answers.
+    trusted = found.confidence * ~np.isin(found.labels, pile.faulted)
+    return learned, replace(found, confidence=np.where(checked, 1, trusted))
 
 
 def _carry_earlier_batches(

@@ -61,6 +61,8 @@ class AddCalls:
             with suppress(Refusal):
                 other = settings.model_copy(update={"preset": preset})
                 config = other.resolve(self._site.config, self._site.public, target)
+                if not source:  # Nothing is trained without labels.
+                    config = config.updated({"train.steps": 0, "train.warmup_steps": 0})
                 seconds[preset] = forecast_before_run(config, source, target or 0, digests)
         return seconds
 

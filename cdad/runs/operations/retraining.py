@@ -6,11 +6,15 @@ from typing import Any
 from cdad.config import Config, load_config
 from cdad.runs.store.folder import RunFolder
 
+_LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
+
 
 def retraining_settings(folder: RunFolder, changes: Mapping[str, Any]) -> Config:
     """The run's own, with `changes`. The backbone stays, and a run that did not train now does."""
     config = folder.config
-    if not config.train.steps:
-        config = config.updated({"train.steps": load_config().train.steps})
+    settings = {
+        "train.steps": config.train.steps or load_config().train.steps,
+        "train.learning_rate": max(config.train.learning_rate, _LEAST_RATE),
+    }
     fixed = {"backbone": folder.manifest["backbone"], "clusters": None}
-    return config.updated(changes).updated(fixed)
+    return config.updated(settings).updated(changes).updated(fixed)

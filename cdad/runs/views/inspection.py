@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _NEIGHBOURS = 5
 _PROFILE_ROWS = 8
-_CAPTIONS = ("given itself", "given similar", "given different")
+_CAPTIONS = ("itself", "similar", "different")
 
 
 def describe(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
