@@ -52,7 +52,15 @@ def test_bench_runs_all_pairs_and_resumes(cli, data, tiny, tmp_path, monkeypatch
     assert "Real World → Art" in said and "| default | no | 100.0" in said
     results = json.loads((tmp_path / "r.json").read_text())["results"]
     assert [(r["named"], r["k"], r["true_k"]) for r in results] == [(100, 5, 5)] * 2
-    assert [r["training"]["kept"] for r in results] == [12, 12]
+
+
+def test_the_training_study_compares_a_trained_tail_with_none(cli, data, tiny, tmp_path):
+    flags = ["--known", 3, "--pairs", "Art:Real World", "--json", tmp_path / "r.json"]
+    settings = set_flags(tiny | {"train.learning_rate": 0.001})
+    assert cli("bench", data, "--study", "training", *flags, *settings)[0] == 0
+    trained, untrained = json.loads((tmp_path / "r.json").read_text())["results"]
+    assert (trained["training"]["kept"], untrained["training"]["kept"]) == (12, 0)
+    assert abs(trained["expected"] - untrained["expected"]) > 0.01
 
 
 def test_every_method_runs_and_a_study_is_plotted(cli, data, tiny, tmp_path):

@@ -186,6 +186,6 @@ def test_a_stored_run_of_every_format_opens_whole(version, tiny, tmp_path):
     run.retrain()
     assert "lemon" in set(run.assignments()["category"])
     run.refit()
-    for _ in range(4):
+    for _ in range(3 + version):  # Format 2's has also been trained again.
         run.undo()
     assert set(run.assignments()["origin"]) == {"model"}

@@ -10,6 +10,8 @@ from helpers import ROOT, blob, encoded, set_flags, source_files, target_files, 
 import cdad
 from cdad.cli.options import read_words
 from cdad.config import load_config
+from cdad.runs.store.folder import EMBEDDINGS, RunFolder
+from cdad.runs.store.model import load_model
 
 COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag checked"
 
@@ -190,6 +192,17 @@ def test_two_processes_give_what_one_does(finished, source, target, tiny, tmp_pa
 def test_help_and_opening_a_run_do_not_load_torch(finished):
     script = "import sys, cdad.cli; cdad.Run.open(sys.argv[1]); exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, finished.path], cwd=ROOT, check=True)
+
+
+def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
+    folder = RunFolder(finished.path)
+    model = load_model(folder)
+    stored, untrained = model.tail.state_dict(), model.backbone.tail.state_dict()
+    assert not any(
+        stored[name].equal(untrained[name]) for name in ("block.mlp.fc1.weight", "norm.bias")
+    )
+    before, after = (folder.array(EMBEDDINGS, f"target_{when}") for when in ("before", "after"))
+    assert (before != after).mean() > 0.5
 
 
 def test_the_public_surface():
