@@ -125,7 +125,7 @@ class Run:
         """
         from cdad.pipeline.retraining import run_retraining
 
-        run_retraining(self.path, layer_of(config or {}) | {"device": device})
+        run_retraining(self.path, {"device": device} | layer_of(config or {}))
 
     def undo(self) -> None:
         self._history.undo()
