@@ -121,7 +121,8 @@ def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
 
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
-    middleware = [*_host_check(host, site.public), *map(Middleware, (BrowsersAddress, AnyUserName))]
+    helpers = [Middleware(BrowsersAddress), Middleware(AnyUserName)]
+    middleware = _host_check(host, site.public) + helpers
     try:
         page.launch(
             server_name=host,
