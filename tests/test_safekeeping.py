@@ -49,7 +49,7 @@ def test_a_run_that_is_kept_across_an_overwrite_edits_the_new_one(run, source, t
     pd.testing.assert_frame_equal(run.assignments(), fresh.assignments())
     with pytest.raises(cdad.CdadError, match="no image with the path"):
         run.move("red/11.png", to="after")
-    with pytest.raises(cdad.CdadError, match="Another run"):
+    with pytest.raises(cdad.CdadError, match="just been replaced"):
         held.edit(lambda sorting: edits.rename(sorting, "red", "crossed"))
 
 
