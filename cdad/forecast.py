@@ -62,7 +62,7 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
         "probe": 0,  # It is over before a run can tell what is left.
         "trunk": uncached,
         "train": (steps + deep + sample * (epochs + 4) / 250) * bool(steps),
-        "embed": images,
+        "embed": images - sample * bool(steps),
         "cluster": min(target, 8000) + target / 10 + _CLUSTER_START_IN_IMAGES,
         "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
         "save": 1,

@@ -101,5 +101,6 @@ def test_textures_get_the_other_backbone_and_no_names(tmp_path):
     pile = {f"{kind}/{n}.png": texture(kind, n) for kind in range(3) for n in range(3, 9)}
     folders = write(tmp_path / "s", labelled), write(tmp_path / "t", pile)
     run = cdad.discover(*folders, tmp_path / "run", {"train.steps": 0, "train.warmup_steps": 0})
-    assert "dinov2-small" in RunFolder(run.path).manifest["backbone"]
+    manifest = RunFolder(run.path).manifest
+    assert "dinov2-small" in manifest["backbone"] and min(manifest["seconds"].values()) >= 0
     assert run.evaluate()["named"] == 100 and set(run.assignments()["suggested_name"]) == {""}

@@ -52,6 +52,7 @@ def choose_backbone(
         source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
         merits[name] = untrained_metric(source, probe.labels, pile)[1].merit
         fit = nouns_fit(runner, pile.before) if runner is reader else fit
+        runner.computed, runner.computing_seconds = 0, 0.0  # Or a later stage would be charged.
 
     favourite, other = list(names)[:: 1 if fit else -1]
     words = f"everyday words {'fit' if fit else 'do not fit'}"
