@@ -30,6 +30,7 @@ PRESETS = ("default", "thorough", "quick", "paper")
 AUTO = "auto"
 # What `backbone: auto` chooses between, and their names in a sentence. The general one is first.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
+UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 Share = Annotated[float, Field(ge=0, le=1)]
 Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -83,6 +84,10 @@ class Train(_Section):
     centre_domains: bool
     whiten: bool
     guard: bool
+
+    def view_count(self, images: int) -> int:
+        """For a sample of that many images. Each costs a trunk pass."""
+        return min(round(images * self.view_share), self.max_views) * bool(self.steps)
 
 
 class Losses(_Section):
@@ -144,6 +149,10 @@ class Config(_Section):
             raise ValueError("cluster.method=classifier needs train.objective=simgcd")
         return self
 
+    def of_the_machine(self) -> dict[str, Any]:
+        """The settings that a server keeps, whichever preset is chosen."""
+        return self.model_dump(include={"limits", "device", "precision"})
+
     def updated(self, changes: Mapping[str, Any]) -> "Config":
         return _validate(_merge(self.model_dump(), changes))
 
@@ -170,7 +179,7 @@ def layer_of(source: ConfigSource) -> dict[str, Any]:
 
 
 def usual_preset(device: str | None = None) -> str:
-    """For someone who names none: `thorough` on a CUDA GPU, where it takes seconds."""
+    """For someone who names none: `thorough` on a CUDA GPU."""
     # Looking for the driver first spares every other machine the import of torch.
     if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
         return "default"

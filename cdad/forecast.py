@@ -76,11 +76,8 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
     configs = [config.updated({"backbone": name}) for name in names]
     config = max(configs, key=lambda candidate: _cached_share(candidate, digests))
     cold = 1 - _cached_share(config, digests)
-    views = min(
-        min(source + target, config.train.max_images) * config.train.view_share,
-        config.train.max_views,
-    )
-    views = (views + _VETTED * bool(views)) * bool(config.train.steps)
+    views = config.train.view_count(min(source + target, config.train.max_images))
+    views += _VETTED * bool(views)
     work = work_of(config, source, target, (source + target + views) * cold)
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))

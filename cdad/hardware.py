@@ -51,13 +51,12 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     if not available[device]:
         cause = obstacle or f"This machine has no {device} device."
         raise CdadError(f"{cause} Use --device auto or cpu.")
-    if device != "cuda":
-        dtype = _fast_dtype(device) if precision == "auto" else getattr(torch, precision)
-        return Hardware(torch.device(device), dtype, obstacle)
-    torch.cuda.set_device(_cuda_index())
-    torch.backends.cudnn.deterministic = True
+    chosen = torch.device("cuda", _cuda_index()) if device == "cuda" else torch.device(device)
+    if device == "cuda":
+        torch.cuda.set_device(chosen)
+        torch.backends.cudnn.deterministic = True
     dtype = _fast_dtype(device) if precision == "auto" else getattr(torch, precision)
-    return Hardware(torch.device("cuda", _cuda_index()), dtype)
+    return Hardware(chosen, dtype, obstacle)
 
 
 def _cuda_index() -> int:

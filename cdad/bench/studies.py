@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cdad.bench.scenarios import OPENNESS, STRESS
-from cdad.config import AUTO, Config, load_config
+from cdad.config import AUTO, UNTRAINED, Config, load_config
 from cdad.errors import CdadError
 
 Changes = Mapping[str, Any]
-_UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 _COMPETITOR = {
     "train.centre_domains": False,
     "train.whiten": False,
@@ -34,9 +33,9 @@ def _without(*losses: str) -> Changes:
 
 _TARGET_LOSSES = ("target_contrast", "self_training")
 _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
-    "training": {"trained": {}, "training off": _UNTRAINED},
+    "training": {"trained": {}, "training off": UNTRAINED},
     "components": {
-        "C-1 untrained": _UNTRAINED,
+        "C-1 untrained": UNTRAINED,
         "C-2 warm-up": {"train.steps": 0},
         "C-3 + source contrast": _without(*_TARGET_LOSSES, "inpainting", "alignment"),
         "C-4 + target contrast": _without("inpainting", "alignment"),
@@ -71,7 +70,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
     },
     "readings": {
         "as it is": {},
-        "untrained": _UNTRAINED,
+        "untrained": UNTRAINED,
         "without Eq. 2": _without("alignment"),
         "Eq. 2 reversed": {"losses.alignment_direction": "reversed"},
         "SGD": {"train.optimiser": "sgd"},
@@ -127,7 +126,7 @@ def variants(
 def _recipe(method: str, base: Config) -> Config:
     if method in ("paper", "thorough"):
         # The preset itself, on its own backbone unless the user has named one.
-        kept = base.model_dump(include={"seed", "device", "precision", "limits"})
+        kept = base.of_the_machine() | {"seed": base.seed}
         return load_config(
             method, backbone=None if base.backbone == AUTO else base.backbone, **kept
         )
@@ -147,4 +146,4 @@ def _budget(method: str, base: Config) -> Changes:
     """The competitors take the base's number of steps, and have no warm-up."""
     if method in ("gcd", "simgcd"):
         return {"train.warmup_steps": 0, "train.steps": base.train.warmup_steps + base.train.steps}
-    return _UNTRAINED if method == "kmeans" else {}
+    return UNTRAINED if method == "kmeans" else {}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cdad.cluster.geometry import class_sample, renumber
+from cdad.config import UNTRAINED
 from cdad.errors import CdadError, plain_file_errors
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
@@ -55,7 +56,7 @@ def run_apply(
         raise CdadError("The new batch needs a folder of its own, outside the run that sorts it.")
     sorting = with_old_merges(parent, History(parent).current())
     config = parent.config.updated(changes)
-    untrained = {"backbone": parent.manifest["backbone"], "train.steps": 0, "train.warmup_steps": 0}
+    untrained = {"backbone": parent.manifest["backbone"]} | UNTRAINED
     with plain_file_errors(), open_input(target, config) as listing:
         check_target(listing)
         hardware = choose_hardware(config.device, config.precision)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cdad.cluster.methods import sort_by_classifier, sort_pile
-from cdad.config import Config
+from cdad.config import UNTRAINED, Config
 from cdad.errors import CdadError, plain_file_errors
 from cdad.explain.compiling import compiling_umap
 from cdad.forecast import Forecaster
@@ -140,7 +140,7 @@ def _without_labels(config: Config) -> Config:
     """Every objective that trains needs labelled images, and so does the paper's clustering."""
     if (config.cluster.method, config.cluster.estimate) != ("graph", "auto"):
         raise CdadError("These settings need labelled images. Add some, or use the default preset.")
-    return config.updated({"train.steps": 0, "train.warmup_steps": 0})
+    return config.updated(UNTRAINED)
 
 
 def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:

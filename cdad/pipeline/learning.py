@@ -9,7 +9,7 @@ from cdad.cluster.geometry import class_sample
 from cdad.config import Config
 from cdad.forecast import Forecaster
 from cdad.pipeline.embedding import embed, trunk_counter
-from cdad.train.data import Sample, TrainingData, view_count
+from cdad.train.data import Sample, TrainingData
 from cdad.train.guide import Sorter
 from cdad.train.trainer import Trained, train
 from cdad.train.vetting import suitable_changes, vetting_passes
@@ -47,7 +47,7 @@ def learn(
     """Train on a bounded sample, which has the target's first rows, and embed all images."""
     settings, pictures, sources = config.train, everything.pictures, len(everything.source)
     sample, rows = _training_sample(everything, settings.max_images, most_of_target)
-    views = view_count(len(rows), settings) + vetting_passes(len(sample.source), len(rows), config)
+    views = settings.view_count(len(rows)) + vetting_passes(len(sample.source), len(rows), config)
     missing = runner.count_missing([*map(View, pictures)])
     # Which views there will be is not known yet. They are about as cold as the images.
     forecaster.expect(sources, len(everything.target), missing * (1 + views / len(pictures)))

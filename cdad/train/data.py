@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdad.cluster.embeddings import Embeddings
-from cdad.config import Change, Config, Train
+from cdad.config import Change, Config
 from cdad.errors import CdadError
 from cdad.intake.scan import Picture, in_threads
 from cdad.nets import holes
@@ -25,7 +25,7 @@ _CHUNK = 16
 _HELD_OUT_EVERY = 5
 _HELD_OUT = (6, 200)  # Fewer would tell nothing, and more are better spent on training.
 _LEAST_SOURCE_VIEWS = 0.2
-_TAUGHT_SHARE = 0.35  # Of a batch's target rows, at least, where a person has checked some.
+_TAUGHT_SHARE = 0.35  # Of the chance of being drawn, set apart for the rows that a person checked.
 _SCATTER = 1.5  # How far chance outweighs nearness in choosing a view's tokens.
 
 
@@ -41,11 +41,6 @@ class Sample:
     @property
     def pictures(self) -> list[Picture]:
         return self.source + self.target
-
-
-def view_count(images: int, settings: Train) -> int:
-    """Each costs a trunk pass."""
-    return min(round(images * settings.view_share), settings.max_views) * bool(settings.steps)
 
 
 def held_out_rows(labels: np.ndarray) -> np.ndarray:
@@ -82,7 +77,7 @@ class TrainingData:
 
     def add_views(self, changes: tuple[Change, ...], advance: Advance) -> None:
         """A pool of real views, of both domains."""
-        count = view_count(len(self), self._settings) * bool(changes)
+        count = self._settings.view_count(len(self)) * bool(changes)
         of_source = round(count * max(self.sources / len(self), _LEAST_SOURCE_VIEWS))
         of_source *= bool(self.sources)
         sides = (self.shown, of_source), (np.arange(self.sources, len(self)), count - of_source)

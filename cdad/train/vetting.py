@@ -9,7 +9,7 @@ from cdad.cluster.geometry import class_sample, evenly_spaced, sums, unit
 from cdad.cluster.methods import untrained_metric
 from cdad.config import Change, Config
 from cdad.nets.backbone import unpack
-from cdad.train.data import Advance, TrainingData, view_count
+from cdad.train.data import Advance, TrainingData
 from cdad.trunk.views import CHANGES, View
 
 _TRIED = 24
@@ -18,7 +18,7 @@ _WITHOUT_LABELS: tuple[Change, ...] = ("crop", "warp", "light")
 
 
 def vetting_passes(labelled: int, images: int, config: Config) -> int:
-    asked = config.train.changes == "auto" and view_count(images, config.train) > 0
+    asked = config.train.changes == "auto" and config.train.view_count(images) > 0
     return asked * min(labelled, _TRIED) * len(CHANGES)
 
 

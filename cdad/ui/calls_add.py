@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cdad.config import PRESETS
+from cdad.config import PRESETS, UNTRAINED
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
 from cdad.intake.parts import BadPart, Part, blaming
@@ -62,7 +62,7 @@ class AddCalls:
                 other = settings.model_copy(update={"preset": preset})
                 config = other.resolve(self._site.config, self._site.public, target)
                 if not source:  # Nothing is trained without labels.
-                    config = config.updated({"train.steps": 0, "train.warmup_steps": 0})
+                    config = config.updated(UNTRAINED)
                 seconds[preset] = forecast_before_run(config, source, target or 0, digests)
         return seconds
 

@@ -108,7 +108,7 @@ class JobCalls:
         return status | {"id": job.id, "ahead": ahead, "stopping": job.enough_flag.exists()}
 
     def _retraining(self, preset: str) -> dict[str, Any]:
-        machine = self._site.config.model_dump(include={"limits", "device", "precision"})
+        machine = self._site.config.of_the_machine()
         return ({} if preset == "same" else read_layer(preset)) | machine
 
     def _describe(self, job: Job, state: str) -> dict[str, Any]:

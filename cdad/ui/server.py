@@ -25,7 +25,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from cdad.config import Config, ConfigSource, load_config, read_layer
+from cdad.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.errors import CdadError
 from cdad.intake.entries import MEGABYTE
 from cdad.jobs.job import Job
@@ -48,7 +48,7 @@ def is_public(host: str) -> bool:
 def server_config(source: ConfigSource, changes: Mapping[str, Any], public: bool) -> Config:
     config = load_config(read_layer(CONFIGS / "public.yaml") if public else {})
     if source != "default":
-        config = config.updated(source if isinstance(source, Mapping) else read_layer(source))
+        config = config.updated(layer_of(source))
     return config.updated(changes)
 
 

@@ -66,7 +66,7 @@ class Settings(BaseModel):
             raise _bad("backbone", "Only the listed backbones and presets work on this server.")
         config = server
         if self.preset != "default":
-            machine = server.model_dump(include={"limits", "device", "precision"})
+            machine = server.of_the_machine()
             config = load_config(self.preset, **machine)
         chosen = {
             "backbone": backbone or None,
