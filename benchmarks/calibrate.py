@@ -27,9 +27,9 @@ from cdad.hardware import choose_hardware
 from cdad.intake.listing import open_listing
 from cdad.intake.scan import Scanner
 from cdad.nets.backbone import load_backbone
-from cdad.pipeline.embedding import embed
 from cdad.pipeline.naming import guiding_words
 from cdad.scoring import named_right
+from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
 
 WHOLE = "as given"

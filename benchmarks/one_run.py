@@ -1,34 +1,39 @@
-"""One whole run, which ends by printing its stages' times and its forecasts along the way."""
+"""One whole run, as `cdad discover` makes it. It ends by printing what happened when."""
 
 import json
 import sys
 import time
 from pathlib import Path
 
+from cdad.cli import collect_seldom
+from cdad.cli.console import print_outcome
 from cdad.config import load_config
 from cdad.pipeline.discovering import run_discovery
 from cdad.progress import Update
-from cdad.runs.run import Run
 from cdad.runs.store.folder import RunFolder
 
 if __name__ == "__main__":
+    collect_seldom()
     source, target, out = map(Path, sys.argv[1:4])
     updates: list[tuple[float, float]] = []
+    started, first_look = time.perf_counter(), {}
 
     def note(update: Update) -> None:
         if update.seconds_left is not None:
             updates.append((time.perf_counter(), update.seconds_left))
+        if update.first_look:
+            first_look["first_look"] = time.perf_counter() - started
 
-    started = time.perf_counter()
     run_discovery(source, target, out, load_config(json.loads(sys.argv[4])), note)
     ended = time.perf_counter()
+    print_outcome(out)
     moments = [started + share * (ended - started) for share in (0.25, 0.5, 0.75)]
     nearest = [min(updates, key=lambda update: abs(update[0] - moment)) for moment in moments]
-    score = Run.open(out).evaluate()
+    folder = RunFolder(out)
     result = {
         "forecasts": [round(left / (ended - at), 2) for at, left in nearest],
-        "stages": RunFolder(out).manifest["seconds"],
-        "named": score["named"],
-        "categories": score["categories"],
+        "stages": folder.manifest["seconds"],
+        "backbone": folder.manifest["backbone"],
+        "glanced": folder.training_facts["glanced"],
     }
-    print(json.dumps(result))
+    print(json.dumps(result | first_look))

@@ -11,23 +11,24 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 Result = dict[str, Any]
 RSS_PER_GIGABYTE = 1e9 if sys.platform == "darwin" else 1e9 / 1024
 
 
-def timed(*arguments: object) -> Result:
+def timed(*arguments: object, within: Path | None = None, code: int = 0) -> Result:
     """Wall seconds and peak memory of `python -m ...`, and any JSON that it ends with."""
     started = time.perf_counter()
     command = [sys.executable, "-m", *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output:
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output, cwd=within).pid, 0)
         seconds = time.perf_counter() - started
-        if status:
+        if os.waitstatus_to_exitcode(status) != code:
             raise SystemExit(f"{command} failed")
         output.seek(0)
-        last = output.read().splitlines()[-1]
+        last = output.read().rstrip().rpartition("\n")[2]
     told = json.loads(last) if last.startswith("{") else {}
     return {"seconds": seconds, "gigabytes": usage.ru_maxrss / RSS_PER_GIGABYTE} | told
 

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from benchmarks.speed import PAPER_STEPS
 from cdad.cluster.geometry import evenly_spaced
 from cdad.config import Config, load_config
 from cdad.hardware import choose_hardware
@@ -20,8 +19,6 @@ from cdad.nets.backbone import load_backbone
 from cdad.nets.weights import full_name
 from cdad.trunk.peak import matmul_gflops
 from cdad.trunk.runner import TrunkRunner
-
-_TIMED_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -99,45 +96,10 @@ def trunk(images: Images, config: Config) -> dict[str, float]:
     }
 
 
-def conventional(images: Images, config: Config) -> dict[str, float]:
-    """The same steps with a full forward pass for each view. Extrapolated from a few steps."""
-    backbone = load_backbone(config.backbone)
-    hardware = choose_hardware(config.device, config.precision)
-    backbone.trunk.settle(hardware.device, hardware.trunk_dtype)
-    tail, size = backbone.tail.to(hardware.device), config.train.batch_size
-    optimiser = torch.optim.Adam(tail.parameters())
-    pixels = torch.randint(256, (size, 3, backbone.side, backbone.side), dtype=torch.uint8)
-
-    def step(batch: torch.Tensor) -> float:
-        started = time.perf_counter()
-        loss = tail(backbone.trunk(hardware.upload(batch)).float()).mean()
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        loss.item()
-        return time.perf_counter() - started
-
-    step(pixels[:2])  # Only to warm up.
-    per_view = sum(step(pixels) for _ in range(_TIMED_STEPS)) / _TIMED_STEPS / size
-    return {
-        "seconds": per_view * _views(images.count, config),
-        "with_the_papers_steps": per_view * _views(images.count, config.updated(PAPER_STEPS)),
-    }
-
-
-def _views(images: int, config: Config) -> int:
-    settings = config.train
-    aligning = settings.steps // 5
-    # A metric step sees the source, the target, its views, and four images a quadruplet.
-    batches = settings.warmup_steps + aligning + 2 * (settings.steps - aligning)
-    refreshes = settings.steps // settings.epoch_steps + 1
-    return batches * settings.batch_size + refreshes * min(images, settings.max_images) + images
-
-
 if __name__ == "__main__":
     name, folder, settings, sample = sys.argv[1:]
     files = [file for side in ("source", "target") for file in Path(folder, side).glob("*/*")]
     chosen = [files[row] for row in evenly_spaced(len(files), int(sample) or len(files))]
-    rival = {"plain": plain, "trunk": trunk, "conventional": conventional}[name]
+    rival = {"plain": plain, "trunk": trunk}[name]
     config = load_config(json.loads(settings), backbone="siglip-base")  # The unit of a pass.
     print(json.dumps(rival(Images(len(files), chosen), config)))

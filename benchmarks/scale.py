@@ -2,7 +2,8 @@
 
     python -m benchmarks.scale [--images 100000] [--classes 345] [--known 250]
 
-Training is left out: it sees a sample of fixed size, however many images there are.
+Training is left out: it sees a sample of fixed size, however many images there are. SigLIP-B is
+loaded and used once, so that the peak memory is that of a whole run.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
@@ -26,14 +28,19 @@ from cdad.cluster.methods import sort_pile
 from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import load_config
 from cdad.explain.names import likeliest_words
+from cdad.hardware import choose_hardware
 from cdad.intake.decode import thumbnail
 from cdad.jobs.job import Job
 from cdad.locations import VOCABULARY
+from cdad.nets.backbone import load_backbone
 from cdad.nets.text import everyday_nouns, read_vectors
+from cdad.pipeline.keeping import save_training
+from cdad.pipeline.learning import Outcome
 from cdad.runs.operations import save
 from cdad.runs.store import folder
-from cdad.runs.store.learned import save_learned
 from cdad.runs.store.sorting import first_sorting
+from cdad.train.trainer import Course, Trained
+from cdad.trunk.runner import TrunkRunner
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
 
@@ -55,12 +62,18 @@ def synthetic(content: np.ndarray, labels: np.ndarray, seed: int) -> Embeddings:
     rng = np.random.default_rng(seed)
     styled = content + unit(rng.standard_normal(content.shape[1:]))
 
-    def kind() -> np.ndarray:
-        noise = unit(rng.standard_normal((len(labels), content.shape[1]), dtype=np.float32))
-        return unit(styled[labels] + 1.2 * noise)
+    def kind(of: np.ndarray) -> np.ndarray:
+        noise = unit(rng.standard_normal((len(of), content.shape[1]), dtype=np.float32))
+        return unit(styled[of] + 1.2 * noise)
 
-    middle = np.hstack([kind().astype(np.float16) for _ in range(2)])
-    return Embeddings(output := kind(), output, middle)
+    def part(of: np.ndarray) -> Embeddings:
+        before, middle = kind(of), np.hstack([kind(of), kind(of)], dtype=np.float16)
+        return Embeddings(before, unit(before + 0.01 * kind(of)), middle)
+
+    whole = part(labels[:1]).blank(len(labels))
+    for rows in np.array_split(np.arange(len(labels)), 100):
+        whole.put(rows, part(labels[rows]))
+    return whole
 
 
 def build_run(path: Path, images: int, classes: int, known: int) -> None:
@@ -71,22 +84,24 @@ def build_run(path: Path, images: int, classes: int, known: int) -> None:
         np.arange(known * _LABELLED_PER_CLASS) % known,
         rng.integers(classes, size=images),
     )
+    runner = TrunkRunner(load_backbone("siglip-base"), choose_hardware(), 0)
+    runner.compute(torch.zeros(8, 3, 224, 224, dtype=torch.uint8))
     source, target = synthetic(content, labels, 1), synthetic(content, truth, 2)
     (path / folder.THUMBNAILS).mkdir(parents=True)
     (path / folder.THUMBNAILS / "0.jpg").write_bytes(thumbnail(Image.effect_noise((224, 224), 20)))
     with timing("clustering"):
         vocabulary = Vocabulary(nouns.astype(np.float32), np.zeros(len(nouns)))
         learned, found = sort_pile(source, labels, target, vocabulary, config)
-        stored = save.side_arrays("source", source, learned.labelled(source))
-        stored |= save.side_arrays("target", target, learned.pile(target))
-    with timing("maps"):
-        save.save_maps(path, stored, 0)
-    with timing("names and saving"):
+        features = learned.pile(target, np.float16)
+    with timing("names"):
         numbers, shares = likeliest_words(target.before, target.before.mean(axis=0), nouns)
         words = {"words": np.array(everyday_nouns()), "numbers": numbers, "shares": shares}
         folder.save_arrays(path / folder.WORDS, words)
-        folder.save_arrays(path / folder.EMBEDDINGS, stored)
-        save_learned(path, learned)
+    with timing("the map, and saving"):
+        trained = Trained(runner.backbone.tail, untrained=learned, course=Course(1, 1, 1))
+        outcome = Outcome(trained, source, target, glanced=0)
+        save_training(path, outcome, learned, features, np.arange(images), 0)
+        del outcome, source, target, features
         names = [f"c{number:04}" for number in range(known)]
         listed: dict[str, list[Any]] = {"source_labels": labels.tolist()}
         for side, of in (("source", labels), ("target", truth)):
@@ -94,7 +109,13 @@ def build_run(path: Path, images: int, classes: int, known: int) -> None:
             listed[f"{side}_digests"] = ["0"] * len(of)
         sorting = first_sorting(names, found, np.arange(images))
         place = folder.describe_location(path.parent / "target", path)
-        save.finish(path, config, sorting, listed, {}, classes=names, warnings=[], target=place)
+        facts = {"classes": names, "warnings": [], "backbone": runner.backbone.name}
+        save.finish(path, config, sorting, listed, {}, target=place, **facts)
+    print(f"peak {_peak():.1f} GB so far")
+
+
+def _peak() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
 
 
 def main(images: int, classes: int, known: int, scratch: Path) -> None:
@@ -122,8 +143,9 @@ def main(images: int, classes: int, known: int, scratch: Path) -> None:
         version = call(f"page: {label}", "move", images=[(tile["row"], 0)], to=to)["version"]
     call("page: export the CSV", "download", format="csv")
     call("page: refit", "refit", seen=version)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
-    print(f"peak {peak:.1f} GB; Named {score['named']:.1f} with {score['categories']} categories")
+    print(
+        f"peak {_peak():.1f} GB; Named {score['named']:.1f} with {score['categories']} categories"
+    )
     with serving() as url, browsing() as tab:
         with timing("Chromium: open the run"):
             tab.goto(f"{url}#run={job.id}")

@@ -1,9 +1,12 @@
-"""Time cdad beside its rivals, each in a fresh process. Run it with nothing else running."""
+"""Time cdad beside its release and its rivals, in fresh processes, on an idle machine."""
 
 import argparse
+import compileall
 import io
 import os
 import shutil
+import subprocess
+import tarfile
 import tempfile
 import time
 from collections.abc import Mapping
@@ -18,16 +21,17 @@ from cdad.config import Config, load_config
 from cdad.forecast import forecast_before_run
 from cdad.intake.decode import decode, square, thumbnail
 from cdad.intake.parts import Part
+from cdad.runs.run import Run
 from cdad.ui.preview import preview
 
-PARTS = ("cold", "warm", "long", "trunk", "plain", "conventional", "help", "demo", "page", "photo")
-PAPER_STEPS = {"train.warmup_steps": 30, "train.steps": 500}
-_RUNS: dict[str, Mapping[str, object]] = {
-    "cold": {},
-    "warm": {"seed": 1, "losses.alignment": 0.2},
-    "long": PAPER_STEPS,
-}
-_RATIOS = (("cold", "trunk"), ("cold", "plain"), ("conventional", "cold"), ("warm", "cold"))
+PARTS = (
+    *("release", "cold", "release-warm", "warm", "exact"),
+    *("trunk", "plain", "help", "refusal", "demo", "page", "photo"),
+)
+RELEASE = "74ee445"
+_WARM = {"seed": 1, "losses.alignment": 0.2}
+_RUNS: dict[str, Mapping[str, object]] = {"cold": {}, "warm": _WARM, "exact": {"exact": True}}
+_RATIOS = (("cold", "release"), ("warm", "release-warm"), ("cold", "trunk"), ("cold", "plain"))
 
 
 def copy_images(source: Path, target: Path, known: int | None, most: int | None, to: Path) -> None:
@@ -52,7 +56,31 @@ def whole_run(scratch: Path, config: Config) -> Result:
     out = tempfile.mkdtemp(dir=scratch)
     result = timed("benchmarks.one_run", *folders, out, config.model_dump_json())
     result["forecasts"].insert(0, round(promised / result["seconds"], 2))
-    return result | {"images": source["count"] + target["count"]}
+    return result | _scored(out) | {"images": source["count"] + target["count"]}
+
+
+def release_run(scratch: Path, commit: str, changes: Mapping[str, object]) -> Result:
+    """By an earlier commit of this repository, with the packages that are installed now."""
+    code, out = scratch / "release", tempfile.mkdtemp(dir=scratch)
+    if not code.exists():
+        archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(code, filter="data")
+        compileall.compile_dir(code / "cdad", quiet=1)
+    flags = [part for key, value in changes.items() for part in ("--set", f"{key}={value}")]
+    folders = (scratch / "source", scratch / "target")
+    return timed("cdad", "discover", *folders, "--out", out, *flags, within=code) | _scored(out)
+
+
+def _scored(run: str) -> Result:
+    score = Run.open(run).evaluate()
+    return {"named": score["named"], "categories": score["categories"]}
+
+
+def refusal(scratch: Path) -> Result:
+    """Of a source that has no classes."""
+    folders = (min((scratch / "source").iterdir()), scratch / "target")
+    return timed("cdad", "discover", *folders, "--out", scratch / "refused", code=2)
 
 
 def page() -> Result:
@@ -93,10 +121,15 @@ def phone_photo(picture: Path) -> Result:
     return result
 
 
-def measure(part: str, scratch: Path, config: Config, sample: int) -> Result:
+def measure(part: str, scratch: Path, config: Config, sample: int, release: str) -> Result:
+    if part.startswith("release"):
+        changes = {"precision": config.precision} | (_WARM if part == "release-warm" else {})
+        return release_run(scratch, release, changes)
+    if part == "refusal":
+        return refusal(scratch)
     if part in _RUNS:
         return whole_run(scratch, config.updated(_RUNS[part]))
-    if part in ("trunk", "plain", "conventional"):
+    if part in ("trunk", "plain"):
         return timed("benchmarks.rivals", part, scratch, config.model_dump_json(), sample)
     if part == "help":
         return {"seconds": timed("cdad", "--help")["seconds"]}
@@ -114,6 +147,7 @@ def main() -> None:
     parser.add_argument(
         "--sample", type=int, default=0, help="scale the rivals from so many images"
     )
+    parser.add_argument("--release", default=RELEASE, help="the commit to compare with")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     chosen, seconds = parser.parse_args(), {}
@@ -122,7 +156,7 @@ def main() -> None:
         os.environ["CDAD_HOME"] = f"{scratch}/home"
         copy_images(chosen.source, chosen.target, chosen.known, chosen.images, Path(scratch))
         for part in chosen.only:
-            result = measure(part, Path(scratch), config, chosen.sample)
+            result = measure(part, Path(scratch), config, chosen.sample, chosen.release)
             seconds[part] = result["seconds"]
             rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}
             print(part, rounded, flush=True)

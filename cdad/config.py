@@ -1,13 +1,11 @@
 """Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import (
     BaseModel,
@@ -27,10 +25,14 @@ from cdad.locations import CONFIGS, absolute
 from cdad.plain_yaml import parse_yaml
 
 PRESETS = ("default", "thorough", "quick", "paper")
+GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
 # What `backbone: auto` chooses between, and their names in a sentence. The general one is first.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
+VETTED_IMAGES = 24
+_AUTO_STEPS = (15, 60)
+_FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
 Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -67,7 +69,7 @@ class Input(_Section):
 class Train(_Section):
     objective: Literal["cdad", "gcd", "simgcd"]
     warmup_steps: NonNegativeInt
-    steps: NonNegativeInt
+    steps: NonNegativeInt | Literal["auto"]
     epoch_steps: PositiveInt
     batch_size: Annotated[int, Field(ge=4)]
     learning_rate: PositiveFloat
@@ -85,9 +87,19 @@ class Train(_Section):
     whiten: bool
     guard: bool
 
+    def step_count(self, images: int) -> int:
+        """After the warm-up, for a sample of that many images."""
+        fewest, most = _AUTO_STEPS
+        return min(max(images // 8, fewest), most) if self.steps == "auto" else self.steps
+
     def view_count(self, images: int) -> int:
         """For a sample of that many images. Each costs a trunk pass."""
         return min(round(images * self.view_share), self.max_views) * bool(self.steps)
+
+    def vetting_count(self, labelled: int, images: int) -> int:
+        """The trunk passes that it takes to try every change."""
+        asked = self.changes == "auto" and self.view_count(images) > 0
+        return asked * min(labelled, VETTED_IMAGES) * len(get_args(Change))
 
 
 class Losses(_Section):
@@ -136,6 +148,7 @@ class Config(_Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "float32", "bfloat16", "float16"]
+    exact: bool
     words: Annotated[tuple[str, ...], Field(max_length=5000)]
     input: Input
     train: Train
@@ -148,6 +161,12 @@ class Config(_Section):
         if self.cluster.method == "classifier" and self.train.objective != "simgcd":
             raise ValueError("cluster.method=classifier needs train.objective=simgcd")
         return self
+
+    def may_glance(self, beyond_sample: int) -> bool:
+        """Whether a CPU tries to spare that many images a full look."""
+        return (
+            not self.exact and self.cluster.method == "graph" and beyond_sample >= _FEWEST_GLANCED
+        )
 
     def of_the_machine(self) -> dict[str, Any]:
         """The settings that a server keeps, whichever preset is chosen."""
@@ -176,14 +195,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def layer_of(source: ConfigSource) -> dict[str, Any]:
     return dict(source) if isinstance(source, Mapping) else read_layer(source)
-
-
-def usual_preset(device: str | None = None) -> str:
-    """For someone who names none: `thorough` on a CUDA GPU."""
-    # Looking for the driver first spares every other machine the import of torch.
-    if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
-        return "default"
-    return "thorough" if import_module("cdad.hardware").choose_hardware().is_cuda else "default"
 
 
 def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:

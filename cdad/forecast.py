@@ -16,7 +16,7 @@ from cdad.config import AUTO, CANDIDATES, Config
 from cdad.explain.compiling import umap_is_compiled
 from cdad.locations import cache_folder
 from cdad.nets.weights import full_name
-from cdad.progress import STAGES, Report, Update
+from cdad.progress import STAGES, FirstLook, Report, Update
 from cdad.trunk.cache import is_cached
 
 # Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
@@ -42,8 +42,8 @@ _MOST_LAID_OUT = 5000
 _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
+USUAL_GLANCING = 0.55  # Of a full pass, with the full looks that some images still need.
 _PROBED = 160
-_VETTED = 144
 _USUAL_DEPTH = 12
 _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 
@@ -51,8 +51,9 @@ _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 def work_of(config: Config, source: int, target: int, uncached: float) -> dict[str, float]:
     """The units of work in each stage. `uncached` counts the trunk passes."""
     images, settings = source + target, config.train
-    steps = settings.warmup_steps + settings.steps
-    epochs, sample = -(-settings.steps // settings.epoch_steps), min(images, settings.max_images)
+    sample = min(images, settings.max_images)
+    steps = settings.warmup_steps + settings.step_count(sample)
+    epochs = -(-settings.step_count(sample) // settings.epoch_steps)
     # Whole blocks in the tail cost their share of a trunk pass, which takes about a plain step.
     seen = _BACKWARD * steps * settings.batch_size * settings.token_share + sample * (epochs + 1)
     deep = seen * (settings.tail_blocks - 1) / _USUAL_DEPTH
@@ -62,7 +63,7 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
         "probe": 0,  # It is over before a run can tell what is left.
         "trunk": uncached,
         "train": (steps + deep + sample * (epochs + 4) / 250) * bool(steps),
-        "embed": images - sample * bool(steps),
+        "embed": images - sample,
         "cluster": min(target, 8000) + target / 10 + _CLUSTER_START_IN_IMAGES,
         "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
         "save": 1,
@@ -76,9 +77,13 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
     configs = [config.updated({"backbone": name}) for name in names]
     config = max(configs, key=lambda candidate: _cached_share(candidate, digests))
     cold = 1 - _cached_share(config, digests)
-    views = config.train.view_count(min(source + target, config.train.max_images))
-    views += _VETTED * bool(views)
-    work = work_of(config, source, target, (source + target + views) * cold)
+    sample = min(source + target, config.train.max_images)
+    rest = source + target - sample
+    passes = sample + config.train.view_count(sample) + config.train.vetting_count(source, sample)
+    glancing = config.may_glance(rest) and "-cuda-" not in _namespace(config)
+    work = work_of(
+        config, source, target, (passes + rest * (USUAL_GLANCING if glancing else 1)) * cold
+    )
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
     probed = min(source + target, _PROBED) * cold
@@ -89,22 +94,30 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
 
 
 def _cached_share(config: Config, digests: Sequence[str]) -> float:
-    namespace = _recorded().get(_key(config), {}).get("namespace", "none")
+    namespace = _namespace(config)
     return sum(is_cached(namespace, digest) for digest in digests) / max(len(digests), 1)
+
+
+def _namespace(config: Config) -> str:
+    return _recorded().get(_key(config), {}).get("namespace", "none")
 
 
 class Forecaster:
     """Passes a run's updates on, with the time left, and learns from how long the stages took."""
 
-    def __init__(self, config: Config, report: Report, device: str) -> None:
-        self.seconds = dict.fromkeys(STAGES, 0.0)
+    def __init__(
+        self, config: Config, report: Report, device: str, reading: float | None = None
+    ) -> None:
+        """`reading` is the seconds that the first stage took, if it is over."""
+        self.seconds = dict.fromkeys(STAGES, 0.0) | {"read": reading or 0.0}
         self._config = config
         self._report = report
         self._device = device
-        self._rates = _rates(config)
+        self._rates = _rates(config) if config.backbone != AUTO else {}
         self._work: dict[str, float] = {}
-        self._stage, self._last = "read", time.perf_counter()
-        self._passes = (0, 0.0)
+        self._stage, self._last = "read" if reading is None else "load", time.perf_counter()
+        self._update = Update(self._stage, 0, 1)
+        self._passes = (0.0, 0.0)
         self._compiling = not umap_is_compiled()
 
     def use_backbone(self, name: str) -> None:
@@ -114,7 +127,7 @@ class Forecaster:
     def expect(self, source: int, target: int, uncached: float) -> None:
         self._work = work_of(self._config, source, target, uncached)
 
-    def trunk_did(self, passes: int, seconds: float) -> None:
+    def trunk_did(self, passes: float, seconds: float) -> None:
         """The trunk runs in two stages, so its work is counted apart from both."""
         self.seconds[self._stage] -= seconds - self._passes[1]
         self.seconds["trunk"] += seconds - self._passes[1]
@@ -127,7 +140,11 @@ class Forecaster:
         self.seconds[self._stage] += now - self._last
         self._stage, self._last = update.stage, now
         left = self._left(update) if self._work else None
-        self._report(replace(update, seconds_left=left, device=self._device))
+        self._update = replace(update, seconds_left=left, device=self._device)
+        self._report(self._update)
+
+    def show(self, first_look: FirstLook) -> None:
+        self._report(replace(self._update, first_look=first_look))
 
     def rounded_seconds(self) -> dict[str, float]:
         return {stage: round(spent, 2) for stage, spent in self.seconds.items()}

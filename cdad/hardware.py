@@ -31,15 +31,28 @@ class Hardware:
         used = name.get(self.device.type) or torch.cuda.get_device_name(self.device)
         return f"Computing on {used}. {self.why_no_gpu or ''}".strip()
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    def autocast(self, wanted: bool = True) -> AbstractContextManager[Any]:
         """Mixed precision for training. The tail is too small to gain from it off CUDA."""
-        mixed = self.is_cuda and self.trunk_dtype != torch.float32
+        mixed = wanted and self.is_cuda and self.trunk_dtype != torch.float32
         return torch.autocast("cuda" if mixed else "cpu", self.trunk_dtype, enabled=mixed)
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
         if self.is_cuda and tensor.device.type == "cpu":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
+
+    def staged(self, rows: list[torch.Tensor]) -> torch.Tensor:
+        """Stacked where `upload` need not copy them again: in pinned memory, for a GPU."""
+        if not rows:
+            return torch.empty(0)
+        with torch.cuda.device(self.device if self.is_cuda else -1):  # Each thread has its own.
+            shape, kind = (len(rows), *rows[0].shape), rows[0].dtype
+            return torch.stack(rows, out=torch.empty(shape, dtype=kind, pin_memory=self.is_cuda))
+
+    def place_for(self, size: int) -> torch.device:
+        """The GPU if it can easily spare that many bytes, and else the CPU."""
+        fits = self.is_cuda and size < torch.cuda.mem_get_info()[0] // 4
+        return self.device if fits else torch.device("cpu")
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

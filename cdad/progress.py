@@ -18,6 +18,28 @@ HELD_OUT = "held_out"  # Among the losses: the accuracy on labelled images that 
 
 
 @dataclass(frozen=True)
+class Group:
+    name: str | None  # Of a known class.
+    share: float
+    thumbnails: list[bytes]
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """A provisional sorting of a sample, with its largest groups."""
+
+    images: int
+    known: int
+    new: int
+    groups: list[Group]
+
+    def in_words(self) -> str:
+        known = f"{self.known} known class{'es' * (self.known != 1)} and " * bool(self.known)
+        new = f"{self.new} new categor{'y' if self.new == 1 else 'ies'}"
+        return f"Provisional, from {self.images:,} of the images: {known}{new}."
+
+
+@dataclass(frozen=True)
 class Update:
     stage: str
     done: float
@@ -25,6 +47,7 @@ class Update:
     losses: Mapping[str, float] = field(default_factory=dict)
     seconds_left: float | None = None
     device: str = ""  # In a sentence.
+    first_look: FirstLook | None = None  # Told once.
 
 
 Report = Callable[[Update], None]

@@ -6,6 +6,7 @@ clusters: null  # all categories in the target, known and new; null finds the nu
 seed: 0
 device: auto  # auto, cpu, cuda or mps
 precision: auto  # of the trunk: auto, float32, bfloat16 or float16
+exact: false  # true looks at every image in full; else a CPU glances at a large job's plain cases
 words: []  # candidate names for new categories, which also guide the grouping
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
@@ -17,8 +18,8 @@ input:  # how the source and the target are read; null finds it out, and asks wh
 
 train:
   objective: cdad  # cdad, gcd or simgcd
-  warmup_steps: 10
-  steps: 60  # 0, with warmup_steps 0, turns training off
+  warmup_steps: 0
+  steps: auto  # 15 to 60, by the number of images; 0, with warmup_steps 0, turns training off
   epoch_steps: 30  # prototypes and pseudo-labels are worked out again after this many steps
   batch_size: 64
   source_share: 0.5  # of a batch
@@ -27,7 +28,7 @@ train:
   head_learning_rate: 0.002  # of the discriminator, projector and decoder
   tail_blocks: 1  # how many of the last blocks train; an attention pool counts as one
   adapter_rank: 0  # above 0, they train through low-rank adapters
-  max_images: 2500  # a larger job trains on a sample that keeps every class
+  max_images: 800  # a larger job trains on a sample that keeps every class
   view_share: 0  # augmented views for each image of that sample; each costs a trunk pass
   max_views: 1200
   changes: auto  # in a view: any of crop, warp, flip, turn, light and colour; auto asks the labels

@@ -1,6 +1,7 @@
 # CDAD-Net to the letter. docs/method.md says how the paper is read where it is unclear.
 
 backbone: dino-base
+exact: true
 
 train:
   warmup_steps: 30
@@ -8,6 +9,7 @@ train:
   learning_rate: 0.01
   head_learning_rate: 0.01
   epoch_steps: 20
+  max_images: 2500
   view_share: 1
   changes: [crop, flip, light, colour]
   centre_domains: false

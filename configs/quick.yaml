@@ -3,6 +3,5 @@
 backbone: dinov2-small
 
 train:
-  warmup_steps: 5
-  steps: 30
-  max_images: 1000
+  steps: 15
+  max_images: 500

@@ -1,7 +1,8 @@
 # Trains three blocks on real augmented views. It takes minutes on a CPU, and is the default on a GPU.
 
+exact: true
+
 train:
-  warmup_steps: 0
   steps: 90
   epoch_steps: 30
   batch_size: 48

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 import timm
 import torch
 from PIL import Image, ImageDraw
@@ -28,6 +29,7 @@ COLOURS = {
     "purple": (160, 30, 190),
 }
 KNOWN = ("blue", "green", "red")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 SHORT = {"train.warmup_steps": 2, "train.steps": 10, "train.epoch_steps": 5, "train.batch_size": 16}
 
 

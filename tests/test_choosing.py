@@ -30,11 +30,12 @@ def test_the_better_one_is_chosen_recorded_and_used_again(
 ):
     candidates = dict([(blind, "Blind"), (tiny["backbone"], "Sighted")][::order])
     monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
+    monkeypatch.setattr("cdad.intake.scan.TINY_SIDE", 32)
     seen, compute = dict.fromkeys(candidates, 0), TrunkRunner.compute
 
-    def counting(runner, pixels):
+    def counting(runner, pixels, glance):
         seen[runner.backbone.name] += len(pixels)
-        return compute(runner, pixels)
+        return compute(runner, pixels, glance)
 
     monkeypatch.setattr(TrunkRunner, "compute", counting)
     settings = tiny | {"backbone": "auto", "train.steps": 0}
@@ -47,3 +48,13 @@ def test_the_better_one_is_chosen_recorded_and_used_again(
 
     later = cdad.apply(run, write(tmp_path / "more", target_files(2, first=700)), tmp_path / "next")
     assert later.evaluate()["named"] == 100 and seen[blind] == 24 + 96
+
+
+def test_tiny_images_that_the_small_one_tells_apart_spare_the_other_its_probe(
+    source, target, tiny, blind, tmp_path, monkeypatch, home
+):
+    candidates = {blind: "General", tiny["backbone"]: "Small"}
+    monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
+    run = cdad.discover(source, target, tmp_path / "run", tiny | {"backbone": "auto"})
+    assert "Small, which suits images of at most 64 px" in (run.path / "run.json").read_text()
+    assert len(list((home / "cache" / "tokens").iterdir())) == 1

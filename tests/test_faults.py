@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import zipfile
 
 import numpy as np
@@ -19,14 +20,14 @@ from cdad.progress import STAGES
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import FORMAT, RunFolder
 from cdad.runs.views.inspection import explain
-from cdad.trunk.cache import TokenCache
+from cdad.trunk.cache import CacheWriter, TokenCache
 from cdad.trunk.runner import TrunkRunner
 
 # Imports once, then forks a worker for each job and lets it be killed when it reaches its stage.
 KILLED_WORKERS = """
 import os, signal, sys
 from pathlib import Path
-import cdad.pipeline
+import cdad.pipeline.first_run
 from cdad.jobs import worker
 
 report = worker.StatusWriter.__call__
@@ -89,7 +90,7 @@ def test_only_damaged_cache_entries_are_computed_again(
     empty.write_bytes(b"")
     computed, compute = [], TrunkRunner.compute
     monkeypatch.setattr(
-        TrunkRunner, "compute", lambda self, x: computed.append(len(x)) or compute(self, x)
+        TrunkRunner, "compute", lambda self, x, _: computed.append(len(x)) or compute(self, x)
     )
     again = cdad.discover(source, target, tmp_path / "warm", tiny)
     assert sum(computed) == 3
@@ -97,14 +98,14 @@ def test_only_damaged_cache_entries_are_computed_again(
 
 
 def test_the_cache_evicts_the_oldest_and_can_be_cleared(cli, home):
-    tokens, room_for_three = np.zeros(5000, np.float16), 3.3e-5
+    tokens, room_for_three = np.zeros((1, 5000), np.float16), 3.3e-5
     first = TokenCache("net", room_for_three)
     for age, key in enumerate("abc"):
-        first.put(key, tokens)
+        first.put([key], tokens)
         os.utime(next(home.rglob(f"{key}.npz")), (age, age))
     second = TokenCache("net", room_for_three)
     assert second.reserve("a")
-    second.put("d", tokens)
+    second.put(["d"], tokens)
     assert sorted(file.stem for file in home.rglob("*.npz")) == ["a", "c", "d"]
     assert cli("cache", "--clear")[0] == 0
     assert not list(home.rglob("*.npz"))
@@ -189,3 +190,15 @@ def test_a_stored_run_of_every_format_opens_whole(version, tiny, tmp_path):
     for _ in range(3 + version):  # Format 2's has also been trained again.
         run.undo()
     assert set(run.assignments()["origin"]) == {"model"}
+
+
+@pytest.mark.parametrize(("patient", "written"), [(True, 6), (False, 3)])
+def test_a_slow_disk_holds_up_a_cpu_but_not_a_gpu(home, patient, written):
+    disk = threading.Event()
+    with CacheWriter(TokenCache("net", 1), patient) as writer:
+        if patient:
+            threading.Timer(0.05, disk.set).start()
+        for key in "abcdef":
+            writer.put([key], lambda: disk.wait() and np.zeros((1, 4)))
+        disk.set()
+    assert len(list(home.rglob("*.npz"))) == written

@@ -10,7 +10,7 @@ from cdad.config import load_config
 from cdad.progress import STAGES, counter
 from cdad.trunk.cache import TokenCache
 
-CONFIG, SOURCE, TARGET = load_config(backbone="siglip-base"), 500, 1500
+CONFIG, SOURCE, TARGET = load_config(backbone="siglip-base", exact=True), 500, 1500
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_a_wrong_first_guess_is_mended_during_the_run_and_for_the_next(clock, sl
 
 def test_cached_images_are_not_counted(clock):
     simulate(clock, 1)
-    TokenCache("tokens", 1).put("seen", np.zeros(1))
+    TokenCache("tokens", 1).put(["seen"], np.zeros((1, 1)))
     cold, half, warm = before_run(["new"]), before_run(["new", "seen"]), before_run(["seen"])
     assert warm < cold / 5
     assert half == pytest.approx((cold + warm) / 2)
@@ -78,5 +78,5 @@ def test_damaged_speeds_are_ignored(clock, home):
 
 
 def test_auto_expects_the_slower_backbone_and_a_probe():
-    auto = forecast.forecast_before_run(load_config(), SOURCE, TARGET, [])
+    auto = forecast.forecast_before_run(load_config(exact=True), SOURCE, TARGET, [])
     assert before_run() < auto < 1.1 * before_run()

@@ -1,11 +1,17 @@
 """Which device a run takes, and what it says of a GPU that it cannot use."""
 
+from contextlib import suppress
+
 import pytest
 import torch
-from helpers import set_flags
+from helpers import SHORT, needs_cuda, set_flags
 
+import cdad
 from cdad import CdadError
-from cdad.hardware import choose_hardware
+from cdad.bench import gpu_check
+from cdad.cli import _usual_preset
+from cdad.errors import Cancelled
+from cdad.hardware import Hardware, choose_hardware
 
 
 @pytest.fixture
@@ -45,3 +51,48 @@ def test_a_torch_without_its_private_checks_takes_float32(monkeypatch):
 def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_path):
     said = cli("discover", source, target, "--out", tmp_path / "run", *set_flags(tiny))[2]
     assert said.count("Computing on the CPU") == 1
+
+
+@pytest.mark.parametrize(("device", "blocks"), [("cuda", 3), ("cpu", 1)])
+def test_thorough_is_the_usual_preset_on_a_gpu_alone(
+    cli, source, target, tmp_path, monkeypatch, device, blocks
+):
+    def stop(_draft, _source, _target, _locations, config, *_):
+        used.append((config.train.tail_blocks, config.seed))
+        raise Cancelled
+
+    used, found = [], Hardware(torch.device(device), torch.float32)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr("cdad.hardware.choose_hardware", lambda *_: found)
+    monkeypatch.setattr(Hardware, "in_words", lambda _: "")
+    monkeypatch.setattr("cdad.pipeline.first_run.sort_and_save", stop)
+    for config in (None, "default"):
+        with suppress(Cancelled):
+            cdad.discover(source, target, tmp_path / "run", config, seed=5)
+    with suppress(Cancelled):
+        cli("discover", source, target, "--out", tmp_path / "run", "--seed", 5)
+    assert used == [(blocks, 5), (1, 5), (blocks, 5)]
+    assert _usual_preset(None) == ("thorough" if device == "cuda" else "default")
+    assert _usual_preset("cpu") == "default"
+
+
+@pytest.fixture
+def small_shape(monkeypatch):
+    options = {"img_size": 32, "patch_size": 8, "embed_dim": 24, "depth": 4, "num_heads": 3}
+    monkeypatch.setitem(gpu_check.SHAPE, "model_args", options)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_the_device_check_compares_and_times_a_run(cli, small_shape, home, device):
+    code, said, _ = cli("check-gpu", "--device", device, "--images", 70, *set_flags(SHORT))
+    assert code == 0 and "the gradient" in said and "70 made-up images took" in said
+    assert not home.exists()
+
+
+def test_the_device_check_fails_where_the_device_is_wrong(cli, small_shape, monkeypatch):
+    def settle(trunk, _, dtype):
+        trunk.mean += 100 * (dtype != torch.float32)
+
+    monkeypatch.setattr("cdad.nets.backbone.Trunk.settle", settle)
+    code, _, errors = cli("check-gpu", "--device", "cpu", "--set", "precision=bfloat16")
+    assert code == 2 and "disagrees with the CPU on: the trunk's tokens" in errors

@@ -100,20 +100,36 @@ IMAGE = encoded(blob("red", 0))
         (None, {"a.txt": b"x"}, [], "no readable images"),
         (None, None, ["--set", "train.stepz=1"], "no setting called train.stepz"),
         (None, None, ["--set", "train.steps"], "KEY=VALUE"),
+        (None, None, ["--clusters", "61"], "only 60 different"),
         (None, None, ["--clusters", "0"], "clusters cannot be 0"),
         (None, None, ["--set", "cluster.method=classifier"], "needs train.objective=simgcd"),
         (None, None, ["--config", "fastest"], "neither a preset"),
     ],
 )
-def test_unusable_input_gets_one_message_before_the_backbone_loads(
-    cli, source, target, tmp_path, monkeypatch, labelled, pile, flags, message
+def test_unusable_input_gets_one_message_before_torch_loads(
+    source, target, tmp_path, labelled, pile, flags, message
 ):
-    monkeypatch.setattr("cdad.pipeline.choosing.load_backbone", None)
     source = source if labelled is None else write(tmp_path / "s", labelled)
     target = target if pile is None else write(tmp_path / "t", pile)
-    code, _, errors = cli("discover", source, target, "--out", tmp_path / "run", *flags)
-    assert code == 2 and message in errors.splitlines()[-1]
+    assert message in refusal("discover", source, target, "--out", tmp_path / "run", *flags)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_batch_or_a_retraining_is_refused_before_torch_loads(run, tmp_path):
+    pile = write(tmp_path / "t", {"a.txt": b"x"})
+    assert "no readable images" in refusal("apply", run.path, pile, "--out", tmp_path / "next")
+    assert "does not hold a finished run" in refusal("retrain", pile)
+    assert "no setting called x" in refusal("retrain", run.path, "--set", "x=1")
+
+
+def refusal(*arguments):
+    script = (
+        "import sys, cdad.cli\ntry: cdad.cli.main()\nfinally: assert 'torch' not in sys.modules"
+    )
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 2, ended.stderr
+    return ended.stderr.splitlines()[-1]
 
 
 def test_a_config_file_saved_on_windows(tmp_path):
@@ -171,22 +187,6 @@ def test_apply_uses_names_and_corrections_and_flags_strangers(run, tmp_path):
         applied, write(tmp_path / "one", {"a.png": batch["yellow/0.png"]}), tmp_path / "third"
     )
     assert third.assignments()["category"].tolist() == ["lemon"]
-
-
-def test_two_processes_give_what_one_does(finished, source, target, tiny, tmp_path, home):
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
-    command = [*torchrun, "-m", "cdad", "discover", source, target, "--out", tmp_path / "run"]
-    subprocess.run([*command, *set_flags(tiny)], cwd=ROOT, check=True, timeout=300)
-    ours, theirs = cdad.Run.open(tmp_path / "run").assignments(), finished.assignments()
-    assert ours["category"].tolist() == theirs["category"].tolist()
-    assert ours["confidence"].tolist() == pytest.approx(theirs["confidence"].tolist(), abs=0.01)
 
 
 def test_help_and_opening_a_run_do_not_load_torch(finished):

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import KNOWN, blob, make_backbone
+from helpers import KNOWN, blob, make_backbone, needs_cuda
 from needles import LOSSES, sorter_for
 from PIL import Image, ImageDraw
 
 from cdad import CdadError
-from cdad.config import load_config, usual_preset
-from cdad.hardware import Hardware, choose_hardware
+from cdad.config import load_config
+from cdad.hardware import choose_hardware
 from cdad.intake.decode import square
 from cdad.intake.scan import Picture
 from cdad.nets.adapters import merged_copy, trainable_copy
@@ -26,7 +26,6 @@ from cdad.train.vetting import suitable_changes
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import CHANGES, View
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 VIEWS = {"train.view_share": 2}
 
 
@@ -152,8 +151,9 @@ def test_the_labels_refuse_a_change_that_would_change_the_class(tiny):
 
 def test_views_are_real_repeatable_and_of_both_domains(tiny):
     views = [View.drawn(picture("red", 0), tuple(CHANGES), draw) for draw in range(8)]
-    assert len({view.pixels(32).numpy().tobytes() for view in views}) == 8
-    assert all(torch.equal(view.pixels(32), view.pixels(32)) for view in views)
+    pixels = torch.from_numpy(views[0].picture.pixels(32))
+    assert len({view.changed(pixels).numpy().tobytes() for view in views}) == 8
+    assert all(torch.equal(view.changed(pixels), view.changed(pixels)) for view in views)
     _, data, _ = prepare(tiny | VIEWS | {"train.token_share": 1, "train.changes": ["crop"]})
     for row in (0, len(data) - 1):
         drawn = data.augmented(np.full(40, row), np.random.default_rng(0))
@@ -167,14 +167,6 @@ def test_holes_vary_and_their_pixels_never_reach_the_decoder():
     fills = decoder(image, holes, companions)
     assert torch.equal(fills, decoder(image * (1 - holes), holes, companions))
     assert not torch.equal(fills[0], fills[1])
-
-
-def test_thorough_is_the_usual_preset_on_a_gpu_alone(monkeypatch):
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    for device, presets in (("cuda", ["thorough", "default"]), ("cpu", ["default"] * 2)):
-        found = Hardware(torch.device(device), torch.float32)
-        monkeypatch.setattr("cdad.hardware.choose_hardware", lambda found=found: found)
-        assert [usual_preset(), usual_preset("cpu")] == presets
 
 
 def test_a_nan_loss_stops_with_a_message(tiny, monkeypatch):

@@ -36,7 +36,7 @@ _SETTING_STUDIES: dict[str, dict[str, Changes]] = {
     "training": {"trained": {}, "training off": UNTRAINED},
     "components": {
         "C-1 untrained": UNTRAINED,
-        "C-2 warm-up": {"train.steps": 0},
+        "C-2 warm-up": {"train.steps": 0, "train.warmup_steps": 30},
         "C-3 + source contrast": _without(*_TARGET_LOSSES, "inpainting", "alignment"),
         "C-4 + target contrast": _without("inpainting", "alignment"),
         "C-5 + inpainting": _without("alignment"),
@@ -145,5 +145,7 @@ def _recipe(method: str, base: Config) -> Config:
 def _budget(method: str, base: Config) -> Changes:
     """The competitors take the base's number of steps, and have no warm-up."""
     if method in ("gcd", "simgcd"):
-        return {"train.warmup_steps": 0, "train.steps": base.train.warmup_steps + base.train.steps}
+        own = base.train
+        steps = own.warmup_steps + own.step_count(own.max_images) if own.warmup_steps else own.steps
+        return {"train.warmup_steps": 0, "train.steps": steps}
     return UNTRAINED if method == "kmeans" else {}

@@ -1,17 +1,21 @@
 """The command line. Heavy modules are imported inside the commands, so that --help is instant."""
 
+import atexit
+import gc
 import json
 import os
+import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import cdad
-from cdad.cli.bench import bench
+from cdad.cli.bench import bench, check_gpu
 from cdad.cli.console import print_outcome, progress_bar, telling
 from cdad.cli.options import (
     BackboneName,
@@ -32,6 +36,7 @@ from cdad.cli.options import (
     resolve_settings,
 )
 from cdad.errors import CdadError, plain_file_errors
+from cdad.launch import is_helper, under_torchrun
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, cache_folder
 
 app = typer.Typer(
@@ -66,11 +71,22 @@ def serve(
     changes: Changes = None,
 ) -> None:
     """Start the web app."""
-    from cdad.config import parse_assignments, usual_preset
+    from cdad.config import parse_assignments
     from cdad.ui.server import serve as start
 
     chosen = parse_assignments(changes or [])
-    start(host, port, config or usual_preset(chosen.get("device")), chosen, run and absolute(run))
+    start(host, port, config or _usual_preset(chosen.get("device")), chosen, run and absolute(run))
+
+
+def _usual_preset(device: str | None) -> str:
+    from cdad.config import GPU_PRESET
+
+    # Looking for the driver first spares every other machine the import of torch.
+    if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
+        return "default"
+    from cdad.hardware import choose_hardware
+
+    return GPU_PRESET if choose_hardware().is_cuda else "default"
 
 
 @app.command()
@@ -108,20 +124,32 @@ def discover(
     if len(folders) > 2:
         raise CdadError("Give one folder of labelled images, and one of images to sort.")
     source, target = [None, *map(absolute, folders)][-2], absolute(folders[-1])
-    chosen = {"backbone": backbone, "clusters": clusters, "seed": seed, "device": device}
-    reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
-    settings = resolve_settings(
-        config, changes, chosen | reading | {"words": words and read_words(words)}
-    )
-    from cdad.pipeline.discovering import help_with_trunk, run_discovery
-    from cdad.trunk import shard
+    chosen: dict[str, Any] = {
+        "backbone": backbone,
+        "clusters": clusters,
+        "seed": seed,
+        "device": device,
+    }
+    chosen |= {"input.labels": labels, "input.zip_encoding": zip_encoding}
+    chosen["words"] = words and read_words(words)
+    from cdad.config import GPU_PRESET
+    from cdad.pipeline.discovering import run_discovery
 
-    with shard.process_group():
-        if shard.is_helper():
-            help_with_trunk(settings)
-            return
-        with progress_bar() as report:
-            run_discovery(source, target, absolute(out), settings, report, overwrite=overwrite)
+    settings = resolve_settings(config, changes, chosen)
+    on_gpu = None if config else resolve_settings(GPU_PRESET, changes, chosen)
+    with ExitStack() as stack:
+        if under_torchrun():
+            from cdad.pipeline.helping import help_rank_0
+            from cdad.trunk import shard
+
+            stack.enter_context(shard.process_group())
+            if is_helper():
+                help_rank_0(settings)
+                return
+        report = stack.enter_context(progress_bar())
+        run_discovery(
+            source, target, absolute(out), settings, report, overwrite=overwrite, on_gpu=on_gpu
+        )
     print_outcome(out)
 
 
@@ -165,11 +193,19 @@ def retrain(
 ) -> None:
     """Train a run again, with your corrections and confirmations as labels."""
     from cdad.config import layer_of, parse_assignments
+    from cdad.runs.operations.history import History
+    from cdad.runs.operations.retraining import check_retraining, retraining_settings
+    from cdad.runs.store.folder import RunFolder
+
+    chosen = (
+        layer_of(config or {}) | {"device": device or "auto"} | parse_assignments(changes or [])
+    )
+    folder = RunFolder(absolute(run))
+    check_retraining(folder, History(folder).current(), retraining_settings(folder, chosen))
     from cdad.pipeline.retraining import run_retraining
 
-    chosen = {"device": device or "auto"} | parse_assignments(changes or [])
     with progress_bar() as report:
-        run_retraining(absolute(run), layer_of(config or {}) | chosen, report)
+        run_retraining(absolute(run), chosen, report)
     print_outcome(run)
 
 
@@ -244,10 +280,18 @@ def cache(
 
 
 app.command()(bench)
+app.command()(check_gpu)
+
+
+def collect_seldom() -> None:
+    """The imports make a million objects. Searching them for rubbish costs a run seconds."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    collect_seldom()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # A Windows pipe cannot print every name.
     try:

@@ -1,4 +1,4 @@
-"""The `bench` command."""
+"""The commands that measure: `bench` and `check-gpu`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -61,3 +61,18 @@ def bench(
     rows = variants(base, overrides, method.split(","), study, give_k)
     with progress_bar() as report:
         run_bench(protocol, rows, seeds, json_file, plot, report)
+
+
+def check_gpu(
+    images: Annotated[int, Option(min=30, help="How many made-up images to time.")] = 4688,
+    config: Preset = None,
+    changes: Changes = None,
+    device: Device = "cuda",
+) -> None:
+    """Check the GPU's results against the CPU's, and time a run on it. It downloads nothing."""
+    from cdad.bench.gpu_check import check_device
+    from cdad.config import GPU_PRESET
+
+    settings = resolve_settings(config or GPU_PRESET, changes, {"device": device})
+    with progress_bar() as report:
+        check_device(settings, images, report)

@@ -31,6 +31,10 @@ def progress_bar() -> Iterator[Report]:
 
         def report(update: Update) -> None:
             nonlocal stage, device
+            if look := update.first_look:
+                largest = (f"{g.name or 'new'} {g.share:.0%}" for g in look.groups[:8])
+                said = f"{look.in_words()} The largest: {', '.join(largest)}."
+                console.print(said, markup=False, highlight=False)
             if update.device != device:
                 device = update.device
                 console.print(device, markup=False, highlight=False)

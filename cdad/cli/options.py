@@ -48,11 +48,9 @@ ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as 
 def resolve_settings(
     preset: str | None, changes: list[str] | None, chosen: dict[str, Any]
 ) -> "Config":
-    from cdad.config import load_config, parse_assignments, usual_preset
+    from cdad.config import load_config, parse_assignments
 
-    assigned = parse_assignments(changes or [])
-    preset = preset or usual_preset(chosen.get("device") or assigned.get("device"))
-    config = load_config(preset).updated(assigned)
+    config = load_config(preset or "default").updated(parse_assignments(changes or []))
     return config.updated({key: value for key, value in chosen.items() if value is not None})
 
 

@@ -22,18 +22,19 @@ class Embeddings:
     def __len__(self) -> int:
         return len(self.after)
 
-    @classmethod
-    def gathered(cls, parts: list[tuple[np.ndarray, "Embeddings"]]) -> "Embeddings":
-        """From (rows, their embeddings), which together have every row once."""
-        count, first = sum(len(rows) for rows, _ in parts), vars(parts[0][1])
-        whole = {name: np.empty((count, a.shape[1]), a.dtype) for name, a in first.items()}
-        for rows, part in parts:
-            for name, values in vars(part).items():
-                whole[name][rows] = values
-        return cls(**whole)
+    def blank(self, count: int) -> "Embeddings":
+        """Room for that many rows like these."""
+        return Embeddings(*(np.empty((count, a.shape[1]), a.dtype) for a in vars(self).values()))
+
+    def put(self, rows: np.ndarray, part: "Embeddings") -> None:
+        for name, values in vars(part).items():
+            getattr(self, name)[rows] = values
 
     def take(self, rows: np.ndarray | slice) -> "Embeddings":
         return Embeddings(*(part[rows] for part in vars(self).values()))
+
+    def split(self, sources: int) -> tuple["Embeddings", "Embeddings"]:
+        return self.take(slice(sources)), self.take(slice(sources, None))
 
     def untrained(self) -> "Embeddings":
         return Embeddings(self.before, self.before, self.middle)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.linking import Known
@@ -16,10 +17,19 @@ class Learned:
     known: Known
     vocabulary: Vocabulary | None = None
 
-    def labelled(self, embeddings: Embeddings) -> np.ndarray:
-        batches = (part.columns(self.vocabulary, of_pile=False) for part in embeddings.batches())
-        return np.concatenate([self.metric.labelled(batch) for batch in batches])
+    def labelled(self, embeddings: Embeddings, dtype: DTypeLike = np.float32) -> np.ndarray:
+        return self._features(embeddings, False, dtype)
 
-    def pile(self, embeddings: Embeddings) -> np.ndarray:
-        batches = (part.columns(self.vocabulary, of_pile=True) for part in embeddings.batches())
-        return np.concatenate([self.metric.pile(batch) for batch in batches])
+    def pile(self, embeddings: Embeddings, dtype: DTypeLike = np.float32) -> np.ndarray:
+        return self._features(embeddings, True, dtype)
+
+    def _features(self, embeddings: Embeddings, of_pile: bool, dtype: DTypeLike) -> np.ndarray:
+        """Filled in place, since joining the batches would take the memory twice."""
+        compare = self.metric.pile if of_pile else self.metric.labelled
+        features, start = np.empty(0), 0
+        for batch in embeddings.batches():
+            part = compare(batch.columns(self.vocabulary, of_pile))
+            if not start:
+                features = np.empty((len(embeddings), part.shape[1]), dtype)
+            features[start : start + len(part)], start = part, start + len(part)
+        return features

@@ -65,8 +65,12 @@ def sort_pile(
     pile: Embeddings,
     words: Vocabulary | None,
     config: Config,
+    untrained: Learned | None = None,
 ) -> Sorted:
-    """Labels below the number of known classes are those classes."""
+    """Labels below the number of known classes are those classes.
+
+    `untrained` is what this gave before training, if that is at hand, and saves half of the work.
+    """
     method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
         if method == "semi_supervised" and len(pile) >= FEWEST_TO_CLUSTER:
@@ -76,7 +80,7 @@ def sort_pile(
         count = config.clusters
         if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_CLUSTER:
             count = min(count_categories(source, labels, pile, words, config), len(pile))
-        return _discover(source, labels, pile, words, count, config.seed)
+        return _discover(source, labels, pile, words, count, config.seed, untrained)
 
 
 def count_categories(
@@ -123,10 +127,15 @@ def _discover(
     words: Vocabulary | None,
     count: int | None,
     seed: int,
+    earlier: Learned | None = None,
 ) -> Sorted:
-    vocabulary = words and words.fitted(source.before, pile.before)
-    trained = len(pile) >= FEWEST_TO_CLUSTER and not np.array_equal(pile.before, pile.after)
-    untrained = untrained_metric(source, labels, pile, vocabulary) if trained else None
+    vocabulary = (
+        earlier.vocabulary if earlier else words and words.fitted(source.before, pile.before)
+    )
+    untrained = None
+    if len(pile) >= FEWEST_TO_CLUSTER and not np.array_equal(pile.before, pile.after):
+        known_already = earlier and (earlier.metric, earlier.known.validation)
+        untrained = known_already or untrained_metric(source, labels, pile, vocabulary)
     model = _ImageDiscovery(source.layout(vocabulary), untrained, count, seed)
     return model.sort(source, labels, pile, vocabulary)
 

@@ -15,7 +15,7 @@ from cdad.nets.holes import MASK_GREY, SIDE, shrink
 
 @dataclass(frozen=True)
 class Fill:
-    pixels: Tensor  # Bytes [3, H, W].
+    pixels: Tensor  # Bytes [3, H, W], on the CPU.
     psnr: float
 
 
@@ -49,4 +49,4 @@ def _scored(fill: Tensor, pixels: Tensor, hole: Tensor) -> Fill:
     original = pixels / 255
     whole = torch.where(hole, fill, original)
     psnr = hole_psnr(whole[None], original[None], hole[None])
-    return Fill((whole * 255).round().byte(), float(psnr))
+    return Fill((whole * 255).round().byte().cpu(), float(psnr))

@@ -14,6 +14,7 @@ Kind = Literal["umap", "tsne", "flat"]
 _MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}
 _FEWEST_FITTED = 12
 _NEIGHBOURS = 15
+_BATCH = 4096
 
 
 def layout(
@@ -22,21 +23,24 @@ def layout(
     """A bounded sample is laid out, and each other image goes among its nearest in it."""
     most = _MOST_FITTED[kind]
     source_rows = evenly_spaced(len(source), max(most // 3, most - len(target)))
-    rows = np.concatenate(
-        [source_rows, len(source) + evenly_spaced(len(target), most - len(source_rows))]
-    )
-    points = unit(np.concatenate([source, target]))
-    fitted = points[rows]
+    target_rows = evenly_spaced(len(target), most - len(source_rows))
+    fitted = unit(np.concatenate([source[source_rows], target[target_rows]]))
     if kind == "flat" or len({row.tobytes() for row in fitted}) < _FEWEST_FITTED:
         flat = _principal_plane(fitted)
     else:
         flat = _umap(fitted, seed) if kind == "umap" else _tsne(fitted, seed)
-    placed = np.empty((len(points), 2), dtype=np.float32)
-    placed[rows] = flat
-    if len(rest := np.setdiff1d(np.arange(len(points)), rows)):
-        # The median, so that an image between two islands lands on one and not in the sea.
-        placed[rest] = np.median(flat[nearest(points[rest], fitted, 3)[0]], axis=1)
-    return placed[: len(source)], placed[len(source) :]
+
+    def placed(side: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+        found = np.empty((len(side), 2), dtype=np.float32)
+        found[rows], rest = places, np.setdiff1d(np.arange(len(side)), rows)
+        for start in range(0, len(rest), _BATCH):
+            some = rest[start : start + _BATCH]
+            # The median, so that an image between two islands lands on one and not in the sea.
+            found[some] = np.median(flat[nearest(unit(side[some]), fitted, 3)[0]], axis=1)
+        return found
+
+    of_source, of_target = np.split(flat, [len(source_rows)])
+    return placed(source, source_rows, of_source), placed(target, target_rows, of_target)
 
 
 def turned_like(

@@ -34,20 +34,21 @@ def explain_picture(
     centre: np.ndarray,
     companions: np.ndarray,
 ) -> Explanation:
-    original = torch.from_numpy(pixels)
-    end, tokens = last_step(tail, backbone.trunk(original[None]).float())
-    heat = grad_cam(
-        end, tokens[0], torch.from_numpy(origin), torch.from_numpy(centre), backbone.grid
+    """On the trunk's device, where the other networks must be too."""
+    original, *points, hints = (
+        torch.from_numpy(values).to(backbone.trunk.mean.device)
+        for values in (pixels, origin, centre, companions)
     )
-    hole = busiest_hole(original, 3 if isinstance(decoder, Decoder) else 1)
+    end, tokens = last_step(tail, backbone.trunk(original[None]).float())
+    heat = grad_cam(end, tokens[0], points[0], points[1], backbone.grid)
+    hole = busiest_hole(original, 3 if isinstance(decoder, Decoder) else 1).to(original.device)
 
     def embed(images: Tensor) -> Tensor:
         return tail(backbone.trunk(images).float())
 
-    fills = (
-        fill_hole(decoder, original, hole, torch.from_numpy(companions), embed) if decoder else []
-    )
-    return Explanation(heat.numpy(), pixels, original.masked_fill(hole, MASK_GREY).numpy(), fills)
+    fills = fill_hole(decoder, original, hole, hints, embed) if decoder else []
+    masked = original.masked_fill(hole, MASK_GREY).numpy(force=True)
+    return Explanation(heat.numpy(), pixels, masked, fills)
 
 
 def busiest_hole(pixels: Tensor, cells_across: int) -> Tensor:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Above this, keeping the network's input on disk is smaller and faster than decoding again.
 _SPILL_BYTES = 500_000
+TINY_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Picture:
     digest: str
     path: str
     pixels: Callable[[int], np.ndarray]  # side -> [3, side, side] bytes
+    is_tiny: bool = False
 
 
 @dataclass
@@ -120,7 +122,7 @@ class Scanner:
                 raise CdadError(f"{entry.path} changed or vanished during the run. Run it again.")
             return square(decode(again, max_pixels, side), side)
 
-        return Picture(digest, entry.path, pixels)
+        return Picture(digest, entry.path, pixels, max(image.size) <= TINY_SIDE)
 
 
 def read_entry(entry: Entry) -> bytes:

@@ -32,6 +32,7 @@ class Job:
         self.id = path.name
         self.cancel_flag = path / "cancel"
         self.enough_flag = path / "enough"  # Stop training, and finish with its best state.
+        self.first_look = path / "first-look.json"
 
     @classmethod
     def create(cls, root: Path, request: dict[str, Any], inputs: dict[str, Path]) -> "Job":

@@ -6,12 +6,14 @@ import traceback
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from cdad import atomic
 from cdad.config import Limits, load_config
 from cdad.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.intake.parts import PACKED, pack
 from cdad.jobs.job import PARENT, SIDES, Job
-from cdad.progress import Update
+from cdad.progress import FirstLook, Update
 
 _SECONDS_BETWEEN_WRITES = 0.4
 
@@ -28,10 +30,16 @@ class StatusWriter:
             raise Cancelled
         if update.stage == "train" and self.job.enough_flag.exists():
             raise Enough
+        if update.first_look:
+            atomic.write_json(self.job.first_look, _for_the_page(update.first_look), durable=False)
         for name, value in update.losses.items():
             self.losses[name].append((update.done, round(value, 4)))
         when, stage = self._written
-        if update.stage != stage or time.time() - when > _SECONDS_BETWEEN_WRITES:
+        if (
+            update.first_look
+            or update.stage != stage
+            or time.time() - when > _SECONDS_BETWEEN_WRITES
+        ):
             self._written = time.time(), update.stage
             # Progress is not worth failing for; Windows refuses while the server reads the file.
             with suppress(PermissionError):
@@ -44,19 +52,31 @@ class StatusWriter:
                     seconds_left=update.seconds_left,
                     losses=self.losses,
                     device=update.device,
+                    first_look=self.job.first_look.exists(),
                 )
+
+
+def _for_the_page(look: FirstLook) -> dict[str, Any]:
+    from cdad.runs.views.overview import data_url  # Too slow an import for the first report.
+
+    groups = [
+        {"name": group.name, "share": group.share, "pictures": [*map(data_url, group.thumbnails)]}
+        for group in look.groups
+    ]
+    return {"summary": look.in_words(), "groups": groups}
 
 
 def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
-    # After the first report, because importing torch takes a while.
+    # After the first report, because these imports take a while.
     from cdad.pipeline.applying import run_apply
     from cdad.pipeline.discovering import run_discovery
-    from cdad.pipeline.retraining import run_retraining
 
     request = job.request
     if job.retrains:
+        from cdad.pipeline.retraining import run_retraining
+
         retrained = Job(job.path.with_name(job.retrains))
         run_retraining(retrained.run_path, request["config"], report, retrained.originals)
         job.set_status(state="done")
@@ -108,6 +128,7 @@ def main(job: Job) -> None:
                 f"The run failed with {type(error).__name__}. Try again, or see the server's log."
             )
             job.set_status(state="failed", message=cause)
+        job.first_look.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,7 @@ import timm
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
-from timm.layers import Attention
-from timm.models.vision_transformer import Block, VisionTransformer
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,6 +16,7 @@ from cdad.atomic import read_json
 from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
 from cdad.nets.fused import can_fuse, fuse
+from cdad.nets.merging import is_plain, merging_blocks, spread
 from cdad.nets.tail import BlockTail, DeepTail, PoolTail
 from cdad.nets.weights import (
     CONFIG,
@@ -47,6 +47,8 @@ class Trunk(nn.Module):
         """`depth` counts the backbone's blocks, of which the tail may have taken some."""
         super().__init__()
         self.model = model
+        self.can_glance = all(map(is_plain, model.blocks))
+        self._depth = depth
         self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
@@ -63,16 +65,26 @@ class Trunk(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return unpack(self.packed(pixels))[0]
 
-    def packed(self, pixels: Tensor) -> Tensor:
+    def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
         standard = ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
-        both: Any = self.model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
-        tokens, (patches,) = both
+        tokens, patches = self._glance(standard) if glance else self._look(standard)
         patches = F.layer_norm(patches.float(), patches.shape[-1:])
         mean = patches.mean(dim=1, keepdim=True)
         deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
         largest = torch.finfo(torch.float16).max
         return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
+
+    def _look(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+        both: Any = self.model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
+        return both[0], both[1][0]
+
+    def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+        model, prefix = self.model, self.model.num_prefix_tokens
+        tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
+        states = list(merging_blocks(model.blocks, tokens, prefix, self._depth))
+        tokens, owners = states[-1]
+        return spread(model.norm(tokens), owners), spread(*states[self._middle])[:, prefix:]
 
 
 def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,6 +97,7 @@ class Backbone:
     name: str
     trunk: Trunk
     tail: nn.Module
+    tail_blocks: int  # As asked for.
     side: int
     grid: int  # Patches along one side.
     prefix: int  # Class and register tokens ahead of the patches.
@@ -121,6 +134,7 @@ def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
         name=name,
         trunk=Trunk(model, depth, mean, std),
         tail=tail,
+        tail_blocks=tail_blocks,
         side=side,
         grid=model.patch_embed.grid_size[0],
         prefix=model.num_prefix_tokens,
@@ -197,14 +211,7 @@ def _cut_tail(name: str, model: Any) -> nn.Module:
         pool, model.attn_pool = model.attn_pool, None
         return PoolTail(pool)
     block = model.blocks[-1]
-    plain = (
-        type(block) is Block
-        and type(block.attn) is Attention
-        and isinstance(block.norm1, nn.LayerNorm)
-        and all(type(part) is nn.Identity for part in (block.attn.q_norm, block.attn.norm))
-        and getattr(block.attn, "gate", None) is None
-    )
-    if model.global_pool != "token" or not plain:
+    if model.global_pool != "token" or not is_plain(block):
         raise CdadError(
             f"{name} must end in a plain block with a class token, or in attention pooling."
         )

@@ -1,6 +1,7 @@
 """Find a backbone's files, on this machine first and then on the Hugging Face Hub."""
 
 import hashlib
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -80,6 +81,8 @@ def has_file(name: str, filename: str) -> bool:
 
 def weights_hash(name: str) -> str:
     file = fetch(name, WEIGHTS)
+    if not Path(name).is_absolute() and re.fullmatch("[0-9a-f]{64}", stored := file.resolve().name):
+        return stored  # The Hub's cache names a file by this hash, which takes seconds to work out.
     info = file.stat()
     return _sha256(file, (info.st_size, info.st_mtime_ns, info.st_ctime_ns))
 

@@ -2,7 +2,7 @@
 
 import os
 
-from cdad.config import ConfigSource, load_config, usual_preset
+from cdad.config import GPU_PRESET, ConfigSource, load_config
 from cdad.locations import absolute
 from cdad.pipeline.applying import run_apply
 from cdad.pipeline.discovering import run_discovery
@@ -38,12 +38,13 @@ def discover(
     """
     name = None if backbone is None else os.fspath(backbone)
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
-    preset = usual_preset(device) if config is None else config
-    settings = load_config(
-        preset, clusters=clusters, seed=seed, backbone=name, device=device, **reading
-    )
+    chosen = {"clusters": clusters, "seed": seed, "backbone": name, "device": device} | reading
+    settings = load_config("default" if config is None else config, **chosen)
+    on_gpu = load_config(GPU_PRESET, **chosen) if config is None else None
     labelled = None if source is None else absolute(source)
-    run_discovery(labelled, absolute(target), absolute(out), settings, overwrite=overwrite)
+    run_discovery(
+        labelled, absolute(target), absolute(out), settings, overwrite=overwrite, on_gpu=on_gpu
+    )
     return Run.open(out)
 
 

@@ -8,18 +8,23 @@ from cdad.cluster.geometry import class_sample, evenly_spaced, renumber
 from cdad.cluster.methods import untrained_metric
 from cdad.config import AUTO, CANDIDATES, Config
 from cdad.hardware import Hardware
+from cdad.intake.scan import TINY_SIDE
 from cdad.nets.backbone import load_backbone
-from cdad.pipeline.embedding import embed, nouns_fit
+from cdad.pipeline.embedding import nouns_fit
 from cdad.progress import Report, counter
 from cdad.train.data import Sample
+from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
 
 _MOST_CLASSES = 32
 _MOST_LABELLED = 64
-PROBED_UNLABELLED = 96
+_PROBED_UNLABELLED = 96
 # A probe this small is noisy. Short of this lead, the backbone that was trained on words is taken
 # where words fit the images, and the other where they do not.
 _CLEAR_LEAD = 0.05
+# On tiny images the small backbone sorts as well as the other, though that probes better.
+_ENOUGH_IF_TINY = 0.5
+_READ_IF_TINY = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Choice:
     runner: TrunkRunner
     reason: str
     reader: TrunkRunner | None  # One with a text tower, to suggest names.
+    read: int = _PROBED_UNLABELLED  # How many of the pile tell it whether words fit.
 
 
 def choose_backbone(
@@ -46,13 +52,22 @@ def choose_backbone(
         return Choice(config.backbone, runners[config.backbone], reason, reader)
 
     probe, merits, fit = probe_of(everything), {}, True
-    tried = runners if probe.source else dict(list(runners.items())[:1])
+    # The small one goes first, since it may make the other's probe needless.
+    tried = list(names)[::-1] if probe.source else list(names)[:1]
     advance = counter(report, "probe", len(tried) * len(probe.pictures))
-    for name, runner in tried.items():
+    for name in tried:
+        runner = runners[name]
         source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
-        merits[name] = untrained_metric(source, probe.labels, pile)[1].merit
+        merits[name] = untrained_metric(source, probe.labels, pile)[1].merit if len(source) else 0
         fit = nouns_fit(runner, pile.before) if runner is reader else fit
         runner.computed, runner.computing_seconds = 0, 0.0  # Or a later stage would be charged.
+        tiny = all(picture.is_tiny for picture in probe.pictures)
+        if tiny and name != tried[-1] and merits[name] >= _ENOUGH_IF_TINY:
+            reason = (
+                f"The features are those of {names[name]}, which suits images of at most "
+                f"{TINY_SIDE} px, and told the classes apart well ({merits[name]:.2f})."
+            )
+            return Choice(name, runner, reason, reader, _READ_IF_TINY)
 
     favourite, other = list(names)[:: 1 if fit else -1]
     words = f"everyday words {'fit' if fit else 'do not fit'}"
@@ -81,4 +96,4 @@ def probe_of(everything: Sample) -> Sample:
     labels = renumber(everything.labels[rows])
     chosen = class_sample(labels, _MOST_LABELLED)
     source = [everything.source[row] for row in rows[chosen]]
-    return Sample(source, labels[chosen], everything.target[:PROBED_UNLABELLED])
+    return Sample(source, labels[chosen], everything.target[:_PROBED_UNLABELLED])

@@ -30,11 +30,14 @@ def save_training(
     stored = save.side_arrays("source", outcome.source, learned.labelled(outcome.source))
     stored |= save.side_arrays("target", outcome.target, features, rows)
     if untrained := outcome.untrained_features():
-        stored["source_untrained"] = untrained[0].astype(np.float16)
-        stored["target_untrained"] = untrained[1].astype(np.float16)[rows]
+        stored["source_untrained"] = untrained[0].astype(np.float16, copy=False)
+        stored["target_untrained"] = untrained[1].astype(np.float16, copy=False)[rows]
     save.save_maps(draft, stored, seed, kind)
     save_arrays(draft / EMBEDDINGS, stored)
     save_learned(draft, learned)
     save_model(draft, outcome.trained.tail, outcome.trained.decoder)
     atomic.write_json(draft / LOSSES, outcome.trained.curves)
-    atomic.write_json(draft / COURSE, {"course": asdict(outcome.trained.course)} | facts)
+    atomic.write_json(
+        draft / COURSE,
+        {"course": asdict(outcome.trained.course), "glanced": outcome.glanced} | facts,
+    )

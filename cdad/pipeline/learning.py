@@ -1,5 +1,6 @@
 """The middle of a run: from pictures to a trained tail, and every picture's embeddings."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,14 +8,20 @@ import numpy as np
 from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.geometry import class_sample
 from cdad.config import Config
-from cdad.forecast import Forecaster
-from cdad.pipeline.embedding import embed, trunk_counter
+from cdad.forecast import USUAL_GLANCING, Forecaster
+from cdad.intake.scan import Picture
+from cdad.pipeline.embedding import trunk_counter
+from cdad.pipeline.first_look import FEWEST_PASSES, early_sample
+from cdad.pipeline.glancing import Glancing, try_glancing
 from cdad.train.data import Sample, TrainingData
+from cdad.train.embedding import embed
 from cdad.train.guide import Sorter
 from cdad.train.trainer import Trained, train
-from cdad.train.vetting import suitable_changes, vetting_passes
+from cdad.train.vetting import suitable_changes
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
+
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Outcome:
     trained: Trained
     source: Embeddings
     target: Embeddings
+    glanced: int  # How many images got no more than a glance.
 
     def untrained_features(self) -> tuple[np.ndarray, np.ndarray] | None:
         """(source, target) as they would have been compared, if training has changed that."""
@@ -30,7 +38,7 @@ class Outcome:
             return None
         source, target = self.source.untrained(), self.target.untrained()
         return (
-            (learned.labelled(source), learned.pile(target))
+            (learned.labelled(source, np.float16), learned.pile(target, np.float16))
             if learned
             else (source.after, target.after)
         )
@@ -43,31 +51,89 @@ def learn(
     config: Config,
     forecaster: Forecaster,
     most_of_target: int | None = None,
+    show_early: Callable[[Sample, Embeddings], None] | None = None,
 ) -> Outcome:
     """Train on a bounded sample, which has the target's first rows, and embed all images."""
-    settings, pictures, sources = config.train, everything.pictures, len(everything.source)
-    sample, rows = _training_sample(everything, settings.max_images, most_of_target)
-    views = settings.view_count(len(rows)) + vetting_passes(len(sample.source), len(rows), config)
-    missing = runner.count_missing([*map(View, pictures)])
+    pictures, sources = everything.pictures, len(everything.source)
+    sample, rows = _training_sample(everything, config.train.max_images, most_of_target)
+    rest = np.setdiff1d(np.arange(len(pictures)), rows)
+    of_rest = [View(pictures[row]) for row in rest]
+    may_glance = (
+        config.may_glance(len(rest))
+        and runner.hardware.device.type == "cpu"
+        and runner.backbone.trunk.can_glance
+    )
+    unseen = runner.count_missing(of_rest)
+    unglanced = runner.count_missing(of_rest, glance=True) if may_glance else 0
+
+    def expect(passes: float) -> None:
+        forecaster.expect(sources, len(everything.target), runner.computed + passes)
+
+    views = config.train.view_count(len(rows))
+    views += config.train.vetting_count(len(sample.source), len(rows))
     # Which views there will be is not known yet. They are about as cold as the images.
-    forecaster.expect(sources, len(everything.target), missing * (1 + views / len(pictures)))
+    cold = runner.count_missing([*map(View, sample.pictures)]) * (1 + views / len(rows))
+    expect(passes := cold + (unglanced * USUAL_GLANCING if may_glance else unseen))
+    advance = trunk_counter(forecaster, runner, "trunk", len(rows) + views)
+    if show_early and passes >= FEWEST_PASSES:
+        few = early_sample(sample, len(pictures))
+        show_early(few, embed(few.pictures, runner, None, advance))
+        advance(-len(few.pictures))  # They come again, from the cache.
+    trained, of_sample = _train_on(sample, runner, sorter, config, forecaster, advance)
 
-    trained, parts = Trained(runner.backbone.tail.to(runner.hardware.device)), []
-    if settings.warmup_steps or settings.steps or config.cluster.method == "classifier":
-        advance = trunk_counter(forecaster, runner, "trunk", len(rows) + views)
-        data = TrainingData(sample, runner, config, advance)
-        data.add_views(suitable_changes(data, config, advance), advance)
-        trained = train(data, sorter, config, forecaster)
-        assert trained.embeddings is not None
-        parts.append((rows, replace(data.untrained, after=trained.embeddings)))
-        del data  # Its tokens are most of the memory.
-
-    rest = np.setdiff1d(np.arange(len(pictures)), rows if parts else [])
     advance = trunk_counter(forecaster, runner, "embed", len(rest))
     tail = trained.tail if trained.course.kept else None
-    parts.append((rest, embed([pictures[row] for row in rest], runner, tail, advance)))
-    embedded = Embeddings.gathered(parts)
-    return Outcome(trained, embedded.take(slice(sources)), embedded.take(slice(sources, None)))
+
+    def look(some: Sequence[Picture], glance: bool = False, counted: bool = False) -> Embeddings:
+        return embed(some, runner, tail, lambda count: advance(count * counted), glance)
+
+    glancing = None
+    if may_glance:
+        labelled, pile = of_sample.split(len(sample.source))
+        sorted_sample = sorter(labelled, sample.labels, pile, trained.untrained)
+        glancing = try_glancing(sample, of_sample, sorted_sample, lambda some: look(some, True))
+        expect(unglanced * glancing.cost if glancing else unseen)
+
+    embedded, glanced = of_sample.blank(len(pictures)), 0
+    embedded.put(rows, of_sample)
+    for side in np.split(rest, [np.searchsorted(rest, sources)]):
+        for block in (side[start : start + _BLOCK] for start in range(0, len(side), _BLOCK)):
+            part = look([pictures[row] for row in block], bool(glancing), counted=True)
+            if glancing:
+                part = glancing.correction(part)
+                doubted = np.flatnonzero(_in_doubt(glancing, part, everything.labels, block))
+                part.put(doubted, look([pictures[row] for row in block[doubted]]))
+                glanced += len(block) - len(doubted)
+            embedded.put(block, part)
+    return Outcome(trained, *embedded.split(sources), glanced)
+
+
+def _train_on(
+    sample: Sample,
+    runner: TrunkRunner,
+    sorter: Sorter,
+    config: Config,
+    forecaster: Forecaster,
+    advance: Callable[[int], None],
+) -> tuple[Trained, Embeddings]:
+    if not (
+        config.train.warmup_steps or config.train.steps or config.cluster.method == "classifier"
+    ):
+        return Trained(runner.backbone.tail), embed(sample.pictures, runner, None, advance)
+    data = TrainingData(sample, runner, config, advance)
+    data.add_views(suitable_changes(data, config, advance), advance)
+    trained = train(data, sorter, config, forecaster)
+    assert trained.embeddings is not None
+    return trained, replace(data.untrained, after=trained.embeddings)
+
+
+def _in_doubt(
+    glancing: Glancing, corrected: Embeddings, labels: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """`rows` are all of one side."""
+    if rows[0] < len(labels):
+        return glancing.labelled_in_doubt(corrected, labels[rows])
+    return glancing.unlabelled_in_doubt(corrected)
 
 
 def _training_sample(

@@ -12,9 +12,10 @@ from cdad.config import AUTO, Config
 from cdad.explain.names import likeliest_words
 from cdad.intake.scan import Picture
 from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
-from cdad.pipeline.choosing import PROBED_UNLABELLED, Choice
-from cdad.pipeline.embedding import embed, nouns_fit
+from cdad.pipeline.choosing import Choice
+from cdad.pipeline.embedding import nouns_fit
 from cdad.runs.store.folder import EMBEDDINGS, WORDS, RunFolder, save_arrays
+from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
 
 _TYPICAL = 3  # Images read for each new category, where the run's own backbone reads no words.
@@ -53,7 +54,7 @@ def save_words(
         unused = f"{config.backbone} has no text tower or tokenizer, so your names were not used."
         return [unused] * bool(config.words)
     if choice.reader is not choice.runner:
-        probed = np.arange(min(len(pictures), PROBED_UNLABELLED))
+        probed = np.arange(min(len(pictures), choice.read))
         before = _read(choice.reader, pictures, probed)
         if not _worth_naming(choice.reader, before, config):
             return []
@@ -105,7 +106,8 @@ def _typical(features: np.ndarray, new_labels: np.ndarray) -> np.ndarray:
     labels, found = np.unique(new_labels[new_labels >= 0]), [np.zeros(0, int)]
     for label in labels:
         rows = np.flatnonzero(new_labels == label)
-        order = np.argsort(-features[rows] @ features[rows].mean(axis=0))
+        members = features[rows].astype(np.float32)
+        order = np.argsort(-members @ members.mean(axis=0))
         found.append(rows[order[: np.clip(_MOST_TYPICAL // len(labels), 1, _TYPICAL)]])
     return np.concatenate(found)
 
@@ -113,7 +115,9 @@ def _typical(features: np.ndarray, new_labels: np.ndarray) -> np.ndarray:
 def _closest_of_its_category(
     features: np.ndarray, labels: np.ndarray, read: np.ndarray
 ) -> np.ndarray:
-    return (features @ features[read].T + 2 * (labels[:, None] == labels[read])).argmax(axis=1)
+    return (
+        features @ features[read].T.astype(np.float32) + 2 * (labels[:, None] == labels[read])
+    ).argmax(axis=1)
 
 
 def _save(

@@ -12,11 +12,10 @@ from sklearn.linear_model import Ridge
 from cdad.cluster.categories import Categories
 from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.geometry import MOST_CLUSTERED, graph_among, unit
+from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted, sort_pile
 from cdad.cluster.teaching import Answers, spread
-from cdad.cluster.vocabulary import Vocabulary
-from cdad.config import Config
-from cdad.errors import CdadError, plain_file_errors
+from cdad.errors import plain_file_errors
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
 from cdad.intake.scan import Picture
@@ -28,7 +27,7 @@ from cdad.pipeline.recalling import from_thumbnail, recall
 from cdad.progress import Report, counter, silent
 from cdad.runs.operations import teaching
 from cdad.runs.operations.history import History
-from cdad.runs.operations.retraining import retraining_settings
+from cdad.runs.operations.retraining import check_retraining, retraining_settings
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.inherited import load_inherited, pictured_rows, save_inherited
 from cdad.runs.store.model import check_weights
@@ -59,10 +58,7 @@ def run_retraining(
     """`images` is the target's place, if it has moved."""
     folder = RunFolder(run)
     sorting, config = History(folder).current(), retraining_settings(folder, changes)
-    if (sorting.labels == ASIDE).all():
-        raise CdadError("Every image is set aside, so there is nothing to train on.")
-    if not folder.classes and config.train.objective != "cdad":
-        raise CdadError(f"train.objective={config.train.objective} needs labelled images.")
+    check_retraining(folder, sorting, config)
     hardware = choose_hardware(config.device, config.precision)
     forecaster = Forecaster(config, report, hardware.in_words())
     with plain_file_errors(), new_training(run) as draft, ExitStack() as stack:
@@ -79,8 +75,14 @@ def run_retraining(
             int(np.sum(pile.labels != ASIDE)),
         )
 
-        def sorter(labelled: Embeddings, labels: np.ndarray, unsorted: Embeddings) -> Sorted:
-            return _as_taught(labelled, labels, unsorted, pile, words, config)
+        def sorter(
+            labelled: Embeddings,
+            labels: np.ndarray,
+            unsorted: Embeddings,
+            untrained: Learned | None,
+        ) -> Sorted:
+            learned = sort_pile(labelled, labels, unsorted, words, config, untrained)[0]
+            return _as_taught(learned, unsorted, pile)
 
         taught = pile.placed == Placed.BY_HAND
         everything = Sample(source, folder.source_labels, pile.pictures, taught)
@@ -116,16 +118,8 @@ def _pile_of(folder: RunFolder, sorting: Sorting, pictures: list[Picture]) -> _P
     return _Pile(distinct, labels[chosen], placed[chosen], features, faulted, own, others)
 
 
-def _as_taught(
-    source: Embeddings,
-    labels: np.ndarray,
-    unsorted: Embeddings,
-    pile: _Pile,
-    words: Vocabulary | None,
-    config: Config,
-) -> Sorted:
+def _as_taught(learned: Learned, unsorted: Embeddings, pile: _Pile) -> Sorted:
     """The run's own categories in a fresh metric, with the person's answers spread over them."""
-    learned = sort_pile(source, labels, unsorted, words, config)[0]
     features, now, placed = (
         learned.pile(unsorted),
         pile.labels[: len(unsorted)],

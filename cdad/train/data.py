@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from cdad.cluster.embeddings import Embeddings
@@ -14,14 +14,12 @@ from cdad.errors import CdadError
 from cdad.intake.scan import Picture, in_threads
 from cdad.nets import holes
 from cdad.nets.backbone import unpack
+from cdad.train.embedding import NAN_EMBEDDINGS
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
 Advance = Callable[[int], None]
-NAN_EMBEDDINGS = (
-    "The model's embeddings are NaN. Try a lower train.learning_rate, or precision=float32."
-)
-_CHUNK = 16
+_CHUNK, _GPU_CHUNK = 16, 64
 _HELD_OUT_EVERY = 5
 _HELD_OUT = (6, 200)  # Fewer would tell nothing, and more are better spent on training.
 _LEAST_SOURCE_VIEWS = 0.2
@@ -66,7 +64,7 @@ class TrainingData:
         self._settings = config.train
         self._pictures = sample.pictures
         self._small: dict[int, np.ndarray] = {}
-        self._tokens = self._kept(runner.packed([*map(View, self._pictures)], advance))
+        self._tokens = runner.packed([*map(View, self._pictures)], advance)
         self._middle = unpack(self._tokens)[1].flatten(1).numpy(force=True).copy()
         self._views, self._views_of = self._tokens[:0], [np.zeros(0, int)] * len(self)
         before = self.embed_all(runner.backbone.tail.to(self.hardware.device))
@@ -84,7 +82,7 @@ class TrainingData:
         pool = [(rows[n % len(rows)], n // len(rows)) for rows, most in sides for n in range(most)]
         if pool:
             views = [View.drawn(self._pictures[row], changes, draw) for row, draw in pool]
-            self._views, self.changes = self._kept(self.runner.packed(views, advance)), changes
+            self._views, self.changes = self.runner.packed(views, advance), changes
             owners = np.array(pool)[:, 0]
             self._views_of = [np.flatnonzero(owners == row) for row in range(len(self))]
 
@@ -95,9 +93,10 @@ class TrainingData:
         return self.hardware.upload(unpack(_take(self._tokens, rows))[0]).float()
 
     @torch.no_grad()
-    def embed_all(self, tail: nn.Module) -> np.ndarray:
+    def embed_all(self, tail: Callable[[Tensor], Tensor]) -> np.ndarray:
         """Unit rows."""
-        chunks = np.split(np.arange(len(self)), range(_CHUNK, len(self), _CHUNK))
+        size = _GPU_CHUNK if self.hardware.is_cuda else _CHUNK
+        chunks = np.split(np.arange(len(self)), range(size, len(self), size))
         embedded = torch.cat([tail(self.tokens(rows)) for rows in chunks])
         if not embedded.isfinite().all():
             raise CdadError(NAN_EMBEDDINGS)
@@ -138,11 +137,6 @@ class TrainingData:
         decoded = in_threads(lambda row: self._pictures[row].pixels(holes.SIDE), missing)
         self._small |= dict(zip(missing, decoded, strict=True))
         return self.tensor(np.stack([self._small[row] for row in rows.tolist()])) / 255
-
-    def _kept(self, packed: Tensor) -> Tensor:
-        """On the GPU, if there is room to spare."""
-        fits = self.hardware.is_cuda and packed.nbytes < torch.cuda.mem_get_info()[0] // 4
-        return packed.to(self.hardware.device) if fits else packed
 
 
 def _take(values: Tensor, rows: np.ndarray) -> Tensor:

@@ -11,7 +11,8 @@ from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted
 from cdad.train.data import TrainingData
 
-Sorter = Callable[[Embeddings, np.ndarray, Embeddings], Sorted]  # (source, labels, pile)
+# (source, labels, pile, what it learned before training)
+Sorter = Callable[[Embeddings, np.ndarray, Embeddings, Learned | None], Sorted]
 _NEIGHBOURS = 3
 
 
@@ -25,10 +26,14 @@ class Guide:
     held_out: tuple[float, ...]  # Accuracy in the whole metric, then by the tail's output alone.
 
 
-def guide_from(data: TrainingData, embedded: Embeddings, sorter: Sorter) -> Guide:
+def guide_from(
+    data: TrainingData, embedded: Embeddings, sorter: Sorter, first: Guide | None
+) -> Guide:
     """The held-out images have no part in the sorting, so that they can judge it."""
     labels, pile = data.sample.labels, embedded.take(slice(data.sources, None))
-    learned, found = sorter(embedded.take(data.shown), labels[data.shown], pile)
+    learned, found = sorter(
+        embedded.take(data.shown), labels[data.shown], pile, first.learned if first else None
+    )
     features = learned.pile(pile)
     accuracies: tuple[float, ...] = ()
     if len(data.held_out):

@@ -13,6 +13,7 @@ from cdad.method.profile import log_profile, prototypes
 from cdad.nets.heads import mlp
 from cdad.train.data import TrainingData
 from cdad.train.guide import Guide, whitened_space
+from cdad.train.sharing import through
 
 Losses = dict[str, Tensor]
 Stage = Callable[[int], Losses]  # From a batch size to its weighted losses.
@@ -50,9 +51,12 @@ class Objective(nn.Module):
         scores = log_profile(self.embed(rows), self.classifier, self.config.losses.temperature)
         return {"warm_up": F.nll_loss(scores, self.labels_of(rows))}
 
+    def through_tail(self, tokens: Tensor) -> Tensor:
+        return through(self.tail, tokens, self.data.runner, self.config.train.adapter_rank)
+
     def output(self, rows: np.ndarray) -> Tensor:
         """The tail's unit embedding of a fresh view of each row."""
-        return F.normalize(self.tail(self.data.augmented(rows, self.rng)).float(), dim=1)
+        return F.normalize(self.through_tail(self.data.augmented(rows, self.rng)).float(), dim=1)
 
     def embed(self, rows: np.ndarray) -> Tensor:
         return self.compared(self.output(rows), rows)

@@ -22,11 +22,12 @@ def schedule(objective: Objective) -> list[Steps]:
     settings, stages = objective.config.train, objective.stages()
     warm_up = range(settings.warmup_steps * bool(objective.data.sources))
     phases: list[Steps] = [[(objective.warm_up, (step + 0.5) / len(warm_up)) for step in warm_up]]
-    for start in range(0, settings.steps if stages else 0, settings.epoch_steps):
-        length = min(settings.epoch_steps, settings.steps - start)
+    total = settings.step_count(len(objective.data))
+    for start in range(0, total if stages else 0, settings.epoch_steps):
+        length = min(settings.epoch_steps, total - start)
         # Alignment, where there is any, takes the first fifth of the epoch.
         turns = [stages[0 if 5 * step < length - 1 else -1] for step in range(length)]
-        phases.append([(s, (start + n + 0.5) / settings.steps) for n, s in enumerate(turns)])
+        phases.append([(s, (start + n + 0.5) / total) for n, s in enumerate(turns)])
     return [steps for steps in phases if steps]
 
 

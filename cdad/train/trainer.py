@@ -83,7 +83,7 @@ class Training:
         guided = settings.objective == "cdad" and needs_guide(config)
         self._sorter = sorter if guided or settings.whiten or settings.guard else None
         self._embeddings = data.untrained.after
-        self._first = self._guide = self._guide_now()
+        self._first = self._guide = self._guide_now(None)
         self.objective = build_objective(data, config, self._first)
         self._stepper, self._phases = Stepper(self.objective, batch_size), schedule(self.objective)
         self._guard = Guard(len(data.held_out))
@@ -146,12 +146,12 @@ class Training:
             logging.getLogger("cdad").info(f"Training goes on from step {self._judged:,}.")
 
     def _catch_up(self) -> None:
-        self._embeddings = self.data.embed_all(self.objective.tail)
-        self._guide = self._guide_now()
+        self._embeddings = self.data.embed_all(self.objective.through_tail)
+        self._guide = self._guide_now(self._first)
 
-    def _guide_now(self) -> Guide | None:
+    def _guide_now(self, first: Guide | None) -> Guide | None:
         embedded = replace(self.data.untrained, after=self._embeddings)
-        return guide_from(self.data, embedded, self._sorter) if self._sorter else None
+        return guide_from(self.data, embedded, self._sorter, first) if self._sorter else None
 
     def _judge(self) -> None:
         self._judged = self._stepper.done
@@ -172,7 +172,7 @@ class Training:
         objective, guard, curves = self.objective, self._guard, dict(self._stepper.losses)
         if guard.kept_step != self._stepper.done:
             self._stepper.restore(self._kept)
-            self._embeddings = self.data.embed_all(objective.tail)
+            self._embeddings = self.data.embed_all(objective.through_tail)
         decoder = None
         if isinstance(objective, CdadNet) and "inpainting" in curves:
             objective.fit_decoder(self._embeddings)

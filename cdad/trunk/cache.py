@@ -3,6 +3,9 @@
 import os
 import shutil
 import zipfile
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +15,8 @@ from cdad import atomic
 from cdad.locations import cache_folder
 
 GIGABYTE = 10**9
+GLANCE = "-glance"  # Ends the key of tokens that were merged on the way.
+_BACKLOG = 3  # Batches.
 
 
 def _root() -> Path:
@@ -38,7 +43,7 @@ def clear_cache() -> None:
 
 
 def is_cached(namespace: str, key: str) -> bool:
-    return (_root() / namespace / f"{key}.npz").exists()
+    return any((_root() / namespace / f"{key}{kind}.npz").exists() for kind in ("", GLANCE))
 
 
 class TokenCache:
@@ -48,18 +53,17 @@ class TokenCache:
         self.namespace = namespace
         self._folder = _root() / namespace
         self._cap = gigabytes * GIGABYTE
-        self._evictable = {path: size for _, size, path in _files()}
-        self._size = sum(self._evictable.values())
-        self._make_room(0)
+        self._reserved: set[str] = set()
+        self._evictable: deque[tuple[int, Path]] | None = None
+        self._size = 0
 
     def reserve(self, key: str) -> bool:
         """Whether the entry is there; if so, it counts as just used."""
-        path = self._folder / f"{key}.npz"
         try:
-            os.utime(path)
+            os.utime(self._folder / f"{key}.npz")
         except OSError:
             return False
-        self._evictable.pop(path, None)
+        self._reserved.add(key)
         return True
 
     def get(self, key: str) -> np.ndarray | None:
@@ -70,25 +74,55 @@ class TokenCache:
         except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
             return None
 
-    def put(self, key: str, tokens: np.ndarray) -> None:
-        size = tokens.nbytes + 512
-        if not self._make_room(size):
-            return
-        try:
+    def put(self, keys: list[str], batch: np.ndarray) -> None:
+        """As many as there is room for."""
+        size = batch[0].nbytes + 512
+        fitting = int(self._room_for(len(keys) * size) // size)
+        with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             # The run itself needs the disk more than the cache does.
-            if shutil.disk_usage(self._folder).free < GIGABYTE:
+            if shutil.disk_usage(self._folder).free < GIGABYTE + batch.nbytes:
                 return
-            with atomic.writing(self._folder / f"{key}.npz", durable=False) as file:
-                np.savez(file, tokens=tokens)
-        except OSError:
-            return
-        self._size += size
+            for key, tokens in zip(keys[:fitting], batch, strict=False):
+                with atomic.writing(self._folder / f"{key}.npz", durable=False) as file:
+                    np.savez(file, tokens=tokens)
+                self._size += size
 
-    def _make_room(self, size: int) -> bool:
-        while self._size + size > self._cap and self._evictable:
-            oldest = next(iter(self._evictable))
-            self._size -= self._evictable.pop(oldest)
-            with suppress(OSError):
-                oldest.unlink()
-        return self._size + size <= self._cap
+    def _room_for(self, wanted: int) -> float:
+        if self._evictable is None:  # Listing takes seconds, and a warm run writes nothing.
+            self._evictable = deque((size, path) for _, size, path in _files())
+            self._size = sum(size for size, _ in self._evictable)
+        while self._size + wanted > self._cap and self._evictable:
+            size, oldest = self._evictable.popleft()
+            if oldest.parent != self._folder or oldest.stem not in self._reserved:
+                self._size -= size
+                with suppress(OSError):
+                    oldest.unlink()
+        return min(max(self._cap - self._size, 0), wanted)
+
+
+class CacheWriter:
+    """Writes batches in the background. Unless `patient`, it drops those that would have to wait.
+
+    A fast GPU makes tokens again sooner than a disk stores them.
+    """
+
+    def __init__(self, cache: TokenCache, patient: bool) -> None:
+        self._cache = cache
+        self._patient = patient
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: deque[Future[None]] = deque()
+
+    def __enter__(self) -> "CacheWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+
+    def put(self, keys: list[str], fetch: Callable[[], np.ndarray]) -> None:
+        """`fetch` is called in the background too, since it waits for the device."""
+        if len(self._writing) == _BACKLOG:
+            if not (self._patient or self._writing[0].done()):
+                return
+            self._writing.popleft().result()
+        self._writing.append(self._thread.submit(lambda: self._cache.put(keys, fetch())))

@@ -1,37 +1,32 @@
-"""Share the trunk pass among the processes that torchrun starts.
+"""Share batches among the processes that torchrun starts.
 
-Rank 0 runs the whole pipeline. The others only turn pixels into tokens for it, so they need
-neither the images nor a shared disk.
+Rank 0 runs the whole pipeline. The others only compute what it sends them, so they need neither
+the images nor a shared disk.
 """
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
-Work = tuple[str, Sequence[int]]  # A backbone's name, and the shape of the pixels to come.
+from cdad.launch import is_helper, under_torchrun
+
+Order = dict[str, Any]  # What the helpers are to do with the rows that follow it.
 _MESSAGE = 32768  # Bytes: room for the longest path.
 
 
-def is_helper() -> bool:
-    return _launched() and int(os.environ["RANK"]) > 0
-
-
 def processes() -> int:
-    return distributed.get_world_size() if _launched() and distributed.is_initialized() else 1
+    return distributed.get_world_size() if under_torchrun() and distributed.is_initialized() else 1
 
 
 @contextmanager
 def process_group() -> Iterator[None]:
-    """Join the other processes, if any, and release the helpers however rank 0 ends."""
-    if not _launched():
-        yield
-        return
-    # Helpers wait through all of training. Gloo, because the tokens go to disk anyway.
+    """Join the other processes, and release the helpers however rank 0 ends."""
+    # Helpers wait through the clustering. Gloo, because it works with and without GPUs.
     distributed.init_process_group("gloo", timeout=timedelta(days=1))
     try:
         yield
@@ -41,36 +36,37 @@ def process_group() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def serve(compute: Callable[[str, Tensor], Tensor]) -> None:
-    """A helper's whole life. `compute` gets a backbone's name, and pixels."""
-    while work := _announce(None):
-        backbone, shape = work
-        pixels = torch.empty(shape, dtype=torch.uint8)
-        distributed.scatter(pixels)
-        distributed.gather(compute(backbone, pixels).cpu())
+def serve(compute: Callable[[Order, Tensor], Tensor]) -> None:
+    """A helper's whole life."""
+    while order := _announce(None):
+        rows = torch.empty(order["shape"], dtype=getattr(torch, order["dtype"]))
+        distributed.scatter(rows)
+        distributed.gather(compute(order, rows).detach().cpu())
 
 
-def shared(compute: Callable[[Tensor], Tensor], backbone: str, pixels: Tensor) -> Tensor:
-    """`compute(pixels)`, with an equal part done by every process."""
-    count = processes()
-    padded = torch.cat([pixels, pixels[:1].expand(-len(pixels) % count, -1, -1, -1)])
-    parts = list(padded.chunk(count))
-    _announce((backbone, parts[0].shape))
+def share(
+    order: Order, rows: Tensor, compute: Callable[[Tensor], Tensor], *, whole: bool = False
+) -> Tensor:
+    """`compute(rows)`, with an equal part done by every process. Rows of zeros make it even.
+
+    With `whole`, the result is every process's, stacked, and not one row for each row.
+    """
+    count, sent = processes(), rows.detach().cpu()
+    parts = list(
+        torch.cat([sent, sent.new_zeros(-len(sent) % count, *sent.shape[1:])]).chunk(count)
+    )
+    _announce(order | {"shape": parts[0].shape, "dtype": str(sent.dtype).removeprefix("torch.")})
     distributed.scatter(torch.empty_like(parts[0]), parts)
-    own = compute(parts[0]).cpu()
+    own = compute(parts[0]).detach().cpu()
     gathered = [torch.empty_like(own) for _ in range(count)]
     distributed.gather(own, gathered)
-    return torch.cat(gathered)[: len(pixels)]
+    return torch.stack(gathered) if whole else torch.cat(gathered)[: len(rows)]
 
 
-def _launched() -> bool:
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
-
-
-def _announce(work: Work | None) -> Work | None:
+def _announce(order: Order | None) -> Order | None:
     """As JSON, since torch's own way to send an object is a pickle."""
     message = torch.frombuffer(
-        bytearray(json.dumps(work).encode().ljust(_MESSAGE)), dtype=torch.uint8
+        bytearray(json.dumps(order).encode().ljust(_MESSAGE)), dtype=torch.uint8
     )
     distributed.broadcast(message, src=0)
     return json.loads(message.numpy().tobytes())

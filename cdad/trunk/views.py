@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as T
@@ -74,8 +73,8 @@ class View:
         named = [*self.changes, str(self.draw)] if self.changes else []
         return "-".join([self.picture.digest, *named])
 
-    def pixels(self, side: int) -> Tensor:
-        pixels = torch.from_numpy(self.picture.pixels(side))
+    def changed(self, pixels: Tensor) -> Tensor:
+        """The view, from its picture's pixels, on whichever device they are."""
         rng = self._rng()
         for change in self.changes:
             pixels = CHANGES[change](pixels, rng)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+from cdad import atomic
 from cdad.config import read_layer
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
@@ -57,6 +58,11 @@ class JobCalls:
             }
         project = [other.id for other in self._site.queue.project(job, self._owner)]
         return status | self._describe(job, status["state"]) | {"project": project}
+
+    def first_look(self, run: str) -> dict[str, Any] | None:
+        with suppress(FileNotFoundError):  # The run has ended since it was announced.
+            return atomic.read_json(self._site.job(self._owner, run).first_look)
+        return None
 
     def cancel(self, run: str) -> None:
         self._site.queue.cancel(self._own(run))

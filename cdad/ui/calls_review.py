@@ -77,12 +77,14 @@ class ReviewCalls:
 
     def warm_up(self) -> None:
         with self._site.heavy:
-            inspection.load_networks(self._folder)
+            inspection.load_networks(self._folder, self._site.config.device)
 
     def explain(self, row: int) -> dict[str, Any]:
         self._checked([row])
         with self._site.heavy:
-            return inspection.explain(self._folder, self._history.current(), row)
+            return inspection.explain(
+                self._folder, self._history.current(), row, self._site.config.device
+            )
 
     def score(self) -> dict[str, Any]:
         return evaluate(self._folder, self._history.current())

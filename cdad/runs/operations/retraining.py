@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from cdad.config import Config, load_config
+from cdad.errors import CdadError
 from cdad.runs.store.folder import RunFolder
+from cdad.runs.store.sorting import ASIDE, Sorting
 
 _LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
 
@@ -18,3 +20,10 @@ def retraining_settings(folder: RunFolder, changes: Mapping[str, Any]) -> Config
     }
     fixed = {"backbone": folder.manifest["backbone"], "clusters": None}
     return config.updated(settings).updated(changes).updated(fixed)
+
+
+def check_retraining(folder: RunFolder, sorting: Sorting, config: Config) -> None:
+    if (sorting.labels == ASIDE).all():
+        raise CdadError("Every image is set aside, so there is nothing to train on.")
+    if not folder.classes and config.train.objective != "cdad":
+        raise CdadError(f"train.objective={config.train.objective} needs labelled images.")

@@ -11,7 +11,7 @@ import cdad
 from cdad import atomic
 from cdad.cluster.embeddings import Embeddings
 from cdad.config import Config
-from cdad.explain.layout import Kind, layout, turned_like
+from cdad.explain.layout import Kind, layout
 from cdad.intake.scan import Side
 from cdad.nets.weights import weights_hash
 from cdad.runs.operations.history import History
@@ -28,16 +28,15 @@ def side_arrays(
 ) -> dict[str, np.ndarray]:
     """What is kept of one side's rows: untrained, trained, and as they were compared."""
     parts = {"before": embeddings.before, "after": embeddings.after, "features": features}
-    return {f"{side}_{name}": part.astype(np.float16)[rows] for name, part in parts.items()}
+    return {
+        f"{side}_{name}": part.astype(np.float16, copy=False)[rows] for name, part in parts.items()
+    }
 
 
 def save_maps(draft: Path, stored: dict[str, np.ndarray], seed: int, kind: Kind = "umap") -> None:
-    after = before = layout(stored["source_features"], stored["target_features"], kind, seed)
-    if "target_untrained" in stored:
-        untrained = layout(stored["source_untrained"], stored["target_untrained"], kind, seed)
-        before = turned_like(untrained, after)
-    names = (f"{side}_{when}" for when in ("before", "after") for side in ("source", "target"))
-    files.save_arrays(draft / files.MAPS, dict(zip(names, (*before, *after), strict=True)))
+    """The map from before training is drawn if someone asks for it."""
+    source, target = layout(stored["source_features"], stored["target_features"], kind, seed)
+    files.save_arrays(draft / files.MAPS, {"source_after": source, "target_after": target})
 
 
 def side_columns(name: str, side: Side) -> dict[str, list[Any]]:

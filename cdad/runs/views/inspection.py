@@ -51,22 +51,27 @@ def _backbone(name: str, tail_blocks: int) -> "Backbone":
     return load_backbone(name, tail_blocks)
 
 
-def load_networks(folder: RunFolder) -> "Model":
-    return _networks(folder.path, folder.stamp)
+def load_networks(folder: RunFolder, device: str = "auto") -> "Model":
+    return _networks(folder.path, folder.stamp, device)
 
 
 @lru_cache(maxsize=2)
-def _networks(path: Path, stamp: object) -> "Model":
+def _networks(path: Path, stamp: object, device: str) -> "Model":
     """`stamp` tells a run from one that has since replaced it in the same folder."""
+    from cdad.hardware import choose_hardware
     from cdad.runs.store.model import load_model
 
-    return load_model(RunFolder(path), _backbone)
+    model, hardware = load_model(RunFolder(path), _backbone), choose_hardware(device)
+    if hardware.is_cuda:  # Apple's GPU cannot pool the picture down to the decoder's size.
+        for network in filter(None, (model.backbone.trunk, model.tail, model.decoder)):
+            network.to(hardware.device)
+    return model
 
 
-def explain(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
+def explain(folder: RunFolder, sorting: Sorting, row: int, device: str = "auto") -> dict[str, Any]:
     from cdad.explain.picture import explain_picture
 
-    model = load_networks(folder)
+    model = load_networks(folder, device)
     image = Image.open(io.BytesIO(folder.thumbnail("target", row))).convert("RGB")
     after = folder.array(EMBEDDINGS, "target_after")
     others = companions(folder, row)

@@ -1,4 +1,4 @@
-"""A run's maps. UMAP comes with the run; t-SNE is worked out when first asked for."""
+"""A run's maps. The UMAP of the result comes with it, and the others are drawn when asked for."""
 
 import threading
 from contextlib import suppress
@@ -21,25 +21,31 @@ def has_before(folder: RunFolder) -> bool:
 def positions(
     folder: RunFolder, kind: Literal["umap", "tsne"], when: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    file = MAPS if kind == "umap" else f"{DERIVED}/tsne-{when}.npz"
-    if kind == "tsne" and not folder.file(file).exists():
+    when = when if has_before(folder) else "after"
+    stored = kind == "umap" and (when == "after" or folder.training_format == 1)
+    file = MAPS if stored else f"{DERIVED}/{kind}-{when}.npz"
+    if not stored and not folder.file(file).exists():
         with _laying_out:
-            return _tsne(folder, when)
+            return _drawn(folder, kind, when)
     return folder.array(file, f"source_{when}"), folder.array(file, f"target_{when}")
 
 
 @lru_cache(maxsize=4)
-def _tsne(folder: RunFolder, when: str) -> tuple[np.ndarray, np.ndarray]:
-    from cdad.explain.layout import layout
+def _drawn(
+    folder: RunFolder, kind: Literal["umap", "tsne"], when: str
+) -> tuple[np.ndarray, np.ndarray]:
+    from cdad.explain.layout import layout, turned_like
 
     shown = "features"
-    if when == "before" and has_before(folder):
+    if when == "before":
         shown = "before" if folder.training_format == 1 else "untrained"
     source, target = (folder.array(EMBEDDINGS, f"{side}_{shown}") for side in _SIDES)
-    placed = layout(source, target, "tsne", folder.manifest["seed"])
+    placed = layout(source, target, kind, folder.manifest["seed"])
+    if kind == "umap":
+        placed = turned_like(placed, positions(folder, kind, "after"))
     with suppress(OSError):  # Looking at a run must work where nothing can be written.
         if not folder.is_replaced():
             folder.file(DERIVED).mkdir(exist_ok=True)
             arrays = {f"{side}_{when}": place for side, place in zip(_SIDES, placed, strict=True)}
-            save_arrays(folder.file(DERIVED) / f"tsne-{when}.npz", arrays)
+            save_arrays(folder.file(DERIVED) / f"{kind}-{when}.npz", arrays)
     return placed

@@ -54,8 +54,15 @@ def review(folder: RunFolder, sorting: Sorting, goal: float = 0.95) -> Quality:
     return Quality(expected, found, _suspects(folder), features, proven)
 
 
-def describe_features(folder: RunFolder) -> str:
+def backbone_reason(folder: RunFolder) -> str:
     return folder.manifest.get("features", f"The features are those of {folder.config.backbone}.")
+
+
+def describe_features(folder: RunFolder) -> str:
+    said = backbone_reason(folder)
+    if glanced := folder.training_facts.get("glanced"):
+        said += f" A glance sufficed for {glanced:,} images; exact=true looks at all in full."
+    return said
 
 
 def _inseparable(folder: RunFolder) -> str | None:

@@ -3,6 +3,7 @@ import { runAgain } from "./add.js";
 import { call } from "./api.js";
 import { button, link, problem } from "./controls.js";
 import { h } from "./dom.js";
+import { firstLookView } from "./first-look.js";
 import { state } from "./store.js";
 import { isActive, refresh } from "./sync.js";
 import { accountView, curvesView, retrainButton } from "./training.js";
@@ -99,5 +100,6 @@ export function trainStep(run) {
       job.state === "done" && retrainButton(run),
       run.state === "done" && link({ step: "review" }, { class: "button primary" }, "Review the result"),
     ),
+    run.state === "running" && firstLookView(run),
   );
 }

@@ -70,6 +70,12 @@ interface Progress {
   seconds_left: number | null;
   losses: Curves;
   device?: string;
+  first_look?: boolean;
+}
+
+interface FirstLook {
+  summary: string;
+  groups: { name: string | null; share: number; pictures: string[] }[];
 }
 
 interface Run extends ListedRun, Progress {

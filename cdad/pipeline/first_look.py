@@ -1,0 +1,53 @@
+"""A provisional sorting of a few images, to show while a long run looks at the rest."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.geometry import class_sample
+from cdad.cluster.methods import sort_pile
+from cdad.cluster.vocabulary import Vocabulary
+from cdad.config import Config
+from cdad.forecast import Forecaster
+from cdad.progress import FirstLook, Group
+from cdad.train.data import Sample
+
+FEWEST_PASSES = 400  # A shorter run is over before the wait for a first look would pay.
+_SHARE = 0.04
+_UNLABELLED = (100, 400)
+_LABELLED = 64
+_GROUPS = 24
+_PREVIEWS = 4
+
+
+def early_sample(sample: Sample, images: int) -> Sample:
+    """The first images of the training sample, so that the cache makes them cost nothing."""
+    rows = class_sample(sample.labels, _LABELLED)
+    count = int(np.clip(_SHARE * images, *_UNLABELLED))
+    return Sample([sample.source[row] for row in rows], sample.labels[rows], sample.target[:count])
+
+
+def first_look_at(
+    classes: list[str],
+    words: Vocabulary | None,
+    config: Config,
+    thumbnails: Path,
+    forecaster: Forecaster,
+    sample: Sample,
+    embedded: Embeddings,
+) -> None:
+    source, pile = embedded.split(len(sample.source))
+    # So few images may not have all the categories that were asked for.
+    plainly = {"clusters": None, "cluster.method": "graph", "cluster.estimate": "auto"}
+    found = sort_pile(source, sample.labels, pile, words, config.updated(plainly))[1]
+    labels, sizes = np.unique(found.labels, return_counts=True)
+    groups = []
+    for label in labels[np.argsort(-sizes, kind="stable")][:_GROUPS]:
+        rows = np.flatnonzero(found.labels == label)
+        surest = rows[np.argsort(-found.confidence[rows])[:_PREVIEWS]]
+        files = [thumbnails / f"{sample.target[row].digest}.jpg" for row in surest]
+        name = classes[label] if label < len(classes) else None
+        groups.append(Group(name, len(rows) / len(pile), [file.read_bytes() for file in files]))
+    known = int(np.sum(labels < len(classes)))
+    forecaster.show(FirstLook(len(pile), known, len(labels) - known, groups))

@@ -1,0 +1,93 @@
+"""Glance at the images beyond the sample, and look in full only at those that stay in doubt.
+
+Some of the sample's images get both looks. They show how a glance's embeddings must be corrected,
+and how sure it must be before it agrees with a full look.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
+
+from cdad.cluster.categories import Categories
+from cdad.cluster.embeddings import Embeddings
+from cdad.cluster.geometry import evenly_spaced, unit
+from cdad.cluster.learned import Learned
+from cdad.cluster.methods import Sorted
+from cdad.intake.scan import Picture
+from cdad.train.data import Sample
+from cdad.trunk.runner import GLANCE_COST
+
+Look = Callable[[Sequence[Picture]], Embeddings]
+_PAIRED_LABELLED, _PAIRED_UNLABELLED = 48, 128
+_FEWEST_PAIRED = 40
+_PENALTY = 1.0  # Of the correction, beside a row's squared distance from the mean.
+_FORGIVEN = 1  # Glances that were sure and wrong. One stray image should not slow a whole pile.
+_ALWAYS_IN_DOUBT = 0.08  # The least sure share, among which a category that the sample lacks is.
+_WORTHWHILE = 0.9  # Of the cost of full looks.
+
+
+class Correction:
+    """Predicts a full look's embeddings from a glance's."""
+
+    def __init__(self, glanced: Embeddings, full: Embeddings) -> None:
+        self._models = {}
+        for name, rows in vars(glanced).items():
+            rows = rows.astype(np.float32)
+            penalty = _PENALTY * max(float(rows.var(axis=0).sum()), 1e-9)
+            self._models[name] = Ridge(penalty).fit(rows, getattr(full, name) - rows)
+
+    def __call__(self, glanced: Embeddings) -> Embeddings:
+        before, after, middle = (
+            rows + self._models[name].predict(rows.astype(np.float32))
+            for name, rows in vars(glanced).items()
+        )
+        return Embeddings(unit(before), unit(after), middle.astype(np.float16))
+
+
+@dataclass(frozen=True)
+class Glancing:
+    correction: Correction
+    learned: Learned
+    categories: Categories
+    least_confidence: float
+    cost: float  # Of an image, in full passes.
+
+    def unlabelled_in_doubt(self, corrected: Embeddings) -> np.ndarray:
+        placed = self.categories.place(self.learned.pile(corrected))
+        return placed.confidence <= self.least_confidence
+
+    def labelled_in_doubt(self, corrected: Embeddings, labels: np.ndarray) -> np.ndarray:
+        cosines = self.learned.labelled(corrected) @ unit(self.learned.known.centroids).T
+        return cosines.argmax(axis=1) != labels
+
+
+def try_glancing(
+    sample: Sample, full: Embeddings, sorted_sample: Sorted, glance: Look
+) -> Glancing | None:
+    """`full` is of the sample's pictures. None where too many would need both looks."""
+    (learned, found), sources = sorted_sample, len(sample.source)
+    tested = min(_PAIRED_UNLABELLED, len(sample.target) // 3)
+    if tested < _FEWEST_PAIRED:
+        return None
+    rows = np.concatenate([sources + np.arange(tested), evenly_spaced(sources, _PAIRED_LABELLED)])
+    pictures = sample.pictures
+    glanced, paired = glance([pictures[row] for row in rows]), full.take(rows)
+
+    # Neither the correction nor the categories may have seen the image that tests them.
+    corrected = glanced.blank(len(rows))
+    for shown, hidden in KFold(8, shuffle=True, random_state=0).split(rows):
+        correction = Correction(glanced.take(shown), paired.take(shown))
+        corrected.put(hidden, correction(glanced.take(hidden)))
+    features = learned.pile(full.take(slice(sources, None)))
+    others = Categories.of(features[tested:], found.labels[tested:], learned.known)
+    placed = others.place(learned.pile(corrected.take(slice(tested))))
+    wrong = placed.confidence[placed.labels != others.place(features[:tested]).labels]
+    floor = float(np.quantile(placed.confidence, _ALWAYS_IN_DOUBT))
+    least = max([floor, *np.sort(wrong)[::-1][_FORGIVEN:].tolist()])
+    cost = GLANCE_COST + float(np.mean(placed.confidence <= least))
+    if cost > _WORTHWHILE:
+        return None
+    return Glancing(Correction(glanced, paired), learned, others, least, cost)
