@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN = .venv/bin
+# Where the builds of torch without CUDA are. Empty takes pip's usual one.
+CPU_WHEELS ?= https://download.pytorch.org/whl/cpu
+# The test files that need no browser, no download and few whole runs.
+QUICK = equations settings
 
-.PHONY: run test check
+.PHONY: run test test-quick check
 
 run: .venv/installed
 	$(BIN)/python app.py
@@ -9,6 +13,9 @@ run: .venv/installed
 # Passive, or one process's idle threads spin on the core that the other needs.
 test: .venv/installed-dev
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadfile
+
+test-quick: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK:%=tests/test_%.py)
 
 check: .venv/installed-dev node_modules
 	$(BIN)/ruff check .
@@ -25,10 +32,18 @@ node_modules: package-lock.json
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: requirements.txt pyproject.toml | $(BIN)/python
+# On Linux, pip's usual torch brings gigabytes of CUDA, which only an NVIDIA GPU can use.
+.venv/torch-chosen: | $(BIN)/python
+	@if [ -n "$(CPU_WHEELS)" ] && [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null; then \
+		$(BIN)/python -m pip install --no-deps --retries 1 --index-url "$(CPU_WHEELS)" torch torchvision \
+		|| echo "The CPU build of torch is out of reach, so the larger usual one follows."; \
+	fi
+	touch $@
+
+.venv/installed: requirements.txt pyproject.toml | .venv/torch-chosen
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-.venv/installed-dev: requirements.txt pyproject.toml | $(BIN)/python
+.venv/installed-dev: requirements.txt pyproject.toml | .venv/torch-chosen
 	$(BIN)/python -m pip install -e ".[dev]"
 	touch $@ .venv/installed

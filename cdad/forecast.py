@@ -13,7 +13,7 @@ import numpy as np
 
 from cdad import atomic
 from cdad.config import AUTO, CANDIDATES, Config
-from cdad.explain.compiling import umap_is_compiled
+from cdad.explain.mapper import umap_is_compiled
 from cdad.locations import cache_folder
 from cdad.nets.weights import full_name
 from cdad.progress import STAGES, FirstLook, Report, Update
@@ -42,7 +42,7 @@ _MOST_LAID_OUT = 5000
 _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
-USUAL_GLANCING = 0.55  # Of a full pass, with the full looks that some images still need.
+USUAL_GLANCING = 0.6  # Of a full pass, with the full looks that some images still need.
 _PROBED = 160
 _USUAL_DEPTH = 12
 _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
@@ -150,8 +150,11 @@ class Forecaster:
         return {stage: round(spent, 2) for stage, spent in self.seconds.items()}
 
     def remember(self, namespace: str) -> None:
+        self.seconds[self._stage] += time.perf_counter() - self._last
         timed = {
-            s: self.seconds[s] / units for s, units in self._work.items() if units and s != "trunk"
+            stage: self.seconds[stage] / units
+            for stage, units in self._work.items()
+            if units and stage != "trunk" and self.seconds[stage] > 0
         }
         # The middle way, since one run may have met a download or a busy machine.
         rates = {

@@ -1,10 +1,12 @@
 """The time left, on a simulated machine with a clock of its own."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+import cdad
 from cdad import forecast
 from cdad.config import load_config
 from cdad.progress import STAGES, counter
@@ -80,3 +82,12 @@ def test_damaged_speeds_are_ignored(clock, home):
 def test_auto_expects_the_slower_backbone_and_a_probe():
     auto = forecast.forecast_before_run(load_config(exact=True), SOURCE, TARGET, [])
     assert before_run() < auto < 1.1 * before_run()
+
+
+def test_a_real_run_leaves_speeds_that_the_next_one_uses(
+    source, target, tiny, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(forecast, "time", time)
+    cdad.discover(source, target, tmp_path / "run", tiny)
+    monkeypatch.setattr(forecast, "_heavy_rates", None)
+    assert forecast.forecast_before_run(load_config(tiny), 24, 60, []) > 0

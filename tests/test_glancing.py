@@ -26,8 +26,9 @@ def trunk(request, tmp_path_factory):
     return load_backbone(str(folder)).trunk
 
 
-def test_a_glance_that_merges_nothing_is_a_full_look(trunk, monkeypatch):
+def test_a_glance_that_leaves_nothing_out_is_a_full_look(trunk, monkeypatch):
     monkeypatch.setattr(merging, "_KEPT", 1)
+    monkeypatch.setattr("cdad.nets.backbone._GLANCED_SIDE", 1)
     pixels = torch.randint(256, (3, 3, 32, 32), generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(trunk.packed(pixels, True), trunk.packed(pixels), atol=0.01, rtol=0)
 
@@ -35,10 +36,10 @@ def test_a_glance_that_merges_nothing_is_a_full_look(trunk, monkeypatch):
 @given(st.integers(0, 999), st.integers(1, 8))
 def test_merging_copies_of_a_token_loses_nothing(trunk, seed, distinct):
     blocks, generator = trunk.model.blocks[:1], torch.Generator().manual_seed(seed)
-    kinds = torch.randn(2, 1 + distinct, 24, generator=generator)
-    tokens = kinds[:, [0, *range(1, 1 + distinct)] + [1] * 40]
-    ((fewer, owners),) = merging.merging_blocks(blocks, tokens, 1, depth=12)
-    assert fewer.shape[1] < tokens.shape[1] and (owners[:, 1:] > 0).all()
+    kinds = torch.randn(2, distinct, 24, generator=generator)
+    tokens = kinds[:, [*range(distinct)] + [0] * 40]
+    ((fewer, owners),) = merging.merging_blocks(blocks, tokens, depth=12)
+    assert fewer.shape[1] < tokens.shape[1]
     torch.testing.assert_close(merging.spread(fewer, owners), blocks(tokens), atol=1e-3, rtol=1e-3)
 
 

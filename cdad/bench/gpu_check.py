@@ -24,7 +24,7 @@ from torch.nn import functional as F
 from cdad import atomic
 from cdad.config import Config
 from cdad.errors import CdadError
-from cdad.explain.compiling import compiling_umap
+from cdad.explain.layout import layout
 from cdad.explain.picture import explain_picture
 from cdad.hardware import Hardware, choose_hardware
 from cdad.intake.scan import Picture, in_threads
@@ -131,8 +131,8 @@ def _timed_run(scratch: Path, config: Config, images: int, report: Report) -> Ti
         folder.mkdir(parents=True, exist_ok=True)
         _made_up(kind, number).save(folder / f"{number}.jpg")
 
-    with compiling_umap():  # Done once for an installation, so it is no part of the time.
-        list(in_threads(write, range(images)))
+    list(in_threads(write, range(images)))
+    layout(np.eye(20)[:0], np.eye(20), "umap", 0)  # It compiles once, which is no part of a run.
     started, out = time.perf_counter(), scratch / "run"
     run_discovery(scratch / "source", scratch / "target", out, config, report)
     seconds = time.perf_counter() - started

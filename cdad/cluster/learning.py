@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from cdad.cluster import domains
 from cdad.cluster.geometry import class_sample, evenly_spaced, means, unit
@@ -33,6 +34,8 @@ class _Study:
     hidden: np.ndarray
 
 
+# Its matrices are small, and NumPy's and SciPy's threads would spin against each other.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def learn_metric(
     labelled: np.ndarray,
     labels: np.ndarray,

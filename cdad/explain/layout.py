@@ -1,14 +1,13 @@
 """Two-dimensional maps of source and target."""
 
-import warnings
 from typing import Literal
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 from sklearn.utils.extmath import randomized_svd
-from threadpoolctl import threadpool_limits
 
 from cdad.cluster.geometry import evenly_spaced, nearest, unit
+from cdad.explain.mapper import umap
 
 Kind = Literal["umap", "tsne", "flat"]
 _MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}
@@ -63,18 +62,8 @@ def _umap(points: np.ndarray, seed: int) -> np.ndarray:
     # Exact neighbours by matrix product are faster at this size than UMAP's own search.
     indices, cosines = nearest(points, points, min(_NEIGHBOURS, len(points) - 1))
     start = _principal_plane(points)
-    # numba resets the OpenMP thread count, which would change the sums of the next run.
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(limits=None):
-        from umap import UMAP
-
-        return UMAP(
-            n_neighbors=indices.shape[1],
-            min_dist=0.4,
-            n_epochs=150,
-            init=10 * start / np.abs(start).max(),
-            precomputed_knn=(indices.astype(np.int32), (1 - cosines).clip(min=0)),
-            random_state=seed,
-        ).fit_transform(points)
+    distances = (1 - cosines).clip(min=0)
+    return umap(indices.astype(np.int32), distances, 10 * start / np.abs(start).max(), seed)
 
 
 def _tsne(points: np.ndarray, seed: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A timm vision transformer, split into a frozen trunk and a trainable tail."""
 
+import copy
 import hashlib
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ from cdad.nets.weights import (
 # Textures and strokes show best here. The last blocks discard them, and keep what an object is.
 _MIDDLE_DEPTH = 2 / 3
 _STATISTICS = 2
+_GLANCED_SIDE = 0.625  # At half of the side, a glance misplaces too many images.
 
 
 class Trunk(nn.Module):
@@ -49,6 +51,7 @@ class Trunk(nn.Module):
         self.model = model
         self.can_glance = all(map(is_plain, model.blocks))
         self._depth = depth
+        self._smaller: list[VisionTransformer] = []  # In a list, so that it is no submodule.
         self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
@@ -68,23 +71,40 @@ class Trunk(nn.Module):
     def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
         standard = ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
-        tokens, patches = self._glance(standard) if glance else self._look(standard)
+        tokens, patches = self._glance(standard) if glance else self._look(self.model, standard)
         patches = F.layer_norm(patches.float(), patches.shape[-1:])
         mean = patches.mean(dim=1, keepdim=True)
         deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
         largest = torch.finfo(torch.float16).max
         return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
 
-    def _look(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        both: Any = self.model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
+    def _look(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
+        both: Any = model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
         return both[0], both[1][0]
 
     def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        model, prefix = self.model, self.model.num_prefix_tokens
+        """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
+        shrinks = self.model.num_prefix_tokens > 0
+        return self._with_fewer_patches(standard) if shrinks else self._with_merging(standard)
+
+    def _with_merging(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+        model = self.model
         tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
-        states = list(merging_blocks(model.blocks, tokens, prefix, self._depth))
+        states = list(merging_blocks(model.blocks, tokens, self._depth))
         tokens, owners = states[-1]
-        return spread(model.norm(tokens), owners), spread(*states[self._middle])[:, prefix:]
+        return spread(model.norm(tokens), owners), spread(*states[self._middle])
+
+    def _with_fewer_patches(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+        if not self._smaller:
+            # A copy of the patch and position embeddings, which shares the blocks.
+            smaller = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
+            patches = smaller.patch_embed
+            side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
+            smaller.set_input_size(img_size=(side, side))
+            self._smaller = [smaller]
+        size = self._smaller[0].patch_embed.img_size
+        shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
+        return self._look(self._smaller[0], shrunk.to(standard.dtype))
 
 
 def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""A glance: the trunk's blocks on ever fewer tokens, as those that are alike are merged.
+"""A glance for SigLIP: the trunk's blocks on ever fewer tokens, as those that are alike are merged.
 
 After Token Merging (Bolya et al., 2023), with Ward's cost, weighted by the attention that a token
 gets: SigLIP parks facts about the whole image in a few blank patches, which must stay apart.
@@ -28,7 +28,7 @@ def is_plain(block: nn.Module) -> bool:
 
 
 def merging_blocks(
-    blocks: nn.Sequential, tokens: Tensor, prefix: int, depth: int
+    blocks: nn.Sequential, tokens: Tensor, depth: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """After each block: the tokens that are left, and which of them stands for each original."""
     batch, count, _ = tokens.shape
@@ -38,11 +38,11 @@ def merging_blocks(
     for number, block in enumerate(blocks, 1):
         tokens, keys, attended = _attend(block, tokens, sizes)
         share = max(_KEPT ** (12 * number / depth), _FEWEST)
-        patches = tokens.shape[1] - prefix
-        fewer = min(patches - max(round(share * (count - prefix)), 1), patches // 2)
+        patches = tokens.shape[1]
+        fewer = min(patches - max(round(share * count), 1), patches // 2)
         if fewer > 0:
-            groups = _groups(keys, attended, prefix, fewer)
-            tokens, sizes = _merged(tokens, sizes, groups, tokens.shape[1] - fewer)
+            groups = _groups(keys, attended, fewer)
+            tokens, sizes = _merged(tokens, sizes, groups, patches - fewer)
             owners = groups.gather(1, owners)
         tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
         yield tokens, owners
@@ -65,17 +65,17 @@ def _attend(block: Any, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, 
     return tokens + block.ls1(mixed), parts[:, :, 1].flatten(2), attended
 
 
-def _groups(keys: Tensor, weights: Tensor, prefix: int, fewer: int) -> Tensor:
+def _groups(keys: Tensor, weights: Tensor, fewer: int) -> Tensor:
     """[B, N]: each token's new place, once the `fewer` cheapest have joined another."""
-    keys, weights = F.normalize(keys[:, prefix:].float(), dim=-1), weights[:, prefix:] + 1e-9
+    keys, weights = F.normalize(keys.float(), dim=-1), weights + 1e-9
     costs = (1 - keys @ keys.mT) / (1 / weights[:, :, None] + 1 / weights[:, None])
     costs.diagonal(dim1=1, dim2=2).fill_(torch.inf)
     # Every other token may move, and the rest receive, so that no chain of moves can form.
     moves = costs.amin(dim=-1).argsort(stable=True).argsort() % 2 == 0
     cost, receiver = costs.masked_fill(moves[:, None], torch.inf).min(dim=-1)
     moved = cost.masked_fill(~moves, torch.inf).argsort(stable=True)[:, :fewer]
-    places = torch.arange(prefix + keys.shape[1], device=keys.device).expand(len(keys), -1)
-    goals = places.scatter(1, prefix + moved, prefix + receiver.gather(1, moved))
+    places = torch.arange(keys.shape[1], device=keys.device).expand(len(keys), -1)
+    goals = places.scatter(1, moved, receiver.gather(1, moved))
     return ((goals == places).cumsum(dim=1) - 1).gather(1, goals)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from cdad.config import UNTRAINED
 from cdad.errors import CdadError, plain_file_errors
+from cdad.explain.mapper import start_mapper
 from cdad.forecast import Forecaster
 from cdad.intake.inputs import check_target, open_input
 from cdad.intake.scan import Scanner
@@ -39,6 +40,7 @@ def run_apply(
             batch = Scanner(draft / THUMBNAILS, Path(scratch), advance).target(listing)
             reading = time.perf_counter() - started
             counter(report, "load", 1)
+            start_mapper()
             from cdad.hardware import choose_hardware
             from cdad.pipeline.later_batch import sort_and_save
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cdad.config import UNTRAINED, Config
 from cdad.errors import CdadError, plain_file_errors
+from cdad.explain.mapper import start_mapper
 from cdad.forecast import Forecaster
 from cdad.intake.entries import Listing
 from cdad.intake.inputs import open_inputs
@@ -64,6 +65,8 @@ def fill_run(
             )
         reading = time.perf_counter() - started
         counter(report, "load", 1)
+        if maps:
+            start_mapper()
         from cdad.hardware import choose_hardware
         from cdad.pipeline.first_run import sort_and_save
 

@@ -1,6 +1,5 @@
 """A new run's stages after the reading: choose, learn, sort, name and save."""
 
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted, sort_by_classifier, sort_pile
 from cdad.config import Config
-from cdad.explain.compiling import compiling_umap
 from cdad.forecast import Forecaster
 from cdad.hardware import Hardware
 from cdad.intake.scan import Side, distinct
@@ -39,30 +37,28 @@ def sort_and_save(
     classes, labels = _number_classes(labelled.labels)
     pictures, rows = distinct(unsorted.pictures)
     everything = Sample(labelled.pictures, labels, pictures)
-    with compiling_umap() if maps else nullcontext():
-        choice = choose_backbone(everything, config, hardware, forecaster)
-        runner = choice.runner
-        forecaster.use_backbone(choice.name)
-        words = guiding_words(runner, classes, config)
+    choice = choose_backbone(everything, config, hardware, forecaster)
+    runner = choice.runner
+    forecaster.use_backbone(choice.name)
+    words = guiding_words(runner, classes, config)
 
-        def sorter(
-            source: Embeddings, labels: np.ndarray, pile: Embeddings, untrained: Learned | None
-        ) -> Sorted:
-            return sort_pile(source, labels, pile, words, config, untrained)
+    def sorter(
+        source: Embeddings, labels: np.ndarray, pile: Embeddings, untrained: Learned | None
+    ) -> Sorted:
+        return sort_pile(source, labels, pile, words, config, untrained)
 
-        show = partial(first_look_at, classes, words, config, draft / THUMBNAILS, forecaster)
-        outcome = learn(everything, runner, sorter, config, forecaster, show_early=show)
-        counter(forecaster, "cluster", 1)
-        task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
-        if config.cluster.method == "classifier" and classifier is not None:
-            learned, placement = sort_by_classifier(*task, classifier, config)
-        else:
-            learned, placement = sorter(*task, None)
-        features = learned.pile(outcome.target, np.float16)
-        before, new = outcome.target.before, placement.labels - len(classes)
-        warnings = save_words(draft, choice, pictures, before, features, new, rows, config)
-        counter(forecaster, "map", 1)
-
+    show = partial(first_look_at, classes, words, config, draft / THUMBNAILS, forecaster)
+    outcome = learn(everything, runner, sorter, config, forecaster, show_early=show)
+    counter(forecaster, "cluster", 1)
+    task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
+    if config.cluster.method == "classifier" and classifier is not None:
+        learned, placement = sort_by_classifier(*task, classifier, config)
+    else:
+        learned, placement = sorter(*task, None)
+    features = learned.pile(outcome.target, np.float16)
+    before, new = outcome.target.before, placement.labels - len(classes)
+    warnings = save_words(draft, choice, pictures, before, features, new, rows, config)
+    counter(forecaster, "map", 1)
     save_training(draft, outcome, learned, features, rows, config.seed, "umap" if maps else "flat")
     del outcome, features, before  # Most of a large run's memory.
     counter(forecaster, "save", 1)

@@ -23,9 +23,9 @@ from cdad.trunk.runner import GLANCE_COST
 Look = Callable[[Sequence[Picture]], Embeddings]
 _PAIRED_LABELLED, _PAIRED_UNLABELLED = 48, 128
 _FEWEST_PAIRED = 40
-_PENALTY = 1.0  # Of the correction, beside a row's squared distance from the mean.
+_PENALTY = 0.5  # Of the correction, beside a row's squared distance from the mean.
 _FORGIVEN = 1  # Glances that were sure and wrong. One stray image should not slow a whole pile.
-_ALWAYS_IN_DOUBT = 0.08  # The least sure share, among which a category that the sample lacks is.
+_ALWAYS_IN_DOUBT = 0.16  # The least sure share, among which a category that the sample lacks is.
 _WORTHWHILE = 0.9  # Of the cost of full looks.
 
 

@@ -16,6 +16,7 @@ from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted, sort_pile
 from cdad.cluster.teaching import Answers, spread
 from cdad.errors import plain_file_errors
+from cdad.explain.mapper import start_mapper
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
 from cdad.intake.scan import Picture
@@ -67,6 +68,7 @@ def run_retraining(
         place = images or folder.location("target")
         pile = _pile_of(folder, sorting, recall(folder, "target", place, config, stack, advance))
         counter(forecaster, "load", 1)
+        start_mapper()
         check_weights(folder)
         backbone = load_backbone(config.backbone, config.train.tail_blocks)
         runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
