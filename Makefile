@@ -3,7 +3,7 @@ BIN = .venv/bin
 # Where the builds of torch without CUDA are. Empty takes pip's usual one.
 CPU_WHEELS ?= https://download.pytorch.org/whl/cpu
 # The test files that need no browser, no download and few whole runs.
-QUICK = equations settings
+QUICK = images layouts folders equations clustering estimator settings edits score released
 
 .PHONY: run test test-quick check
 

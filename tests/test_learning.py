@@ -67,10 +67,10 @@ def test_pseudo_labels_follow_the_features(tiny):
     data, config = needles.prepare(tiny)
     seen, sorter = [], needles.sorter_for(config)
 
-    def watching(source, labels, pile):
+    def watching(source, labels, pile, untrained):
         seen.append(precision(np.concatenate([np.zeros((len(LABELS), 24)), pile.after])))
         assert len(labels) == len(LABELS) - len(data.held_out) < len(LABELS)
-        return sorter(source, labels, pile)
+        return sorter(source, labels, pile, untrained)
 
     needles.train(data, watching, config, needles.silent)
     assert len(seen) == 4 and seen[-1] > seen[0] + 0.2

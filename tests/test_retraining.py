@@ -100,7 +100,7 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
 
 
 def test_a_later_batch_keeps_the_categories_that_it_does_not_show(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("cdad.pipeline.applying._MOST_PICTURED", 25)
+    monkeypatch.setattr("cdad.pipeline.later_batch._MOST_PICTURED", 25)
     run.rename(categories(run)["yellow/0.png"], "lemon")
     reds = {path: data for path, data in target_files(9, 700).items() if path.startswith("red")}
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")

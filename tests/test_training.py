@@ -50,7 +50,7 @@ def train(data, config):
 
 def objective_for(settings):
     backbone, data, config = prepare(settings)
-    guide = guide_from(data, data.untrained, sorter_for(config))
+    guide = guide_from(data, data.untrained, sorter_for(config), None)
     objective = trainer.build_objective(data, config, guide)
     objective.refresh(data.untrained.after, guide)
     return backbone, objective

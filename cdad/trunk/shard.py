@@ -16,7 +16,10 @@ from torch import Tensor, distributed
 from cdad.launch import is_helper, under_torchrun
 
 Order = dict[str, Any]  # What the helpers are to do with the rows that follow it.
-_MESSAGE = 32768  # Bytes: room for the longest path.
+# Room for the longest path. It is kept, because torch 2.6 can hang as it closes the group while
+# another thread frees the last tensor that was sent.
+_message = bytearray(32768)
+_sent = torch.frombuffer(_message, dtype=torch.uint8)
 
 
 def processes() -> int:
@@ -65,8 +68,6 @@ def share(
 
 def _announce(order: Order | None) -> Order | None:
     """As JSON, since torch's own way to send an object is a pickle."""
-    message = torch.frombuffer(
-        bytearray(json.dumps(order).encode().ljust(_MESSAGE)), dtype=torch.uint8
-    )
-    distributed.broadcast(message, src=0)
-    return json.loads(message.numpy().tobytes())
+    _message[:] = json.dumps(order).encode().ljust(len(_message))
+    distributed.broadcast(_sent, src=0)
+    return json.loads(_message)
