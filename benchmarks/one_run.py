@@ -16,7 +16,8 @@ if __name__ == "__main__":
     collect_seldom()
     source, target, out = map(Path, sys.argv[1:4])
     updates: list[tuple[float, float]] = []
-    started, first_look = time.perf_counter(), {}
+    first_look: dict[str, float] = {}
+    started = time.perf_counter()
 
     def note(update: Update) -> None:
         if update.seconds_left is not None:

@@ -94,7 +94,7 @@ def _serve() -> None:
     points = np.random.default_rng(0).random((20, 2), dtype=np.float32)
     gaps = np.linalg.norm(points[:, None] - points, axis=-1)
     _fit(gaps.argsort()[:, :5].astype(np.int32), np.sort(gaps)[:, :5].copy(), points, np.array(0))
-    while not sys.stdin.isatty() and sys.stdin.buffer.peek():  # type: ignore[attr-defined]
+    while not sys.stdin.isatty() and sys.stdin.buffer.peek():  # type: ignore[union-attr]
         _send(sys.stdout.buffer, _fit(*_receive(sys.stdin.buffer)))
 
 
