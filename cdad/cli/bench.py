@@ -1,5 +1,6 @@
 """The commands that measure: `bench` and `check-gpu`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -60,7 +61,9 @@ def bench(
     protocol = Protocol(absolute(data), known, pairs, limit, classes, split)
     rows = variants(base, overrides, method.split(","), study, give_k)
     with progress_bar() as report:
-        run_bench(protocol, rows, seeds, json_file, plot, report)
+        run_bench(
+            protocol, rows, seeds, json_file, plot, lambda u: report(replace(u, first_look=None))
+        )
 
 
 def check_gpu(

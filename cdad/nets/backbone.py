@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch.nn import functional as F
 from cdad.atomic import read_json
 from cdad.errors import CdadError
 from cdad.nets.convert import CONVERTERS
+from cdad.nets.eight_bit import in_eight_bits, made_up_pictures
 from cdad.nets.fused import can_fuse, fuse
 from cdad.nets.merging import is_plain, merging_blocks, spread
 from cdad.nets.tail import BlockTail, DeepTail, PoolTail
@@ -35,6 +37,7 @@ from cdad.nets.weights import (
 _MIDDLE_DEPTH = 2 / 3
 _STATISTICS = 2
 _GLANCED_SIDE = 0.625  # At half of the side, a glance misplaces too many images.
+_making_glancer = threading.Lock()  # Each core's first glance comes at the same time.
 
 
 class Trunk(nn.Module):
@@ -51,7 +54,7 @@ class Trunk(nn.Module):
         self.model = model
         self.can_glance = all(map(is_plain, model.blocks))
         self._depth = depth
-        self._smaller: list[VisionTransformer] = []  # In a list, so that it is no submodule.
+        self._glancer: list[VisionTransformer] = []  # In a list, so that it is no submodule.
         self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
@@ -70,7 +73,7 @@ class Trunk(nn.Module):
 
     def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
-        standard = ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
+        standard = self._standard(pixels)
         tokens, patches = self._glance(standard) if glance else self._look(self.model, standard)
         patches = F.layer_norm(patches.float(), patches.shape[-1:])
         mean = patches.mean(dim=1, keepdim=True)
@@ -78,33 +81,38 @@ class Trunk(nn.Module):
         largest = torch.finfo(torch.float16).max
         return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
 
+    def _standard(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
+
     def _look(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
         both: Any = model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
         return both[0], both[1][0]
 
     def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
-        shrinks = self.model.num_prefix_tokens > 0
-        return self._with_fewer_patches(standard) if shrinks else self._with_merging(standard)
+        with _making_glancer:
+            self._glancer = self._glancer or [self._made_glancer()]
+        return self._glance_by(self._glancer[0], standard)
 
-    def _with_merging(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        model = self.model
+    def _made_glancer(self) -> VisionTransformer:
+        """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
+        glancer = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
+        patches = glancer.patch_embed
+        pictures = self._standard(made_up_pictures(patches.img_size[0]))
+        if glancer.num_prefix_tokens:
+            side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
+            glancer.set_input_size(img_size=(side, side))
+        glancer.blocks = in_eight_bits(glancer.blocks, lambda: self._glance_by(glancer, pictures))
+        return glancer
+
+    def _glance_by(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
+        if model.num_prefix_tokens:
+            size = model.patch_embed.img_size
+            shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
+            return self._look(model, shrunk.to(standard.dtype))
         tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
         states = list(merging_blocks(model.blocks, tokens, self._depth))
         tokens, owners = states[-1]
         return spread(model.norm(tokens), owners), spread(*states[self._middle])
-
-    def _with_fewer_patches(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        if not self._smaller:
-            # A copy of the patch and position embeddings, which shares the blocks.
-            smaller = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
-            patches = smaller.patch_embed
-            side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
-            smaller.set_input_size(img_size=(side, side))
-            self._smaller = [smaller]
-        size = self._smaller[0].patch_embed.img_size
-        shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
-        return self._look(self._smaller[0], shrunk.to(standard.dtype))
 
 
 def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:

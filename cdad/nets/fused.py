@@ -14,12 +14,12 @@ class FusedLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear, gelu: str | None = None) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach())
-        self._bias = None if linear.bias is None else linear.bias.detach()
-        self._after: tuple[object, ...] = ("gelu", [], gelu) if gelu else ("none", [], "")
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach())
+        self.bias = None if linear.bias is None else linear.bias.detach()
+        self.after: tuple[object, ...] = ("gelu", [], gelu) if gelu else ("none", [], "")
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(tokens, self._weight, self._bias, *self._after)
+        return torch.ops.mkldnn._linear_pointwise(tokens, self.weight, self.bias, *self.after)
 
 
 class CentredKeys(nn.Module):

@@ -50,7 +50,7 @@ def merging_blocks(
 
 def spread(tokens: Tensor, owners: Tensor) -> Tensor:
     """Back to a token for each patch, so that nothing after the trunk need know of merging."""
-    return tokens.gather(1, owners[..., None].expand(-1, -1, tokens.shape[-1]))
+    return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], owners]
 
 
 def _attend(block: Any, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,7 +61,8 @@ def _attend(block: Any, tokens: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, 
     scores = (queries * attention.scale) @ attention.k_norm(keys).mT
     weights = scores.add_(sizes.log()[:, None, None].to(scores.dtype)).softmax(dim=-1)
     mixed = attention.proj((weights @ values).transpose(1, 2).flatten(2))
-    attended = (sizes[:, None] @ weights.mean(dim=1).float())[:, 0]
+    each_head = sizes.repeat(1, attention.num_heads).to(weights.dtype)
+    attended = (each_head[:, None] @ weights.flatten(1, 2))[:, 0].float()
     return tokens + block.ls1(mixed), parts[:, :, 1].flatten(2), attended
 
 
@@ -81,7 +82,15 @@ def _groups(keys: Tensor, weights: Tensor, fewer: int) -> Tensor:
 
 def _merged(tokens: Tensor, sizes: Tensor, groups: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """A mean is shorter than its parts, so it is given their length back."""
-    members = F.one_hot(groups, count).mT * sizes[:, None]
-    sizes, wide = members.sum(dim=-1), tokens.float()
-    lengths = members @ wide.norm(dim=-1, keepdim=True) / sizes[..., None]
-    return (F.normalize(members @ wide, dim=-1) * lengths).to(tokens.dtype), sizes
+    goals = (groups + count * torch.arange(len(groups), device=groups.device)[:, None]).flatten()
+
+    def summed(values: Tensor) -> Tensor:
+        rows = values.flatten(0, 1)
+        sums = rows.new_zeros(len(groups) * count, rows.shape[1]).index_add_(0, goals, rows)
+        return sums.view(len(groups), count, -1)
+
+    weighted = tokens * sizes[..., None]
+    sums, sizes = summed(weighted), summed(sizes[..., None])
+    lengths = summed(weighted.norm(dim=-1, keepdim=True)) / sizes
+    gains = lengths / sums.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+    return sums.mul_(gains).to(tokens.dtype), sizes[..., 0]

@@ -25,8 +25,8 @@ _PAIRED_LABELLED, _PAIRED_UNLABELLED = 48, 128
 _FEWEST_PAIRED = 40
 _PENALTY = 0.5  # Of the correction, beside a row's squared distance from the mean.
 _FORGIVEN = 1  # Glances that were sure and wrong. One stray image should not slow a whole pile.
-_ALWAYS_IN_DOUBT = 0.16  # The least sure share, among which a category that the sample lacks is.
-_WORTHWHILE = 0.9  # Of the cost of full looks.
+_ALWAYS_IN_DOUBT = 0.1  # The least sure share, among which a category that the sample lacks is.
+_WORTHWHILE = 0.85  # Of the cost of full looks.
 
 
 class Correction:

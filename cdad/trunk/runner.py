@@ -21,7 +21,7 @@ from cdad.trunk import shard
 from cdad.trunk.cache import GLANCE, CacheWriter, TokenCache
 from cdad.trunk.views import View
 
-GLANCE_COST = 0.4  # Of a full pass.
+GLANCE_COST = 0.35  # Of a full pass.
 _CPU_BATCH = 4
 _GPU_BATCH = 128
 _MOST_STREAMS = 8
