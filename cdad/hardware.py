@@ -32,7 +32,7 @@ class Hardware:
         return f"Computing on {used}. {self.why_no_gpu or ''}".strip()
 
     def autocast(self, wanted: bool = True) -> AbstractContextManager[Any]:
-        """Mixed precision for training. The tail is too small to gain from it off CUDA."""
+        """Mixed precision for training. Off CUDA, only a deep tail gains: see `run_tail`."""
         mixed = wanted and self.is_cuda and self.trunk_dtype != torch.float32
         return torch.autocast("cuda" if mixed else "cpu", self.trunk_dtype, enabled=mixed)
 

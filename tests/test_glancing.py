@@ -95,6 +95,11 @@ def test_glances_that_mislead_are_given_up(large, tiny, tmp_path, passes, monkey
     assert run.evaluate()["named"] > 99
 
 
+def test_a_pile_of_many_small_categories_gets_no_glance(large, tiny, tmp_path, passes):
+    cdad.discover(*large, tmp_path / "run", tiny | LARGE | {"clusters": 12})
+    assert passes == {False: 120 + 706, True: 0}
+
+
 def test_tokens_that_are_nan_are_refused_and_never_cached(
     source, target, tiny, tmp_path, home, monkeypatch
 ):

@@ -16,6 +16,7 @@ from cdad.nets.adapters import merged_copy, trainable_copy
 from cdad.nets.backbone import load_backbone
 from cdad.nets.decoder import Decoder
 from cdad.nets.holes import random_hole
+from cdad.nets.tail import run_tail
 from cdad.progress import silent
 from cdad.train import trainer
 from cdad.train.cdad_net import CdadNet
@@ -222,3 +223,14 @@ def test_a_cuda_step_never_waits_for_the_device(tiny):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(loss.isfinite() for loss in losses.values())
+
+
+def test_a_deep_tail_follows_the_trunk_into_bfloat16_and_still_learns(tmp_path):
+    make_backbone(tmp_path / "net", "vit_tiny_patch16_224", depth=4)
+    tail = trainable_copy(load_backbone(str(tmp_path / "net"), 3).tail, rank=2)
+    tokens = torch.randn(4, 17, 24, generator=torch.Generator().manual_seed(0))
+    mixed, plain = (run_tail(tail, tokens, dtype) for dtype in (torch.bfloat16, torch.float32))
+    assert mixed.dtype == torch.float32 and torch.equal(plain, tail(tokens))
+    assert 0 < (mixed - plain).norm() < 0.05 * plain.norm()
+    mixed[:, 0].sum().backward()
+    assert tail.blocks[0].mlp.fc1.up.grad.any()

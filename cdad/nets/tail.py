@@ -83,6 +83,15 @@ class DeepTail(nn.Module):
         return self.end(self.norm(self.blocks(tokens)))
 
 
+def run_tail(tail: nn.Module, tokens: Tensor, trunk_dtype: torch.dtype) -> Tensor:
+    """On a CPU, whole blocks follow the trunk into bfloat16, which more than halves their time."""
+    if not (isinstance(tail, DeepTail) and tokens.is_cpu and trunk_dtype == torch.bfloat16):
+        return tail(tokens)
+    with torch.autocast("cpu", trunk_dtype):
+        tokens = tail.blocks(tokens)
+    return tail.end(tail.norm(tokens))
+
+
 def last_step(tail: nn.Module, tokens: Tensor) -> tuple[nn.Module, Tensor]:
     """The part of a tail that pools the tokens, and the tokens as they reach it."""
     if isinstance(tail, DeepTail):

@@ -23,6 +23,8 @@ from cdad.trunk.runner import GLANCE_COST
 Look = Callable[[Sequence[Picture]], Embeddings]
 _PAIRED_LABELLED, _PAIRED_UNLABELLED = 48, 128
 _FEWEST_PAIRED = 40
+# Of the sample's pile, in a category on average. Small categories are found by fine differences.
+_FEWEST_EACH = 25
 _PENALTY = 0.5  # Of the correction, beside a row's squared distance from the mean.
 _FORGIVEN = 1  # Glances that were sure and wrong. One stray image should not slow a whole pile.
 _ALWAYS_IN_DOUBT = 0.1  # The least sure share, among which a category that the sample lacks is.
@@ -67,10 +69,10 @@ class Glancing:
 def try_glancing(
     sample: Sample, full: Embeddings, sorted_sample: Sorted, glance: Look
 ) -> Glancing | None:
-    """`full` is of the sample's pictures. None where too many would need both looks."""
+    """`full` is of the sample's pictures. None where glances would harm, or not pay."""
     (learned, found), sources = sorted_sample, len(sample.source)
     tested = min(_PAIRED_UNLABELLED, len(sample.target) // 3)
-    if tested < _FEWEST_PAIRED:
+    if tested < _FEWEST_PAIRED or len(sample.target) < _FEWEST_EACH * len(set(found.labels)):
         return None
     rows = np.concatenate([sources + np.arange(tested), evenly_spaced(sources, _PAIRED_LABELLED)])
     pictures = sample.pictures

@@ -14,6 +14,7 @@ from cdad.errors import CdadError
 from cdad.intake.scan import Picture, in_threads
 from cdad.nets import holes
 from cdad.nets.backbone import unpack
+from cdad.nets.tail import run_tail
 from cdad.train.embedding import NAN_EMBEDDINGS
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
@@ -67,7 +68,8 @@ class TrainingData:
         self._tokens = runner.packed([*map(View, self._pictures)], advance)
         self._middle = unpack(self._tokens)[1].flatten(1).numpy(force=True).copy()
         self._views, self._views_of = self._tokens[:0], [np.zeros(0, int)] * len(self)
-        before = self.embed_all(runner.backbone.tail.to(self.hardware.device))
+        tail, dtype = runner.backbone.tail.to(self.hardware.device), self.hardware.trunk_dtype
+        before = self.embed_all(lambda tokens: run_tail(tail, tokens, dtype))
         self.untrained = Embeddings(before, before, self._middle)
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from cdad.cluster.embeddings import Embeddings
 from cdad.errors import CdadError
 from cdad.intake.scan import Picture
 from cdad.nets.backbone import unpack
+from cdad.nets.tail import run_tail
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
@@ -38,7 +39,8 @@ def embed(
         rows, start = slice(start, start + len(chunk)), start + len(chunk)
         tokens, statistics = unpack(chunk)
         tokens = tokens.float()
-        outputs[:, rows] = [F.normalize(tail(tokens), dim=1).numpy(force=True) for tail in tails]
+        ends = (run_tail(tail, tokens, runner.hardware.trunk_dtype) for tail in tails)
+        outputs[:, rows] = [F.normalize(end, dim=1).numpy(force=True) for end in ends]
         middle[rows] = statistics.flatten(1).numpy(force=True)
     if not np.isfinite(outputs).all():
         raise CdadError(NAN_EMBEDDINGS)

@@ -13,7 +13,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from cdad.errors import CdadError
 from cdad.hardware import Hardware
-from cdad.nets.tail import DeepTail
+from cdad.nets.tail import DeepTail, run_tail
 from cdad.trunk import shard
 from cdad.trunk.runner import TrunkRunner
 
@@ -23,7 +23,7 @@ _passes = count()
 def through(tail: nn.Module, tokens: Tensor, runner: TrunkRunner, adapter_rank: int) -> Tensor:
     """`tail(tokens)`, for a tail in training. One with a single query costs less than sending."""
     if shard.processes() == 1 or not isinstance(tail, DeepTail):
-        return tail(tokens)
+        return run_tail(tail, tokens, runner.hardware.trunk_dtype)
     net = (runner.backbone.name, runner.backbone.tail_blocks, adapter_rank)
     order = {"net": net, "pass": next(_passes), "learning": torch.is_grad_enabled()}
     return _SharedPass.apply(TailWorker(tail, runner.hardware), order, tokens, *_trained(tail))
@@ -50,7 +50,8 @@ class TailWorker:
             vector_to_parameters(weights.to(self._hardware.device), _trained(self._tail))
         learning = order["learning"]
         with torch.set_grad_enabled(learning), self._hardware.autocast(learning):
-            output = self._tail(self._hardware.upload(tokens).float()).float()
+            tokens = self._hardware.upload(tokens).float()
+            output = run_tail(self._tail, tokens, self._hardware.trunk_dtype).float()
         if learning:
             self._outputs[order["pass"]] = output
         return output
