@@ -172,7 +172,11 @@ class Training:
         objective, guard, curves = self.objective, self._guard, dict(self._stepper.losses)
         if guard.kept_step != self._stepper.done:
             self._stepper.restore(self._kept)
-            self._embeddings = self.data.embed_all(objective.through_tail)
+            self._embeddings = (
+                self.data.embed_all(objective.through_tail)
+                if guard.kept_step
+                else self.data.untrained.after
+            )
         decoder = None
         if isinstance(objective, CdadNet) and "inpainting" in curves:
             objective.fit_decoder(self._embeddings)
