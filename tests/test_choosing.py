@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import target_files, write
+from helpers import COLOURS, blob, encoded, target_files, write
 from safetensors.torch import load_file, save_file
 
 import cdad
@@ -58,3 +58,13 @@ def test_tiny_images_that_the_small_one_tells_apart_spare_the_other_its_probe(
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"backbone": "auto"})
     assert "Small, which suits images of at most 64 px" in (run.path / "run.json").read_text()
     assert len(list((home / "cache" / "tokens").iterdir())) == 1
+
+
+def test_a_tiny_pile_in_another_style_is_shown_to_both(source, tiny, blind, tmp_path, monkeypatch):
+    candidates = {blind: "General", tiny["backbone"]: "Small"}
+    monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
+    monkeypatch.setattr("cdad.pipeline.choosing._ENOUGH_IF_TINY", 0)
+    on_black = {f"{c}/{n}.png": encoded(blob(c, n, (0, 0, 0))) for c in COLOURS for n in range(12)}
+    pile = write(tmp_path / "pile", on_black)
+    run = cdad.discover(source, pile, tmp_path / "run", tiny | {"backbone": "auto"})
+    assert "than General" in (run.path / "run.json").read_text()

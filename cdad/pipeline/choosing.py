@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.cluster.geometry import class_sample, evenly_spaced, renumber
+from cdad.cluster.learning import domain_shift
 from cdad.cluster.methods import untrained_metric
 from cdad.config import AUTO, CANDIDATES, Config
 from cdad.hardware import Hardware
@@ -24,6 +25,8 @@ _PROBED_UNLABELLED = 96
 _CLEAR_LEAD = 0.05
 # On tiny images the small backbone sorts as well as the other, though that probes better.
 _ENOUGH_IF_TINY = 0.5
+# But it loses its way in a tiny pile of another style, which its merit does not show.
+_SHIFT_OF_ONE_STYLE = 0.08
 _READ_IF_TINY = 32
 
 
@@ -58,11 +61,14 @@ def choose_backbone(
     for name in tried:
         runner = runners[name]
         source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
-        merits[name] = untrained_metric(source, probe.labels, pile)[1].merit if len(source) else 0
+        merits[name], one_style = 0.0, False
+        if len(source):
+            metric, validation = untrained_metric(source, probe.labels, pile)
+            merits[name], one_style = validation.merit, domain_shift(metric) < _SHIFT_OF_ONE_STYLE
         fit = nouns_fit(runner, pile.before) if runner is reader else fit
         runner.computed, runner.computing_seconds = 0, 0.0  # Or a later stage would be charged.
         tiny = all(picture.is_tiny for picture in probe.pictures)
-        if tiny and name != tried[-1] and merits[name] >= _ENOUGH_IF_TINY:
+        if tiny and one_style and name != tried[-1] and merits[name] >= _ENOUGH_IF_TINY:
             reason = (
                 f"The features are those of {names[name]}, which suits images of at most "
                 f"{TINY_SIDE} px, and told the classes apart well ({merits[name]:.2f})."
