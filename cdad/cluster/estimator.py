@@ -1,6 +1,6 @@
 """Category discovery as a scikit-learn estimator, on any embeddings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, Self
 
@@ -50,6 +50,10 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=_FLOATS)
         given = np.full(len(rows), -1) if y is None else column_or_1d(y, warn=True)
         check_consistent_length(rows, given)
+        return self._fit(rows.__getitem__, given)
+
+    def _fit(self, take: Callable[[np.ndarray], np.ndarray], given: np.ndarray) -> Self:
+        """`take` gives rows by number: some labelled ones, or some others, and never many."""
         unlabelled = _is_unlabelled(given)
         known, labels = np.unique(given[~unlabelled], return_inverse=True)
         labelled, pile = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
@@ -60,15 +64,15 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
             shuffled = check_random_state(self.random_state).permutation(pile)
             sample = np.sort(shuffled[:MOST_CLUSTERED])
         self._metric, self._categories = self._discover(
-            rows[labelled[shown]], labels[shown], rows[sample]
+            take(labelled[shown]), labels[shown], take(sample)
         )
         self.classes_ = _with_new(known, int(np.sum(self._categories.ids >= len(known))))
         parts = [
-            self._categories.place(self._metric.pile(rows[batch]))
+            self._categories.place(self._metric.pile(take(batch)))
             for batch in np.split(pile, range(_BATCH, len(pile), _BATCH))
         ]
         self._placement = Placement.joined(parts)
-        found = np.empty(len(rows), dtype=int)
+        found = np.empty(len(given), dtype=int)
         found[labelled], found[pile] = labels, self._placement.labels
         self.labels_ = self.classes_[found]
         return self

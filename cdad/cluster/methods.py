@@ -49,13 +49,13 @@ class _ImageDiscovery(CategoryDiscovery):
     def sort(
         self, source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
     ) -> Sorted:
-        shape = (len(source) + len(pile), sum(columns.width for columns in self.columns))
-        rows, start = np.empty(shape, np.float16), 0
-        for side, of_pile in ((source, False), (pile, True)):
-            for batch in side.batches():
-                rows[start : start + len(batch)] = batch.columns(words, of_pile)
-                start += len(batch)
-        self.fit(rows, np.concatenate([labels, np.full(len(pile), -1)]))
+        def take(rows: np.ndarray) -> np.ndarray:
+            """Made on demand, since all of a large pile's columns would take a gigabyte."""
+            of_pile = bool(np.any(rows >= len(source)))
+            side = pile.take(rows - len(source)) if of_pile else source.take(rows)
+            return np.concatenate([batch.columns(words, of_pile) for batch in side.batches()])
+
+        self._fit(take, np.concatenate([labels, np.full(len(pile), -1)]))
         return Learned(self._metric, self._categories.known, words), self._placement
 
 
