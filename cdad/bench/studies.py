@@ -17,7 +17,7 @@ _COMPETITOR = {
     "losses.alignment": 0,
     "cluster.estimate": "brent",
 }
-# Each competitor has the learning rate at which it does best in the `rates` study.
+# The competitors' best learning rates vary with the data. The `rates` study tries others.
 _GCD = {
     "train.objective": "gcd",
     "train.learning_rate": 2e-3,
