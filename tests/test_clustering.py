@@ -15,6 +15,7 @@ from cdad.cluster.embeddings import Embeddings
 from cdad.cluster.geometry import class_sample, nearest, unit
 from cdad.cluster.kmeans import semi_supervised_kmeans
 from cdad.cluster.methods import sort_pile
+from cdad.cluster.validation import Validation
 from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import load_config
 from cdad.scoring import scores
@@ -195,3 +196,10 @@ def test_all_is_the_best_of_every_matching(pairs):
     result = scores(*zip(*pairs, strict=True), ["a", "b"])
     assert result["all"] == pytest.approx(100 * best)
     assert result["named"] <= result["all"] + 1e-9
+
+
+def test_classes_of_one_image_do_not_widen_the_radius_by_lying_far_apart():
+    def radius(cohesion):
+        return Validation(1, cohesion, np.zeros(6), agreement=1, closeness=0.9).radius
+
+    assert (radius(0.5), radius(np.nan)) == pytest.approx((0.6, 0.45))

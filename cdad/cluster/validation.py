@@ -43,11 +43,9 @@ class Validation:
         """
         closest = np.quantile(self.confusion, 0.75) if len(self.confusion) else np.nan
         widest = np.fmin(_SHORT_OF_A_CLASS * (1 - closest), 2 * (1 - self.cohesion))
-        leeway = (
-            np.clip(_FAR_APART - closest, 0, _MOST_LEEWAY)
-            if len(self.confusion) >= _ENOUGH_CLASSES
-            else 0
-        )
+        # Classes of one row each lie far apart merely by their noise.
+        telling = len(self.confusion) >= _ENOUGH_CLASSES and not np.isnan(self.cohesion)
+        leeway = np.clip(_FAR_APART - closest, 0, _MOST_LEEWAY) if telling else 0
         least = _NEIGHBOURLY * (1 - self.closeness)
         return float(
             np.clip(np.fmax(np.nan_to_num(widest, nan=1), least), 0.01, _WIDEST_RADIUS + leeway)
