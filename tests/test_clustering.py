@@ -203,3 +203,11 @@ def test_classes_of_one_image_do_not_widen_the_radius_by_lying_far_apart():
         return Validation(1, cohesion, np.zeros(6), agreement=1, closeness=0.9).radius
 
     assert (radius(0.5), radius(np.nan)) == pytest.approx((0.6, 0.45))
+
+
+def test_an_embedding_that_is_not_finite_is_refused_and_not_placed():
+    rows = unit(np.random.default_rng(0).standard_normal((40, 8)))
+    source, pile = Embeddings(rows, rows, np.hstack([rows, rows])).split(12)
+    pile.middle[-1, 0] = np.inf
+    with pytest.raises(ValueError, match="Input contains infinity"):
+        sort_pile(source, np.arange(12) % 3, pile, None, load_config())

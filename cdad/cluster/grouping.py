@@ -27,6 +27,7 @@ def small_groups(features: np.ndarray, graph: sparse.csr_matrix, most: int) -> n
     if len(features) < 2 * SMALLEST_CATEGORY:
         return np.arange(len(features))
     # By matrix product, which is ten times faster than linkage's own distances.
+    # Cast here, or linkage would copy them while the narrower ones are still held.
     distances = squareform(euclidean_distances(unit(graph @ features)), checks=False).astype(float)
     tree = linkage(distances, "ward")
     return fcluster(tree, min(len(features) // _FIRST_SIZE + 2, most), "maxclust") - 1

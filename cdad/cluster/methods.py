@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import assert_all_finite
 
 from cdad.cluster import estimate
 from cdad.cluster.categories import Categories
@@ -53,7 +54,9 @@ class _ImageDiscovery(CategoryDiscovery):
             """Made on demand, since all of a large pile's columns would take a gigabyte."""
             of_pile = bool(np.any(rows >= len(source)))
             side = pile.take(rows - len(source)) if of_pile else source.take(rows)
-            return np.concatenate([batch.columns(words, of_pile) for batch in side.batches()])
+            columns = np.concatenate([batch.columns(words, of_pile) for batch in side.batches()])
+            assert_all_finite(columns)
+            return columns
 
         self._fit(take, np.concatenate([labels, np.full(len(pile), -1)]))
         return Learned(self._metric, self._categories.known, words), self._placement
