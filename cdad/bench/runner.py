@@ -34,7 +34,7 @@ def run_bench(
     json_file: Path | None,
     plot: Path | None,
     report: Report,
-) -> list[Record]:
+) -> None:
     if plot:
         tables.check_plotting(plot)
     stored, records = _read(json_file), []
@@ -61,7 +61,6 @@ def run_bench(
     print(f"\n{tables.means(records)}")
     if plot:
         tables.plot(records, plot)
-    return records
 
 
 def run_task(task: Task, variant: Variant, report: Report) -> Record:
