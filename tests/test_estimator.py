@@ -75,6 +75,23 @@ def test_labels_may_be_any_numbers_or_text(names, new, container):
     assert sorted(set(found[TRUTH >= 3].tolist())) == new
 
 
+@pytest.mark.parametrize(
+    ("names", "mark", "container"),
+    [
+        *((["a", "b", "c"], mark, list) for mark in (-1.0, None, np.nan, pd.NA)),
+        (["a", "b", "c"], -1.0, np.array),
+        (["a", "b", "c"], pd.NA, lambda y: pd.Series(y, dtype="string")),
+        (["a", "b", "c"], None, lambda y: pd.Series(y, dtype="category")),
+        ([4, 5, 6], pd.NA, lambda y: pd.Series(y, dtype="Int64")),
+    ],
+)
+def test_a_mark_for_no_label_is_no_class(names, mark, container):
+    model = CategoryDiscovery().fit(X, container([[*names, mark][label] for label in Y]))
+    plain = CategoryDiscovery().fit(X, [[*names, -1][label] for label in Y])
+    assert model.classes_[:3].tolist() == names
+    assert model.labels_.tolist() == plain.labels_.tolist()
+
+
 def test_without_labels_and_without_a_pile():
     pile = Y == -1
     assert adjusted_rand_score(TRUTH[pile], CategoryDiscovery().fit_predict(X[pile])) == 1

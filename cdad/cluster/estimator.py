@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state, column_or_1d, gen_batches
@@ -17,7 +18,7 @@ from cdad.cluster.metric import Columns, Metric
 from cdad.cluster.placement import Placement
 from cdad.errors import CdadError
 
-_UNLABELLED = (-1, "-1")  # A list that mixes names with -1 becomes an array of text.
+_UNLABELLED = (-1, "-1", "-1.0")  # An array that mixes names with -1 holds it as text.
 _FLOATS = (np.float32, np.float64, np.float16)
 _BATCH = 8192
 
@@ -46,15 +47,15 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """`y` is -1 for the unlabelled rows, which may come from another domain than the rest."""
+        """`y` is -1, None or pd.NA for the unlabelled rows, which may be from another domain."""
         rows = validate_data(self, X, dtype=_FLOATS)
-        given = np.full(len(rows), -1) if y is None else column_or_1d(y, warn=True)
+        given = np.full(len(rows), -1) if y is None else _gaps_marked(y)
         check_consistent_length(rows, given)
         return self._fit(rows.__getitem__, given)
 
     def _fit(self, take: Callable[[np.ndarray], np.ndarray], given: np.ndarray) -> Self:
         """`take` gives rows by number: some labelled ones, or some others, and never many."""
-        unlabelled = _is_unlabelled(given)
+        unlabelled = np.array([label in _UNLABELLED for label in given.tolist()], dtype=bool)
         known, labels = np.unique(given[~unlabelled], return_inverse=True)
         labelled, pile = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
         self._check_count(len(pile))
@@ -115,10 +116,16 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
             )
 
 
-def _is_unlabelled(y: np.ndarray) -> np.ndarray:
-    if any(label is None or label != label for label in y.tolist()):
-        raise CdadError("y has missing values. Mark each unlabelled row with -1.")
-    return np.array([label in _UNLABELLED for label in y.tolist()], dtype=bool)
+def _gaps_marked(y: ArrayLike) -> np.ndarray:
+    """NaN is pandas' gap among text. Among numbers it is refused, as scikit-learn refuses it."""
+    cells = column_or_1d(np.asarray(y, dtype=object))
+    gaps = pd.isna(cells)
+    if not gaps.any():
+        return column_or_1d(y, warn=True)
+    is_text = any(isinstance(label, str) for label in cells)
+    if not is_text and any(isinstance(gap, float) for gap in cells[gaps]):
+        raise CdadError("y has NaN among its numbers. Mark each unlabelled row with -1.")
+    return np.array(np.where(gaps, -1, cells).tolist())
 
 
 def _with_new(known: np.ndarray, count: int) -> np.ndarray:
