@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from cdad.errors import CdadError
 
@@ -36,12 +38,17 @@ class Hardware:
         mixed = wanted and self.is_cuda and self.trunk_dtype != torch.float32
         return torch.autocast("cuda" if mixed else "cpu", self.trunk_dtype, enabled=mixed)
 
-    def upload(self, tensor: torch.Tensor) -> torch.Tensor:
+    def upload(self, tensor: Tensor) -> Tensor:
         if self.is_cuda and tensor.device.type == "cpu":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
 
-    def staged(self, rows: list[torch.Tensor]) -> torch.Tensor:
+    def download_later(self, tensor: Tensor) -> Callable[[], np.ndarray]:
+        """For another thread to call. Only CUDA may be used from there, and need not wait now."""
+        kept = tensor if self.is_cuda else tensor.cpu()
+        return lambda: kept.numpy(force=True)
+
+    def staged(self, rows: list[Tensor]) -> Tensor:
         """Stacked where `upload` need not copy them again: in pinned memory, for a GPU."""
         if not rows:
             return torch.empty(0)
@@ -124,3 +131,17 @@ def with_smaller_batches(attempt: Callable[[int], T], batch_size: int, smallest:
         torch.cuda.empty_cache()
         batch_size //= 2
     raise CdadError("The GPU ran out of memory even with the smallest batch. Use --device cpu.")
+
+
+@dataclass
+class Batches:
+    """Takes rows through a network in parts, and keeps to the size that last fitted."""
+
+    size: int
+
+    def through(self, forward: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        def attempt(size: int) -> Tensor:
+            self.size = size
+            return torch.cat([forward(part) for part in rows.split(size)])
+
+        return with_smaller_batches(attempt, self.size)

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 import torch
+from apple_gpu import apple_gpu
 from helpers import SHORT, needs_cuda, set_flags
 
 import cdad
@@ -87,6 +88,17 @@ def test_the_device_check_compares_and_times_a_run(cli, small_shape, home, devic
     code, said, _ = cli("check-gpu", "--device", device, "--images", 70, *set_flags(SHORT))
     assert code == 0 and "the gradient" in said and "70 made-up images took" in said
     assert not home.exists()
+
+
+def test_the_device_check_keeps_to_what_apples_gpu_can_do(cli, small_shape, monkeypatch):
+    monkeypatch.setitem(gpu_check.SHAPE["model_args"], "img_size", 40)  # No factor of 64.
+    settings = SHORT | {"train.tail_blocks": 2, "train.view_share": 1}
+    with apple_gpu() as used:
+        code, said, errors = cli(
+            "check-gpu", "--device", "mps", "--images", 70, *set_flags(settings)
+        )
+    assert code == 0 and "70 made-up images took" in said, errors
+    assert used >= {"conv2d", "index_select", "conv_transpose2d"}
 
 
 def test_the_device_check_fails_where_the_device_is_wrong(cli, small_shape, monkeypatch):

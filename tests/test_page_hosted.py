@@ -139,9 +139,16 @@ def test_behind_nginx_with_the_manuals_config(locked, browser, tmp_path, place):
         proxy.wait()
 
 
-def test_on_zero_gpu_the_page_reports_its_start(tmp_path, tiny, finished):
+def test_on_zero_gpu_a_space_trains_its_demo_starts_and_explains(tmp_path, tiny, new_page):
     with own_site() as (port, asked):
         zero = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{port}"}
-        zero["ZEROGPU_OFFLOAD_DIR"] = str(tmp_path / "tensors")
-        with browsing.serving(tmp_path, tiny, run=[finished.path], **zero):
+        zero |= {"SPACE_ID": "you/cdad", "ZEROGPU_OFFLOAD_DIR": str(tmp_path / "tensors")}
+        with browsing.serving(tmp_path, tiny | {"device": "auto"}, **zero) as space:
             assert "/startup-report" in asked
+            page = new_page()
+            page.goto(space.url)
+            browsing.finished(page)
+            (demo,) = browsing.call(page, "runs")["value"]
+            assert browsing.call(page, "status", run=demo["id"])["value"]["training"]["curves"]
+            assert browsing.call(page, "explain", run=demo["id"], row=0)["value"]["strip"]
+            assert browsing.call(page, "retraining_offer", run=demo["id"])["value"]["seconds"]

@@ -1,8 +1,11 @@
 """The parts of training: what each loss reaches, the schedule, the cut and the views."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
+from apple_gpu import apple_gpu
 from helpers import KNOWN, blob, make_backbone, needs_cuda
 from needles import LOSSES, sorter_for
 from PIL import Image, ImageDraw
@@ -15,12 +18,13 @@ from cdad.intake.scan import Picture
 from cdad.nets.adapters import merged_copy, trainable_copy
 from cdad.nets.backbone import load_backbone
 from cdad.nets.decoder import Decoder
-from cdad.nets.holes import random_hole
-from cdad.nets.tail import run_tail
+from cdad.nets.holes import enlarged, random_hole
+from cdad.nets.tail import DeepTail, run_tail
 from cdad.progress import silent
 from cdad.train import trainer
 from cdad.train.cdad_net import CdadNet
 from cdad.train.data import Sample, TrainingData
+from cdad.train.embedding import embed
 from cdad.train.guide import guide_from
 from cdad.train.stepper import rate_share, schedule
 from cdad.train.vetting import suitable_changes
@@ -36,7 +40,7 @@ def picture(colour, number):
 
 def prepare(settings, draw=picture, kinds=KNOWN):
     config = load_config(settings)
-    backbone = load_backbone(config.backbone)
+    backbone = load_backbone(config.backbone, config.train.tail_blocks)
     runner = TrunkRunner(backbone, choose_hardware(config.device, config.precision), 0)
     source = [draw(kind, n) for kind in kinds for n in range(6)]
     target = [draw(kind, n) for n in range(10, 20) for kind in (*kinds, "yellow")]
@@ -193,6 +197,47 @@ def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
     room = 0
     with pytest.raises(CdadError, match="out of memory"):
         train(data, config)
+
+
+def test_a_deep_tail_that_runs_out_of_memory_is_given_fewer_images(tiny, tmp_path, monkeypatch):
+    make_backbone(tmp_path / "deep", depth=4)
+    settings = tiny | {"backbone": str(tmp_path / "deep"), "train.tail_blocks": 3}
+    roomy, forward = prepare(settings)[1], DeepTail.forward
+    assert isinstance(roomy.runner.backbone.tail, DeepTail)
+
+    def cramped(self, tokens):
+        if len(tokens) > 5:
+            raise torch.OutOfMemoryError
+        return forward(self, tokens)
+
+    monkeypatch.setattr(DeepTail, "forward", cramped)
+    _, data, config = prepare(settings)
+    streamed = embed(data.sample.pictures, data.runner, None, lambda _: None)
+    for found in (data.untrained.after, streamed.after):
+        np.testing.assert_allclose(found, roomy.untrained.after, atol=1e-5)
+    assert train(data, config).course.done > 0
+
+
+def test_on_a_gpu_no_gradient_is_summed_in_an_order_left_to_chance(tiny, tmp_path):
+    """By PyTorch's list of such operations. `gather`'s indices are all different here."""
+    make_backbone(tmp_path / "deep", depth=4)
+    deep = {"backbone": str(tmp_path / "deep"), "train.tail_blocks": 3, "device": "mps"}
+    with apple_gpu():
+        objective = objective_for(tiny | deep)[1]
+        nodes = [sum(objective.metric(16).values()).grad_fn]
+    for node in nodes:
+        nodes += {earlier for earlier, _ in node.next_functions if earlier and earlier not in nodes}
+    seen = {node.name() for node in nodes}
+    assert {"ConvolutionBackward0", "NativeLayerNormBackward0"} <= seen
+    unsteady = "Upsample|Adaptive|ScaledDot|IndexSelect|RepeatInterleave|Pad[123]d|GridSampler"
+    assert not [name for name in seen if re.search(unsteady, name)]
+
+
+@pytest.mark.parametrize(("small", "large"), [(1, 4), (16, 64), (32, 64)])
+def test_enlarging_by_matrix_products_is_bilinear(small, large):
+    squares = torch.rand(2, 3, small, small, generator=torch.Generator().manual_seed(0))
+    bilinear = torch.nn.functional.interpolate(squares, large, mode="bilinear")
+    torch.testing.assert_close(enlarged(squares, large), bilinear)
 
 
 def test_bfloat16_tokens_stay_close_to_float32(tiny):

@@ -27,15 +27,16 @@ def fill_hole(
     companions: Tensor,
     embed: Callable[[Tensor], Tensor],
 ) -> list[Fill]:
-    """pixels [3, H, W], hole [1, H, W], companions [C, D]. `embed` is the whole backbone."""
-    inputs = [
-        shrink(pixels[None]),
-        F.adaptive_max_pool2d(hole[None].float(), SIDE),
-        companions[:, None],
-    ]
+    """pixels [3, H, W], hole [1, H, W], companions [C, D]. `embed` is the whole backbone.
+
+    The picture is resized on the CPU, since Apple's GPU pools only by whole factors.
+    """
+    small = shrink(pixels[None]), F.adaptive_max_pool2d(hole[None].float(), SIDE)
+    inputs = [*(part.to(companions.device) for part in small), companions[:, None]]
     if isinstance(decoder, Format1Decoder):
         inputs.append(embed(pixels.masked_fill(hole, MASK_GREY)[None]))
-    large = F.interpolate(decoder(*inputs)[:, 0], pixels.shape[-2:], mode="bicubic").clamp(0, 1)
+    fills = decoder(*inputs)[:, 0].cpu()
+    large = F.interpolate(fills, pixels.shape[-2:], mode="bicubic").clamp(0, 1)
     return [_scored(fill, pixels, hole) for fill in large]
 
 
@@ -49,4 +50,4 @@ def _scored(fill: Tensor, pixels: Tensor, hole: Tensor) -> Fill:
     original = pixels / 255
     whole = torch.where(hole, fill, original)
     psnr = hole_psnr(whole[None], original[None], hole[None])
-    return Fill((whole * 255).round().byte().cpu(), float(psnr))
+    return Fill((whole * 255).round().byte(), float(psnr))

@@ -35,19 +35,17 @@ def explain_picture(
     companions: np.ndarray,
 ) -> Explanation:
     """On the trunk's device, where the other networks must be too."""
-    original, *points, hints = (
-        torch.from_numpy(values).to(backbone.trunk.mean.device)
-        for values in (pixels, origin, centre, companions)
-    )
-    end, tokens = last_step(tail, backbone.trunk(original[None]).float())
+    original, device = torch.from_numpy(pixels), backbone.trunk.mean.device
+    *points, hints = (torch.from_numpy(v).to(device) for v in (origin, centre, companions))
+    end, tokens = last_step(tail, backbone.trunk(original[None].to(device)).float())
     heat = grad_cam(end, tokens[0], points[0], points[1], backbone.grid)
-    hole = busiest_hole(original, 3 if isinstance(decoder, Decoder) else 1).to(original.device)
+    hole = busiest_hole(original, 3 if isinstance(decoder, Decoder) else 1)
 
     def embed(images: Tensor) -> Tensor:
-        return tail(backbone.trunk(images).float())
+        return tail(backbone.trunk(images.to(device)).float())
 
     fills = fill_hole(decoder, original, hole, hints, embed) if decoder else []
-    masked = original.masked_fill(hole, MASK_GREY).numpy(force=True)
+    masked = original.masked_fill(hole, MASK_GREY).numpy()
     return Explanation(heat.numpy(), pixels, masked, fills)
 
 

@@ -136,7 +136,7 @@ class JobQueue:
                     self.delete(job)
             waiting = self._active()
             if waiting and not self._worker and waiting[0].status()["state"] == "queued":
-                self._worker = waiting[0], _start_worker(waiting[0])
+                self._worker = waiting[0], start_worker(waiting[0])
 
     def _loop(self) -> None:
         while True:
@@ -165,7 +165,7 @@ def _is_spent(job: Job) -> bool:
     return bool(job.retrains) and job.status()["state"] in ("done", "cancelled")
 
 
-def _start_worker(job: Job) -> subprocess.Popen[bytes]:
+def start_worker(job: Job) -> subprocess.Popen[bytes]:
     # The package may be an uninstalled checkout, as on a Space.
     search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.nets.holes import SIDE, smooth_fill
+from cdad.nets.holes import SIDE, enlarged, smooth_fill
 
 SKETCH_SIDE = 16
 _CHANNELS = (8, 16, 32)
@@ -63,8 +63,8 @@ class Decoder(Refiner):
         small = F.adaptive_avg_pool2d(images, SKETCH_SIDE).flatten(1).numpy(force=True)
         spread = max(float(inputs.var(axis=0).sum()), 1e-9)
         ridge = RidgeCV([spread * share for share in (0.1, 0.3, 1, 3)]).fit(inputs, small)
-        self.sketch.weight.copy_(torch.from_numpy(ridge.coef_))
-        self.sketch.bias.copy_(torch.from_numpy(ridge.intercept_))
+        self.sketch.weight.copy_(torch.from_numpy(ridge.coef_).float())
+        self.sketch.bias.copy_(torch.from_numpy(ridge.intercept_).float())
 
     def forward(self, image: Tensor, hole: Tensor, companions: Tensor) -> Tensor:
         """image [B, 3, 64, 64], hole [B, 1, 64, 64], companions [C, B, D] -> [C, B, 3, 64, 64].
@@ -79,6 +79,6 @@ class Decoder(Refiner):
         near = torch.maximum((2 * near).clamp(max=1), 1 - hole)
         image, hole, near = (part.repeat(count, 1, 1, 1) for part in (image, hole, near))
         sketch = self.sketch(hint).view(-1, 3, SKETCH_SIDE, SKETCH_SIDE)
-        sketch = F.interpolate(sketch.float(), SIDE, mode="bilinear")
+        sketch = enlarged(sketch, SIDE)
         rough = sketch + near * smooth_fill(image - sketch, hole)
         return self.refined(rough, hole, hint).unflatten(0, (count, -1))

@@ -15,6 +15,14 @@ def shrink(pixels: Tensor) -> Tensor:
     return F.adaptive_avg_pool2d(pixels.float() / 255, SIDE)
 
 
+def enlarged(squares: Tensor, side: int) -> Tensor:
+    """Bilinear, as matrix products: on CUDA, `interpolate`'s gradient differs from run to run."""
+    each_pixel = torch.eye(squares.shape[-1], device=squares.device)[None]
+    with torch.autocast(squares.device.type, enabled=False):
+        spread = F.interpolate(each_pixel, side, mode="linear")[0]
+        return spread.T @ squares.float() @ spread
+
+
 def cell_mask(cells: list[int], side: int) -> Tensor:
     """[1, side, side], true inside the given cells."""
     coarse = torch.zeros(GRID * GRID, dtype=torch.bool)
@@ -40,5 +48,5 @@ def smooth_fill(image: Tensor, hole: Tensor) -> Tensor:
     fill = known / coverage
     for level in reversed(levels):
         known, coverage = level.split([3, 1], dim=1)
-        fill = known + (1 - coverage) * F.interpolate(fill, level.shape[-1], mode="bilinear")
+        fill = known + (1 - coverage) * enlarged(fill, level.shape[-1])
     return fill

@@ -11,6 +11,7 @@ from timm.layers import AttentionPoolLatent
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def attend_once(query: Tensor, tokens: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
@@ -85,6 +86,9 @@ class DeepTail(nn.Module):
 
 def run_tail(tail: nn.Module, tokens: Tensor, trunk_dtype: torch.dtype) -> Tensor:
     """On a CPU, whole blocks follow the trunk into bfloat16, which more than halves their time."""
+    if torch.is_grad_enabled() and not tokens.is_cpu:
+        with sdpa_kernel(SDPBackend.MATH):  # The fused kernels' gradients differ from run to run.
+            return tail(tokens)
     if not (isinstance(tail, DeepTail) and tokens.is_cpu and trunk_dtype == torch.bfloat16):
         return tail(tokens)
     with torch.autocast("cpu", trunk_dtype):

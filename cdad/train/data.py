@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from cdad.cluster.embeddings import Embeddings
 from cdad.config import Change, Config
 from cdad.errors import CdadError
+from cdad.hardware import Batches
 from cdad.intake.scan import Picture, in_threads
 from cdad.nets import holes
 from cdad.nets.backbone import unpack
@@ -63,6 +64,7 @@ class TrainingData:
         self.shown = np.setdiff1d(np.arange(self.sources), self.held_out)
         self.changes: tuple[Change, ...] = ()
         self._settings = config.train
+        self._batches = Batches(_GPU_CHUNK if self.hardware.is_cuda else _CHUNK)
         self._pictures = sample.pictures
         self._small: dict[int, np.ndarray] = {}
         self._tokens = runner.packed([*map(View, self._pictures)], advance)
@@ -97,9 +99,8 @@ class TrainingData:
     @torch.no_grad()
     def embed_all(self, tail: Callable[[Tensor], Tensor]) -> np.ndarray:
         """Unit rows."""
-        size = _GPU_CHUNK if self.hardware.is_cuda else _CHUNK
-        chunks = np.split(np.arange(len(self)), range(size, len(self), size))
-        embedded = torch.cat([tail(self.tokens(rows)) for rows in chunks])
+        everything = torch.arange(len(self))
+        embedded = self._batches.through(lambda rows: tail(self.tokens(rows.numpy())), everything)
         if not embedded.isfinite().all():
             raise CdadError(NAN_EMBEDDINGS)
         return F.normalize(embedded, dim=1).numpy(force=True)
@@ -142,5 +143,6 @@ class TrainingData:
 
 
 def _take(values: Tensor, rows: np.ndarray) -> Tensor:
-    index = torch.from_numpy(rows.ravel()).to(values.device, non_blocking=True)
+    # Apple's GPU could read the rows after they have been freed.
+    index = torch.from_numpy(rows.ravel()).to(values.device, non_blocking=values.is_cuda)
     return values.index_select(0, index).view(*rows.shape, *values.shape[1:])

@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdad.cluster.embeddings import Embeddings
 from cdad.errors import CdadError
+from cdad.hardware import Batches
 from cdad.intake.scan import Picture
 from cdad.nets.backbone import unpack
 from cdad.nets.tail import run_tail
 from cdad.trunk.runner import TrunkRunner
 from cdad.trunk.views import View
 
+_BATCH = 256
 NAN_EMBEDDINGS = (
     "The model's embeddings are NaN. Try a lower train.learning_rate, or precision=float32."
 )
@@ -34,13 +36,16 @@ def embed(
     views = [image if isinstance(image, View) else View(image) for image in images]
     outputs = np.empty((len(tails), len(views), width), dtype=np.float32)
     middle = np.empty((len(views), 2 * width), dtype=np.float16)
-    start = 0
+    start, batches = 0, Batches(_BATCH)
+
+    def through_tails(tokens: Tensor) -> Tensor:
+        ends = [run_tail(tail, tokens.float(), runner.hardware.trunk_dtype) for tail in tails]
+        return torch.stack([F.normalize(end, dim=1) for end in ends], dim=1)
+
     for chunk in runner.stream(views, advance, glance):
         rows, start = slice(start, start + len(chunk)), start + len(chunk)
         tokens, statistics = unpack(chunk)
-        tokens = tokens.float()
-        ends = (run_tail(tail, tokens, runner.hardware.trunk_dtype) for tail in tails)
-        outputs[:, rows] = [F.normalize(end, dim=1).numpy(force=True) for end in ends]
+        outputs[:, rows] = batches.through(through_tails, tokens).numpy(force=True).swapaxes(0, 1)
         middle[rows] = statistics.flatten(1).numpy(force=True)
     if not np.isfinite(outputs).all():
         raise CdadError(NAN_EMBEDDINGS)

@@ -1,10 +1,14 @@
 """How fast this machine can multiply matrices."""
 
+import threading
 import time
 
 import torch
 
 from cdad.nets.fused import FusedLinear, can_fuse
+
+# The page's threads may ask at once, which would spoil the timing and crash Apple's GPU.
+_measuring = threading.Lock()
 
 
 def matmul_gflops(
@@ -19,6 +23,12 @@ def matmul_gflops(
 
     `fused` multiplies as the trunk does, which on some processors is twice as fast.
     """
+    with _measuring:
+        times = _product_times(device, dtype, side, fused)
+    return 2 * side**3 / (sum(times) / len(times) if sustained else min(times)) / 1e9
+
+
+def _product_times(device: torch.device, dtype: torch.dtype, side: int, fused: bool) -> list[float]:
     matrix = torch.ones(side, side, dtype=dtype, device=device)
     layer = torch.nn.Linear(side, side, device=device, dtype=dtype).requires_grad_(False)
     multiply = FusedLinear(layer) if fused and can_fuse(device, dtype) else layer
@@ -27,4 +37,4 @@ def matmul_gflops(
         started = time.perf_counter()
         multiply(matrix)[0, 0].item()
         times.append(time.perf_counter() - started)
-    return 2 * side**3 / (sum(times) / len(times) if sustained else min(times)) / 1e9
+    return times

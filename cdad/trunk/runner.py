@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from cdad.errors import CdadError
-from cdad.hardware import Hardware, with_smaller_batches
+from cdad.hardware import Batches, Hardware
 from cdad.intake.scan import in_threads
 from cdad.nets.backbone import Backbone
 from cdad.trunk import shard
@@ -48,7 +48,7 @@ class TrunkRunner:
         self.computed = 0.0  # In full passes.
         self.computing_seconds = 0.0
         self._on_cpu = hardware.device.type == "cpu"
-        self._batch = _CPU_BATCH if self._on_cpu else _GPU_BATCH
+        self._batches = Batches(_CPU_BATCH if self._on_cpu else _GPU_BATCH)
         self._settled = False
 
     def count_missing(self, views: Sequence[View], glance: bool = False) -> int:
@@ -59,7 +59,8 @@ class TrunkRunner:
         self, views: Sequence[View], advance: Callable[[int], None], glance: bool = False
     ) -> Iterator[Tensor]:
         """Packed tokens on the device, in order."""
-        size = max(32, self._batch * (_streams() if self._on_cpu else 2)) * shard.processes()
+        batches = _streams() if self._on_cpu else 2
+        size = max(32, self._batches.size * batches) * shard.processes()
         chunks = [views[start : start + size] for start in range(0, len(views), size)]
         with ThreadPoolExecutor(1) as ahead, CacheWriter(self.cache, self._on_cpu) as writer:
             loading = deque(ahead.submit(self._load, c, glance) for c in chunks[:_CHUNKS_AHEAD])
@@ -90,14 +91,10 @@ class TrunkRunner:
             with torch.no_grad():
                 return self.backbone.trunk.packed(self.hardware.upload(batch), glance)
 
-        def attempt(batch: int) -> Tensor:
-            self._batch = batch
-            return torch.cat([forward(part) for part in pixels.split(batch)])
-
         if self._on_cpu:
             # A glance has fewer tokens, and would spend its time fetching the weights.
-            return _in_streams(forward, pixels.split(self._batch * (1 + glance)))
-        return with_smaller_batches(attempt, self._batch)
+            return _in_streams(forward, pixels.split(self._batches.size * (1 + glance)))
+        return self._batches.through(forward, pixels)
 
     def _load(self, chunk: Sequence[View], glance: bool) -> _Loaded:
         def load(view: View) -> Tensor:
@@ -121,7 +118,7 @@ class TrunkRunner:
             return tokens
         started, views = time.perf_counter(), [chunk[row] for row in loaded.missing]
         fresh = self._fresh(views, loaded.pixels, glance)
-        writer.put([_key(view, glance) for view in views], lambda: fresh.numpy(force=True))
+        writer.put([_key(view, glance) for view in views], self.hardware.download_later(fresh))
         self.computed += len(views) * (GLANCE_COST if glance else 1)
         self.computing_seconds += time.perf_counter() - started
         if not loaded.cached:

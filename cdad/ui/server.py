@@ -4,6 +4,7 @@ import ipaddress
 import mimetypes
 import os
 import secrets
+import shutil
 import sys
 import threading
 import time
@@ -28,7 +29,8 @@ from starlette.staticfiles import StaticFiles
 from cdad.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.errors import CdadError
 from cdad.intake.entries import MEGABYTE
-from cdad.jobs.job import Job
+from cdad.jobs.job import INTERRUPTED, Job
+from cdad.jobs.queue import start_worker
 from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.ui.page import STATIC, build_page
 from cdad.ui.reaching import SIGN_IN_NOTE, AnyUserName, BrowsersAddress
@@ -174,12 +176,18 @@ def _static_routes() -> list[Route | Mount]:
 
 
 def _finish_demo(config: Config) -> Path:
-    """Computed before the port opens, so that not even the first visitor waits for it."""
-    from cdad.pipeline.discovering import run_discovery
+    """Computed before the port opens, so that not even the first visitor waits for it.
 
-    out = data_folder() / "demo"
-    run_discovery(DEMO_SOURCE, DEMO_TARGET, out, config, overwrite=True)
-    return out
+    A worker does it, like every run: ZeroGPU patches this process's torch, which then cannot train.
+    """
+    root, sides = data_folder() / "demo", {"source": DEMO_SOURCE, "target": DEMO_TARGET}
+    shutil.rmtree(root, ignore_errors=True)
+    request = {side: {"name": side, "path": str(place)} for side, place in sides.items()}
+    job = Job.create(root, request | {"config": config.model_dump(mode="json")}, {})
+    start_worker(job).wait()
+    if (status := job.status())["state"] != "done":
+        raise CdadError(f"The demo could not be sorted. {status.get('message', INTERRUPTED)}")
+    return job.run_path
 
 
 def _keep_expiring(site: Site) -> None:

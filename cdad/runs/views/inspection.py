@@ -62,7 +62,7 @@ def _networks(path: Path, stamp: object, device: str) -> "Model":
     from cdad.runs.store.model import load_model
 
     model, hardware = load_model(RunFolder(path), _backbone), choose_hardware(device)
-    if hardware.is_cuda:  # Apple's GPU cannot pool the picture down to the decoder's size.
+    if hardware.is_cuda:  # Apple's GPU is not safe to use from the page's several threads.
         for network in filter(None, (model.backbone.trunk, model.tail, model.decoder)):
             network.to(hardware.device)
     return model
