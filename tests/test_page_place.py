@@ -46,10 +46,10 @@ def test_reload_back_forward_and_a_pasted_address(page, new_page):
 
 def test_the_score_and_the_lists_follow_the_server(page, job, new_page):
     link(page, "Export").click()
-    expect(page.locator(".score").last).to_contain_text("100.0%")
+    expect(page.locator(".score").last).to_contain_text("60.0%")  # Two have no name yet.
     expect(page.locator(".confusion tr")).to_have_count(6)
     cdad.Run.open(job.run_path).move([f"red/{number}.png" for number in range(6)], "blue")
-    expect(page.locator(".score").last).to_contain_text("90.0%")
+    expect(page.locator(".score").last).to_contain_text("50.0%")
 
     other = new_page(beside=page)
     other.goto(page.url.replace("export", "runs"))

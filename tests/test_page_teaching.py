@@ -30,12 +30,13 @@ def test_typing_names_a_group_and_one_key_answers_one(page, stored):
     group = asked(page)
     assert layout_faults(page, (360, 768, 900, 1920)) + serious_for_axe(page) == []
     page.keyboard.type("Fox 2\n")
-    said(page, "to Fox 2, and")
+    said(page, "to Fox 2")
     assert checked(stored) == dict.fromkeys(group, "Fox 2")
-    assert stored.assignments().set_index("path")["category"][left_out] == "Fox 2"
+    assert stored.assignments().set_index("path")["category"][left_out].startswith("new-")
     expect(page.locator(".teach")).to_contain_text(f"{len(group)} of 60 images checked")
 
     second = asked(page)
+    assert second == [left_out]
     page.keyboard.press("ArrowRight")
     expect(page.locator(".subject")).not_to_have_attribute("alt", second[0])
     third = asked(page)

@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from helpers import target_files, write
+
+import cdad
 
 
 def with_subfolders(run, rename):
@@ -71,3 +74,30 @@ def test_images_set_aside_are_left_out_and_counted(run, cli):
     assert "10 more are set aside" in cli("evaluate", run.path)[1]
     run.set_aside(run.assignments()["path"])
     assert (run.evaluate()["named"], run.evaluate()["set_aside"]) == (None, 60)
+
+
+def test_by_name_counts_only_the_names_that_were_given(run):
+    assert (run.evaluate()["named"], run.evaluate()["by_name"]) == (100, 60)
+    run.rename(category_of(run, "yellow"), "Yellow")
+    run.rename(category_of(run, "purple"), "plum")
+    assert run.evaluate()["by_name"] == 80
+
+
+def test_with_everything_set_aside_there_is_no_figure(run, tmp_path):
+    run.set_aside(run.assignments()["path"])
+    assert run.quality() == {"expected": None, "warnings": []}
+    assert run.evaluate()["by_name"] is None
+    assert "likely to be right" not in run.export(tmp_path / "r.html", "report").read_text("utf-8")
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_pile_of_three_has_no_figure_until_it_is_checked(cli, source, tiny, tmp_path, labelled):
+    paths = ["red/0.png", "yellow/0.png", "purple/0.png"]
+    pile = write(tmp_path / "pile", {path: target_files()[path] for path in paths})
+    folders = [source, pile] if labelled else [pile]
+    said = cli("discover", *folders, "--backbone", tiny["backbone"], "--out", tmp_path / "run")[1]
+    assert "too few images to say" in said
+    run = cdad.Run.open(tmp_path / "run")
+    assert run.quality() == {"expected": None, "warnings": []}
+    run.confirm(paths)
+    assert run.quality()["expected"] == 1

@@ -1,9 +1,12 @@
 """Sign-off: the sample, and whether its interval tells the truth."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cdad import CdadError, Run
 from cdad.runs.operations import edits, spot_check
@@ -33,6 +36,96 @@ def test_the_interval_comes_once_the_sample_is_answered(run, tmp_path):
     assert run.spot_check(5) == [] and run.quality()["low"] == 1
     with pytest.raises(CdadError, match="such as"):
         run.quality(goal=95)
+
+
+def colour(path):
+    return path.split("/")[0]
+
+
+def bounds(run):
+    return run.quality()["low"], run.quality()["high"]
+
+
+def test_naming_is_no_error(run, tmp_path):
+    paths = run.spot_check(40)
+    confirming = Run.open(shutil.copytree(run.path, tmp_path / "confirming"))
+    confirming.confirm(paths)
+    for path in paths:
+        run.move(path, colour(path))
+    table = run.assignments()
+    assert table["category"].equals(table["path"].map(colour)) and table["checked"].sum() == 40
+    assert bounds(run) == bounds(confirming) and bounds(run)[0] > 0.9
+
+
+def test_a_category_that_was_confirmed_before_is_named_too(run):
+    run.confirm("yellow/0.png")
+    run.move([path for path in run.spot_check(50) if colour(path) == "yellow"], "lemon")
+    assert (run.assignments()["category"] == "lemon").sum() == 12
+
+
+def test_a_stray_that_is_answered_first_does_not_keep_the_name(run):
+    run.merge(["new-1"], "new-2")
+    paths = run.spot_check(55)
+    stray, *others = (path for path in paths if colour(path) == "purple")
+    for path in [stray, *(path for path in paths if colour(path) == "yellow")]:
+        run.move(path, colour(path))
+    table = run.assignments()
+    assert table.query("category == 'purple'")["path"].tolist() == [stray]
+    assert (table["category"] == "yellow").sum() == 23
+    run.rename("yellow", "lemon")  # A name given by hand is not outvoted.
+    run.move(others, "purple")
+    assert (run.assignments()["category"] == "purple").sum() == 1 + len(others)
+
+
+def test_a_merge_does_not_widen_the_interval(run):
+    run.split("red", 2)
+    run.confirm(run.spot_check(20))
+    before = bounds(run)
+    run.merge(["new-3"], "red")
+    assert bounds(run) == before
+    run.merge(["new-1", "new-2"], "other")
+    assert bounds(run) == before
+    run.spot_check(5)
+    assert bounds(run) == before
+
+
+def named_truly(sorting, truth):
+    for row in spot_check.waiting(sorting):
+        rows = np.array([row])
+        sorting = spot_check.answered(
+            sorting, edits.move(sorting, rows, f"kind {truth[row]}"), rows
+        )
+    return sorting
+
+
+def nameless(labels):
+    ids = np.unique(labels).tolist()
+    return unedited(tuple(Category(id_, f"new-{id_ + 1}", False) for id_ in ids), labels)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
+def test_whatever_names_change_hands_each_answer_stands(images):
+    labels, truth = np.array(images).T
+    drawn = spot_check.draw(nameless(labels), 15, np.random.default_rng(0))
+    sorting = named_truly(drawn, truth)
+    names, rows = sorting.names(), spot_check.waiting(drawn)
+    assert [names[sorting.labels[row]] for row in rows] == [f"kind {truth[row]}" for row in rows]
+    assert np.array_equal(np.delete(sorting.labels, rows), np.delete(labels, rows))
+    assert len(set(names.values())) == len(names)
+
+
+@pytest.mark.parametrize(("kinds", "accuracy"), [(3, 0.9), (25, 0.8), (60, 0.7)])
+def test_with_naming_it_covers_the_truth(kinds, accuracy):
+    rng, covered = np.random.default_rng(0), 0
+    truth = rng.integers(kinds, size=600)
+    labels = np.where(rng.random(600) < accuracy, truth, rng.integers(kinds, size=600))
+    for _ in range(40):
+        sorting = named_truly(spot_check.draw(nameless(labels), 50, rng), truth)
+        meant = {c.id: int(c.name[5:]) if c.named else c.id for c in sorting.categories}
+        found = spot_check.interval(sorting, goal=0.01)
+        right = np.mean([meant[label] for label in sorting.labels] == truth)
+        covered += found.low <= right <= found.high
+    assert covered >= 38
 
 
 def answered(sorting, truth):
@@ -67,4 +160,12 @@ def test_after_a_refit_a_new_sample_begins():
     sorting = replace(sorting, labels=truth)
     assert spot_check.interval(sorting, 0.95).low < 0.5
     found = spot_check.interval(answered(spot_check.draw(sorting, 80, rng), truth), 0.95)
+    assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)
+
+
+def test_a_merge_mends_the_errors_that_asked_for_it():
+    drawn = spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 80, np.random.default_rng(0))
+    sorting = answered(drawn, np.zeros(400, int))
+    assert spot_check.interval(sorting, 0.95).high < 0.8
+    found = spot_check.interval(edits.merge(sorting, ["b"], "a"), 0.95)
     assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)

@@ -12,6 +12,8 @@ from cdad.cluster import teaching
 from cdad.cluster.categories import Categories
 from cdad.cluster.geometry import unit
 from cdad.cluster.linking import known_from
+from cdad.runs.operations import edits
+from cdad.runs.operations import teaching as operations
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import RunFolder
 
@@ -57,6 +59,44 @@ def test_answers_split_what_was_joined(run):
     for _ in range(6):
         answer(run, 1)
     assert categories(run).tolist() == [path.split("/")[0] for path in PATHS]
+
+
+def test_after_a_skipped_question_an_answer_is_for_its_image_alone(run):
+    before = categories(run)
+    asked = run.questions(60)
+    lead, *_, stray = asked.query("category == 'new-1'")["path"]
+    run.move(stray, "odd")
+    assert (categories(run) != before).sum() == 1
+    run.confirm(asked.query("category == 'red'")["path"][:1])
+    assert (categories(run) != before).sum() == 1
+    run.move(lead, "lemon")
+    assert categories(run)[stray] == "odd" and "new-1" not in set(categories(run))
+    assert (categories(run) == "lemon").sum() >= 9
+
+
+def answer_leaving_out(run, count, name):
+    """As the page does, which shows a question with its companions."""
+    history = History(RunFolder(run.path))
+    (question,) = operations.questions(history.folder, history.current(), 1)
+    rows, left_out = np.split(np.array([question.row, *question.companions]), [-count])
+    history.edit(
+        lambda now: operations.answered(
+            now, edits.move(now, rows, name), history.folder, rows, left_out=left_out.tolist()
+        )
+    )
+    return sorted(history.folder.paths[row] for row in left_out)
+
+
+def test_images_left_out_of_an_answer_stay_and_are_asked_about_next(run):
+    before = categories(run)
+    left_out = answer_leaving_out(run, 2, "fox")
+    assert (categories(run) == "fox").sum() == 10
+    run.refit()
+    assert categories(run)[left_out].equals(before[left_out])
+    assert (run.assignments().set_index("path")["confidence"][left_out] < 0.7).all()
+    assert sorted(run.questions(5)["path"][:2]) == left_out
+    run.move(left_out[0], "fox")
+    assert categories(run)[left_out].tolist() == ["fox", before[left_out[1]]]
 
 
 def test_a_move_that_answers_no_question_moves_nothing_else(run):

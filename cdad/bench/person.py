@@ -68,7 +68,7 @@ def _taught(
     for turn in range(_ROUNDS_PER_ANSWER * max(ANSWERS) + 1):
         rows = choose(now, turn * len(set(truth)) // _ROUNDS_PER_ANSWER - int(now.checked.sum()))
         if len(rows):
-            now = rescored(folder, teaching.answered(_placed(now, rows, truth), folder, rows))
+            now = rescored(folder, teaching.answered(now, _placed(now, rows, truth), folder, rows))
         if turn % _ROUNDS_PER_ANSWER == 0:
             yield turn // _ROUNDS_PER_ANSWER, now
 

@@ -59,9 +59,8 @@ def spread(categories: Categories, answers: Answers) -> np.ndarray:
         cosines = trial.scores_without_self() / categories.known.radius
         scores[:, np.searchsorted(ids, trial.ids)] += _CENTRE_WEIGHT * cosines
         chosen = np.where(answers.fixed, current, scores.argmax(axis=1))
-    lead = scores[rows, chosen] - scores[rows, current]
-    needed = _LEAD_TO_MOVE + _looked_at(checked, now != answers.groups)
-    return np.where(lead > needed + _ENDORSED * answers.endorsed, ids[chosen], now)
+    lead = _LEAD_TO_MOVE + _looked_at(checked, now != answers.groups) + _ENDORSED * answers.endorsed
+    return np.where(scores[rows, chosen] > scores[rows, current] + lead, ids[chosen], now)
 
 
 def questions(

@@ -36,7 +36,7 @@ class Run:
     def _load(self) -> None:
         self._opened = History(RunFolder(self._path))
         self._opened.settle()
-        self._asked: set[int] = set()
+        self._asked: dict[int, np.ndarray] = {}  # Each with the rows that were listed before it.
         self._row_of: dict[str, int] = {}
 
     @property
@@ -82,15 +82,19 @@ class Run:
         """
         sorting = self._history.current()
         found = teaching.questions(self._folder, sorting, _count(n, least=0))
-        self._asked |= {question.row for question in found}
+        rows = np.array([question.row for question in found], int)
+        self._asked |= {row: rows[:place] for place, row in enumerate(rows.tolist())}
         return questions_table(self._folder, sorting, found)
 
     def spot_check(self, n: int = 50) -> list[str]:
-        """A random sample of unchecked images. Once each is answered, `quality` has an interval."""
+        """A random sample of unchecked images. Once each is answered, `quality` has an interval.
+
+        A new name for an image of a nameless category names that category, and is no error.
+        """
         count, rng = _count(n, least=1), np.random.default_rng()
         self._history.edit(lambda sorting: spot_check.draw(sorting, count, rng))
         rows = spot_check.waiting(self._history.current()).tolist()
-        self._asked -= set(rows)
+        self._forget(rows)
         return [self._folder.paths[row] for row in rows]
 
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
@@ -155,11 +159,16 @@ class Run:
         return path
 
     def evaluate(self) -> dict[str, Any]:
-        """All, Old, New and Named in percent, and the confusion, from the target's subfolders."""
+        """All, Old, New and Named in percent, and the confusion, from the target's subfolders.
+
+        `by_name` is the percentage whose category is called what their subfolder is.
+        """
         return evaluate(self._folder, self._history.current())
 
     def quality(self, goal: float = 0.95) -> dict[str, Any]:
         """`expected`, the share of images that is likely to be right, and `warnings`.
+
+        `expected` is None if no image is in a category, or the pile is too small to judge by.
 
         After a spot check also `low` and `high`, a 95% interval for that share, and
         `checks_needed` for `low` to reach `goal`.
@@ -180,11 +189,20 @@ class Run:
 
     def _place(self, rows: np.ndarray, change: Callable[[Sorting], Sorting]) -> None:
         asked = rows[np.isin(rows, list(self._asked))]
-        if len(asked):
-            self._opened.edit(lambda now: teaching.answered(change(now), self._folder, asked))
-        else:
-            self._opened.edit(change)
-        self._asked -= set(asked.tolist())
+        earlier = {row for own in asked.tolist() for row in self._asked[own].tolist()}
+        skipped = (earlier & self._asked.keys()) - set(asked.tolist())
+
+        def answer(now: Sorting) -> Sorting:
+            if len(asked):
+                return teaching.answered(now, change(now), self._folder, asked, skipped=skipped)
+            return spot_check.answered(now, change(now), rows)
+
+        self._opened.edit(answer)
+        self._forget(asked.tolist())
+
+    def _forget(self, rows: list[int]) -> None:
+        for row in rows:
+            self._asked.pop(row, None)
 
     def _rows(self, paths: PathLike | Iterable[PathLike]) -> np.ndarray:
         """Rows of `_opened`, whose edits are refused if it has been replaced since."""

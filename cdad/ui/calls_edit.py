@@ -49,16 +49,38 @@ class EditCalls:
             lambda now: edits.confirm(now, now.rows(now.find(_unchanged(now, category))))
         )
 
-    def answer(self, seen: str, images: Images, to: Seen | str, spread: bool) -> dict[str, Any]:
-        """`to` is a category, or the name of a new one. A spot check's answer must not spread."""
+    def answer(
+        self, seen: str, images: Images, to: Seen | str, left_out: Images, skipped: list[int]
+    ) -> dict[str, Any]:
+        """In Teach. `to` is a category, or the name of a new one."""
 
         def change(now: Sorting) -> Sorting:
             rows = _unmoved(now, images)
-            name = _free(now, to) if isinstance(to, str) else _named(now, to).name
-            placed = edits.move(now, rows, name)
-            return teaching.answered(placed, self._folder, rows) if spread else placed
+            return teaching.answered(
+                now,
+                edits.move(now, rows, _name_of(now, to)),
+                self._folder,
+                rows,
+                left_out=_unmoved(now, left_out).tolist(),
+                skipped=existing(now, skipped),
+            )
 
         return self._edit(change, seen)
+
+    def spot_answer(self, seen: str, images: Images, to: Seen | str) -> dict[str, Any]:
+        """A new name is for these images alone. `name_drawn` gives it to their category."""
+
+        def change(now: Sorting) -> Sorting:
+            rows = _unmoved(now, images)
+            placed = edits.move(now, rows, _name_of(now, to))
+            return placed if isinstance(to, str) else spot_check.answered(now, placed, rows)
+
+        return self._edit(change, seen)
+
+    def name_drawn(self, seen: str, image: tuple[int, int], name: str) -> dict[str, Any]:
+        return self._edit(
+            lambda now: spot_check.named(now, _unmoved(now, [image])[0], _free(now, name)), seen
+        )
 
     def draw_spot_check(self, seen: str, count: PositiveInt) -> dict[str, Any]:
         return self._edit(lambda now: spot_check.draw(now, count, np.random.default_rng()), seen)
@@ -116,6 +138,11 @@ class EditCalls:
         return {"action": sorting.action + behind, "version": version}
 
 
+def existing(sorting: Sorting, rows: list[int]) -> list[int]:
+    """An address may name rows that the run does not have."""
+    return [row for row in rows if 0 <= row < len(sorting.labels)]
+
+
 def _unmoved(sorting: Sorting, images: Images) -> np.ndarray:
     rows, labels = np.array(list(dict(images).items()), dtype=int).reshape(-1, 2).T
     if not np.all((rows >= 0) & (rows < len(sorting.labels))):
@@ -131,6 +158,10 @@ def _named(sorting: Sorting, seen: Seen) -> Category:
     if category is None or category.id != seen.id:
         raise _stale(f"“{seen.name}” was renamed or merged elsewhere in the meantime")
     return category
+
+
+def _name_of(sorting: Sorting, to: Seen | str) -> str:
+    return _free(sorting, to) if isinstance(to, str) else _named(sorting, to).name
 
 
 def _unchanged(sorting: Sorting, seen: Seen) -> str:

@@ -92,7 +92,7 @@ class ReviewCalls:
     def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
         examples, cards = _examples(self._folder), []
         checked = sorting.checked
-        named = {c.id for c in sorting.categories if c.known or c.named_by_user}
+        named = {c.id for c in sorting.categories if c.named}
         for card in overview.cards(self._folder, sorting, samples=4):
             rows = np.flatnonzero(sorting.labels == card.id)
             facts = {

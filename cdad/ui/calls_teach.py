@@ -7,6 +7,7 @@ from pydantic import Field
 
 from cdad.runs.operations import spot_check, teaching
 from cdad.runs.store.sorting import Sorting
+from cdad.ui.calls_edit import existing
 from cdad.ui.gallery import tile
 from cdad.ui.site import Site
 
@@ -18,8 +19,7 @@ class TeachCalls:
 
     def question(self, skipped: list[int]) -> dict[str, Any]:
         version, sorting = self._history.latest()
-        skipped = [row for row in skipped if 0 <= row < len(sorting.labels)]
-        found = teaching.questions(self._folder, sorting, 1, skipped)
+        found = teaching.questions(self._folder, sorting, 1, existing(sorting, skipped))
         return {"question": self._shown(found[0], version, sorting) if found else None}
 
     def sign_off(self, goal: Annotated[float, Field(gt=0, le=1)]) -> dict[str, Any]:

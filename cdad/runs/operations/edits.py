@@ -12,7 +12,7 @@ from cdad.intake.classes import clean_name
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.learned import load_known
-from cdad.runs.store.sorting import ASIDE, Category, Home, Placed, Sorting
+from cdad.runs.store.sorting import ASIDE, Category, Held, Home, Placed, Sorting
 
 
 def count_new(sorting: Sorting) -> int:
@@ -73,7 +73,10 @@ def rename(sorting: Sorting, old: str, new: str) -> Sorting:
     name = category.name if clean_name(new) == category.name else sorting.free_name(new)
     renamed = replace(category, name=name, named_by_user=True)
     categories = tuple(renamed if c is category else c for c in sorting.categories)
-    return finish(replace(sorting, categories=categories), f"Renamed {category.name} to {name}")
+    if check := sorting.spot_check:  # Its answers no longer decide this name.
+        check = check._replace(named=np.setdiff1d(check.named, [category.id]))
+    sorting = replace(sorting, categories=categories, spot_check=check)
+    return finish(sorting, f"Renamed {category.name} to {name}")
 
 
 def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
@@ -84,7 +87,12 @@ def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
     if kept is None:
         sorting, kept = sorting.with_category(into)
     absorbed = [part for part in parts if part != kept]
-    sorting = _join(sorting, [part.id for part in absorbed], kept.id, Placed.WITH_GROUP)
+    ids = [part.id for part in absorbed]
+    sorting = _join(sorting, ids, kept.id, Placed.WITH_GROUP)
+    if check := sorting.spot_check:  # The person says that these were one category all along.
+        labels = _set(check.labels, np.isin(check.labels, ids), kept.id)
+        check = check._replace(labels=labels, named=np.setdiff1d(check.named, [*ids, kept.id]))
+        sorting = replace(sorting, spot_check=check)
     sorting = _retire(sorting, [part for part in absorbed if not part.known])
     return finish(sorting, f"Merged {', '.join(part.name for part in absorbed)} into {kept.name}")
 
@@ -187,6 +195,7 @@ def _by_hand(sorting: Sorting, rows: np.ndarray, label: int) -> Sorting:
         sorting,
         unfit=_set(sorting.unfit, rows, False),
         asked=_set(sorting.asked, rows, False),
+        held=_set(sorting.held, rows, Held.NOT),
     )
 
 
@@ -235,7 +244,7 @@ def _revived(sorting: Sorting, label: int) -> tuple[Sorting, Category]:
 def _pruned(sorting: Sorting) -> Sorting:
     """Drop the empty categories that nobody named, and the homes that nobody will return to."""
     used = set(np.unique(sorting.labels).tolist())
-    unnamed = [c for c in sorting.categories if not (c.known or c.named_by_user or c.inherited)]
+    unnamed = [c for c in sorting.categories if not (c.named or c.inherited)]
     sorting = _retire(sorting, [category for category in unnamed if category.id not in used])
     homes = {row: home for row, home in sorting.homes.items() if sorting.labels[row] == ASIDE}
     awaited = {home.label for home in homes.values()}

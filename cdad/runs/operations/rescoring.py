@@ -11,12 +11,13 @@ from cdad.cluster.geometry import graph_among, restricted
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.inherited import load_inherited
 from cdad.runs.store.learned import load_known
-from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.sorting import ASIDE, Held, Placed, Sorting
 
 if TYPE_CHECKING:
     from cdad.cluster.categories import Categories
 
 _SUREST_UNFIT = 0.2
+_SUREST_LEFT_OUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def rescored(folder: RunFolder, sorting: Sorting) -> Sorting:
         found, own = now.categories.place_members(), slice(len(now.rows))
         confidence[now.rows], runner_up[now.rows] = found.confidence[own], found.runner_up[own]
     confidence[sorting.unfit] = confidence[sorting.unfit].clip(max=_SUREST_UNFIT)
+    left_out = sorting.held == Held.LEFT_OUT
+    confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)
     confidence[sorting.placed == Placed.BY_HAND] = 1
     return replace(sorting, confidence=confidence, runner_up=runner_up)
 

@@ -2,9 +2,11 @@
 
 The sample measures the sorting as it stood when the first rows were drawn. What has happened since
 is then allowed for exactly, where a person checked it, and at its worst and best where not. So the
-interval holds whatever the answers are used for.
+interval holds whatever the answers are used for. Naming and merging say what the categories were
+all along, so the sample is judged by them, and they are no errors.
 """
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
@@ -12,7 +14,7 @@ import numpy as np
 
 from cdad.errors import CdadError
 from cdad.runs.operations import edits
-from cdad.runs.store.sorting import ASIDE, Placed, Sorting, SpotCheck
+from cdad.runs.store.sorting import ASIDE, Category, Placed, Sorting, SpotCheck
 
 _TAIL = 0.025
 
@@ -43,16 +45,84 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
         raise CdadError("A spot check needs at least one image.")
     unchecked, check = sorting.placed != Placed.BY_HAND, sorting.spot_check
     if check is None or _moved(sorting, check):
-        check = SpotCheck(np.where(unchecked, sorting.labels, ASIDE), *np.zeros((2, 0), int))
+        check = SpotCheck(np.where(unchecked, sorting.labels, ASIDE), *np.zeros((3, 0), int))
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(check.labels != ASIDE), check.rows))
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
-    sorting = replace(
-        sorting, spot_check=SpotCheck(check.labels, rows, np.r_[check.sizes, len(rows)])
-    )
+    check = check._replace(rows=rows, sizes=np.r_[check.sizes, len(rows)])
+    sorting = replace(sorting, spot_check=check)
     return edits.finish(sorting, f"Drew {edits.images(waiting(sorting))} for a spot check")
+
+
+def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
+    """Take a new name, given to drawn `rows`, as that of the nameless category that they were in.
+
+    The first of them may be a stray, so the name stays with whichever category most answers give
+    it to, and a category takes the name that most of its answers give it.
+    """
+    rows = np.intersect1d(rows, waiting(before))
+    for label in np.unique(before.labels[rows]).tolist():
+        row = rows[before.labels[rows] == label][0]
+        after = _renamed_by_vote(after, label, int(after.labels[row]))
+    return after
+
+
+def named(sorting: Sorting, row: int, name: str) -> Sorting:
+    """Confirm a drawn image, and give its nameless category a name that answers may yet outvote."""
+    category = sorting.category(sorting.labels[row])
+    sorting = edits.rename(edits.confirm(sorting, np.array([row])), category.name, name)
+    if check := sorting.spot_check:
+        check = check._replace(named=np.union1d(check.named, [category.id]))
+    return replace(sorting, spot_check=check)
+
+
+def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
+    """Exchange two categories' names, if more of the sample is then right where it was drawn."""
+    check, ids = sorting.spot_check, [category.id for category in sorting.categories]
+    if check is None or label == answer or label not in ids:
+        return sorting
+    own, other = sorting.category(label), sorting.category(answer)
+    if (own.named and label not in check.named) or not _is_spare(sorting, check, other):
+        return sorting
+    sample = check.rows[sorting.checked[check.rows]]
+
+    def votes(drawn_from: int, put_in: int) -> int:
+        return int(
+            np.sum((check.labels[sample] == drawn_from) & (sorting.labels[sample] == put_in))
+        )
+
+    if votes(label, answer) + votes(answer, label) <= votes(label, label) + votes(answer, answer):
+        return sorting
+    # Checked images go with the name that they were given. One confirmed earlier was given none.
+    leaving = (sorting.labels == label) & sorting.checked
+    if not own.named:
+        leaving &= np.isin(np.arange(len(leaving)), sample)
+    labels = sorting.labels.copy()
+    labels[leaving], labels[(sorting.labels == answer) & sorting.checked] = answer, label
+    exchanged = {
+        own: replace(own, name=other.name, named_by_user=True),
+        other: replace(other, name=own.name, named_by_user=own.named_by_user),
+    }
+    by_answers = np.union1d(np.setdiff1d(check.named, [answer]), [label, answer][: 1 + own.named])
+    result = replace(
+        sorting,
+        labels=labels,
+        categories=tuple(exchanged.get(c, c) for c in sorting.categories),
+        spot_check=check._replace(named=by_answers),
+    )
+    return edits.finish(result, f"Renamed {own.name} to {other.name}")
+
+
+def _is_spare(sorting: Sorting, check: SpotCheck, category: Category) -> bool:
+    """Whether its name is the answers' to give: they gave it, or only checked images have it."""
+    if category.id in check.named:
+        return True
+    is_bound = category.known or category.inherited or category.id in sorting.merged.values()
+    unchecked = (sorting.labels == category.id) & ~sorting.checked
+    holds_more = unchecked.any() or category.id in check.labels
+    return category.named_by_user and not is_bound and not holds_more
 
 
 def interval(sorting: Sorting, goal: float) -> Interval | None:
@@ -67,20 +137,35 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     sample, population = check.rows[: max(whole)], check.labels != ASIDE
     wrong = population & done & (sorting.labels != check.labels)
     # Leaving a nameless category for one made since may only have given that category its name.
-    named = [c.id for c in sorting.categories if c.known or c.named_by_user]
-    surely = wrong & (np.isin(check.labels, named) | np.isin(sorting.labels, check.labels))
+    with_names = [c.id for c in sorting.categories if c.named]
+    surely = wrong & (np.isin(check.labels, with_names) | np.isin(sorting.labels, check.labels))
     size, left, moved = int(population.sum()), int(np.sum(~done)), _moved(sorting, check)
     found = int(wrong[sample].sum())
-    most = _most_wrong(size, len(sample), found) - wrong.sum() + moved
+    evidence = _evidence(check, sample, wrong)
+    most = _most_wrong(size, *evidence) - wrong.sum() + moved
     fewest = size - _most_wrong(size, len(sample), len(sample) - int(surely[sample].sum()))
     fewest -= surely.sum() + moved
     low, high = (1 - float(np.clip(errors, 0, left)) / total for errors in (most, fewest))
 
     # Moved images would count against any sample that goes on from this one.
-    start = (left, 0, 0, 0) if moved else (size, len(sample), found, int(wrong.sum()))
+    start = (left, 0, 0, 0) if moved else (size, *evidence, int(wrong.sum()))
     rate = found / max(len(sample), 1)
     needed = 0 if low >= goal else _checks_needed(*start, rate, (1 - goal) * total, left)
     return Interval(low, high, len(sample), found, needed)
+
+
+def _evidence(check: SpotCheck, sample: np.ndarray, wrong: np.ndarray) -> tuple[int, int]:
+    """The size and the errors that the sample counts for.
+
+    An answer that names a category cannot be wrong, so another answer about such a category stands
+    in for it. Where there are too few of those, it does not count.
+    """
+    of_named = sample[np.isin(check.labels[sample], check.named)]
+    naming = len(np.unique(check.labels[of_named[~wrong[of_named]]]))
+    others = len(of_named) - naming
+    size = len(sample) - max(naming - others, 0)
+    errors = wrong[sample].sum() + naming * wrong[of_named].sum() / max(others, 1)
+    return size, math.ceil(errors * size / max(len(sample), 1))
 
 
 def _moved(sorting: Sorting, check: SpotCheck) -> int:

@@ -12,7 +12,7 @@ from cdad.errors import CdadError
 from cdad.runs.operations import edits
 from cdad.runs.operations.rescoring import Members, members
 from cdad.runs.store.folder import RunFolder
-from cdad.runs.store.sorting import ASIDE, Placed, Sorting
+from cdad.runs.store.sorting import ASIDE, Held, Placed, Sorting
 
 _CHOICES = 9  # One for each number key.
 _MOST_COMPANIONS = 11
@@ -29,19 +29,23 @@ class Question:
 def questions(
     folder: RunFolder, sorting: Sorting, count: int, skipped: Collection[int] = ()
 ) -> list[Question]:
-    from cdad.cluster import teaching
-
+    """Images that were left out of an answer come first, while the person remembers why."""
     is_open = (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
     is_open[list(skipped)] = False
-    if not is_open.any():
+    left_out = sorting.held == Held.LEFT_OUT
+    first = _best(folder, sorting, is_open & left_out, count)
+    return first + _best(folder, sorting, is_open & ~left_out, count - len(first))
+
+
+def _best(folder: RunFolder, sorting: Sorting, is_open: np.ndarray, count: int) -> list[Question]:
+    from cdad.cluster import teaching
+
+    if not count or not is_open.any():
         return []
     now = members(folder, sorting)
-    categories, names = now.categories, {c.id: c for c in sorting.categories}
-    named = np.isin(
-        categories.labels, [id_ for id_, c in names.items() if c.known or c.named_by_user]
-    )
+    named = np.isin(now.categories.labels, [c.id for c in sorting.categories if c.named])
     doubt, open_members = now.of(1 - sorting.confidence, 0), np.flatnonzero(is_open[now.rows])
-    chosen = teaching.questions(categories, doubt, named, open_members, count)
+    chosen = teaching.questions(now.categories, doubt, named, open_members, count)
     return [
         Question(row, _companions(folder, sorting, row, is_open), choices)
         for row, choices in zip(
@@ -56,26 +60,70 @@ def question_about(folder: RunFolder, sorting: Sorting, row: int) -> Question:
     return Question(row, [], _choices(sorting, now, np.flatnonzero(now.rows == row))[0])
 
 
-def answered(sorting: Sorting, folder: RunFolder, rows: np.ndarray) -> Sorting:
-    """Spread an edit that has just placed `rows` in answer to a question."""
-    asked = sorting.asked.copy()
-    asked[rows] = True
-    result = _spread(replace(sorting, asked=asked), folder)
+def answered(
+    before: Sorting,
+    after: Sorting,
+    folder: RunFolder,
+    rows: np.ndarray,
+    *,
+    left_out: Collection[int] = (),
+    skipped: Collection[int] = (),
+) -> Sorting:
+    """Spread the edit from `before` to `after`, which placed `rows` in answer to a question.
+
+    `left_out` were shown with them, and `skipped` were asked about earlier, and got no answer.
+    """
+    asked, held = after.asked.copy(), after.held.copy()
+    for label in np.unique(before.labels[rows]).tolist():
+        group = before.labels == label
+        own, loose = rows[group[rows]], group & ~after.checked & (held != Held.LEFT_OUT)
+        if speaks_for_group(folder, before, own, left_out=left_out, skipped=skipped):
+            asked[own], held[loose] = True, Held.NOT
+        elif (after.labels[own] != label).any() and not before.checked[group].any():
+            held[loose] = Held.WITH_GROUP
+    held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
+    result = _spread(replace(after, asked=asked, held=held), folder)
     followed = f", and {len(result.moved):,} more followed" if result.moved else ""
-    return replace(result, action=sorting.action + followed)
+    return replace(result, action=after.action + followed)
+
+
+def speaks_for_group(
+    folder: RunFolder,
+    sorting: Sorting,
+    rows: np.ndarray,
+    *,
+    left_out: Collection[int] = (),
+    skipped: Collection[int] = (),
+) -> bool:
+    """Whether an answer for `rows`, which share a category, says what the rest of it is too.
+
+    cdad asks first about what is typical. Once that has been passed over, these may be strays.
+    """
+    if len(left_out) >= len(rows):
+        return False
+    group = sorting.labels == sorting.labels[rows[0]]
+    passed_over = group[list(skipped)].any() and not sorting.checked[group].any()
+    if not passed_over and (sorting.held[rows] != Held.LEFT_OUT).all():
+        return True
+    likeness = folder.features @ folder.features[group].mean(axis=0)
+    return len(rows) > 1 and bool(likeness[rows].max() >= np.median(likeness[group]))
 
 
 def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
     if (sorting.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to refit.")
-    return _told("Refit", _spread(sorting, folder))
+    return _told("Refit", _spread(_with_groups_free(sorting), folder))
 
 
 def after_retraining(sorting: Sorting, folder: RunFolder) -> Sorting:
     """As a refit, but new features can move images even where nothing has been checked."""
     if (sorting.labels == ASIDE).all():
         return _told("Retrain", edits.finish(sorting, ""))
-    return _told("Retrain", _spread(sorting, folder, unasked=True))
+    return _told("Retrain", _spread(_with_groups_free(sorting), folder, unasked=True))
+
+
+def _with_groups_free(sorting: Sorting) -> Sorting:
+    return replace(sorting, held=sorting.held * (sorting.held == Held.LEFT_OUT))
 
 
 def _told(name: str, result: Sorting) -> Sorting:
@@ -91,11 +139,12 @@ def _spread(sorting: Sorting, folder: RunFolder, *, unasked: bool = False) -> So
     named = [category.id for category in sorting.categories if category.named_by_user]
     # A person has seen what they named, so one answer does not speak for all of it.
     endorsed = np.isin(sorting.groups, named)
+    fixed = (sorting.placed != Placed.BY_MODEL) | (sorting.held != Held.NOT)
     if unasked or now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
         answers = Answers(
             groups=now.of(sorting.groups, now.categories.labels),
             asked=now.of(sorting.asked & ~endorsed, False),
-            fixed=now.of(sorting.placed != Placed.BY_MODEL, True),
+            fixed=now.of(fixed, True),
             endorsed=now.of(endorsed, False),
         )
         labels[now.rows] = spread(now.categories, answers)[: len(now.rows)]

@@ -19,7 +19,7 @@ from cdad.intake.classes import clean_name
 ASIDE = -1
 ASIDE_NAME = "set-aside"
 LONGEST_NAME = 100
-_ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit", "groups", "asked")
+_ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
 
 
 class Placed(IntEnum):
@@ -30,6 +30,14 @@ class Placed(IntEnum):
     BY_HAND = 2
 
 
+class Held(IntEnum):
+    """Why answers about other images may not move an unchecked one."""
+
+    NOT = 0
+    WITH_GROUP = 1  # Only a stray of its group has been answered for.
+    LEFT_OUT = 2  # A person took it out of a question, so it waits for an answer of its own.
+
+
 @dataclass(frozen=True)
 class Category:
     id: int
@@ -37,6 +45,10 @@ class Category:
     known: bool
     named_by_user: bool = False
     inherited: bool = False  # From an earlier batch, so it stays even while it is empty.
+
+    @property
+    def named(self) -> bool:
+        return self.known or self.named_by_user
 
 
 class Home(NamedTuple):
@@ -52,6 +64,7 @@ class SpotCheck(NamedTuple):
     labels: np.ndarray  # Of every row then, or ASIDE if it was checked.
     rows: np.ndarray  # In the order in which they were drawn.
     sizes: np.ndarray  # How many had been drawn after each request.
+    named: np.ndarray  # The ids of the categories that have their names from its answers.
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class Sorting(Placement):
     unfit: np.ndarray
     groups: np.ndarray  # The labels as they would be without any single image's answer.
     asked: np.ndarray  # Whether the image was placed in answer to a question.
+    held: np.ndarray
     action: str = ""  # The edit that led here, for the undo button.
     homes: Mapping[int, Home] = field(default_factory=dict)  # By row.
     retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
@@ -83,6 +97,9 @@ class Sorting(Placement):
         if category is None:
             raise CdadError(f"There is no category called {name!r}.")
         return category
+
+    def category(self, label: int) -> Category:
+        return next(category for category in self.categories if category.id == label)
 
     def namesake(self, name: str, besides: Category | None = None) -> Category | None:
         """The category that a person would take `name` for, whatever its case."""
@@ -160,6 +177,10 @@ class Sorting(Placement):
         with np.load(path) as archive:
             header = json.loads(str(archive["header"]))
             arrays = dict(archive) if "groups" in archive else _of_format_1(dict(archive))
+        # Revisions that were saved before there were such things lack these.
+        arrays.setdefault("held", np.zeros(len(arrays["labels"]), np.int8))
+        if "spot_rows" in arrays:
+            arrays.setdefault("spot_named", np.zeros(0, int))
         spot = [arrays[key] for name in SpotCheck._fields if (key := f"spot_{name}") in arrays]
         return cls(
             categories=tuple(Category(**fields) for fields in header["categories"]),
@@ -219,4 +240,5 @@ def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:
         unfit=np.zeros(len(labels), bool),
         groups=labels.astype(np.int32),
         asked=np.zeros(len(labels), bool),
+        held=np.zeros(len(labels), np.int8),
     )

@@ -22,14 +22,22 @@ def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
     table = pd.DataFrame({"truth": _true_classes(folder), "label": sorting.labels}).dropna()
     if table.empty:
         raise CdadError("The target has no class subfolders, so there is nothing to score against.")
-    claims, old = _claims(folder, sorting, set(table["truth"]))
+    subfolders, names = set(table["truth"]), sorting.names()
+    called = {
+        category.id: found
+        for category in sorting.categories
+        if (found := _namesake(category.name, subfolders, names.values()))
+    }
+    claims, old = _claims(folder, called, subfolders)
     aside = table["label"] == ASIDE
     table = table[~aside]
     truth, labels = table["truth"].to_numpy(str), table["label"].to_numpy()
     named = _named_right(truth, labels, claims, old, len(folder.classes))
-    confusion = pd.crosstab(table["truth"], table["label"].map(sorting.names()))
+    confusion = pd.crosstab(table["truth"], table["label"].map(names))
+    by_name = table["label"].map(called) == table["truth"]
     return scores(truth.tolist(), labels.astype(str).tolist(), old) | {
         "named": 100 * float(named.mean()) if len(named) else None,
+        "by_name": 100 * float(by_name.mean()) if len(table) else None,
         "images": len(table),
         "set_aside": int(aside.sum()),
         "categories": int(table["label"].nunique()),
@@ -47,18 +55,13 @@ def _true_classes(folder: RunFolder) -> list[str | None]:
 
 
 def _claims(
-    folder: RunFolder, sorting: Sorting, subfolders: set[str]
+    folder: RunFolder, called: dict[int, str], subfolders: set[str]
 ) -> tuple[dict[int, str], set[str]]:
     """The subfolder that each category's name says it is, and the subfolders of known classes.
 
     A known class whose new name is no subfolder's is still that class, unless another has its name.
     """
-    claims = {
-        category.id: found
-        for category in sorting.categories
-        if (found := _namesake(category.name, subfolders, sorting.names().values()))
-    }
-    old = set()
+    claims, old = dict(called), set()
     for label, name in enumerate(folder.classes):
         found = _namesake(name, subfolders, folder.classes)
         if found and found not in claims.values():

@@ -60,11 +60,11 @@ def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
     if skipped := len(folder.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
     quality = review(folder, sorting)
-    lines += [
-        describe_features(folder),
-        *account(folder),
-        f"About {quality.expected:.0%} of the images are likely to be right.",
-    ]
+    lines += [describe_features(folder), *account(folder)]
+    if quality.expected is None:
+        lines.append("There are too few images to say how many are likely to be right.")
+    else:
+        lines.append(f"About {quality.expected:.0%} of the images are likely to be right.")
     if proven := quality.interval:
         lines.append(f"A spot check puts it between {proven.low:.1%} and {proven.high:.1%}.")
     return lines + [f"Warning: {warning}" for warning in quality.warnings]

@@ -18,13 +18,14 @@ _LOW_PRECISION = 0.5
 _LOW_EXPECTED = 0.6
 _POOR_MATCH = 0.45
 _NEARLY_ALL = 0.9
+_FEWEST_TO_ESTIMATE = 8  # Confidence compares an image with others, and is noise without them.
 _FEWEST_TO_JUDGE = 20
 _SUSPECTS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Quality:
-    expected: float  # The share of the sorted images that is likely to be right.
+    expected: float | None  # The share of the sorted images that is likely to be right.
     warnings: list[str]  # Each says what to do next.
     suspects: list[tuple[int, int]]  # Labelled rows, and the other class that each looks like.
     features: str  # Which backbone was used, and why.
@@ -33,8 +34,8 @@ class Quality:
 
 def review(folder: RunFolder, sorting: Sorting, goal: float = 0.95) -> Quality:
     kept = sorting.labels != ASIDE
-    expected = float(sorting.confidence[kept].mean()) if kept.any() else 1.0
-    if proven := interval(sorting, goal):  # What has been measured outranks an estimate.
+    expected, proven = _expected(folder, sorting), interval(sorting, goal)
+    if proven and expected is not None:  # What has been measured outranks an estimate.
         expected = float(np.clip(expected, proven.low, proven.high))
     warnings = [_inseparable(folder)]
     if kept.sum() >= _FEWEST_TO_JUDGE:
@@ -43,7 +44,7 @@ def review(folder: RunFolder, sorting: Sorting, goal: float = 0.95) -> Quality:
             _one_heap(folder, sorting),
             _nuisance(folder, sorting),
         ]
-    if expected < _LOW_EXPECTED:
+    if expected is not None and expected < _LOW_EXPECTED:
         warnings.append(
             f"Only about {expected:.0%} of the images are likely to be right, so treat this as a "
             "first draft. Answer cdad's questions to teach it, and sign off with a spot check."
@@ -52,6 +53,14 @@ def review(folder: RunFolder, sorting: Sorting, goal: float = 0.95) -> Quality:
     found = [warning for warning in warnings if warning]
     features = " ".join(filter(None, (describe_features(folder), setback(folder))))
     return Quality(expected, found, _suspects(folder), features, proven)
+
+
+def _expected(folder: RunFolder, sorting: Sorting) -> float | None:
+    kept = sorting.labels != ASIDE
+    has_company = folder.is_batch or kept.sum() >= _FEWEST_TO_ESTIMATE
+    if kept.any() and (has_company or sorting.checked[kept].all()):
+        return float(sorting.confidence[kept].mean())
+    return None
 
 
 def backbone_reason(folder: RunFolder) -> str:

@@ -19,13 +19,12 @@ export const included = ({ items }) => asSeen(items.filter(({ row }) => !state.d
 export const choicesOf = ({ choices }) => choices.flatMap((id) => state.bench?.cards.get(id) ?? []);
 
 /** @param {Question} question @param {Card | string} to A category, or the name of a new one. */
-export const answer = (question, to) =>
-  edit("answer", {
-    seen: question.version,
-    images: included(question),
-    to: typeof to === "string" ? to : seen(to),
-    spread: state.place.step === "teach",
-  });
+export function answer(question, to) {
+  const args = { seen: question.version, images: included(question), to: typeof to === "string" ? to : seen(to) };
+  if (state.place.step !== "teach") return edit("spot_answer", args);
+  const leftOut = asSeen(question.items.filter(({ row }) => state.dropped.has(row)));
+  return edit("answer", { ...args, left_out: leftOut, skipped: unpackRows(state.place.skipped) });
+}
 
 /** @param {Question} question */
 const subject = (question) =>

@@ -19,7 +19,7 @@ function headView(run, { summary, count: images, corrected, checked, unfit, qual
   const { id, expires, project } = run;
   const facts = [
     count(images, "image"),
-    `about ${percent(quality.expected)} likely to be right`,
+    quality.expected !== null && `about ${percent(quality.expected)} likely to be right`,
     checked && `${number(checked)} checked`,
     unfit && `${number(unfit)} fit no category`,
     expires && `kept until ${when(expires)}`,

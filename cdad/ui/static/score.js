@@ -6,7 +6,7 @@ const SCORES = /** @type {const} */ ([
   ["all", "All", "grouped correctly"],
   ["old", "Old", "of known classes"],
   ["new", "New", "of new classes"],
-  ["named", "Named", "with the right name too"],
+  ["by_name", "By name", "under their subfolder's name"],
 ]);
 const MOST_CELLS = 20_000;
 

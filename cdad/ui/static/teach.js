@@ -32,8 +32,12 @@ export function teachStep({ overview, place }, { question }) {
       ".row.wrap",
       h(
         ".about",
-        h("h2.expected", `About ${tenths(quality.expected)} likely to be right`),
-        h("progress", { value: quality.expected, "aria-label": "Likely to be right" }),
+        quality.expected === null
+          ? h("h2", "Too few images to say how many are right")
+          : [
+              h("h2.expected", `About ${tenths(quality.expected)} likely to be right`),
+              h("progress", { value: quality.expected, "aria-label": "Likely to be right" }),
+            ],
         h("p.muted", joined(facts)),
       ),
       undoButton(overview),

@@ -125,7 +125,7 @@ interface Asking {
 }
 
 interface Quality {
-  expected: number;
+  expected: number | null;
   interval: Interval | null;
   warnings: string[];
   suspects: { row: number; path: string; label: string; looksLike: string }[];
@@ -185,7 +185,7 @@ interface Score {
   all: number | null;
   old: number | null;
   new: number | null;
-  named: number | null;
+  by_name: number | null;
   images: number;
   set_aside: number;
   confusion: Record<string, Record<string, number>>;
