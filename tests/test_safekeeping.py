@@ -35,6 +35,7 @@ def lock_the_csv(patch):
 
         return call
 
+    patch.setattr(atomic, "_PAUSES", (0, 0))
     for name in ("replace", "rename", "unlink"):
         patch.setattr(Path, name, guarded(getattr(Path, name)))
 

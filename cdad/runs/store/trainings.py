@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from cdad import atomic
 from cdad.errors import CdadError
 
 REVISIONS = "revisions"
@@ -26,7 +27,7 @@ def current_training(run: Path) -> Path:
 def drop_undone(run: Path) -> None:
     for place in _numbered(run):
         if not (run / REVISIONS / f"{place.name}.npz").exists():
-            shutil.rmtree(place)
+            atomic.remove(place)
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def new_training(run: Path) -> Iterator[Path]:
     except Timeout as error:
         raise CdadError("This run is being trained again already. Let that finish.") from error
     try:
-        shutil.rmtree(draft, ignore_errors=True)
+        atomic.remove(draft)
         draft.mkdir()
         yield draft
     finally:
