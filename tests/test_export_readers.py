@@ -90,9 +90,10 @@ def test_imagefolder_in_datasets(renamed, monkeypatch, names):
     loaded = datasets.load_dataset("imagefolder", data_dir=str(out), cache_dir=f"{out}-cache")
     assert list(loaded) == ["train"]
     assert {image.size for image in loaded["train"]["image"]} == {(48, 48)}
-    plain = pd.read_csv(out / "train/metadata.csv", keep_default_na=False, dtype={"label": str})
+    plain = pd.read_parquet(out / "train/metadata.parquet")
+    assert len([file for file in out.rglob("*") if file.is_file()]) == len(shown) + 1
     assert all((out / "train" / name).is_file() for name in plain["file_name"])
-    for table in (loaded["train"].to_pandas().fillna({"flag": ""}), plain):
+    for table in (loaded["train"].to_pandas(), plain):
         assert rows(table.rename(columns={"label": "category"})) == rows(shown)
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
+from pathlib import PureWindowsPath
 
 import pandas as pd
 import pytest
@@ -19,6 +20,7 @@ from playwright.sync_api import expect
 import cdad
 from cdad.jobs.job import Job
 from cdad.runs.views.export import FORMATS
+from cdad.runs.views.export.destination import _unlimited
 from cdad.runs.views.export.names import Names
 
 ODD_PATHS = ["=1+1.png", '@x/été, "vu".png', "a/same.png", "b/same.png", "c/SAME.png", "con.png"]
@@ -186,3 +188,22 @@ def test_exported_names_are_distinct_and_stay_in_their_folder(wanted):
     for name in given_out:
         assert 0 < len(name.encode()) < 255
         assert not set(name) & set('/\\:*?"<>|\0') and not name.startswith(".") and name != "NUL"
+
+
+@given(st.text("a猫 .", max_size=300), st.text("b犬", max_size=300))
+def test_an_exported_path_leaves_room_for_its_place_on_windows(category, stem):
+    home = Names().folder(category)
+    names = Names(within=home)
+    assert all(len(f"{home}/{names.file(stem, '.jpeg')}") <= 160 for _ in range(12))
+
+
+@pytest.mark.parametrize(
+    ("path", "spelled"),
+    [
+        (r"C:\data\..\sorted", r"\\?\C:\sorted"),
+        (r"\\nas\lab\sorted", r"\\?\UNC\nas\lab\sorted"),
+        (r"\\?\C:\sorted", r"\\?\C:\sorted"),
+    ],
+)
+def test_on_windows_an_export_is_written_past_the_limit_on_paths(path, spelled):
+    assert str(_unlimited(PureWindowsPath(path)) / "a/b.png") == spelled + r"\a\b.png"

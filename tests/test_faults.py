@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import zipfile
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -202,3 +203,72 @@ def test_a_slow_disk_holds_up_a_cpu_but_not_a_gpu(home, patient, written):
             writer.put([key], lambda: disk.wait() and np.zeros((1, 4)))
         disk.set()
     assert len(list(home.rglob("*.npz"))) == written
+
+
+KILLED_WRITER = """
+import os, pathlib, sys
+from cdad import atomic
+with atomic.writing(pathlib.Path(sys.argv[1])) as file:
+    file.write(b"half")
+    os._exit(9)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there a draft is left alone for a minute")
+def test_the_draft_of_a_killed_write_is_swept_and_a_live_one_is_not(run):
+    def kill(path):
+        subprocess.run([sys.executable, "-c", KILLED_WRITER, path], cwd=ROOT)
+        assert len(list(path.parent.glob(".*.tmp"))) == 1
+
+    kill(run.path / "assignments.csv")
+    kill(run.path / "revisions" / "000001.npz")
+    cdad.Run.open(run.path)
+    assert not list(run.path.rglob("*.tmp"))
+    folder = write(run.path / "other", {".mine.tmp.txt": b""})
+    kill(folder / "a")
+    with atomic.writing(folder / "b") as file:
+        atomic.write_bytes(folder / "c", b"")
+        file.write(b"whole")
+    assert sorted(file.name for file in folder.iterdir()) == [".mine.tmp.txt", "b", "c"]
+    assert (folder / "b").read_bytes() == b"whole"
+
+
+def test_files_that_a_scanner_holds_for_a_moment_are_waited_for(
+    run, source, target, tiny, tmp_path, monkeypatch, caplog
+):
+    refusals = Counter()
+
+    def held_twice(real):
+        def call(old, new, **options):
+            refusals[str(new)] += 1
+            if str(new).startswith(str(tmp_path)) and refusals[str(new)] % 3:
+                raise PermissionError(errno.EACCES, "Access is denied", str(old))
+            return real(old, new, **options)
+
+        return call
+
+    for name in ("replace", "rename"):
+        monkeypatch.setattr(os, name, held_twice(getattr(os, name)))
+    run = cdad.discover(source, target, run.path, tiny, overwrite=True)
+    run.rename("new-1", "fox")
+    assert "fox" in (run.path / "assignments.csv").read_text() and "is open" not in caplog.text
+    for dest in (tmp_path / "new", tmp_path / "new.zip", write(tmp_path / "empty", {})):
+        run.export(dest, "folders")
+    assert len(list(tmp_path.glob("*/fox/*"))) == 24 and zipfile.is_zipfile(tmp_path / "new.zip")
+
+
+def test_a_file_that_stays_held_is_waited_for_only_once(tmp_path, monkeypatch):
+    def refuse(old, new):
+        raise PermissionError(errno.EACCES, "Access is denied", str(old))
+
+    path, pauses = write(tmp_path, {"a": b"old"}) / "a", []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", refuse)
+        patch.setattr(atomic.time, "sleep", pauses.append)
+        for _ in range(2):
+            with pytest.raises(PermissionError):
+                atomic.write_bytes(path, b"new")
+    assert pauses == list(atomic._PAUSES)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    atomic.write_bytes(path, b"new")
+    assert path.read_bytes() == b"new"

@@ -1,6 +1,7 @@
 """Each way of storing a picture must decode to what its plain twin does."""
 
 import io
+import re
 import struct
 from contextlib import suppress
 from functools import partial
@@ -9,10 +10,10 @@ import imagecodecs
 import numpy as np
 import pydicom
 import pytest
-import tifffile
 from helpers import blob, encoded
 from hypothesis import given
 from hypothesis import strategies as st
+from image_files import dicom, tiff
 from PIL import Image, ImageDraw, PngImagePlugin
 
 from cdad.intake.decode import decode, square
@@ -23,6 +24,26 @@ ImageDraw.Draw(PLAIN).rectangle((0, 0, 40, 20), "black")  # So that a rotation s
 GREY = PLAIN.convert("L")
 INK = GREY.point(lambda value: 255 * (value > 20))
 LEVELS = np.asarray(GREY)
+DEEP, DEEP_COLOUR = LEVELS.astype(np.uint16), np.asarray(PLAIN).astype(np.uint16)
+YBR = np.asarray(PLAIN.convert("YCbCr"))
+RAMP = np.arange(256) * 257
+SRGB = imagecodecs.cms_profile("srgb")
+CORNERS = (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046)  # BT.2020's.
+TONES = np.linspace(0, 1, 256, dtype=np.float32)
+WIDE = imagecodecs.cms_profile(
+    "rgb",
+    whitepoint=[*CORNERS[:2], 1],
+    primaries=[*CORNERS[2:4], 1, *CORNERS[4:6], 1, *CORNERS[6:], 1],
+    transferfunction=np.where(TONES < 0.04045, TONES / 12.92, ((TONES + 0.055) / 1.055) ** 2.4),
+)
+LINEAR_GREY = imagecodecs.cms_profile("gray", whitepoint=[*CORNERS[:2], 1], gamma=1.0)
+LINEAR_LEVELS = (255 * (LEVELS / 255) ** 2.2).round().astype(np.uint8)
+LOSSLESS_JPEG = partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=16)
+CODECS = {
+    pydicom.uid.JPEGLosslessSV1: LOSSLESS_JPEG,
+    pydicom.uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    pydicom.uid.JPEG2000Lossless: partial(imagecodecs.jpeg2k_encode, codecformat="j2k", mct=False),
+}
 
 
 def rotated(format):
@@ -41,13 +62,6 @@ def keyed(mode, key):
     """Ground and ink are both nearly black, and only the colour key tells them apart."""
     image = Image.fromarray((np.asarray(INK) // 255).astype(np.uint8)).convert(mode)
     return encoded(image, transparency=key)
-
-
-def tiff(values, **options):
-    buffer = io.BytesIO()
-    usual = {"photometric": "rgb" if values.ndim == 3 else "minisblack"}
-    tifffile.imwrite(buffer, values, **usual | options)
-    return buffer.getvalue()
 
 
 def bands(count, dtype=np.uint16, scale=40):
@@ -70,32 +84,97 @@ def odd_exif(format, *fields):
     return encoded(PLAIN.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
 
 
-def wordy_png(**options):
+def wordy_notes():
     notes = PngImagePlugin.PngInfo()
     notes.add_text("workflow", "node " * 1_000_000, zip=True)
-    return encoded(PLAIN, pnginfo=notes, **options)
+    return notes
 
 
-def dicom(values, kind="MONOCHROME2", compression=None, **fields):
-    dataset = pydicom.Dataset()
-    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    dataset.set_pixel_data(values, kind, 8 * values.itemsize)
-    dataset.update(fields)
-    if compression:
-        dataset.compress(compression)
-    buffer = io.BytesIO()
-    dataset.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()
+def wordy_png():
+    return encoded(PLAIN, pnginfo=wordy_notes())
 
 
-def packed_dicom(syntax, encode):
-    values = LEVELS.astype(np.int16) * 9 - 1000
-    dataset = pydicom.dcmread(io.BytesIO(dicom(values)))
+def packed_dicom(syntax, encode, values, kind="MONOCHROME2", **fields):
+    dataset = pydicom.dcmread(io.BytesIO(dicom(values, kind, **fields)))
     dataset.file_meta.TransferSyntaxUID = syntax
-    dataset.PixelData = pydicom.encaps.encapsulate([bytes(encode(values.view(np.uint16)))])
+    dataset.PixelData = pydicom.encaps.encapsulate([bytes(encode(values))])
+    dataset["PixelData"].VR = "OB"
     buffer = io.BytesIO()
     dataset.save_as(buffer)
     return buffer.getvalue()
+
+
+def signed_dicom(syntax, encode, bits, stream_bits):
+    """In a shorter stream the bits above the sign are zero. In a longer one they repeat it."""
+    return packed_dicom(
+        syntax,
+        lambda values: encode(values.view(np.uint16) & (2**stream_bits - 1)),
+        LEVELS.astype(np.int16) * 8 - 1024,
+        BitsStored=bits,
+        WindowCenter=0,
+        WindowWidth=2048,
+    )
+
+
+def item(**fields):
+    dataset = pydicom.Dataset()
+    dataset.update(fields)
+    return dataset
+
+
+def groups(slope, centre=40):
+    return item(
+        PixelValueTransformationSequence=[item(RescaleSlope=slope, RescaleIntercept=-1024)],
+        FrameVOILUTSequence=[item(WindowCenter=centre, WindowWidth=256)],
+    )
+
+
+def ratios(top, **fields):
+    window = {"WindowCenter": top / 2, "WindowWidth": top, "RescaleSlope": round(top / 4080, 8)}
+    return dicom(DEEP * 16, **window, RescaleIntercept=0, **fields)
+
+
+def deep_png(values):
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+
+
+def in_profile(profile, dtype=np.uint8):
+    """The same colours, in another space's numbers."""
+    spaces = {"colorspace": "rgb", "outcolorspace": "rgb", "outdtype": dtype}
+    return imagecodecs.cms_transform(np.asarray(PLAIN), SRGB, profile, **spaces)
+
+
+def wide(format, mode="RGB", **options):
+    image = Image.fromarray(in_profile(WIDE))
+    image = image.quantize() if mode == "P" else image.convert(mode)
+    return encoded(image, format, icc_profile=WIDE, **options)
+
+
+def png_with(values, **chunks):
+    notes = PngImagePlugin.PngInfo()
+    for name, content in chunks.items():
+        notes.add(name.encode(), content)
+    return encoded(Image.fromarray(values), pnginfo=notes)
+
+
+def from_a_camera_in_adobe_rgb():
+    exif = Image.Exif()
+    exif[0x8769] = {0xA001: 0xFFFF, 0xA005: {1: "R03"}}
+    image = Image.fromarray(in_profile(imagecodecs.cms_profile("adobergb")))
+    return encoded(image, "JPEG", exif=exif.tobytes(), quality=95)
+
+
+def after_a_blank(format, mode="RGB", ground="black", **options):
+    frames = [Image.new("RGB", PLAIN.size, ground).convert(mode)] * 2
+    frames.append(PLAIN.quantize() if mode == "P" else PLAIN.convert(mode))
+    return encoded(frames[0], format, save_all=True, append_images=frames[1:], **options)
+
+
+def stack(values, count=7, place=4):
+    """The sensor's noise alone, but for one slice."""
+    slices = np.random.default_rng(0).integers(0, 6, (count, *values.shape)).astype(values.dtype)
+    slices[place] = values
+    return slices
 
 
 def ct(levels, **options):
@@ -207,17 +286,133 @@ TWINS = {
     "DICOM in colour": (lambda: dicom(np.asarray(PLAIN), "RGB"), PLAIN),
     "DICOM frames": (lambda: ct(np.stack([LEVELS, LEVELS.T])), GREY),
     "DICOM, compressed": (lambda: ct(LEVELS, compression=pydicom.uid.RLELossless), GREY),
-    "DICOM, lossless JPEG": (
-        lambda: packed_dicom(
-            pydicom.uid.JPEGLosslessSV1,
-            partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=16),
+    **{
+        f"DICOM, {bits} signed bits in {stream_bits} of {syntax.name}": (
+            partial(signed_dicom, syntax, encode, bits, stream_bits),
+            GREY,
+        )
+        for syntax, encode in CODECS.items()
+        for bits, stream_bits in ((16, 16), (12, 16), (12, 12))
+    },
+    **{
+        f"DICOM, {kind} in {values.dtype} of {syntax.name}": (
+            partial(packed_dicom, syntax, CODECS[syntax], values, kind),
+            PLAIN,
+        )
+        for syntax in (pydicom.uid.JPEGLSLossless, pydicom.uid.JPEG2000Lossless)
+        for kind, levels in (("RGB", np.asarray(PLAIN)), ("YBR_FULL", YBR))
+        for values in (levels, levels.astype(np.uint16) * 256)
+    },
+    **{
+        f"DICOM, {kind} in {syntax.name}": (
+            partial(packed_dicom, syntax, partial(imagecodecs.jpeg8_encode, **how), values, kind),
+            PLAIN,
+        )
+        for syntax, kind, values, how in (
+            (pydicom.uid.JPEGLosslessSV1, "RGB", np.asarray(PLAIN), {"lossless": True}),
+            (pydicom.uid.JPEGLosslessSV1, "YBR_FULL", YBR, {"lossless": True}),
+            (pydicom.uid.JPEGExtended12Bit, "YBR_FULL", np.asarray(PLAIN), {}),
+            (pydicom.uid.JPEGExtended12Bit, "RGB", np.asarray(PLAIN), {}),
+            (pydicom.uid.JPEGBaseline8Bit, "YBR_FULL", np.asarray(PLAIN), {}),
+        )
+    },
+    "DICOM, YBR": (lambda: dicom(YBR, "YBR_FULL"), PLAIN),
+    "DICOM, inverted for showing": (lambda: ct(255 - LEVELS, PresentationLUTShape="INVERSE"), GREY),
+    "DICOM with a table for a window": (
+        lambda: dicom(
+            DEEP // 2,
+            VOILUTSequence=[item(LUTDescriptor=[256, 0, 16], LUTData=RAMP.astype("<u2").tobytes())],
         ),
+        Image.fromarray(LEVELS // 2),
+    ),
+    "DICOM with an empty rescale": (
+        lambda: dicom(DEEP * 9, RescaleSlope=None, RescaleIntercept=None),
         GREY,
     ),
-    "DICOM, JPEG-LS": (
-        lambda: packed_dicom(pydicom.uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+    "enhanced DICOM, shared": (
+        lambda: dicom(np.stack([DEEP // 4 + 1036] * 2), SharedFunctionalGroupsSequence=[groups(1)]),
+        Image.fromarray(LEVELS // 4 + 100),
+    ),
+    "enhanced DICOM, for the frame that is shown": (
+        lambda: dicom(
+            np.stack([DEEP * 0, (DEEP // 4 + 1036) * 2]),
+            SharedFunctionalGroupsSequence=[groups(3)],
+            PerFrameFunctionalGroupsSequence=[groups(1, 900), groups(0.5)],
+        ),
+        Image.fromarray(LEVELS // 4 + 100),
+    ),
+    **{f"DICOM, a window of {top}": (partial(ratios, top), GREY) for top in (0.003, 0.8, 1, 2.5)},
+    "DICOM, an exact window": (lambda: ratios(0.8, VOILUTFunction="LINEAR_EXACT"), GREY),
+    "DICOM, a sigmoid window": (
+        lambda: ratios(0.8, VOILUTFunction="SIGMOID"),
+        GREY.point(lambda value: 255 / (1 + np.exp(2 - 4 * value / 255))),
+    ),
+    "DICOM with a profile": (lambda: dicom(in_profile(WIDE), "RGB", ICCProfile=WIDE), PLAIN),
+    **{
+        f"a wide profile in a {f} of mode {mode}": (partial(wide, f, mode), PLAIN)
+        for f, mode in (
+            *((f, "RGB") for f in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF")),
+            *((f, mode) for f in ("PNG", "TIFF") for mode in ("P", "RGBA")),
+        )
+    },
+    "a wide profile in 16 bits": (lambda: tiff(in_profile(WIDE, "u2"), iccprofile=WIDE), PLAIN),
+    "a wide profile beside megabytes of text": (lambda: wide("PNG", pnginfo=wordy_notes()), PLAIN),
+    "a grey profile": (
+        lambda: encoded(Image.fromarray(LINEAR_LEVELS), icc_profile=LINEAR_GREY),
         GREY,
     ),
+    "a profile for other bands": (lambda: encoded(PLAIN, icc_profile=LINEAR_GREY), PLAIN),
+    "a profile that is cut short": (lambda: encoded(PLAIN, icc_profile=WIDE[:200]), PLAIN),
+    "gamma in a PNG": (lambda: png_with(LINEAR_LEVELS, gAMA=struct.pack(">I", 100_000)), GREY),
+    "primaries in a PNG": (
+        lambda: png_with(
+            in_profile(WIDE), cHRM=struct.pack(">8I", *(round(x * 1e5) for x in CORNERS))
+        ),
+        PLAIN,
+    ),
+    "coded primaries in a PNG": (
+        lambda: png_with(in_profile(WIDE), cICP=bytes([9, 13, 0, 1])),
+        PLAIN,
+    ),
+    "coded primaries in a HEIF": (
+        lambda: encoded(Image.fromarray(in_profile(WIDE)), "HEIF", color_primaries=9),
+        PLAIN,
+    ),
+    "sRGB in a PNG's own words": (lambda: png_with(LEVELS, gAMA=struct.pack(">I", 45_455)), GREY),
+    "Adobe RGB by its EXIF": (from_a_camera_in_adobe_rgb, PLAIN),
+    "deep grey with alpha": (lambda: deep_png(np.dstack([DEEP * 4, DEEP * 0 + 65535])), GREY),
+    "deep colour with alpha": (
+        lambda: deep_png(np.asarray(on_clear_ground("RGBA")).astype(np.uint16) * 257),
+        INK,
+    ),
+    "a hot pixel": (
+        lambda: tiff(np.where(np.eye(96) * (np.arange(96) == 50), 65535, DEEP * 4)),
+        GREY,
+    ),
+    **{
+        f"a blank first frame in a {f}": (partial(after_a_blank, f), PLAIN)
+        for f in ("GIF", "PNG", "WEBP", "TIFF", "AVIF")
+    },
+    "a white first page": (lambda: after_a_blank("TIFF", ground="white"), PLAIN),
+    "a blank first page with a palette": (lambda: after_a_blank("TIFF", "P"), PLAIN),
+    "a dark first slice": (lambda: tiff(stack(DEEP * 16), photometric="minisblack"), GREY),
+    "a dark first slice of a volume": (
+        lambda: tiff(stack(LEVELS), photometric="minisblack", volumetric=True, tile=(32, 32)),
+        GREY,
+    ),
+    **{
+        f"a dark first slice of channels, by {writer}": (
+            lambda writer=writer: tiff(
+                stack(np.moveaxis(DEEP_COLOUR * 16, 2, 0)),
+                photometric="minisblack",
+                metadata={"axes": "ZCYX"},
+                **{writer: True},
+            ),
+            PLAIN,
+        )
+        for writer in ("imagej", "ome")
+    },
+    "a dark first frame in DICOM": (lambda: ct(stack(LEVELS)), GREY),
     "rgba": (lambda: encoded(on_clear_ground("RGBA")), INK),
     "la": (lambda: encoded(on_clear_ground("LA")), INK),
     "webp alpha": (lambda: encoded(on_clear_ground("RGBA"), "WEBP"), INK),
@@ -241,6 +436,31 @@ def test_decodes_like_its_plain_twin(name):
     make, twin = TWINS[name]
     seen = square(decode(make(), 10**8), 32).astype(int)
     assert np.abs(seen - square(twin.convert("RGB"), 32)).mean() < 6
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in TWINS if re.search("wide pro|primaries|Adobe", name)]
+)
+def test_a_profile_gives_the_colour_back(name):
+    """Its effect is small beside the tolerance above."""
+    seen = decode(TWINS[name][0](), 10**8).getpixel((48, 60))
+    assert np.abs(np.subtract(seen, PLAIN.getpixel((48, 60)))).max() <= 12
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize(
+    "write", [deep_png, tiff, lambda values: b"P6 256 4 65535\n" + values.astype(">u2").tobytes()]
+)
+def test_deep_colour_keeps_its_steps(bits, write):
+    ramp = np.broadcast_to(np.arange(256)[:, None], (4, 256, 3))
+    data = write((ramp * (2**bits - 1) / 255).round().astype(np.uint16))
+    assert np.array_equal(decode(data, 10**8), ramp)
+
+
+def test_a_stack_whose_end_is_lost_shows_its_first_page():
+    pages = [Image.fromarray(DEEP * 16)] * 3
+    data = encoded(pages[0], "TIFF", save_all=True, append_images=pages[1:])
+    assert np.abs(np.asarray(decode(data[:-5000], 10**8), int)[..., 0] - LEVELS).max() <= 1
 
 
 def test_white_ink_on_a_clear_ground_stays_visible():

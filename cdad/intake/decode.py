@@ -1,16 +1,22 @@
-"""Turn any supported image file into the upright, opaque 8-bit RGB picture that a viewer shows."""
+"""Turn any supported image file into the upright, opaque 8-bit sRGB picture that a viewer shows."""
 
 import io
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+import imagecodecs
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cdad.intake import salvage
 from cdad.intake.formats import Unreadable, check_format, check_pixels
-from cdad.intake.levels import to_bytes
+from cdad.intake.frames import looks_allowed, telling_frame
+from cdad.intake.levels import Extent, Measured, Stored, as_image
+from cdad.intake.profiles import changes_colours, profile_of, to_srgb
+from cdad.intake.scales import Scale, black_and_white
 from cdad.intake.tiff import open_bands
 
 pillow_heif.register_heif_opener()
@@ -27,18 +33,34 @@ _TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# The further pictures in a JPEG or a HEIC file are previews, depths and gain maps.
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "TIFF")
 
 
-def decode(data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE) -> Image.Image:
-    """`side` is the size it will be used at; a large JPEG is decoded not far above it."""
+@dataclass(frozen=True)
+class Shown:
+    image: Image.Image
+    extent: Extent | None  # Of a deep image.
+    orientation: int | None  # EXIF's, if the image was turned.
+    is_plain: bool  # Whether it is the file's first frame, with its levels and colours as stored.
+
+
+def decode(
+    data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE, scales: Sequence[Scale] = ()
+) -> Image.Image:
+    return show(data, max_pixels, side, scales).image
+
+
+def show(
+    data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE, scales: Sequence[Scale] = ()
+) -> Shown:
+    """`side` is the size it will be used at; a large JPEG is decoded not far above it.
+
+    A deep image with none of the `scales` is scaled by its own values.
+    """
     format = check_format(data)
     try:
-        image = _load(data, format, max_pixels, side)
-        turn = turn_of(image)
-        image = _from_deep_grey(image) if image.mode.startswith(("I", "F")) else _flatten(image)
-        if format == "PNG" and data[24] == 16 and data[25] != 0:
-            image = _rescale_high_bytes(image)
-        return image if turn is None else image.transpose(turn)
+        return _shown(_load(data, format, max_pixels, side), scales)
     except (Unreadable, MemoryError):
         raise
     except UnidentifiedImageError as error:
@@ -47,13 +69,6 @@ def decode(data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE) -> I
         raise Unreadable(f"above the limit of {max_pixels:,} pixels (limits.pixels)") from error
     except Exception as error:  # Decoders raise all kinds of things on damaged files.
         raise Unreadable(f"damaged or cut short: {' '.join(str(error).split())}") from error
-
-
-def turn_of(image: Image.Image) -> Image.Transpose | None:
-    """What makes the image upright. Nothing else in its EXIF is touched, so it may be junk."""
-    with suppress(Exception):
-        return _TO_UPRIGHT.get(int(image.getexif()[ExifTags.Base.Orientation]))
-    return None
 
 
 def square(image: Image.Image, side: int) -> np.ndarray:
@@ -71,24 +86,46 @@ def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
     return buffer.getvalue()
 
 
-def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Image.Image:
+def _shown(stored: Stored, scales: Sequence[Scale]) -> Shown:
+    content, profile, extent = stored.content, stored.profile, None
+    if isinstance(content, Measured):
+        extent = content.extent()
+        ends = black_and_white(extent, scales)
+        if profile and changes_colours(profile, content.values.shape[-1]):
+            levels = to_srgb(content.levels(*ends, np.uint16), profile)
+        else:
+            levels = content.levels(*ends)
+        image = as_image(levels, content.alpha)
+    else:
+        image = _in_srgb(content, profile)
+    is_plain = stored.is_plain and image is content
+    orientation = next((number for number in _TO_UPRIGHT if number == stored.orientation), None)
+    image = _flatten(image)
+    image = image.transpose(_TO_UPRIGHT[orientation]) if orientation else image
+    return Shown(image, extent, orientation, is_plain)
+
+
+def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored:
     if format == "DICOM":
         from cdad.intake.dicom import open_dicom  # pydicom takes a third of a second to import.
 
         return open_dicom(data, max_pixels)
-    if format == "TIFF" and (image := open_bands(data, max_pixels)):
-        return image
+    if format == "TIFF" and (stored := open_bands(data, max_pixels)):
+        return stored
     try:
         return _with_pillow(data, format, max_pixels, side)
     except (OSError, SyntaxError, ValueError) as error:
         if format == "PNG" or (format == "JPEG" and isinstance(error, UnidentifiedImageError)):
-            mended = salvage.without_metadata(data, format)
+            with suppress(OSError, SyntaxError, ValueError):
+                mended = salvage.without_metadata(data, format, profile=True, exif=True)
+                return _with_pillow(mended, format, max_pixels, side)
+            mended = salvage.without_metadata(data, format, profile=False, exif=True)
         elif format != "JPEG" or not (mended := salvage.with_end_marker(data)):
             raise
         return _with_pillow(mended, format, max_pixels, side)
 
 
-def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) -> Image.Image:
+def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored:
     # Pillow refuses twice its own limit. That is the whole program's, so it is raised no further.
     if Image.MAX_IMAGE_PIXELS and max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = max_pixels // 2 + 1
@@ -96,23 +133,67 @@ def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) ->
     check_pixels(image.width * image.height, max_pixels)
     if side:
         image.draft(None, (side * 3 // 2, side * 3 // 2))
-    image.load()
-    return image
+    deep = _deep_colour(image, data)
+    if deep is None:
+        image.load()
+    profile, orientation = profile_of(image, data), None
+    with suppress(Exception):  # Nothing else in its EXIF is touched, so it may be junk.
+        orientation = int(image.getexif()[ExifTags.Base.Orientation])
+    if deep := deep or _deep_grey(image):
+        return Stored(deep, profile, orientation)
+    frame = _telling_frame(data, image, max_pixels) if format in _ANIMATED else 0
+    if frame:
+        image.seek(frame)
+    return Stored(image, profile, orientation, frame == 0)
 
 
-def _from_deep_grey(image: Image.Image) -> Image.Image:
-    values = np.asarray(image)
-    grey = to_bytes(values)
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey).convert("RGB")
+def _telling_frame(data: bytes, first: Image.Image, max_pixels: int) -> int:
+    """Among the first few, since an animation can only be played from its start."""
+    if not getattr(first, "is_animated", False):
+        return 0
+    film = Image.open(io.BytesIO(data), formats=[first.format or ""])
+
+    def read(index: int) -> np.ndarray:
+        film.seek(index)
+        check_pixels(film.width * film.height, max_pixels)
+        return np.asarray(_flatten(film))
+
+    return telling_frame(looks_allowed(first.width * first.height), read)[0]
 
 
-def _rescale_high_bytes(image: Image.Image) -> Image.Image:
-    """Pillow keeps the top byte of 16-bit colour, which is nearly black for 10 to 14-bit data."""
-    brightest = int(np.asarray(image).max())
-    full = next(top for top in (3, 15, 63, 255) if brightest <= top)
-    return image.point(lambda value: min(255, value * 255 // full))
+def _deep_colour(image: ImageFile.ImageFile, data: bytes) -> Measured | None:
+    """Pillow keeps the top byte of these, which leaves 10 bits four levels."""
+    if image.format == "PPM" and image.tile[0][::3] == ("ppm", ("RGB", 2**16 - 1)):
+        stored = np.frombuffer(data, ">u2", image.width * image.height * 3, image.tile[0].offset)
+        return Measured.of(stored.astype(np.uint16).reshape(image.height, image.width, 3))
+    if image.format != "PNG" or data[24] != 16 or data[25] == 0:
+        return None
+    values = imagecodecs.png_decode(salvage.without_metadata(data, "PNG", profile=False))
+    if values.shape[-1] == 3:
+        return Measured.of(values)
+    alpha = Measured.of(values[..., -1])
+    top = black_and_white(alpha.extent(), ())[1]
+    return Measured.of(values[..., :-1], alpha.levels(0, top)[..., 0])
+
+
+def _deep_grey(image: Image.Image) -> Measured | None:
+    if not image.mode.startswith(("I", "F")):
+        return None
+    values = np.asarray(image, np.float32 if image.mode == "F" else np.uint16)
+    if "transparency" not in image.info:
+        return Measured.of(values)
+    opaque = values != image.info["transparency"]
+    return Measured(values[..., None], opaque[..., None], alpha=opaque * np.uint8(255))
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """The same object, if nothing is to be done."""
+    mode = image.mode if image.mode == "CMYK" else Image.getmodebase(image.mode).replace("P", "RGB")
+    if not (profile and changes_colours(profile, len(mode))):
+        return image
+    clear = image.convert("RGBA") if image.has_transparency_data else None
+    colours = to_srgb(np.atleast_3d(np.asarray((clear or image).convert(mode))), profile)
+    return as_image(colours, None if clear is None else np.asarray(clear.getchannel("A")))
 
 
 def _flatten(image: Image.Image) -> Image.Image:

@@ -1,45 +1,114 @@
-"""Bring measured values, of any depth and range, into the 256 levels of a picture."""
+"""One image's measured values, of any depth, and how they become the levels of a picture."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 # What instruments and GIS tools write for "no measurement", often without saying so.
 _PLACEHOLDERS = (-9999, -99999, -32767, -32768, -(2**31) + 1, -(2**31))
 _ABSURD = 1e30
-_FLAT = 1 / 4
+_STRAY = 3  # A value is a stray if it lies so many times the others' range beyond them.
 
 
-def measured(values: np.ndarray) -> np.ndarray:
-    """Which values are real ones."""
-    if values.dtype.kind == "u":
+@dataclass(frozen=True)
+class Kind:
+    """Only values of one kind can be compared."""
+
+    numbers: str  # "float", or the name of a whole number's type.
+    is_grey: bool
+    modality: str | None = None  # Of a grey DICOM file.
+
+
+@dataclass(frozen=True)
+class Extent:
+    kind: Kind
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Values [height, width, 1 or 3] whose file does not say which are black and white."""
+
+    values: np.ndarray
+    real: np.ndarray
+    is_inverted: bool = False
+    alpha: np.ndarray | None = None  # In bytes.
+    modality: str | None = None
+
+    @classmethod
+    def of(cls, values: np.ndarray, alpha: np.ndarray | None = None) -> "Measured":
+        values = np.atleast_3d(values)
+        return cls(values, real_values(values), alpha=alpha)
+
+    def extent(self) -> Extent:
+        """Without hot and dead pixels, which would leave the others a few levels."""
+        numbers = "float" if self.values.dtype.kind == "f" else self.values.dtype.name
+        kind = Kind(numbers, self.values.shape[-1] == 1, self.modality)
+        values = self.values if self.real.all() else self.values[self.real]
+        if not values.size:
+            return Extent(kind, 0, 0)
+        whole = _blocks(self.real, np.logical_and)
+        if whole.any():
+            low = float(_blocks(self.values, np.maximum)[whole].min())
+            high = float(_blocks(self.values, np.minimum)[whole].max())
+            if low < high:
+                values = values[is_near(values, low, high)]
+        return Extent(kind, float(values.min()), float(values.max()))
+
+    def levels(self, black: float, white: float, dtype: type = np.uint8) -> np.ndarray:
+        levels = between(self.values, black, white, self.real, dtype)
+        return np.invert(levels) if self.is_inverted else levels
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The picture in a file, and what the file says about showing it."""
+
+    content: Image.Image | Measured
+    profile: bytes | None = None
+    orientation: object = None  # As in EXIF, so it may be junk.
+    is_plain: bool = True  # Whether it is simply the file's first frame.
+
+
+def real_values(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "bu":
         return np.ones(values.shape, dtype=bool)
     with np.errstate(over="ignore"):
         return (np.abs(values) < _ABSURD) & ~np.isin(values, _PLACEHOLDERS)
 
 
-def to_bytes(values: np.ndarray, real: np.ndarray | None = None) -> np.ndarray:
-    """Scale by the range that the `real` values use, which a container's depth does not tell."""
-    real = measured(values) if real is None else real
-    if not real.any():
-        return np.zeros(values.shape, dtype=np.uint8)
-    grey = np.atleast_3d(values).shape[-1] == 1
-    return between(values, *_range(values[real], grey), real)
+def is_near(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    reach = _STRAY * (high - low)
+    with np.errstate(over="ignore"):
+        return (values >= low - reach) & (values <= high + reach)
 
 
-def between(values: np.ndarray, low: float, high: float, real: np.ndarray | bool) -> np.ndarray:
-    """`low` becomes black and `high` white. What is not `real` is black."""
-    scaled = np.where(real, values, low).astype(np.float32)
-    scaled -= low
-    scaled *= 255 / ((high - low) or 1)
-    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
+def between(
+    values: np.ndarray,
+    black: float,
+    white: float,
+    real: np.ndarray | bool = True,
+    dtype: type = np.uint8,
+) -> np.ndarray:
+    """What is not `real` is black."""
+    top = np.iinfo(dtype).max
+    scaled = values.astype(np.result_type(values, np.float32))
+    np.copyto(scaled, black, where=np.logical_not(real))
+    scaled -= black
+    scaled *= top / ((white - black) or 1)
+    return scaled.clip(0, top, out=scaled).round(out=scaled).astype(dtype)
 
 
-def _range(values: np.ndarray, grey: bool) -> tuple[float, float]:
-    least, most = float(values.min()), float(values.max())
-    if values.dtype.kind == "f":
-        high = 1 if 0.25 < most <= 1 else max(most, 0)
-    else:
-        high = next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if most < 2**bits), most)
-    low = min(least, 0)
-    # Heights and temperatures lie far from zero, and would come out as one flat tone.
-    flat = grey and 0 < most - least < _FLAT * (high - low) and high not in (1, 255)
-    return (least, most) if flat else (low, high)
+def as_image(levels: np.ndarray, alpha: np.ndarray | None = None) -> Image.Image:
+    image = Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
+    if alpha is not None:
+        image.putalpha(Image.fromarray(alpha))
+    return image
+
+
+def _blocks(values: np.ndarray, join: np.ufunc) -> np.ndarray:
+    """One value for each two by two pixels."""
+    rows = join(values[1:], values[:-1])
+    return join(rows[:, 1:], rows[:, :-1])

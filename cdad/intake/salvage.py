@@ -1,4 +1,4 @@
-"""JPEGs and PNGs whose pixels are whole, though what surrounds them is not."""
+"""The parts of JPEGs and PNGs: for reading pixels that are whole, though what is around is not."""
 
 import io
 import re
@@ -6,56 +6,56 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-_END, _SCAN = b"\xff\xd9", 0xDA
+JPEG_END = b"\xff\xd9"
+_SCAN, _COMMENT = 0xDA, 0xFE
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
-_BETWEEN_SCANS = (_SCAN, 0xC4, 0xDB, 0xDD)
-# Everything but JFIF and Adobe's segment, which say how to read the colours.
-_JPEG_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}
-_PNG_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_PNG_EXIF = b"eXIf"
+_METADATA = {*range(0xE0, 0xF0), _COMMENT}
+_BETWEEN_SCANS = {_SCAN, 0xC4, 0xCC, 0xDB, 0xDC, 0xDD, *_METADATA}
+_JPEG_LAYOUT = (b"JFIF\0", b"Adobe")  # These say how to read the colours.
+_JPEG_PROFILE = (b"ICC_PROFILE\0",)
+_PNG_PIXELS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND", b"acTL", b"fcTL", b"fdAT")
+_PNG_PROFILE = (b"iCCP", b"sRGB", b"gAMA", b"cHRM", b"cICP", b"sBIT", b"pHYs")
 
 
-def without_metadata(data: bytes, format: str) -> bytes:
-    return b"".join(_jpeg_segments(data) if format == "JPEG" else _png_chunks(data))
+def without_metadata(data: bytes, format: str, *, profile: bool, exif: bool = False) -> bytes:
+    """Also without whatever follows the picture, such as a phone's video."""
+    if format == "JPEG":
+        names = _JPEG_LAYOUT + _JPEG_PROFILE * profile
+        parts = _jpeg_segments(data)
+        return b"".join(p for p in parts if p[1] not in _METADATA or p[4:].startswith(names))
+    names = _PNG_PIXELS + _PNG_PROFILE * profile + (b"eXIf",) * exif
+    return data[:8] + b"".join(chunk for chunk in _png_chunks(data) if chunk[4:8] in names)
 
 
 def with_end_marker(data: bytes) -> bytes:
     """Nothing if pixels are missing too, which shows in their depending on what fills the gap."""
-    endings = [
-        data[: _end_of_scans(data)].rstrip(b"\xff") + filler * 32 + _END
-        for filler in (b"\x00", b"\xab")
-    ]
+    picture = b"".join(_jpeg_segments(data)).removesuffix(JPEG_END).rstrip(b"\xff")
+    endings = [picture + filler * 32 + JPEG_END for filler in (b"\x00", b"\xab")]
     one, other = (Image.open(io.BytesIO(jpeg), formats=["JPEG"]).tobytes() for jpeg in endings)
     return endings[0] if one == other else b""
 
 
-def _end_of_scans(data: bytes) -> int:
-    """Where the picture stops, and a trailer of any content may begin."""
-    *_, scans = _jpeg_segments(data)
-    start = len(data) - len(scans)
-    while marker := _MARKER.search(data, start):
-        if marker[0][1] not in _BETWEEN_SCANS:
-            return marker.start()
-        start = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
-    return len(data)
-
-
 def _jpeg_segments(data: bytes) -> Iterator[bytes]:
-    start = 2
-    yield data[:start]
-    while start + 4 < len(data) and data[start] == 0xFF and data[start + 1] != _SCAN:
-        end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
-        if data[start + 1] not in _JPEG_METADATA:
-            yield data[start:end]
-        start = end
-    yield data[start:]
+    """Each marker with its content, up to where a trailer of any content may begin."""
+    yield data[:2]
+    marker, scanned = _MARKER.search(data, 2), False
+    while marker and marker[0] != JPEG_END:
+        code = marker[0][1]
+        if scanned and code not in _BETWEEN_SCANS:
+            return
+        start, end = marker.start(), marker.end()
+        end += int.from_bytes(data[end : end + 2])
+        marker = _MARKER.search(data, end)
+        if code == _SCAN:
+            scanned, end = True, marker.start() if marker else len(data)
+        yield data[start:end]
+    if marker:
+        yield JPEG_END
 
 
 def _png_chunks(data: bytes) -> Iterator[bytes]:
-    start = 8
-    yield data[:start]
-    while start < len(data):
-        end = start + 12 + int.from_bytes(data[start : start + 4])
-        if data[start + 4 : start + 8] in (*_PNG_PIXELS, _PNG_EXIF):
-            yield data[start:end]
-        start = end
+    start, chunk = 8, b""
+    while start < len(data) and chunk[4:8] != b"IEND":
+        chunk = data[start : start + 12 + int.from_bytes(data[start : start + 4])]
+        yield chunk
+        start += len(chunk)

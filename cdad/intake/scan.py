@@ -5,7 +5,8 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,10 +15,12 @@ import numpy as np
 from cdad.config import Input
 from cdad.errors import CdadError
 from cdad.intake import classes
-from cdad.intake.decode import THUMBNAIL_SIDE, decode, square, thumbnail
+from cdad.intake.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
 from cdad.intake.entries import READ_ERRORS, Entry, Listing
 from cdad.intake.formats import Unreadable, check_format
 from cdad.intake.labels import labelled, read_labels
+from cdad.intake.levels import Extent
+from cdad.intake.scales import Scale, black_and_white, continued_scales, shared_scales
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,10 +31,16 @@ TINY_SIDE = 64
 
 @dataclass(frozen=True)
 class Picture:
-    digest: str
+    digest: str  # Of what is shown, so it can key tokens. See `shown_digest`.
     path: str
     pixels: Callable[[int], np.ndarray]  # side -> [3, side, side] bytes
     is_tiny: bool = False
+    extent: Extent | None = None  # Of a deep image.
+
+    @property
+    def file_digest(self) -> str:
+        """What a run knows the file and its thumbnail by."""
+        return self.digest.partition("_")[0]
 
 
 @dataclass
@@ -42,10 +51,22 @@ class Side:
     skipped: list[tuple[str, str]]
     labels: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    scales: list[Scale] = field(default_factory=list)
+
+    def extents(self) -> list[Extent]:
+        """Copies count once."""
+        return list({p.file_digest: p.extent for p in self.pictures if p.extent}.values())
 
 
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def shown_digest(file_digest: str, shown: Shown) -> str:
+    """The file's own for a plain image. Any other may be shown differently in another run."""
+    return (
+        file_digest if shown.is_plain else f"{file_digest}_{digest_of(shown.image.tobytes())[:12]}"
+    )
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -57,10 +78,11 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 class Scanner:
-    def __init__(self, thumbnails: Path, scratch: Path, advance: Callable[[], None]) -> None:
+    def __init__(self, thumbnails: Path, scratch: Path, advance: Callable[..., object]) -> None:
         self.thumbnails = thumbnails
         self.scratch = scratch
         self.advance = advance
+        self._deep: dict[str, tuple[Entry, int]] = {}  # With the limit on pixels, by digest.
         thumbnails.mkdir(exist_ok=True)
         scratch.mkdir(exist_ok=True)
 
@@ -83,10 +105,37 @@ class Scanner:
         )
         return side
 
+    def scale_alike(self, *sides: Side, earlier: Sequence[Scale] | None = None) -> None:
+        """Until now each deep image has its own scale. `earlier` has those of earlier batches."""
+        extents = [side.extents() for side in sides]
+        if earlier is None:
+            found = shared_scales(*extents)
+        else:
+            found = [continued_scales(each, earlier) for each in extents]
+        for side, scales in zip(sides, found, strict=True):
+            side.scales = scales
+            rescaled = []
+            for picture in in_threads(partial(self._rescaled, scales), side.pictures):
+                rescaled.append(picture)
+                if picture.extent:
+                    self.advance(0)  # So that it can be cancelled.
+            side.pictures = rescaled
+
+    def _rescaled(self, scales: list[Scale], picture: Picture) -> Picture:
+        extent = picture.extent
+        if extent is None or black_and_white(extent, scales) == black_and_white(extent, ()):
+            return picture
+        entry, max_pixels = self._deep[picture.file_digest]
+        try:
+            data = _unchanged(entry, picture.file_digest)
+            return replace(self._picture(entry, data, max_pixels, scales), path=picture.path)
+        except MemoryError as error:
+            raise out_of_memory(entry) from error
+
     def _scan(self, listing: Listing) -> Side:
         def attempt(entry: Entry) -> Picture | tuple[str, str]:
             try:
-                return self._read(entry, listing.limits.pixels)
+                return self._picture(entry, read_entry(entry), listing.limits.pixels, ())
             except Unreadable as reason:
                 return entry.path, str(reason)
             except MemoryError as error:
@@ -103,26 +152,32 @@ class Scanner:
         side.skipped.sort()
         return side
 
-    def _read(self, entry: Entry, max_pixels: int) -> Picture:
-        data = read_entry(entry)
-        digest = digest_of(data)
-        image = decode(data, max_pixels)
-        (self.thumbnails / f"{digest}.jpg").write_bytes(thumbnail(image))
+    def _picture(
+        self, entry: Entry, data: bytes, max_pixels: int, scales: Sequence[Scale]
+    ) -> Picture:
+        digest, shown = digest_of(data), show(data, max_pixels, scales=scales)
+        if shown.extent:
+            self._deep[digest] = entry, max_pixels
+        (self.thumbnails / f"{digest}.jpg").write_bytes(thumbnail(shown.image))
         spilled = None
         if len(data) > _SPILL_BYTES:
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
-                np.save(file, square(image, THUMBNAIL_SIDE))
+                np.save(file, square(shown.image, THUMBNAIL_SIDE))
             spilled = file.name
 
         def pixels(side: int) -> np.ndarray:
             if spilled and side == THUMBNAIL_SIDE:
                 return np.load(spilled)
-            again = reread(entry, digest)
-            if again is None:
-                raise CdadError(f"{entry.path} changed or vanished during the run. Run it again.")
-            return square(decode(again, max_pixels, side), side)
+            return square(decode(_unchanged(entry, digest), max_pixels, side, scales), side)
 
-        return Picture(digest, entry.path, pixels, max(image.size) <= TINY_SIDE)
+        is_tiny = max(shown.image.size) <= TINY_SIDE
+        return Picture(shown_digest(digest, shown), entry.path, pixels, is_tiny, shown.extent)
+
+
+def _unchanged(entry: Entry, digest: str) -> bytes:
+    if (data := reread(entry, digest)) is None:
+        raise CdadError(f"{entry.path} changed or vanished during the run. Run it again.")
+    return data
 
 
 def read_entry(entry: Entry) -> bytes:

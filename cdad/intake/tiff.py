@@ -2,69 +2,95 @@
 
 import io
 import logging
+import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import tifffile
-from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from cdad.intake.formats import check_pixels
-from cdad.intake.levels import between, measured, to_bytes
+from cdad.intake.frames import telling_frame
+from cdad.intake.levels import Measured, Stored, as_image, between, real_values
+from cdad.intake.scales import black_and_white
 
 logging.getLogger("tifffile").setLevel(logging.ERROR)  # It remarks on every odd tag.
 
-_NO_DATA, _ORIENTATION = 42113, 274
+NO_DATA, ORIENTATION = 42113, 274
+BANDED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _MOST_BANDS_LAST = 32
-_BANDED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+
+Frames = tuple[int, Callable[[int], np.ndarray]]  # How many, and each as [height, width, bands].
 
 
-def open_bands(data: bytes, max_pixels: int) -> Image.Image | None:
+def open_bands(data: bytes, max_pixels: int) -> Stored | None:
     """The first three bands, or the first. None for palettes and inks, which Pillow knows best."""
     with tifffile.TiffFile(io.BytesIO(data)) as tiff:
         page = tiff.pages.first
-        if page.photometric not in _BANDED:
+        if page.photometric not in BANDED:
             return None
-        stored = _first_picture(tiff)
-        check_pixels(max(page.imagewidth * page.imagelength, stored.size // 4), max_pixels)
-        values = _bands_last(stored.asarray(), stored.axes)
-        no_data, orientation = page.tags.valueof(_NO_DATA), page.tags.valueof(_ORIENTATION)
-    shown = values[..., : 3 if values.shape[-1] > 2 else 1]
-    pixels = _levels(shown, page.bitspersample, no_data)
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        pixels = 255 - pixels
-    image = Image.fromarray(pixels.squeeze(-1) if pixels.shape[-1] == 1 else pixels)
-    if (alpha := _alpha(values, page)) is not None:
-        image.putalpha(Image.fromarray(alpha))
-    image.getexif()[_ORIENTATION] = orientation
-    return image
-
-
-def _first_picture(tiff: tifffile.TiffFile) -> tifffile.TiffPage | tifffile.TiffPageSeries:
-    """A page, unless the bands were spread over pages: by ImageJ, or from a bare array."""
-    page = tiff.pages.first
-    if tiff.is_imagej or tiff.is_ome or tiff.is_shaped:
-        series = tiff.series[0]
-        bands_last = series.axes == "QYX" and page.imagewidth <= _MOST_BANDS_LAST
-        if series.axes == "CYX" or (bands_last and page.imagewidth < min(series.shape[:2])):
-            return series
-    return page
-
-
-def _bands_last(values: np.ndarray, axes: str) -> np.ndarray:
-    if axes[0] in "SC":
-        values = np.moveaxis(values, 0, -1)
-    return np.atleast_3d(values[0] if "Z" in axes else values)
-
-
-def _levels(values: np.ndarray, bits: int, no_data: str | None) -> np.ndarray:
-    if values.dtype == np.uint8 and bits == 8:
-        return values
-    if values.dtype.kind in "bu" and bits < 8:
-        return between(values, 0, 2**bits - 1, True)
-    real = measured(values)
+        spread = _spread_bands(tiff, max_pixels)
+        index, values = telling_frame(*spread or _pages(tiff, max_pixels))
+        no_data, orientation = page.tags.valueof(NO_DATA), page.tags.valueof(ORIENTATION)
+        profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
+    shown, alpha = values[..., : 3 if values.shape[-1] > 2 else 1], _alpha(values, page)
+    is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+    if (levels := _declared(shown, page)) is not None:
+        image = as_image(255 - levels if is_inverted else levels, alpha)
+        return Stored(image, profile, orientation, index == 0 and not spread)
+    real = real_values(shown)
     if no_data is not None:
-        real &= values != _number(no_data)
-    return to_bytes(values, real)
+        real &= shown != _number(no_data)
+    return Stored(Measured(shown, real, is_inverted, alpha), profile, orientation)
+
+
+def _spread_bands(tiff: tifffile.TiffFile, max_pixels: int) -> Frames | None:
+    """Where bands were spread over pages: by a microscope, or from a bare array."""
+    if not (tiff.is_imagej or tiff.is_ome or tiff.is_shaped):
+        return None
+    page, series = tiff.pages.first, tiff.series[0]
+    if series.axes == "QYX" and page.imagewidth < min(_MOST_BANDS_LAST + 1, *series.shape[:2]):
+        check_pixels(series.size // 4, max_pixels)
+        return 1, lambda _: series.asarray()
+    axes, shape = series.axes[:-2], series.shape[:-2]
+    if page.axes != "YX" or "C" not in axes or shape[axes.index("C")] < 3:
+        return None
+    if math.prod(shape) != len(series):  # ImageJ lists only the first page of a large file.
+        return None
+    numbers = np.moveaxis(np.arange(len(series)).reshape(shape), axes.index("C"), -1)
+    frames = numbers[..., :3].reshape(-1, 3).tolist()
+    check_pixels(page.size, max_pixels)
+    return len(frames), lambda n: np.dstack([series.asarray(key=key) for key in frames[n]])
+
+
+def _pages(tiff: tifffile.TiffFile, max_pixels: int) -> Frames:
+    first = tiff.pages.first
+    check_pixels(max(first.imagewidth * first.imagelength, first.size // 4), max_pixels)
+    if "Z" in first.axes:
+        volume = _bands_last(first)
+        return len(volume), lambda n: np.atleast_3d(volume[n])
+    return len(tiff.pages), partial(_page_like, first, tiff)
+
+
+def _page_like(first: tifffile.TiffPage, tiff: tifffile.TiffFile, number: int) -> np.ndarray:
+    page = tiff.pages.get(number)
+    if (page.shape, page.dtype, page.photometric) != (first.shape, first.dtype, first.photometric):
+        raise LookupError("a preview, a mask or a slide's label, and no frame of the stack")
+    return np.atleast_3d(_bands_last(page))
+
+
+def _bands_last(page: tifffile.TiffPage) -> np.ndarray:
+    values = page.asarray()
+    return np.moveaxis(values, 0, -1) if page.axes[0] == "S" else values
+
+
+def _declared(values: np.ndarray, page: tifffile.TiffPage) -> np.ndarray | None:
+    """Up to 8 bits, a file's depth says what is white."""
+    if values.dtype not in (np.uint8, bool):
+        return None
+    bits = page.bitspersample
+    return between(values, 0, 2**bits - 1) if isinstance(bits, int) and bits < 8 else values
 
 
 def _number(text: str) -> float:
@@ -78,5 +104,7 @@ def _alpha(values: np.ndarray, page: tifffile.TiffPage) -> np.ndarray | None:
     """Writers call any fourth band alpha. A real one is mostly clear or opaque."""
     if values.shape[-1] not in (2, 4) or EXTRASAMPLE.UNSPECIFIED in page.extrasamples[-1:]:
         return None
-    band = _levels(values[..., -1], page.bitspersample, None)
+    if (band := _declared(values[..., -1], page)) is None:
+        deep = Measured.of(values[..., -1])
+        band = deep.levels(*black_and_white(deep.extent(), ()))[..., 0]
     return band if band.any() and np.mean((band == 0) | (band == 255)) > 0.5 else None

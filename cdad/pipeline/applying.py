@@ -37,7 +37,10 @@ def run_apply(
             tempfile.TemporaryDirectory(dir=draft) as scratch,
         ):
             started, advance = time.perf_counter(), counter(report, "read", len(listing.entries))
-            batch = Scanner(draft / THUMBNAILS, Path(scratch), advance).target(listing)
+            scanner = Scanner(draft / THUMBNAILS, Path(scratch), advance)
+            batch = scanner.target(listing)
+            if parent.scales_alike:
+                scanner.scale_alike(batch, earlier=parent.scales("all"))
             reading = time.perf_counter() - started
             counter(report, "load", 1)
             start_mapper()

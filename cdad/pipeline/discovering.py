@@ -58,6 +58,7 @@ def fill_run(
         scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(report, "read", files))
         labelled = Side([], []) if source_listing is None else scanner.source(source_listing)
         unsorted = scanner.target(target_listing)
+        scanner.scale_alike(labelled, unsorted)
         if (config.clusters or 0) > (different := len(distinct(unsorted.pictures)[0])):
             raise CdadError(
                 f"{config.clusters} categories were asked for, but the target has only "

@@ -46,7 +46,7 @@ def first_look_at(
     for label in labels[np.argsort(-sizes, kind="stable")][:_GROUPS]:
         rows = np.flatnonzero(found.labels == label)
         surest = rows[np.argsort(-found.confidence[rows])[:_PREVIEWS]]
-        files = [thumbnails / f"{sample.target[row].digest}.jpg" for row in surest]
+        files = [thumbnails / f"{sample.target[row].file_digest}.jpg" for row in surest]
         name = classes[label] if label < len(classes) else None
         groups.append(Group(name, len(rows) / len(pile), [file.read_bytes() for file in files]))
     known = int(np.sum(labels < len(classes)))

@@ -19,7 +19,7 @@ from cdad.pipeline.learning import learn
 from cdad.pipeline.naming import guiding_words, save_words
 from cdad.progress import counter
 from cdad.runs.operations import save
-from cdad.runs.store.folder import THUMBNAILS
+from cdad.runs.store.folder import THUMBNAILS, describe_scales
 from cdad.runs.store.sorting import first_sorting
 from cdad.train.data import Sample
 
@@ -73,6 +73,7 @@ def sort_and_save(
         backbone=runner.backbone.name,
         features=choice.reason,
         warnings=labelled.warnings + warnings,
+        scales=describe_scales(labelled.scales, unsorted.scales),
         seconds=forecaster.rounded_seconds(),
         **locations,
     )

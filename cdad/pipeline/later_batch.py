@@ -56,7 +56,7 @@ def sort_and_save(
 
     counter(forecaster, "cluster", 1)
     learned, earlier = load_learned(parent), bequest(parent, sorting)
-    features, digests = learned.pile(embedded), [picture.digest for picture in pictures]
+    features, digests = learned.pile(embedded), [picture.file_digest for picture in pictures]
     found = sort_batch(parent, sorting, earlier, features, digests, rows, discover=discover)
 
     counter(forecaster, "map", 1)
@@ -82,6 +82,7 @@ def sort_and_save(
         features=backbone_reason(parent),
         batch=parent.manifest.get("batch", 1) + 1,
         warnings=[],
+        scales=parent.scales_of_batch(batch.scales),
         seconds=forecaster.rounded_seconds(),
         **locations,
     )

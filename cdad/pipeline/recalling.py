@@ -11,9 +11,11 @@ from PIL import Image
 
 from cdad.config import Config
 from cdad.errors import CdadError
-from cdad.intake.decode import decode, square
+from cdad.intake.decode import decode, show, square
+from cdad.intake.formats import Unreadable
 from cdad.intake.inputs import open_input
-from cdad.intake.scan import Picture
+from cdad.intake.scales import Scale
+from cdad.intake.scan import Picture, in_threads, shown_digest
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.views.export.originals import Originals
 
@@ -34,12 +36,19 @@ def recall(
     with suppress(CdadError, OSError):
         if location:
             originals = Originals(stack.enter_context(open_input(location, config)), digests)
-    for path, digest in digests.items():
-        if originals and originals.read(path):
-            read = partial(_original, originals, path, config.limits.pixels)
-            pictures.append(Picture(digest, path, read))
-        else:
-            pictures.append(from_thumbnail(folder, digest))
+    max_pixels, scales = config.limits.pixels, folder.scales(side)
+
+    def picture(path: str) -> Picture:
+        with suppress(Unreadable):  # As under a lower limit on pixels than the run had.
+            if originals and (data := originals.read(path)):
+                digest = shown_digest(digests[path], show(data, max_pixels, scales=scales))
+                return Picture(
+                    digest, path, partial(_original, originals, path, max_pixels, scales)
+                )
+        return from_thumbnail(folder, digests[path])
+
+    for found in in_threads(picture, list(digests)):
+        pictures.append(found)
         advance()
     return pictures
 
@@ -52,7 +61,9 @@ def from_thumbnail(folder: RunFolder, digest: str) -> Picture:
     return Picture(f"{digest}small", "", pixels)
 
 
-def _original(originals: Originals, path: str, max_pixels: int, side: int) -> np.ndarray:
+def _original(
+    originals: Originals, path: str, max_pixels: int, scales: list[Scale], side: int
+) -> np.ndarray:
     if not (data := originals.read(path)):
         raise CdadError(f"{path} changed or vanished during the training. Start it again.")
-    return square(decode(data, max_pixels, side), side)
+    return square(decode(data, max_pixels, side, scales), side)

@@ -42,7 +42,7 @@ def save_maps(draft: Path, stored: dict[str, np.ndarray], seed: int, kind: Kind 
 def side_columns(name: str, side: Side) -> dict[str, list[Any]]:
     return {
         f"{name}_paths": [picture.path for picture in side.pictures],
-        f"{name}_digests": [picture.digest for picture in side.pictures],
+        f"{name}_digests": [picture.file_digest for picture in side.pictures],
     }
 
 

@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from cdad import atomic
 from cdad.config import Config, load_config
 from cdad.errors import CdadError
+from cdad.intake.scales import Scale
 from cdad.runs.store.trainings import REVISIONS, TRAININGS, current_training
 
 FORMAT = 2
@@ -36,6 +38,7 @@ DERIVED = "derived"
 UNSETTLED = "unsettled"  # Among the revisions, while the CSV may be out of step with them.
 # These belong to one training, and a run that was trained again has them once more.
 _OF_A_TRAINING = (EMBEDDINGS, LEARNED, MAPS, INHERITED, MODEL, LOSSES, COURSE, DERIVED)
+_SCALES = TypeAdapter(dict[str, list[Scale]])
 _DRAFT = ".unfinished"
 _DRAFT_LOCK = ".unfinished.lock"
 _REPLACING = ".replacing"
@@ -58,7 +61,7 @@ def new_run(out: Path, *, overwrite: bool, inputs: list[Path]) -> Iterator[Path]
     except Timeout as error:
         raise CdadError(f"Another run is being written to {out}.") from error
     try:
-        _remove(draft)
+        atomic.remove(draft)
         draft.mkdir()
         yield draft
         _commit(draft, out)
@@ -90,24 +93,17 @@ def _check_destination(out: Path, overwrite: bool, inputs: list[Path]) -> None:
 def _commit(draft: Path, out: Path) -> None:
     contents = list(_CONTENTS)
     try:
-        _remove(out / ASSIGNMENTS)
+        atomic.remove(out / ASSIGNMENTS)
     except PermissionError:  # Open in Excel. It is written when that has let go of it.
         contents.remove(ASSIGNMENTS)
         (draft / REVISIONS / UNSETTLED).touch()
     (out / _REPLACING).touch()
     for name in reversed(contents):
-        _remove(out / name)
+        atomic.remove(out / name)
     for name in contents:
         if (draft / name).exists():
-            (draft / name).rename(out / name)
-    (out / _REPLACING).unlink()
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+            atomic.rename(draft / name, out / name)
+    atomic.remove(out / _REPLACING)
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
@@ -150,6 +146,8 @@ class RunFolder:
                 f"{path} has format version {version}, and this cdad reads up to {FORMAT}. "
                 "Upgrade cdad to open it."
             )
+        for written in (path, path / REVISIONS, self.file(DERIVED)):
+            atomic.sweep(written)
         self.training_format = version if self.training == path else FORMAT
         self.is_batch = (path / INHERITED).exists()
         self.classes: list[str] = self.manifest["classes"]
@@ -212,6 +210,25 @@ class RunFolder:
         with reading(self.path / THUMBNAILS / f"{Path(digest).name}.jpg") as file:
             return file.read_bytes()
 
+    @property
+    def scales_alike(self) -> bool:
+        """In a run that records no scales, each deep image has its own, and so in its batches."""
+        return self.manifest.get("scales") is not None
+
+    def scales(self, side: str) -> list[Scale]:
+        """Of the deep images of "source", of "target", or of "all" the batches up to this one."""
+        with reading(self.path / MANIFEST):
+            return (
+                _SCALES.validate_python(self.manifest["scales"])[side] if self.scales_alike else []
+            )
+
+    def scales_of_batch(self, target: list[Scale]) -> Any:
+        """For the manifest of a batch that this run sorts."""
+        earlier = self.scales("all")
+        return (
+            describe_scales(self.scales("source"), target, *earlier) if self.scales_alike else None
+        )
+
     def skipped(self) -> list[list[str]]:
         with (
             reading(self.path / SKIPPED) as path,
@@ -230,6 +247,11 @@ class RunFolder:
         """Where the originals were; a run that was moved together with them still finds them."""
         beside = Path(os.path.normpath(self.path / place["relative"]))
         return Path(place["absolute"]) if Path(place["absolute"]).exists() else beside
+
+
+def describe_scales(source: list[Scale], target: list[Scale], *earlier: Scale) -> Any:
+    every = list(dict.fromkeys([*earlier, *target, *source]))
+    return _SCALES.dump_python({"source": source, "target": target, "all": every}, mode="json")
 
 
 def describe_location(target: Path, out: Path) -> dict[str, str]:

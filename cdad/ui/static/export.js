@@ -17,7 +17,7 @@ const FORMATS = {
   csv: ["Table (CSV)", "One row for each image, for Excel or pandas."],
   parquet: ["Table with embeddings (Parquet)", "With thumbnails too, for Embedding Atlas or pandas."],
   folders: ["Class folders", "Your original files, in one folder for each category."],
-  imagefolder: ["Hugging Face data set", "The imagefolder layout, with metadata.csv."],
+  imagefolder: ["Hugging Face data set", "For publishing: the files lose tags such as their GPS position."],
   "label-studio": ["Label Studio tasks", "Pre-labelled tasks, with their labelling config."],
   fiftyone: ["FiftyOne data set", "With the labels, their confidence and the map."],
   report: ["Report", "One HTML file with the map and sample images."],
@@ -75,7 +75,7 @@ function choicesView() {
         checked: convert,
         onchange: (event) => change({ convert: event.target.checked }),
       }),
-      "Convert to plain JPEG and PNG",
+      "Convert to plain JPEG and PNG, without tags",
     ),
   );
 }

@@ -1,5 +1,6 @@
 """Find a run's original files again, by their content if their paths have changed."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -34,6 +35,7 @@ class Originals:
             self._by_name.setdefault(_name(entry.path), []).append(entry)
         self._by_digest: dict[str, Entry] = {}
         self._seen: set[str] = set()
+        self._searching = threading.Lock()
         # Files that the run knows come last: they are hardly ever the one that was renamed.
         self._unseen = iter(sorted(listing.entries, key=lambda entry: entry.path in digests))
 
@@ -41,11 +43,12 @@ class Originals:
         digest = self._digests[path]
         if path in self._by_path and (data := reread(self._by_path[path], digest)):
             return data
-        for entry in self._candidates(path, digest):
-            if entry.path not in self._seen and entry.seems_an_image():
-                self._seen.add(entry.path)
-                with suppress(Unreadable):
-                    self._by_digest[digest_of(read_entry(entry))] = entry
+        with self._searching:
+            for entry in self._candidates(path, digest):
+                if entry.path not in self._seen and entry.seems_an_image():
+                    self._seen.add(entry.path)
+                    with suppress(Unreadable):
+                        self._by_digest[digest_of(read_entry(entry))] = entry
         return reread(self._by_digest[digest], digest) if digest in self._by_digest else None
 
     def _candidates(self, path: str, digest: str) -> Iterator[Entry]:

@@ -21,7 +21,7 @@ def write(path: Path, folder: RunFolder, table: pd.DataFrame) -> None:
     features = {"info": {"features": {"image": {"_type": "Image"}}}}
     schema = schema.with_metadata({"huggingface": json.dumps(features)})
     row_of = {name: row for row, name in enumerate(folder.paths)}
-    with pq.ParquetWriter(path, schema) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         for start in range(0, len(table), _ROWS_A_GROUP):
             part = table.iloc[start : start + _ROWS_A_GROUP]
             rows = [row_of[name] for name in part["path"]]
