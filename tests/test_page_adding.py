@@ -6,6 +6,7 @@ import pytest
 from browsing import button, call, choose, csv, drop, finished, link, said, start, zone
 from helpers import KNOWN, source_files, target_files, write, write_zip
 from playwright.sync_api import expect
+from zones import found, open_add, refused
 
 from cdad.config import load_config
 from cdad.ui.settings import Settings
@@ -13,17 +14,7 @@ from cdad.ui.settings import Settings
 
 @pytest.fixture
 def adding(server, new_page):
-    page = new_page()
-    page.goto(server.url)
-    return page
-
-
-def found(page, side, text):
-    expect(zone(page, side).locator(".found")).to_have_text(text)
-
-
-def refused(page, side, text):
-    expect(zone(page, side).locator(".error")).to_contain_text(text)
+    return open_add(server, new_page)
 
 
 def test_a_refused_pick_keeps_what_was_there_and_so_does_a_reload(adding, source, target, tmp_path):
@@ -109,6 +100,7 @@ def test_a_typed_path_is_read_every_time(adding, source, target, tmp_path):
     field.press("Enter")
     found(page, "target", "60 images")
     shutil.rmtree(pile / "red")
+    field.fill(str(pile))
     field.blur()
     found(page, "target", "48 images")
 
@@ -171,7 +163,7 @@ def test_candidate_names_are_not_dropped_without_a_word(adding):
     page.get_by_label("Preset").select_option("quick")
     page.get_by_text("More settings").click()
     page.get_by_label("Candidate names").fill("fox, owl")
-    button(page, "Try the demo").click()
+    page.locator("#start").click()
     expect(page.locator(".bad")).to_contain_text("Quick look cannot use candidate names")
     assert call(page, "runs")["value"] == []
 

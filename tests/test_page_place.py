@@ -61,19 +61,15 @@ def test_the_score_and_the_lists_follow_the_server(page, job, new_page):
     expect(page.locator(".runs")).to_contain_text("No runs yet")
 
 
-def test_a_cancelled_demo_keeps_its_settings_and_is_not_the_landing_page(server, new_page):
+def test_a_cancelled_demo_is_not_the_landing_page(server, new_page):
     page = new_page()
     page.goto(server.url)
-    page.get_by_label("Number of categories").fill("7")
     button(page, "Try the demo").dblclick()
-    expect(page.locator(".run-settings")).to_have_text("7 categories asked for")
+    expect(page.locator(".run-settings")).to_have_text("Default settings")
     page.goto(server.url)
     button(page, "Cancel").click()
     expect(page.locator(".train")).to_contain_text("was cancelled")
-    (run,) = call(page, "runs")["value"]
-    assert (
-        atomic.read_json(server.home / "runs" / run["id"] / "job.json")["config"]["clusters"] == 7
-    )
+    assert len(call(page, "runs")["value"]) == 1
     page.goto(server.url)
     expect(page.locator("#start")).to_be_visible()
 

@@ -1,18 +1,20 @@
 """The page's calls for adding images and starting runs."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cdad.config import PRESETS, UNTRAINED
+from cdad.config import PRESETS, UNTRAINED, Config, Input
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
 from cdad.intake.parts import BadPart, Part, blaming
 from cdad.jobs.job import ACTIVE, PARENT, SIDES, Job
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET
 from cdad.ui.calls_jobs import settings_of
+from cdad.ui.name_lists import read_name_list
 from cdad.ui.preview import preview
 from cdad.ui.refusal import Refusal
 from cdad.ui.settings import Settings
@@ -24,6 +26,7 @@ _DEMO = {
     "source": Place(name="3D emoji", demo="source"),
     "target": Place(name="line drawings", demo="target"),
 }
+Side = Literal["source", "target"]
 Places = Annotated[list[Place], Field(min_length=1, max_length=2000)]
 
 
@@ -45,11 +48,12 @@ class AddCalls:
         for token in uploads:
             self._site.uploads.discard(self._owner, token)
 
-    def preview(self, side: Literal["source", "target"], places: Places) -> dict[str, Any]:
-        try:
-            return preview(self._parts(places), side == "source", self._site.config.limits)
-        except BadPart as error:
-            raise Refusal("part", str(error), part=error.index) from error
+    def preview(self, side: Side, places: Places, extra: str = "") -> dict[str, Any]:
+        return self._preview(side, places, self._reading(extra))
+
+    def candidate_names(self, place: Place) -> list[str]:
+        part = self._site.locate(self._owner, place)
+        return read_name_list(part, self._site.config.limits).lines
 
     def estimate(
         self, settings: Settings, source: int, target: int | None, probes: list[str]
@@ -69,25 +73,28 @@ class AddCalls:
     def start(self, source: Places | None, target: Places | None, settings: Settings) -> str:
         """Without a target, the source's unlabelled images are sorted. The source may go too."""
         site = self._site
-        settings.resolve(site.config, site.public)
+        reading = settings.resolve(site.config, site.public)
         settings.check_backbone()
-        unlabelled = self._whole("source", source)["rest"] if source else 0
-        if not (target or unlabelled):
+        known = self._whole("source", source, reading) if source else {}
+        pile = self._whole("target", target, reading) if target else {}
+        if known and (known["place"] == pile["place"] if pile else known["rest"]):
+            target, pile = None, known["pile"]
+        if not pile.get("count"):
             raise CdadError("Add the images to sort first.")
-        images = self._whole("target", target)["different"] if target else unlabelled
-        config = settings.resolve(site.config, site.public, images)
+        config = settings.resolve(site.config, site.public, pile["different"])
         sides = {
             side: places for side, places in zip(SIDES, (source, target), strict=True) if places
         }
         is_demo = source and all(place.demo for places in sides.values() for place in places)
-        names = [*map(_short, sides.values()), *([] if target else ["its unlabelled images"])]
+        own_images = "its unlabelled images" if known.get("rest") else "itself"
+        names = [*map(_short, sides.values()), *([] if target else [own_images])]
         request = {
             "source": None,
             "name": DEMO_NAME if is_demo else " → ".join(names),
             "config": config.model_dump(mode="json"),
             "settings": settings.model_dump(),
         }
-        return self._submit(request, {}, **sides)
+        return self._submit(request, {}, config, **sides)
 
     def start_batch(self, run: str, target: Places, discover: bool = True) -> str:
         """It goes on from the project's newest batch, whichever of them is open."""
@@ -97,18 +104,19 @@ class AddCalls:
                 f"“{parent.request['name']}” is still being sorted. Let it finish first."
             )
         self._site.history(parent)
-        self._whole("target", target)
+        reading = self._reading()
+        self._whole("target", target, reading)
         request = {
             "name": _short(target),
             "earlier": [*parent.earlier, parent.id],
             "discover": discover,
             "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None},
         }
-        return self._submit(request, {PARENT: parent.run_path}, target=target)
+        return self._submit(request, {PARENT: parent.run_path}, reading, target=target)
 
     def demo(self, settings: Settings) -> str:
-        site = self._site
-        if site.finished_demo is None or settings.resolve(site.config, site.public) != site.config:
+        site, settings = self._site, Settings()
+        if site.finished_demo is None:
             return self.start([_DEMO["source"]], [_DEMO["target"]], settings)
         for job in site.queue.jobs(self._owner):
             if job.request.get("demo"):
@@ -127,12 +135,13 @@ class AddCalls:
         job = self._site.queue.get(self._owner, run)
         closed = {"extra": ""} if self._site.public else {}
         found: dict[str, Any] = {"settings": settings_of(job).model_dump() | closed}
+        typed = self._reading(found["settings"]["extra"]).input
         for side in SIDES:
             parts = [] if side == "target" and job.is_partly_labelled else job.parts(side)
             if "folder" in job.request and side == "target":
                 location = self._site.history(job).folder.target_location()
                 parts = [Part(location, str(location))]
-            places = [self._place(job, part) for part in parts]
+            places = [self._place(job, part, typed) for part in parts]
             places = [_DEMO[side]] if job.request.get("demo") else places
             found[side] = [place.model_dump(exclude_defaults=True) for place in places]
         found["lostSource"] = "folder" in job.request and bool(
@@ -140,42 +149,62 @@ class AddCalls:
         )
         return found
 
-    def _whole(self, side: Literal["source", "target"], places: Places) -> dict[str, Any]:
-        found = self.preview(side, places)
+    def _reading(self, extra: str = "") -> Config:
+        """The settings that images are read by. A line that is wrong is refused at its field."""
+        site = self._site
+        with suppress(Refusal):
+            return Settings(extra=extra).resolve(site.config, site.public)
+        return self._reading()
+
+    def _preview(self, side: Side, places: Places, reading: Config) -> dict[str, Any]:
+        try:
+            return preview(self._parts(places, reading), side == "source", reading.limits)
+        except BadPart as error:
+            raise Refusal("part", str(error), part=error.index) from error
+
+    def _whole(self, side: Side, places: Places, reading: Config) -> dict[str, Any]:
+        found = self._preview(side, places, reading)
         if found["lacks"]:
             raise CdadError(found["lacks"])
         return found
 
-    def _place(self, job: Job, part: Part) -> Place:
+    def _place(self, job: Job, part: Part, typed: Input) -> Place:
         if part.location in (DEMO_SOURCE, DEMO_TARGET):
             return _DEMO["source" if part.location == DEMO_SOURCE else "target"]
-        answers: Any = part.answers.model_dump(exclude_none=True)
+        answers: Any = {
+            key: str(value) for key, value in part.answers if value != getattr(typed, key)
+        }
         if not part.location.is_relative_to(job.path):
             return Place(name=part.name, path=str(part.location), answers=answers)
         token = self._site.uploads.restore(self._owner, part.location)
         return Place(name=part.name, upload=token, loose=part.loose, answers=answers)
 
-    def _parts(self, places: list[Place]) -> list[Part]:
+    def _parts(self, places: list[Place], reading: Config) -> list[Part]:
+        """A part's own answers count for more than those among the settings."""
         parts = []
         for index, place in enumerate(places):
             with blaming(index):
-                parts.append(self._site.locate(self._owner, place))
+                answers = reading.updated({"input": place.answers}).input
+                parts.append(replace(self._site.locate(self._owner, place), answers=answers))
         return parts
 
-    def _submit(self, request: dict[str, Any], kept: dict[str, Path], **sides: list[Place]) -> str:
+    def _submit(
+        self, request: dict[str, Any], kept: dict[str, Path], reading: Config, **sides: list[Place]
+    ) -> str:
         for side, places in sides.items():
-            stored = []
-            for index, (place, part) in enumerate(zip(places, self._parts(places), strict=True)):
+            stored, parts = [], self._parts(places, reading)
+            for index, (place, part) in enumerate(zip(places, parts, strict=True)):
                 path = (
                     f"{side}/{index}/{part.location.name}" if place.upload else str(part.location)
                 )
                 kept |= {path: part.location} if place.upload else {}
+                answers = part.answers.model_dump(exclude_defaults=True)
                 stored.append(
-                    {"name": part.name, "path": path, "loose": part.loose, "answers": place.answers}
+                    {"name": part.name, "path": path, "loose": part.loose, "answers": answers}
                 )
             joined = {"name": _short(places), "path": f"{side}.zip", "parts": stored}
             # A run has one encoding for both sides, so a ZIP that needs its own is written anew.
-            as_it_is = len(stored) == 1 and "zip_encoding" not in places[0].answers
+            as_it_is = len(stored) == 1 and not parts[0].answers.zip_encoding
             request[side] = stored[0] if as_it_is else joined
         request.setdefault("target", request.get("source"))
         request |= {"owner": self._owner, "from": sorted(map(str, kept.values()))}

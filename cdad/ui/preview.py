@@ -19,6 +19,7 @@ from cdad.intake.labels import rest_warning
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
 from cdad.runs.views.overview import data_url
+from cdad.ui.name_lists import NameList, as_name_list
 
 _SECONDS_A_CALL = 1.5
 _CLASSES_WITH_SAMPLES = 12
@@ -41,15 +42,31 @@ class _Verdict:
 
 def preview(parts: Sequence[Part], is_source: bool, limits: Limits) -> dict[str, Any]:
     """A large input takes several calls. Until `unchecked` is 0, such files count as images."""
+    lists = {n: found for n, part in enumerate(parts) if (found := as_name_list(part, limits))}
+    for index, names in lists.items():
+        if not (is_source and names.may_be_labels):
+            return _of_names(parts, index, names)
     try:
         with open_parts(parts, limits, is_source) as joined:
             recently_opened.append(joined)
-            return _describe(joined, parts, is_source)
+            return _describe(joined, parts, is_source) | {"place": place_of(parts)}
     except BadPart as error:
+        if error.index in lists and not isinstance(error.__cause__, Unclear):  # It labels nothing.
+            return _of_names(parts, error.index, lists[error.index])
         if not isinstance(asked := error.__cause__, Unclear):
             raise
         question = {"part": error.index, "setting": asked.setting, "options": asked.options}
         return _NOTHING | {"lacks": asked.question, "question": question}
+
+
+def place_of(parts: Sequence[Part]) -> str:
+    """The same for the same folders and files, however they were typed."""
+    return digest_of(b"\0".join(sorted(bytes(part.location) for part in parts)))
+
+
+def _of_names(parts: Sequence[Part], index: int, names: NameList) -> dict[str, Any]:
+    lacks = f"{parts[index].name} is a list of names, with no images or labels. Remove it."
+    return _NOTHING | {"lacks": lacks, "names": {"part": index, "lines": names.lines}}
 
 
 def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[str, Any]:
@@ -65,28 +82,41 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     for index in set(range(len(parts))) - giving - set(joined.tables):
         reasons = [reason for path, reason in bad.items() if joined.origins[path] == index]
         raise BadPart(_nothing_usable(parts[index].name, reasons), index)
-    digests = [verdict.digest for verdict in verdicts.values() if verdict and verdict.digest]
-    unchecked = list(verdicts.values()).count(None)
-    found: dict[str, Any] = _NOTHING | {
-        "count": len(usable),
-        "different": len(set(digests)) + unchecked,
-        "unchecked": unchecked,
-        "probes": digests[:_PROBES],
+    found = _counted(usable, verdicts) | {
         "notes": whole.notes,
-        "warnings": _skipped_warning([*bad.items(), *whole.skipped]),
+        "warnings": whole.warnings + _skipped_warning([*bad.items(), *whole.skipped]),
     }
     if not is_source:
-        return found | {"samples": _samples(usable[:: -(-len(usable) // _SAMPLES)], limits)}
+        return found | _spread(usable, limits)
     source, pile = divided(replace(whole, entries=usable), joined.labelling)
     unlabelled = {path: why for path, why in joined.labelling.rest.items() if path not in bad}
+    sorts = "those that have no label are" if joined.labelling.rest else "all of them are"
+    shared = {"notes": [f"The labelled images are in the same place, and {sorts} sorted."]}
     found |= {
         "notes": source.notes,
-        "warnings": found["warnings"] + source.warnings,
+        "warnings": list(dict.fromkeys(found["warnings"] + source.warnings)),
+        "pile": _counted(pile.entries, verdicts) | _spread(pile.entries, limits) | shared,
         "rest": len({entry.path for entry in pile.entries} - set(source.labels or ())),
         "unused": rest_warning(unlabelled) if unlabelled else "",
     }
     with blaming(len(parts) - 1):
         return found | _classes(source, found["warnings"])
+
+
+def _counted(entries: list[Entry], verdicts: dict[str, _Verdict | None]) -> dict[str, Any]:
+    digests = [verdict.digest for entry in entries if (verdict := verdicts[entry.path])]
+    unchecked = len(entries) - len(digests)
+    return _NOTHING | {
+        "count": len(entries),
+        "different": len(set(digests)) + unchecked,
+        "unchecked": unchecked,
+        "probes": digests[:_PROBES],
+        "lacks": not entries and "None of the images without a label can be read.",
+    }
+
+
+def _spread(entries: list[Entry], limits: Limits) -> dict[str, list[str]]:
+    return {"samples": _samples(entries[:: -(-len(entries) // _SAMPLES) or 1], limits)}
 
 
 @lru_cache(maxsize=32)

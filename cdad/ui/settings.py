@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from cdad.config import Config, load_config, parse_assignments
+from cdad.config import Config, Input, load_config, parse_assignments
 from cdad.errors import CdadError
 from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
 from cdad.ui.refusal import Refusal
@@ -64,7 +64,7 @@ class Settings(BaseModel):
         backbone = self.backbone.strip()
         if public and (backbone not in (*ALIASES, server.backbone, "") or self.extra.strip()):
             raise _bad("backbone", "Only the listed backbones and presets work on this server.")
-        config = server
+        config = server.updated({"input": Input().model_dump()})  # Each zone has its own answers.
         if self.preset != "default":
             machine = server.of_the_machine()
             config = load_config(self.preset, **machine)
@@ -128,10 +128,13 @@ class Settings(BaseModel):
             if "=" not in line:
                 raise _bad("extra", f"Write “{line}” as KEY=VALUE, as in train.steps=100.")
         try:
-            return config.updated(parse_assignments(lines))
+            changed = config.updated(parse_assignments(lines))
         except CdadError as error:
             problem = re.sub(r", unable to parse[^.]*", "", str(error)).replace("Input", "It")
             raise _bad("extra", f"{problem} configs/default.yaml lists the settings.") from error
+        if changed.input.labels:
+            raise _bad("extra", "Add the table to Labelled images, in place of input.labels.")
+        return changed
 
 
 @cache

@@ -1,26 +1,33 @@
 // Step 1: the two drop zones, the settings, and starting a run.
 import { say } from "./actions.js";
 import { asFailure, call } from "./api.js";
+import { settle } from "./arrivals.js";
 import { button } from "./controls.js";
+import { ask } from "./dialogs.js";
 import { find, h } from "./dom.js";
-import { changeSettings, fillZone, readPath } from "./draft.js";
+import { changeSettings, fillZone, keyOf } from "./draft.js";
 import { settingsView } from "./settings.js";
 import { state, update } from "./store.js";
 import { go, openRun } from "./sync.js";
-import { duration } from "./words.js";
+import { duration, number } from "./words.js";
 import { zoneView } from "./zone.js";
 
-/** Waits for the zone's uploads, and reads its path again. @param {Side} side @param {string} name */
-export async function readyParts(side, name, optional = false) {
-  if (!(await readPath(side))) throw new Error(`${state.zones[side].errors.join(" ")} Nothing was started.`);
-  if (!(optional || state.draft.parts[side].length)) throw new Error(`Add the ${name} first.`);
+const SIDES = /** @type {Side[]} */ (["source", "target"]);
+
+/** @param {Side} side @param {string} name */
+export async function readyParts(side, name) {
+  await settle([side]);
+  if (!state.draft.parts[side].length) throw new Error(`Add the ${name} first.`);
   return state.draft.parts[side];
 }
 
-/** A bad setting is shown at its own field. @param {string} name @param {object} [inputs] */
-async function launch(name, inputs) {
+/** A bad setting is shown at its own field. */
+async function start() {
+  await settle(SIDES);
+  const { parts, settings } = state.draft;
+  const [source, target] = SIDES.map((side) => (parts[side].length ? parts[side] : null));
   try {
-    await openRun(await call(name, { ...inputs, settings: state.draft.settings }));
+    await openRun(await call("start", { source, target, settings }));
   } catch (error) {
     const { field, message } = asFailure(error);
     if (!field) throw error;
@@ -31,20 +38,40 @@ async function launch(name, inputs) {
   }
 }
 
-async function start() {
-  const source = await readyParts("source", "labelled images", true);
-  const { lacks, rest } = state.zones.source.preview ?? {};
-  if (lacks) throw new Error(lacks);
-  const target = await readyParts("target", "images to sort", Boolean(rest));
-  await launch("start", { source: source.length ? source : null, target: target.length ? target : null });
+const tryDemo = async () => openRun(await call("demo", { settings: {} }));
+
+/** What the person has put on Add images, and these would replace. @param {Part[]} given @param {Settings} settings */
+function displacedBy(given, settings) {
+  const { parts, typed, awaited, settings: own } = state.draft;
+  const staying = new Set(given.map(keyOf));
+  const written = (/** @type {"words" | "extra"} */ name) => own[name].trim() && own[name] !== settings[name];
+  const added = SIDES.flatMap((side) => [
+    ...parts[side].filter((part) => !staying.has(keyOf(part))).map((part) => part.name),
+    ...awaited[side].map(({ name }) => name),
+    typed[side].trim(),
+  ]);
+  return [...added, written("words") && "candidate names", written("extra") && "other settings"].filter(Boolean);
 }
 
 /** Puts a run's images and settings back on Add images. @param {string} run */
 export async function runAgain(run) {
   const { source, target, settings, lostSource } = await call("inputs_of", { run });
-  changeSettings(settings);
-  await Promise.all([fillZone("source", source), fillZone("target", target), go({ step: "add" })]);
-  if (lostSource) say("This run does not know where its labelled images are. Add them again.");
+  async function replace() {
+    changeSettings(settings);
+    fillZone("source", source);
+    fillZone("target", target);
+    await go({ step: "add" });
+    if (lostSource) say("This run does not know where its labelled images are. Add them again.");
+  }
+  const lost = displacedBy([...source, ...target], settings);
+  if (!lost.length) return replace();
+  const more = lost.length > 5 ? ` and ${number(lost.length - 5)} more` : "";
+  return ask({
+    title: "Replace what is on Add images?",
+    note: `This run's images and settings would take the place of: ${lost.slice(0, 5).join(", ")}${more}.`,
+    confirm: "Replace",
+    answer: replace,
+  });
 }
 
 export function addStep() {
@@ -53,6 +80,8 @@ export function addStep() {
   const estimate = seconds ? ` (about ${duration(seconds)})` : "";
   const { source, target } = state.draft.parts;
   const unlabelled = target.length > 0 && !source.length ? " without labels" : "";
+  const waits = state.working.has("start") && SIDES.some((side) => state.zones[side].arriving.length);
+  const label = waits ? "Waiting for the images…" : `Sort my images${unlabelled}${estimate}`;
   return h(
     ".stack",
     h(
@@ -61,7 +90,7 @@ export function addStep() {
         "p.grow",
         "Sort a pile of images into the classes you know, and discover the ones nobody labelled. The styles can differ, as with photos and sketches.",
       ),
-      button("Try the demo", () => launch("demo"), { work: "start" }),
+      button("Try the demo", tryDemo, { work: "start" }),
     ),
     h(
       ".two",
@@ -73,7 +102,7 @@ export function addStep() {
       zoneView("target", "Images to sort", "Loose or in subfolders, whose names are not used for sorting."),
     ),
     settingsView(),
-    button(`Sort my images${unlabelled}${estimate}`, start, { work: "start", id: "start", class: "primary large" }),
+    button(label, start, { work: "start", id: "start", class: "primary large" }),
     hours &&
       h(
         "p.muted.small",

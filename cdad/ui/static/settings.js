@@ -1,7 +1,11 @@
 // The settings on Add images. The server checks them as they are typed, and again before the queue.
+import { once } from "./actions.js";
+import { call } from "./api.js";
 import { h } from "./dom.js";
-import { changeSettings } from "./draft.js";
+import { addCandidates, changeSettings, discard } from "./draft.js";
+import { filePicker } from "./file-picker.js";
 import { state } from "./store.js";
+import { checkLimits, chosenFiles, upload } from "./upload.js";
 import { duration } from "./words.js";
 
 const PRESETS = { default: "Default", thorough: "Thorough", quick: "Quick look", paper: "As in the paper" };
@@ -35,6 +39,19 @@ function field(name, label, hint, tag, attributes, children) {
 
 /** @param {Record<string, string>} options */
 const choices = (options) => Object.entries(options).map(([key, text]) => h("option", { key, value: key }, text));
+
+/** @param {import("./upload.js").Found[]} files */
+const addNamesFrom = (files) =>
+  once("names", async () => {
+    for (const file of files) {
+      checkLimits([file]);
+      const place = await upload([file]);
+      addCandidates(await call("candidate_names", { place }).finally(() => discard([place])), place.name);
+    }
+  });
+
+/** What was last typed as another backbone. On the way to its end, it may be one of the listed names. */
+let typedBackbone = "";
 
 export function settingsView() {
   const { settings } = state.draft;
@@ -82,12 +99,16 @@ export function settingsView() {
       h("summary", "More settings"),
       h(
         ".fields",
-        field(
-          "words",
-          "Candidate names for new categories",
-          "One a line, or with commas. Empty uses everyday nouns.",
-          "textarea",
-          { rows: 3 },
+        h(
+          ".candidates",
+          field(
+            "words",
+            "Candidate names for new categories",
+            "One a line, or with commas. Empty uses everyday nouns.",
+            "textarea",
+            { rows: 3, ondrop: ({ dataTransfer }) => addNamesFrom(chosenFiles(dataTransfer.files)) },
+          ),
+          filePicker("Add names from a file", "multiple", addNamesFrom),
         ),
         local &&
           field("extra", "Other settings", "One KEY=VALUE a line, as for --set.", "textarea", {
@@ -103,7 +124,11 @@ export function settingsView() {
           field("backbone", "Another backbone", "A timm or Hub name, or a folder of weights.", "input", {
             id: "other-backbone",
             type: "text",
-            value: listed ? "" : settings.backbone,
+            value: listed && settings.backbone !== typedBackbone ? "" : settings.backbone,
+            oninput: ({ target }) => {
+              typedBackbone = target.value;
+              changeSettings({ backbone: typedBackbone });
+            },
           }),
       ),
     ),

@@ -10,11 +10,21 @@ export const storedDraft = () =>
   recallObject(DRAFT_KEY, {
     parts: { source: [], target: [], batch: [] },
     typed: { source: "", target: "", batch: "" },
+    awaited: { source: [], target: [], batch: [] },
     settings: { preset: "default", backbone: "", clusters: "", seed: "", words: "", extra: "" },
   });
 
 /** @returns {Zone} */
-const emptyZone = () => ({ preview: null, errors: [], progress: null, over: false });
+const emptyZone = () => ({
+  preview: null,
+  refusal: null,
+  errors: [],
+  dismissed: 0,
+  arriving: [],
+  pending: 0,
+  progress: null,
+  over: false,
+});
 
 /** @type {State} */
 export const state = {

@@ -229,6 +229,8 @@ type Settings = Record<"preset" | "backbone" | "clusters" | "seed" | "words" | "
 interface Draft {
   parts: Record<Side, Part[]>;
   typed: Record<Side, string>;
+  /** What was added and has not arrived, with what to say of it if it never does. */
+  awaited: Record<Side, { name: string; why: string }[]>;
   settings: Settings;
 }
 
@@ -241,6 +243,12 @@ interface Preview {
   /** What to say of them if there is. */
   unused?: string;
   probes: string[];
+  /** The same for any two previews of the same files. */
+  place?: string;
+  /** What a run would sort, if this source were also its target. */
+  pile?: Preview;
+  /** A part that is a list of candidate names. */
+  names?: { part: number; lines: string[] };
   notes: string[];
   question?: { part: number; setting: string; options: Record<string, string> };
   warnings: string[];
@@ -249,7 +257,20 @@ interface Preview {
   classes?: { name: string; count: number; samples: string[] }[];
 }
 
-type Zone = { preview: Preview | null; errors: string[]; progress: number | null; over: boolean };
+interface Zone {
+  preview: Preview | null;
+  /** Why the parts cannot be read now. */
+  refusal: string | null;
+  /** All so far. The person has acted again since the first `dismissed` of them. */
+  errors: string[];
+  dismissed: number;
+  /** The names of what this tab is adding. */
+  arriving: string[];
+  /** How many of the person's actions are still to finish. */
+  pending: number;
+  progress: number | null;
+  over: boolean;
+}
 
 interface Dialog {
   title: string;

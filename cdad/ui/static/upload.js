@@ -11,11 +11,8 @@ const BATCH_BYTES = 32e6;
 /** @param {string} name */
 const hidden = (name) => name.startsWith(".") || /^(__MACOSX|[#@]recycle|\$recycle\.bin)$/i.test(name);
 
-/** What the file picker offers: archives, and tables of labels. */
-export const FILE_ENDINGS = ".zip,.tar,.gz,.tgz,.parquet,.csv,.tsv,.jsonl,.json";
-
 /** @param {Found} found */
-const isArchive = ({ path }) => /^[^/]*\.(zip|tgz|tar(\.(gz|bz2|xz))?)$/i.test(path);
+const isArchive = ({ path }) => /^[^/]*\.(zip|7z|tgz|tar(\.(gz|bz2|xz))?)$/i.test(path);
 
 /** @param {any} entry @param {string} prefix @param {Found[]} found */
 async function walk(entry, prefix, found) {
@@ -72,18 +69,29 @@ function* batchesOf(found) {
   }
 }
 
-/** @param {Found[]} found @param {(share: number) => unknown} progress @returns {Promise<Part>} */
-export async function upload(found, progress) {
-  const { files, total_megabytes } = state.site.limits;
-  const bytes = found.reduce((sum, { file }) => sum + file.size, 0);
-  const limit =
-    found.length > files ? count(files, "file") : bytes > total_megabytes * 1e6 && `${number(total_megabytes)} MB`;
-  if (limit) throw new Error(`That is more than the limit of ${limit}. Add a part of it.`);
+/** @param {Found[]} found */
+const bytesOf = (found) => found.reduce((sum, { file }) => sum + file.size, 0);
 
-  const tops = [...new Set(found.map(({ path }) => path.split("/")[0]))];
-  const oneFolder = tops.length === 1 && found[0].path.includes("/");
-  const zipped = isArchive(found[0]);
-  const name = tops.length > 3 ? `${tops[0]} and ${number(tops.length - 1)} more` : tops.join(", ");
+/** @param {Found[]} found */
+const topsOf = (found) => [...new Set(found.map(({ path }) => path.split("/")[0]))];
+
+/** @param {Found[]} found */
+export function nameOf(found) {
+  const tops = topsOf(found);
+  return tops.length > 3 ? `${tops[0]} and ${number(tops.length - 1)} more` : tops.join(", ");
+}
+
+/** @param {Found[]} found */
+export function checkLimits(found) {
+  const { files, total_megabytes: most } = state.site.limits;
+  const limit = found.length > files ? count(files, "file") : bytesOf(found) > most * 1e6 && `${number(most)} MB`;
+  if (limit) throw new Error(`That is more than the limit of ${limit}. Add a part of it.`);
+}
+
+/** @param {Found[]} found @param {(share: number) => unknown} [progress] @returns {Promise<Part>} */
+export async function upload(found, progress) {
+  const [name, bytes, zipped] = [nameOf(found), bytesOf(found), isArchive(found[0])];
+  const oneFolder = topsOf(found).length === 1 && found[0].path.includes("/");
   const batches = [];
   let sent = 0;
   for (const batch of batchesOf(found)) {
@@ -91,7 +99,7 @@ export async function upload(found, progress) {
     const listed = batch.map(({ path, file }) => [oneFolder ? path.slice(name.length + 1) : path, file.size]);
     batches.push({ upload: await sendBlob(blob), files: listed });
     sent += blob.size;
-    progress(sent / (bytes || 1));
+    progress?.(sent / (bytes || 1));
   }
   return { name, upload: await call("upload", { name, batches, zipped }), loose: !oneFolder && !zipped };
 }

@@ -1,9 +1,11 @@
 // A drop zone. Its height is fixed, so that reading a path does not move the button under the pointer.
+import { addFiles, addPath, missing, setAwaited, typePath } from "./arrivals.js";
 import { button, problem } from "./controls.js";
-import { find, h } from "./dom.js";
-import { addFiles, answer, readPath, removePart, typePath } from "./draft.js";
+import { h } from "./dom.js";
+import { answer, keyOf, removePart, sharedPile } from "./draft.js";
+import { filePicker } from "./file-picker.js";
 import { state, update } from "./store.js";
-import { chosenFiles, droppedFiles, FILE_ENDINGS } from "./upload.js";
+import { droppedFiles } from "./upload.js";
 import { count, number } from "./words.js";
 
 /** @param {string[]} urls */
@@ -11,8 +13,8 @@ const pictures = (urls) => urls.map((src) => h("img", { src, alt: "" }));
 
 /** @param {Side} side @param {Preview} preview @param {NonNullable<Preview["question"]>} question */
 function questionView(side, { lacks }, { part, setting, options }) {
-  const { answers } = state.draft.parts[side][part];
-  const choose = (/** @type {string} */ value) => answer(side, part, { ...answers, [setting]: value });
+  const asked = state.draft.parts[side][part];
+  const choose = (/** @type {string} */ value) => answer(side, asked, { ...asked.answers, [setting]: value });
   return h(
     ".notice.question",
     h("p", lacks),
@@ -25,18 +27,34 @@ function questionView(side, { lacks }, { part, setting, options }) {
 
 /** @param {Side} side */
 const answersView = (side) =>
-  state.draft.parts[side].map(
-    ({ answers = {} }, index) =>
-      Object.keys(answers).length > 0 &&
-      button(`Change my answer (${Object.values(answers).join(", ")})`, () => answer(side, index, {})),
-  );
+  state.draft.parts[side].map((part) => {
+    const given = Object.values(part.answers ?? {});
+    return given.length > 0 && button(`Change my answer (${given.join(", ")})`, () => answer(side, part, {}));
+  });
+
+/** The zone may have been scrolled past the place where problems appear. @param {Side} side */
+function problemsView(side) {
+  const { errors, dismissed, refusal } = state.zones[side];
+  const problems = [
+    ...[...new Set([...errors.slice(dismissed), refusal ?? ""])].filter(Boolean).map((text) => problem(text)),
+    ...missing(side).map(({ name, why }) =>
+      problem(
+        why,
+        " ",
+        button("Go on without it", () => setAwaited(side, name)),
+      ),
+    ),
+  ];
+  const mounted = (/** @type {HTMLElement} */ shown) => shown.parentElement?.scrollTo(0, 0);
+  return problems.length > 0 && h(".problems", { key: problems.length, mounted }, problems);
+}
 
 /** @param {Side} side @param {Preview} preview */
 function previewView(side, preview) {
   const { count: images, unchecked, lacks, rest, unused, notes, warnings, classes, samples, question } = preview;
   if (question) return questionView(side, preview, question);
   if (!images) return h("p.notice.lacks", lacks);
-  const sortsItself = rest > 0 && !state.draft.parts.target.length;
+  const alone = !state.draft.parts.target.length;
   const inClasses = classes ? ` in ${count(classes.length, "class", "classes")}` : "";
   return [
     h(
@@ -46,9 +64,10 @@ function previewView(side, preview) {
     ),
     lacks && h("p.notice.lacks", lacks),
     notes.map((note) => h("p.muted.small.understood", note)),
-    sortsItself &&
+    rest > 0 &&
+      alone &&
       h("p.rest", `${count(rest, "image")} without a label will be sorted, unless you add others to sort.`),
-    !sortsItself && unused && h("p.notice", unused),
+    !alone && !sharedPile() && unused && h("p.notice", unused),
     warnings.map((warning) => h("p.notice", warning)),
     classes
       ? h(
@@ -65,29 +84,8 @@ function previewView(side, preview) {
   ];
 }
 
-/** @param {Side} side @param {string} label @param {"webkitdirectory" | "multiple"} kind */
-function picker(side, label, kind) {
-  /** @param {{ target: HTMLInputElement & { files: FileList } }} event */
-  function onchange({ target }) {
-    addFiles(side, chosenFiles(target.files));
-    target.value = "";
-  }
-  return [
-    button(label, () => find(`#zone-${side} input[${kind}]`)?.click()),
-    h("input", {
-      key: kind,
-      type: "file",
-      hidden: true,
-      [kind]: true,
-      accept: kind === "multiple" && FILE_ENDINGS,
-      onchange,
-    }),
-  ];
-}
-
 /** @param {Side} side @param {string} title */
 function pathField(side, title) {
-  const used = () => state.draft.typed[side].trim() || state.draft.parts[side].some((part) => part.path);
   return h("input.path", {
     type: "text",
     placeholder: "or type a path",
@@ -95,8 +93,9 @@ function pathField(side, title) {
     spellcheck: "false",
     value: state.draft.typed[side],
     oninput: (event) => typePath(side, event.target.value),
-    onkeydown: (event) => void (event.key === "Enter" && used() && readPath(side)),
-    onblur: () => void (used() && readPath(side)),
+    onkeydown: (event) => void (event.key === "Enter" && addPath(side)),
+    // Leaving the window, to look the rest of the path up, also blurs the field.
+    onblur: (event) => void (document.activeElement !== event.target && addPath(side)),
   });
 }
 
@@ -114,12 +113,15 @@ export function zoneView(side, title, hint, foot) {
   const chips = parts.map((part) =>
     h(
       "span.part",
-      { key: part.upload ?? part.name },
+      { key: keyOf(part) },
       h("span.name", part.name),
       button("×", () => removePart(side, part), { "aria-label": `Remove ${part.name}` }),
     ),
   );
-  const waiting = zone.progress !== null || (parts.length > 0 && !zone.preview);
+  const arriving = zone.arriving.map((name) => h("span.part.arriving", h("span.name", `Adding ${name}…`)));
+  const preview = (side === "target" && sharedPile()) || zone.preview;
+  const waiting = zone.pending > 0 || (parts.length > 0 && !preview && !zone.refusal);
+  const prompt = waiting ? "Reading the images…" : "Drop folders, archives or images here";
   return h(
     "section.zone",
     {
@@ -135,12 +137,10 @@ export function zoneView(side, title, hint, foot) {
     h(
       ".zone-body",
       { tabindex: 0, role: "group", "aria-label": `Added to: ${title}` },
-      zone.errors.map((text) => problem(text)),
-      parts.length > 0 &&
-        h(".row.wrap.parts", chips, answersView(side), h("span.muted.small", "Drop more to add to it.")),
-      zone.preview
-        ? previewView(side, zone.preview)
-        : h("p.prompt", waiting ? "Reading the images…" : "Drop folders or archives here"),
+      problemsView(side),
+      parts.length + arriving.length > 0 &&
+        h(".row.wrap.parts", chips, arriving, answersView(side), h("span.muted.small", "Drop more to add to it.")),
+      preview ? previewView(side, preview) : !zone.refusal && h("p.prompt", prompt),
     ),
     h("progress", {
       key: Boolean(zone.progress),
@@ -150,8 +150,8 @@ export function zoneView(side, title, hint, foot) {
     }),
     h(
       ".row.wrap",
-      picker(side, "Choose a folder", "webkitdirectory"),
-      picker(side, "Choose a file", "multiple"),
+      filePicker("Choose a folder", "webkitdirectory", (files) => addFiles(side, files)),
+      filePicker("Choose files", "multiple", (files) => addFiles(side, files)),
       !state.site.public && pathField(side, title),
     ),
     foot,
