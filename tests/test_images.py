@@ -26,6 +26,7 @@ INK = GREY.point(lambda value: 255 * (value > 20))
 LEVELS = np.asarray(GREY)
 DEEP, DEEP_COLOUR = LEVELS.astype(np.uint16), np.asarray(PLAIN).astype(np.uint16)
 YBR = np.asarray(PLAIN.convert("YCbCr"))
+ZYX = {"photometric": "minisblack", "metadata": {"axes": "ZYX"}}
 RAMP = np.arange(256) * 257
 SRGB = imagecodecs.cms_profile("srgb")
 CORNERS = (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046)  # BT.2020's.
@@ -412,6 +413,23 @@ TWINS = {
         )
         for writer in ("imagej", "ome")
     },
+    "a dark first slice, the only one listed": (
+        lambda: tiff(stack(DEEP * 16), imagej=True, truncate=True, **ZYX),
+        GREY,
+    ),
+    "channels, of which one is listed": (
+        lambda: tiff(np.moveaxis(DEEP_COLOUR, 2, 0), photometric=None, imagej=True, truncate=True),
+        PLAIN,
+    ),
+    "dark slices that are called channels": (
+        lambda: tiff(stack(LEVELS), photometric="minisblack", imagej=True),
+        GREY,
+    ),
+    "12-bit JPEG": (
+        lambda: bytes(imagecodecs.jpeg8_encode(DEEP_COLOUR * 16, bitspersample=12)),
+        PLAIN,
+    ),
+    "16-bit lossless JPEG": (lambda: bytes(LOSSLESS_JPEG(DEEP * 257)), GREY),
     "a dark first frame in DICOM": (lambda: ct(stack(LEVELS)), GREY),
     "rgba": (lambda: encoded(on_clear_ground("RGBA")), INK),
     "la": (lambda: encoded(on_clear_ground("LA")), INK),
@@ -445,6 +463,19 @@ def test_a_profile_gives_the_colour_back(name):
     """Its effect is small beside the tolerance above."""
     seen = decode(TWINS[name][0](), 10**8).getpixel((48, 60))
     assert np.abs(np.subtract(seen, PLAIN.getpixel((48, 60)))).max() <= 12
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF"])
+def test_inks_have_the_colours_of_their_profile(format):
+    """On this press cyan, magenta and yellow leave no mark."""
+    ramp, corners = bytes(range(256)), bytes([255, 128, 128, 0, 128, 128]) * 8
+    matrix = (np.eye(3) * 2**16).astype(">i4").tobytes()
+    table = b"mft1\0\0\0\0\4\3\2\0" + matrix + ramp * 4 + corners + ramp * 3
+    tags = struct.pack(">I4sII", 1, b"A2B0", 144, len(table))
+    header = struct.pack(">I4xI12s12x4s", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
+    inks = Image.new("CMYK", (16, 16), (255, 0, 90, 128))
+    data = encoded(inks, format, icc_profile=header.ljust(128, b"\0") + tags + table)
+    assert decode(data, 10**6).getpixel((8, 8)) == pytest.approx((119, 119, 119), abs=3)
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14, 16])

@@ -115,6 +115,9 @@ def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored
     try:
         return _with_pillow(data, format, max_pixels, side)
     except (OSError, SyntaxError, ValueError) as error:
+        if format == "JPEG" and (pixels := salvage.deep_jpeg_pixels(data)):
+            check_pixels(pixels, max_pixels)
+            return Stored(Measured.of(imagecodecs.jpeg8_decode(data)))
         if format == "PNG" or (format == "JPEG" and isinstance(error, UnidentifiedImageError)):
             with suppress(OSError, SyntaxError, ValueError):
                 mended = salvage.without_metadata(data, format, profile=True, exif=True)

@@ -9,6 +9,7 @@ from PIL import Image
 JPEG_END = b"\xff\xd9"
 _SCAN, _COMMENT = 0xDA, 0xFE
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_FRAMES = (0xC1, 0xC2, 0xC3)
 _METADATA = {*range(0xE0, 0xF0), _COMMENT}
 _BETWEEN_SCANS = {_SCAN, 0xC4, 0xCC, 0xDB, 0xDC, 0xDD, *_METADATA}
 _JPEG_LAYOUT = (b"JFIF\0", b"Adobe")  # These say how to read the colours.
@@ -25,6 +26,15 @@ def without_metadata(data: bytes, format: str, *, profile: bool, exif: bool = Fa
         return b"".join(p for p in parts if p[1] not in _METADATA or p[4:].startswith(names))
     names = _PNG_PIXELS + _PNG_PROFILE * profile + (b"eXIf",) * exif
     return data[:8] + b"".join(chunk for chunk in _png_chunks(data) if chunk[4:8] in names)
+
+
+def deep_jpeg_pixels(data: bytes) -> int:
+    """How many a whole JPEG of more than 8 bits has. 0 for any other."""
+    parts = list(_jpeg_segments(data))
+    frame = next((part for part in parts if part[1] in _FRAMES and len(part) > 9), None)
+    if frame is None or frame[4] <= 8 or parts[-1] != JPEG_END:
+        return 0
+    return int.from_bytes(frame[5:7]) * int.from_bytes(frame[7:9])
 
 
 def with_end_marker(data: bytes) -> bytes:

@@ -30,36 +30,47 @@ def open_bands(data: bytes, max_pixels: int) -> Stored | None:
         page = tiff.pages.first
         if page.photometric not in BANDED:
             return None
-        spread = _spread_bands(tiff, max_pixels)
-        index, values = telling_frame(*spread or _pages(tiff, max_pixels))
+        series = _series(tiff, max_pixels)
+        index, values = telling_frame(*series or _pages(tiff, max_pixels))
         no_data, orientation = page.tags.valueof(NO_DATA), page.tags.valueof(ORIENTATION)
         profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
     shown, alpha = values[..., : 3 if values.shape[-1] > 2 else 1], _alpha(values, page)
     is_inverted = page.photometric == PHOTOMETRIC.MINISWHITE
     if (levels := _declared(shown, page)) is not None:
         image = as_image(255 - levels if is_inverted else levels, alpha)
-        return Stored(image, profile, orientation, index == 0 and not spread)
+        return Stored(image, profile, orientation, index == 0 and not series)
     real = real_values(shown)
     if no_data is not None:
         real &= shown != _number(no_data)
     return Stored(Measured(shown, real, is_inverted, alpha), profile, orientation)
 
 
-def _spread_bands(tiff: tifffile.TiffFile, max_pixels: int) -> Frames | None:
-    """Where bands were spread over pages: by a microscope, or from a bare array."""
+def _series(tiff: tifffile.TiffFile, max_pixels: int) -> Frames | None:
+    """Where a page is not a frame: in the files of microscopes, and from a bare array."""
     if not (tiff.is_imagej or tiff.is_ome or tiff.is_shaped):
         return None
     page, series = tiff.pages.first, tiff.series[0]
     if series.axes == "QYX" and page.imagewidth < min(_MOST_BANDS_LAST + 1, *series.shape[:2]):
         check_pixels(series.size // 4, max_pixels)
         return 1, lambda _: series.asarray()
+    if page.axes != "YX" or not series.axes.endswith("YX"):
+        return None
     axes, shape = series.axes[:-2], series.shape[:-2]
-    if page.axes != "YX" or "C" not in axes or shape[axes.index("C")] < 3:
+    if math.prod(shape) > tiff.filehandle.size:  # More frames than bytes.
         return None
-    if math.prod(shape) != len(series):  # ImageJ lists only the first page of a large file.
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    if "C" in axes and shape[axes.index("C")] >= 3:
+        channels = np.moveaxis(numbers, axes.index("C"), -1).reshape(-1, shape[axes.index("C")])
+        # Writers call the slices of a bare stack channels too, so the further ones may stand in.
+        frames = channels[:, :3].tolist() + channels[0, 3:, None].tolist()
+    elif series.is_truncated and series.size // 4 <= max_pixels:
+        frames = numbers.reshape(-1, 1).tolist()
+    else:
         return None
-    numbers = np.moveaxis(np.arange(len(series)).reshape(shape), axes.index("C"), -1)
-    frames = numbers[..., :3].reshape(-1, 3).tolist()
+    if series.is_truncated:  # Only its first page is listed.
+        check_pixels(max(page.size, series.size // 4), max_pixels)
+        planes = series.asarray().reshape(-1, *page.shape)
+        return len(frames), lambda n: np.dstack(planes[frames[n]])
     check_pixels(page.size, max_pixels)
     return len(frames), lambda n: np.dstack([series.asarray(key=key) for key in frames[n]])
 

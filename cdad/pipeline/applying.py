@@ -34,7 +34,7 @@ def run_apply(
         check_target(listing)
         with (
             new_run(out, overwrite=overwrite, inputs=[target]) as draft,
-            tempfile.TemporaryDirectory(dir=draft) as scratch,
+            tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch,
         ):
             started, advance = time.perf_counter(), counter(report, "read", len(listing.entries))
             scanner = Scanner(draft / THUMBNAILS, Path(scratch), advance)

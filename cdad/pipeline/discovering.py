@@ -53,7 +53,7 @@ def fill_run(
 ) -> None:
     """Every stage, into an empty folder. Only a benchmark goes without the maps."""
     files = sum(len(side.entries) for side in (source_listing, target_listing) if side)
-    with tempfile.TemporaryDirectory(dir=draft) as scratch:
+    with tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch:
         started = time.perf_counter()
         scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(report, "read", files))
         labelled = Side([], []) if source_listing is None else scanner.source(source_listing)

@@ -50,6 +50,8 @@ def holds_place_or_patient(data: bytes) -> bool:
         from cdad.intake.dicom import read_dicom
 
         return any(map(read_dicom(data).get, _PATIENT))
+    if format == "PNG" and salvage.without_metadata(data, format, profile=True) == data:
+        return False  # Pillow would decode it to find that out.
     with suppress(Exception):  # Tags may be junk.
         return any(_tiff_signs(data) if format == "TIFF" else _signs(data, format))
     return False
