@@ -46,9 +46,13 @@ class Input(_Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     labels: str | None = None
-    labels_from: Literal["folders", "table"] | None = None
+    labels_from: Literal["folders", "table", "names"] | None = None
+    class_depth: Annotated[int, Field(ge=1, le=32)] = 1
     file_column: str | None = None
     label_column: str | None = None
+    no_label: Literal["all", "plain", "none"] | None = None
+    spellings: Literal["joined", "apart"] | None = None
+    text_encoding: str | None = None
     zip_encoding: str | None = None
 
     @field_validator("labels", mode="before")
@@ -56,13 +60,13 @@ class Input(_Section):
     def _from_anywhere(cls, path: Any) -> Any:
         return str(absolute(path)) if isinstance(path, str | os.PathLike) else path
 
-    @field_validator("zip_encoding")
+    @field_validator("text_encoding", "zip_encoding")
     @classmethod
     def _is_an_encoding(cls, name: str | None) -> str | None:
         try:
             "".encode(name or "utf-8")
         except LookupError as error:
-            raise ValueError("Name an encoding, such as cp850, cp866, cp932 or gbk") from error
+            raise ValueError("Name an encoding, such as cp1252, cp866, cp932 or gbk") from error
         return name
 
 

@@ -11,9 +11,13 @@ words: []  # candidate names for new categories, which also guide the grouping
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
   labels: null  # a table of the source's labels, if it is not inside the source
-  labels_from: null  # folders or table
+  labels_from: null  # folders, table or names (of the files)
+  class_depth: 1  # 2 takes the subfolders of the class folders for the classes
   file_column: null  # of the table, by name, or by number if it has no header
   label_column: null
+  no_label: null  # which marks mean no label: plain (-1, ?, unknown), all (NA and none too) or none
+  spellings: null  # joined makes 7 and 007 one class; apart keeps even 1 and 1.0 as two
+  text_encoding: null  # of a table or a list of names that is not UTF-8 or UTF-16, such as cp1252
   zip_encoding: null  # of a ZIP's names, such as cp932; null reads UTF-8 and code page 437
 
 train:

@@ -190,7 +190,8 @@ def test_input_past_a_limit_is_refused(tmp_path, scan, limit, value, zipped):
 
 def test_a_zip_bomb_is_refused_unread(tmp_path, scan, monkeypatch):
     bomb = write_zip(tmp_path / "a.zip", {"a.png": bytes(20_000_000), "b.png": IMAGE})
-    assert scan(bomb, "target", file_megabytes=1).skipped == [("a.png", "larger than 1 MB")]
+    reason = "larger than 1 MB, which is the limit (limits.file_megabytes)"
+    assert scan(bomb, "target", file_megabytes=1).skipped == [("a.png", reason)]
     monkeypatch.delattr(zipfile, "ZipExtFile")
     with pytest.raises(CdadError, match="unpacked_megabytes"):
         scan(bomb, unpacked_megabytes=10)

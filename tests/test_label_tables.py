@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+from collections import Counter
 
+import openpyxl
 import pandas as pd
 import pytest
 from helpers import KNOWN, classes_read, read_inputs, set_flags, source_files, write, write_zip
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 
 import cdad
 from cdad import CdadError
+from cdad.errors import Unclear
 
 ROWS = [(f"IMG_{n:03}.png", path.split("/")[0]) for n, path in enumerate(source_files(4))]
 IMAGES = dict(zip((file for file, _ in ROWS), source_files(4).values(), strict=True))
@@ -115,7 +118,7 @@ def test_labels_stay_the_text_that_they_are(tmp_path_factory, names, separator):
     saved = io.StringIO()
     csv.writer(saved, delimiter=separator).writerows([("file", "label"), *rows])
     place = write(tmp_path_factory.mktemp("set"), IMAGES | {"a.csv": saved.getvalue().encode()})
-    assert read_inputs(place)[0].labels == dict(rows)
+    assert read_inputs(place, no_label="none", spellings="apart")[0].labels == dict(rows)
 
 
 def test_numbered_files_are_not_mistaken_for_the_index_or_the_labels(tmp_path):
@@ -188,13 +191,211 @@ FOLDERS = {f"{label}/{file}": IMAGES[file] for file, label in ROWS}
         text("file,photographer", "{file},p{odd}"),
         text("file,label", "{label}/{file},{id}"),
         text("file,label", "{file},red"),
-        text("file,label", "{file},é{odd}").decode().encode("cp1252"),
-        b"\0\1\2",
+        text("file,width,height", "{file},{odd}0,{id}0"),
+        text("file,use", "{file},{label}")
+        .replace(b"red", b"test")
+        .replace(b"green", b"val")
+        .replace(b"blue", b"train"),
+        b"id,label\n0,blue\n1,green\n2,red",
+        b"day,rain\n1,3\n2,0",
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_class_folders_stay_the_classes_beside_a_table(tmp_path, table):
-    assert classes_read(write(tmp_path, FOLDERS | {"info.csv": table})) == RIGHT
+    source, _ = read_inputs(write(tmp_path, FOLDERS | {"info.csv": table}))
+    assert Counter(source.labels.values()) == RIGHT
+    assert "info.csv is not used, since" in source.notes[-1]
+
+
+def test_text_that_is_no_table_of_labels_is_left_alone(tmp_path):
+    files = {
+        "README.txt": "Für IMG_000.png siehe unten.\nEins\nZwei".encode("cp1252"),
+        "labels.json": json.dumps(KNOWN).encode(),
+        "metadata.json": b'{"title": "Discs", "version": 2}',
+        "~$labels.xlsx": b"open in Excel",
+        "images.txt": text("", "{n} {label}/{file}"),
+    } | {f"{label}/{file}.json": b'{"a.png": "b.png"}' for file, label in ROWS}
+    assert classes_read(write(tmp_path, FOLDERS | files)) == RIGHT
+
+
+def workbook(*sheets, merge=None):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    for cells in merge or []:
+        sheet.merge_cells(cells)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def studio(line):
+    return text(
+        "annotation_id,annotator,id,image,lead_time,Tier", "{n},1,1{n}," + line + ",2.{n},{label}"
+    )
+
+
+TASKS = [
+    {
+        "data": {"photo": f"/data/upload/3/0a1b2c3d-{file}"},
+        "annotations": [{"result": [{"value": {"text": "ok"}}, {"value": {"choices": [label]}}]}],
+    }
+    for file, label in ROWS
+]
+COCO = {
+    "images": [{"id": n, "file_name": file} for n, (file, _) in enumerate(ROWS)],
+    "annotations": [{"image_id": n, "category_id": n // 4} for n in range(12)],
+    "categories": [{"id": n, "name": name} for n, name in enumerate(KNOWN)],
+}
+BY_CAMERA = {
+    "a.xlsx": workbook([["Survey"], [], ["file", "label"], *ROWS]),
+    "sheets.xlsx": workbook(
+        [["Read me"]], [["file", "label"], *ROWS[:5]], [["file", "label"], *ROWS[5:]]
+    ),
+    "merged.xlsx": workbook([["file", "label"], *ROWS], merge=["B2:B5", "B6:B9", "B10:B13"]),
+    "unicode.txt": text("Datei\tTier", "{file}\t{label}").decode().encode("utf-16"),
+    "headings.csv": text("Datei,Tierart"),
+    "uploads.csv": studio("/data/upload/3/dec8f1a{odd}-{file}"),
+    "local.csv": studio("/data/local-files/?d=my%20photos/{file}"),
+    "addresses.csv": text("url,label", "https://example.org/x/{file}?size={n},{label}"),
+    "choices.csv": text("image,choice", '{file},"{{""choices"":[""{label}""]}}"'),
+    "project-3-at-2025.json": json.dumps(TASKS).encode(),
+    "traps.json": json.dumps(COCO).encode(),
+    "by_class.json": json.dumps({c: [f for f, name in ROWS if name == c] for c in KNOWN}).encode(),
+    "train.csv.zip": None,
+}
+
+
+def by_camera(names=("camera1", "camera2")):
+    return {f"{names[n % 2]}/{file}": data for n, (file, data) in enumerate(IMAGES.items())}
+
+
+@pytest.mark.parametrize("name", BY_CAMERA)
+def test_a_table_of_any_kind_counts_for_more_than_camera_folders(tmp_path, name):
+    write(tmp_path, by_camera() | {name: BY_CAMERA[name] or b""})
+    if not BY_CAMERA[name]:
+        write_zip(tmp_path / name, {"train.csv": text("file,label")})
+    source, _ = read_inputs(tmp_path)
+    assert {path.rpartition("/")[2]: label for path, label in source.labels.items()} == dict(ROWS)
+    assert not source.warnings
+
+
+def test_a_column_of_any_name_beside_folders_of_any_name_is_a_question(tmp_path):
+    write(tmp_path, by_camera(("north", "south")) | {"a.csv": text("Datei,Tierart")})
+    with pytest.raises(Unclear, match="give different classes"):
+        classes_read(tmp_path)
+    assert classes_read(tmp_path, labels_from="table") == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("my shot ({}).png", "/data/upload/1/00ff00ff-my_shot_{}.png"),
+        ("my shot {}.png", "s3://bucket/my%20shot%20{}.png"),
+        ("00ff00ff-shot{}.png", "shot{}.png"),
+        ("00{}.png", "{}"),
+        ("{}.png", "{}.0"),
+    ],
+)
+def test_names_that_a_tool_has_changed(tmp_path, name, cell):
+    images = {name.format(n + 1): data for n, data in enumerate(IMAGES.values())}
+    rows = [f"{cell.format(n + 1)},{label}" for n, (_, label) in enumerate(ROWS)]
+    write(tmp_path, images | {"a.csv": "\n".join(["image,label", *rows]).encode()})
+    assert read_inputs(tmp_path)[0].labels == {f: ROWS[n][1] for n, f in enumerate(images)}
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("folder,file,Tier", "site{s}/camera{c},{f}.png,{label}"),
+        ("File,RelativePath,Species", "{f}.png,D:\\traps\\site{s}\\camera{c}\\,{label}"),
+        ("Ort,Kamera,Datei,Tier", "site{s},camera{c},{f}.png,{label}"),
+        ("site,camera,image,label", "site{s},{c},{f},{label}"),
+    ],
+)
+def test_folder_and_file_in_columns_of_their_own(tmp_path, header, line):
+    rows = [{"s": n % 2, "c": n // 2 % 2 + 1, "f": f"shot{n // 4}"} for n in range(12)]
+    rows = [row | {"label": KNOWN[n % 3]} for n, row in enumerate(rows)]
+    right = {"site{s}/camera{c}/{f}.png".format(**row): row["label"] for row in rows}
+    absent = {"s": 7, "c": 1, "f": "shot0", "label": "red"}
+    table = "\n".join([header, *(line.format(**row) for row in [*rows, absent])]).encode()
+    write(tmp_path, dict(zip(right, IMAGES.values(), strict=True)) | {"a.csv": table})
+    source, _ = read_inputs(tmp_path)
+    assert source.labels == right and "1 row(s) of a.csv name no image" in source.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("grün", "cp1252"), ("żółw", "cp1250"), ("猫", "cp932"), ("кот", "cp1251")],
+)
+def test_a_table_in_a_code_page_is_asked_about_and_never_garbled(tmp_path, name, encoding):
+    table = text("file,label").decode().replace("green", name)
+    write(tmp_path, by_camera() | {"a.csv": table.encode(encoding), "b.csv": table.encode()})
+    with pytest.raises(Unclear, match=r"a\.csv is not UTF-8") as asked:
+        classes_read(tmp_path)
+    assert name in asked.value.options[encoding]
+    assert classes_read(tmp_path, text_encoding=encoding) == {"blue": 4, name: 4, "red": 4}
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "cause"),
+    [
+        ("a.csv", text("file,label", "x{file},{label}"), "name none of them"),
+        ("a.csv", text("Nr,Tier", "x{n},{label}"), "name none of them"),
+        ("list.txt", text("", "x{file} {label}"), "name none of them"),
+        ("a.csv", text("file,label", "{file},{label}, dark"), "more cells than the header"),
+        ("a.csv", b"\0\1\2", "not text"),
+        ("labels.csv", b"", "no rows"),
+        ("a.xlsx", BY_CAMERA["a.xlsx"][:900], "cannot be read as a workbook"),
+        ("a.numbers", b"PK", "Save it as CSV"),
+        ("labels.json", b"[{", "not valid JSON"),
+    ],
+    ids=range(9),
+)
+def test_a_table_that_cannot_be_used_stops_the_run(tmp_path, name, table, cause):
+    write(tmp_path, by_camera(("north", "south")) | {name: table})
+    with pytest.raises(CdadError, match=f"{name}.*{cause}"):
+        classes_read(tmp_path)
+    assert classes_read(tmp_path, labels_from="folders") == {"north": 6, "south": 6}
+
+
+def labelled_as(folder, *names):
+    rows = [f"{file};{names[n % len(names)]}" for n, file in enumerate(IMAGES)]
+    return write(folder, IMAGES | {"a.csv": "\n".join(["file;label", *rows]).encode()})
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        *((("a", "b", mark), "a b") for mark in ("-1", "-1.0", "?", "Unknown", "#N/A", "nan", "-")),
+        (("0", "1", "2", "-1", "NA"), "0 1 2"),
+        (("-2", "-1", "0"), "-1 -2 0"),
+        (("1", "1.0", "2,00", "2", "3.0"), "1 2 3.0"),
+        (("007", "008"), "007 008"),
+    ],
+)
+def test_marks_and_spellings_that_are_plain(tmp_path, names, classes):
+    source, pile = read_inputs(labelled_as(tmp_path, *names), tmp_path)
+    assert sorted(set(source.labels.values())) == classes.split()
+    assert {*source.labels, *(entry.path for entry in pile.entries)} >= set(IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("names", "setting", "answers"),
+    [
+        (("EU", "AS", "NA", "?"), "no_label", {"all": "AS EU", "plain": "AS EU NA"}),
+        (("-1", "0", "1"), "no_label", {"all": "0 1", "plain": "-1 0 1"}),
+        (("7", "007", "8"), "spellings", {"joined": "7 8", "apart": "007 7 8"}),
+        (("1.1", "1.10", "2"), "spellings", {"joined": "1.1 2", "apart": "1.1 1.10 2"}),
+    ],
+)
+def test_marks_and_spellings_that_are_a_question(tmp_path, names, setting, answers):
+    with pytest.raises(Unclear) as asked:
+        classes_read(labelled_as(tmp_path, *names))
+    assert (asked.value.setting, list(asked.value.options)) == (setting, list(answers))
+    for answer, classes in answers.items():
+        assert sorted(classes_read(tmp_path, **{setting: answer})) == classes.split()
 
 
 def test_a_table_that_cuts_across_the_folders_is_a_question(tmp_path):

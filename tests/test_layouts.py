@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from helpers import KNOWN, classes_read, read_inputs, source_files, write
+from helpers import KNOWN, blob, classes_read, encoded, read_inputs, source_files, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,6 +56,9 @@ LAYOUTS = {
     "twice, without splits": FILES | spread("colours/{}/{}"),
     "a copy, without splits": spread("colours/{}/{}") | spread("colours (1)/{}/{}"),
     "with notes": spread("images/{}/{}") | {"docs/read.txt": b"x", "masks/a.xml": b"<a/>"},
+    "in lots": spread("batch1/{}/{}", "batch2/{}/{}"),
+    "by day": spread("2024-05-01/{}/{}", "2024-05-02/{}/{}"),
+    "beside unknown ones": FILES | flat("unknown"),
     "bins": FILES | spread("#recycle/{}/{}") | spread("{}/@Recycle/{}") | flat("$RECYCLE.BIN"),
 }
 
@@ -135,3 +138,101 @@ def test_splits_never_change_the_classes(around, spelling, case, others, classes
     splits = [case(spelling.format(name)) for name in ("train", *others)]
     paths = ["/".join([*around, s, name, f"{s}.jpg"]) for s in splits for name in classes]
     assert folder_classes(paths) == classes * len(splits)
+
+
+def test_subfolders_are_joined_with_a_word_and_can_be_the_classes(tmp_path):
+    parents = {"blue": "cool", "green": "cool", "red": "warm"}
+    files = {f"{parents[path.split('/')[0]]}/{path}": data for path, data in FILES.items()}
+    files |= {"grey/1.png": b"1", "cool/other/1.png": b"2", "warm/other/images/1.png": b"3"}
+    write(
+        tmp_path, {f"{s}/{p}": d + s.encode() for p, d in files.items() for s in ("train", "val")}
+    )
+    source, _ = read_inputs(tmp_path)
+    assert set(source.labels.values()) == {"cool", "warm", "grey"}
+    assert "are joined" in source.notes[1] and "input.class_depth=2" in source.notes[1]
+    source, _ = read_inputs(tmp_path, class_depth=2)
+    assert set(source.labels.values()) == {*KNOWN, "grey", "cool/other", "warm/other"}
+    assert len(source.notes) == 1
+
+
+def test_the_same_subfolders_everywhere_are_one_class_each_at_the_deeper_level(tmp_path):
+    write(tmp_path, spread("day/{}/{}", "night/{}/{}"))
+    assert classes_read(tmp_path, class_depth=2) == RIGHT
+
+
+MASK = encoded(blob("red", 0).getchannel("G").point(lambda level: 255 * (level < 200)))
+
+
+def masked(image, mask, data=MASK):
+    return spread(image) | dict.fromkeys(spread(mask), data)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{}/{}", "{}/mask_{}"),
+        ("{}/{}", "{}/{:.1}_gt.png"),
+        ("{}/{}", "{}/{:.1}_mask_1.png"),
+        ("{}/{}", "{}/masks/{}"),
+        ("{}/images/{}", "{}/masks/{}"),
+        ("{}/{}", "{} GT/{}"),
+        ("images/{}/{}", "annotations/{}/{}"),
+        ("test/{}/{}", "ground_truth/{}/{:.1}_mask.png"),
+        ("segmentation/{}/{}", "segmentation/{}/{:.1}_mask.png"),
+        ("{}/{}", "SegmentationClass/{}-{}"),
+    ],
+)
+def test_masks_are_neither_classes_nor_examples(tmp_path, image, mask):
+    source, pile = read_inputs(write(tmp_path, masked(image, mask)), tmp_path)
+    assert source.labels == dict(zip(spread(image), sorted(KNOWN * 6), strict=True))
+    assert {path for path, why in source.skipped if "a mask" in why} == set(spread(mask))
+    assert {entry.path for entry in pile.entries} == set(spread(image))
+
+
+@pytest.mark.parametrize("around", ["", "train/"])
+def test_images_and_masks_alone_have_no_classes(tmp_path, around):
+    files = flat(f"{around}images") | dict.fromkeys(flat(f"{around}masks"), MASK)
+    files |= flat("val/images") | dict.fromkeys(flat("val/masks"), MASK) if around else {}
+    with pytest.raises(CdadError, match=r"no class labels.*masks"):
+        classes_read(write(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("mask", "no_mask", "worn badly"), ("face", "face_mask", "hat"), ("label", "photo", "GT")],
+)
+def test_classes_that_only_sound_like_masks(tmp_path, names):
+    files = {names[KNOWN.index(p.split("/")[0])] + p[-6:]: data for p, data in FILES.items()}
+    assert classes_read(write(tmp_path, files)) == dict.fromkeys(names, 6)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{}.{}",
+        "{}_00{}",
+        "{} ({:.1}).png",
+        "{}{}",
+        "{1:.1}-{0}.png",
+        "IMG_{1:.1}_{0}.png",
+        "train/{}.{}",
+        "{}_9f3a77c{}",
+    ],
+)
+def test_labels_in_file_names(tmp_path, pattern):
+    extra = flat("test") if "/" in pattern else {"IMG_1.png": b"x"}
+    assert classes_read(write(tmp_path, spread(pattern) | extra)) == RIGHT
+
+
+@pytest.mark.parametrize("names", [("IMG_", "DSC"), ("train_", "test_"), ("photo ", "Screenshot ")])
+def test_what_cameras_call_files_is_no_label(tmp_path, names):
+    files = {f"{names[n % 2]}{n}.png": data for n, data in enumerate(FILES.values())}
+    with pytest.raises(CdadError, match="no class labels"):
+        classes_read(write(tmp_path, files))
+
+
+def test_folders_count_for_more_than_names_unless_they_are_cameras(tmp_path):
+    assert classes_read(write(tmp_path / "a", spread("{}/left_{}", "{}/right_{}"))) == RIGHT
+    assert classes_read(tmp_path / "a", labels_from="names") == {"left": 9, "right": 9}
+    with pytest.raises(CdadError, match="labels_from=NAME: names, folders"):
+        classes_read(write(tmp_path / "b", spread("cam1/{}.{}", "cam2/{}.{}")))

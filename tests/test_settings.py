@@ -3,10 +3,13 @@
 import datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cdad import CdadError
 from cdad.cli.options import read_words, resolve_settings
 from cdad.config import load_config
+from cdad.text_files import as_text
 
 
 @pytest.fixture
@@ -67,6 +70,22 @@ def test_a_date_as_a_seed_from_python():
 )
 def test_candidate_names_in_json_and_tables(saved, text):
     assert read_words(saved(text)) == ["red panda", "café", "owl"]
+
+
+def test_candidate_names_in_other_encodings(tmp_path):
+    file = tmp_path / "names.txt"
+    file.write_text("café\r\nowl", "utf-16")
+    assert read_words(file) == ["café", "owl"]
+    file.write_text("café\r\nowl", "cp1252")
+    with pytest.raises(CdadError, match=r"text_encoding=NAME: cp1252 \([^)]*café\)"):
+        read_words(file)
+    assert read_words(file, "windows-1252") == ["café", "owl"]
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff\0"), min_size=1))
+def test_unicode_is_read_as_it_is(text):
+    for saved_as in ("utf-8", "utf-8-sig", "utf-16"):
+        assert as_text(text.encode(saved_as), "a.csv") == text
 
 
 def test_lines_of_equal_length_are_not_a_table(saved):

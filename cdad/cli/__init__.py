@@ -131,7 +131,9 @@ def discover(
         "device": device,
     }
     chosen |= {"input.labels": labels, "input.zip_encoding": zip_encoding}
-    chosen["words"] = words and read_words(words)
+    if words:
+        encoding = resolve_settings(config, changes, chosen).input.text_encoding
+        chosen["words"] = read_words(words, encoding)
     from cdad.config import GPU_PRESET
     from cdad.pipeline.discovering import run_discovery
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from cdad.errors import CdadError
+from cdad.text_files import as_text
 from cdad.words import split_words
 
 if TYPE_CHECKING:
@@ -37,11 +38,11 @@ BackboneName = Annotated[
 Clusters = Annotated[int | None, Option(help="All categories in the target, known and new.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
-WordFile = Annotated[
-    Path | None, Option(help="Candidate names in UTF-8: one a line, a CSV or a JSON list.")
-]
+WordFile = Annotated[Path | None, Option(help="Candidate names: one a line, a CSV or a JSON list.")]
 
-LabelFile = Annotated[Path | None, Option(help="A CSV, JSONL or Parquet table of SOURCE's labels.")]
+LabelFile = Annotated[
+    Path | None, Option(help="SOURCE's labels: a CSV, workbook, JSON or Parquet.")
+]
 ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as cp932 or cp866.")]
 
 
@@ -54,11 +55,8 @@ def resolve_settings(
     return config.updated({key: value for key, value in chosen.items() if value is not None})
 
 
-def read_words(path: Path) -> list[str]:
-    try:
-        words = split_words(path.read_text(encoding="utf-8-sig"), str(path))
-    except UnicodeDecodeError as error:
-        raise CdadError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+def read_words(path: Path, encoding: str | None = None) -> list[str]:
+    words = split_words(as_text(path.read_bytes(), str(path), encoding), str(path))
     if not words:
         raise CdadError(f"{path} holds no words.")
     return words

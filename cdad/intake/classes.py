@@ -19,7 +19,9 @@ def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[
     names = sorted({label for label in labels if label is not None})
     how = "Give one subfolder per class, such as dog/ and cat/, or a CSV of file names and labels."
     if not names:
-        raise CdadError(f"{place} has no class folders or labels for readable images. {how}")
+        raise CdadError(
+            f"{place} has no class labels: no class folders or table for readable images. {how}"
+        )
     if len(names) == 1:
         raise CdadError(f"{place} has only one class, {names[0]}, and two are needed. {how}")
     if len(names) > limit:

@@ -1,13 +1,15 @@
 """The files of one input, wherever they are kept, and the limits that they are held to."""
 
 import io
+import itertools
+import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PureWindowsPath
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import IO
 
 from cdad.config import Limits
@@ -26,7 +28,14 @@ _CLUTTER = {
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 NOT_UTF8 = "its name is not valid UTF-8"
 ARCHIVED_LINK = "a link inside an archive"
+_ARCHIVE_ENDING = re.compile(r"\.(zip|7z|rar|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 Opener = Callable[[], IO[bytes]]
+
+
+class BadArchive(CdadError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name} {cause}.")
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -78,11 +87,14 @@ class Listing:
             self.entries.append(entry)
             self.check(entry.path)
         else:
-            self.skip(entry.path, f"larger than {self.limits.file_megabytes:g} MB")
+            limit = (
+                f"{self.limits.file_megabytes:,g} MB, which is the limit (limits.file_megabytes)"
+            )
+            self.skip(entry.path, f"larger than {limit}")
 
     def takes(self, path: str, size: int) -> bool:
-        """A Parquet file is not one image, so each image in it is held to the limit instead."""
-        return size <= self.limits.file_megabytes * MEGABYTE or is_parquet(path)
+        """A Parquet file or an archive is not one image: each in it is held to the limit."""
+        return size <= self.limits.file_megabytes * MEGABYTE or is_parquet(path) or is_archive(path)
 
     def skip(self, path: str, reason: str) -> None:
         self.skipped.append((path, reason))
@@ -92,6 +104,11 @@ class Listing:
         self.check_count(len(self.entries) + len(self.skipped))
         if path.count("/") > self.limits.nesting:
             raise self.past("nesting", f"folders more than {self.limits.nesting} deep")
+
+    def check_room(self, files: int, size: int) -> None:
+        """Before that much more is unpacked."""
+        self.check_size(self.size + size, "unpacked_megabytes")
+        self.check_count(len(self.entries) + files)
 
     def check_count(self, files: int) -> None:
         if files > self.limits.files:
@@ -107,14 +124,33 @@ class Listing:
             f"{self.name} holds {what}, which is the limit (limits.{limit}). Give less at a time."
         )
 
+    def first_skipped(self) -> str:
+        """To follow a sentence which says that nothing here can be used."""
+        return "".join(f" ({path}: {reason})" for path, reason in sorted(self.skipped)[:1])
+
 
 def is_parquet(path: str) -> bool:
     return path.lower().endswith(".parquet")
 
 
+def is_archive(path: str) -> bool:
+    return bool(_ARCHIVE_ENDING.search(path))
+
+
+def without_archive_ending(name: str) -> str:
+    return _ARCHIVE_ENDING.sub("", name)
+
+
+def free_path(path: str, taken: Container[str]) -> str:
+    name, copies = PurePosixPath(path), itertools.count(2)
+    while path in taken:
+        path = str(name.with_name(f"{name.stem} ({next(copies)}){name.suffix}"))
+    return path
+
+
 def is_clutter(path: str) -> bool:
     return any(
-        (part.startswith(".") and part not in (".", "..")) or part.casefold() in _CLUTTER
+        (part.startswith((".", "~$")) and part not in (".", "..")) or part.casefold() in _CLUTTER
         for part in path.split("/")
     )
 
@@ -138,7 +174,7 @@ def add_members(members: list[Member], stem: str, listing: Listing) -> None:
         for member in members
     ]
     named = [(name, m) for name, m in named if not (name.endswith("/") or is_clutter(name))]
-    listing.check_size(sum(member.size for _, member in named), "unpacked_megabytes")
+    listing.check_room(0, sum(member.size for _, member in named))
     # Compressing a folder puts it inside an archive of the same name; the paths stay the folder's.
     wrapper = f"{stem}/" if all(name.startswith(f"{stem}/") for name, _ in named) else ""
     seen = set()

@@ -12,7 +12,8 @@ from cdad.intake.classes import check_classes
 from cdad.intake.entries import Listing
 from cdad.intake.labels import Labelling, labelled, read_labels
 from cdad.intake.listing import open_listing
-from cdad.intake.tables import is_table
+from cdad.intake.masks import MASK
+from cdad.intake.tables import may_be_table
 
 
 def open_input(location: Path, config: Config) -> AbstractContextManager[Listing]:
@@ -30,7 +31,7 @@ def open_inputs(
             yield _announced(None, pile)
         return
     with open_input(source, config) as listing:
-        if source.is_file() and is_table(source.name) and not listing.shards:
+        if source.is_file() and may_be_table(source.name) and not listing.shards:
             raise CdadError(
                 f"{source} is a table without images. Give the images as the source, "
                 "and the table with --labels."
@@ -56,7 +57,10 @@ def _announced(source: Listing | None, target: Listing) -> tuple[Listing | None,
 def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
     """The images with a label, and the others. If there are no others, all are sorted."""
     if not labelling.rest:
-        return labelled(listing, labelling), replace(listing, notes=[])
+        examples = [e for e in listing.entries if labelling.left_out.get(e.path) != MASK]
+        return labelled(listing, labelling), replace(
+            listing, entries=examples, notes=[], warnings=[]
+        )
     rest = [entry for entry in listing.entries if entry.path in labelling.rest]
     note = f"The {len(rest):,} images without a label are the ones to sort."
     pile = Listing(listing.name, listing.limits, rest, notes=[note])
@@ -66,9 +70,18 @@ def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
 def check_source(source: Listing) -> None:
     labels = source.labels or {}
     found = [labels.get(entry.path) for entry in source.entries]
-    check_classes(found, source.name, source.limits.classes)
+    try:
+        check_classes(found, source.name, source.limits.classes)
+    except CdadError as error:
+        # What was left out may be just what is missing.
+        limited = [f"{p} is {why}." for p, why in sorted(source.skipped) if "(limits." in why]
+        failed = [warning for warning in source.warnings if warning.startswith("No image of")]
+        raise CdadError(" ".join([str(error), *limited[:1], *failed[:1], *source.notes])) from None
 
 
 def check_target(listing: Listing) -> None:
     if not listing.entries:
-        raise CdadError(f"{listing.name} has no images to sort. Give a folder or ZIP of images.")
+        why = listing.first_skipped()
+        raise CdadError(
+            f"{listing.name} has no images to sort{why}. Give a folder or ZIP of images."
+        )

@@ -1,10 +1,11 @@
 """Find the class folders in a tree, past the wrappers, splits and second copies around them."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cdad.intake.classes import clean_name
-from cdad.intake.splits import split_folders, split_kind
+from cdad.intake.splits import are_lots, is_only_a_holder, split_folders, split_kind
 
 Content = Callable[[str], Hashable]  # Of the file at a path. Equal for copies.
 
@@ -24,6 +25,14 @@ class _Folder:
         yield self
         if len(self.folders) == 1:
             yield from next(iter(self.folders.values())).chain()
+
+    def subclasses(self) -> list["_Folder"]:
+        """Its subfolders, or theirs where they are only called `images`, `train` or the like."""
+        return [
+            found
+            for folder in self.folders.values()
+            for found in (folder.subclasses() if is_only_a_holder(folder.name) else [folder])
+        ]
 
 
 @dataclass
@@ -47,16 +56,19 @@ class Layout:
     splits: list[str]
     doubt: str  # Why `labels` may not be the classes at all.
     only_splits: bool
+    joined: list[str]  # The subfolders that count as the class folder that they are in.
     warnings: list[str]
 
 
-def folder_classes(paths: Sequence[str], content: Content = str) -> list[str | None]:
+def folder_classes(
+    paths: Sequence[str], content: Content = str, depth: int = 1
+) -> list[str | None]:
     """Each path's class, or None for a file outside the class folders."""
-    layout = read_layout(paths, content)
+    layout = read_layout(paths, content, depth)
     return [None if layout.only_splits else layout.labels.get(path) for path in paths]
 
 
-def read_layout(paths: Iterable[str], content: Content) -> Layout:
+def read_layout(paths: Iterable[str], content: Content, depth: int = 1) -> Layout:
     reading = _read(_tree(paths), content)
     labels: dict[str, str] = {}
     copies: dict[str, str] = {}
@@ -65,9 +77,37 @@ def read_layout(paths: Iterable[str], content: Content) -> Layout:
             labels |= dict.fromkeys(folder.every_file(), name)
             if first := next((f for f in folders[:number] if _same(f, folder, content)), None):
                 copies |= dict.fromkeys(folder.every_file(), first.place)
+    classes = _by_name(reading.classes)
+    for _ in range(depth - 1):
+        classes = _deeper(classes, labels)
+    joined = [inner.place for same in classes.values() for f in same for inner in f.subclasses()]
     splits = list(dict.fromkeys(folder.name for folder in reading.splits))
     only_splits = bool(splits) and reading.classes == reading.splits
-    return Layout(labels, copies, splits, reading.doubt, only_splits, reading.warnings)
+    warnings = reading.warnings if depth == 1 or splits else []
+    return Layout(labels, copies, splits, reading.doubt, only_splits, joined, warnings)
+
+
+def _deeper(classes: dict[str, list[_Folder]], labels: dict[str, str]) -> dict[str, list[_Folder]]:
+    """The next level's classes, which take over their files in `labels`.
+
+    photo/dog and sketch/dog are one class where all have the same subfolders. Otherwise the
+    `other` of two parents are two, each named with its parent.
+    """
+    below = {
+        name: _by_name([inner for folder in folders for inner in folder.subclasses()])
+        for name, folders in classes.items()
+    }
+    levels = [set(inner) for inner in below.values()]
+    are_alike = all(_alike(levels[0], other) for other in levels[1:])
+    uses = Counter(name for level in levels for name in level)
+    uses.update(parent for parent, inner in below.items() if not inner)
+    found: dict[str, list[_Folder]] = {}
+    for parent, inner in below.items():
+        for name, folders in inner.items():
+            label = name if are_alike or uses[name] == 1 else f"{parent}/{name}"
+            found.setdefault(label, []).extend(folders)
+            labels |= {path: label for folder in folders for path in folder.every_file()}
+    return found
 
 
 def _tree(paths: Iterable[str]) -> _Folder:
@@ -109,8 +149,11 @@ def _read(around: _Folder, content: Content) -> _Reading:
             return _pooled(whole_sets, inside, splits)
         names = " and ".join(folder.name for folder in whole_sets[:3])
         return _Reading(folders, doubt=f"{names} each hold splits, with other classes in them")
-    if len(folders) > 1 and holders == folders and _are_copies(list(inside.values()), content):
-        return _pooled(folders, inside, [])
+    if len(folders) > 1 and holders == folders:
+        readings = list(inside.values())
+        in_lots = are_lots(around.folders) and not any(are_lots(r.names) for r in readings)
+        if in_lots or _are_copies(readings, content):
+            return replace(_pooled(folders, inside, []), warnings=[])
 
     own = {folder.name.casefold() for folder in folders}
     again = [folder for folder in holders if _alike(inside[folder].names, own)]
@@ -125,7 +168,8 @@ def _read(around: _Folder, content: Content) -> _Reading:
         example = inside[folders[0]].classes[0].name
         found.warnings.append(
             f"Each class folder has the same subfolders, such as {example}. "
-            f"If those are the classes, give one folder, such as {folders[0].place}."
+            f"If those are the classes, give one folder, such as {folders[0].place}, "
+            "or set input.class_depth=2."
         )
     return found
 

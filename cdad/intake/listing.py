@@ -1,22 +1,19 @@
 """List the files of a folder, an archive or a single file alike, within the limits."""
 
 import os
-import re
-import tarfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cdad.config import Limits
 from cdad.errors import CdadError
-from cdad.intake.entries import NOT_UTF8, Entry, Listing, add_members, is_clutter, printable
+from cdad.intake.archives import Archives
+from cdad.intake.entries import NOT_UTF8, Entry, Listing, is_archive, is_clutter, printable
+from cdad.intake.entries import without_archive_ending as without_archive_ending
 from cdad.intake.shards import unpack_shards
-from cdad.intake.tables import is_table
-from cdad.intake.tars import tar_members
-from cdad.intake.zips import open_zip, zip_members
+from cdad.intake.spool import spool_for
+from cdad.intake.tables import may_be_table
 
-_ARCHIVE_ENDING = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 Identity = tuple[int, int]
 
 
@@ -26,40 +23,29 @@ def open_listing(
 ) -> Iterator[Listing]:
     """The entries can be read until the context ends. `name` is what messages call the place."""
     listing = Listing(name or str(location), limits)
+    spool = spool_for(location, limits)
     with ExitStack() as stack:
+        archives = Archives(listing, spool, zip_encoding, stack)
         if location.is_dir():
             _Walk(location.resolve(), listing).folder("", (_identity(location.stat()),))
         elif not location.is_file():
             raise CdadError(f"{listing.name} does not exist. Check the path for a typing mistake.")
         else:
             listing.check_size(location.stat().st_size, "total_megabytes")
-            stem = without_archive_ending(location.name)
-            if is_table(location.name):
-                listing.add(file_entry(location, location.name))
-            elif _is_tar(location):
-                add_members(tar_members(location, listing), stem, listing)
+            file = file_entry(location, location.name)
+            if may_be_table(file.path) or (not is_archive(file.path) and file.seems_an_image()):
+                listing.add(file)
             else:
-                archive = stack.enter_context(open_zip(location, listing, zip_encoding))
-                add_members(zip_members(archive, listing), stem, listing)
-        unpack_shards(listing, location)
+                archives.open_whole(file)
+        archives.open_inner()
+        unpack_shards(listing, spool)
         yield listing
-
-
-def without_archive_ending(name: str) -> str:
-    return _ARCHIVE_ENDING.sub("", name)
 
 
 def file_entry(file: Path, path: str) -> Entry:
     info = file.stat()
     stamp = f"{info.st_mtime_ns} {info.st_ctime_ns}"
     return Entry.opened_by(lambda: file.open("rb"), path, info.st_size, stamp)
-
-
-def _is_tar(location: Path) -> bool:
-    """By content, since browsers unpack and rename. A damaged one is known by its name."""
-    if re.search(r"\.(tgz|tar|gz)$", location.name, re.IGNORECASE):
-        return True
-    return not zipfile.is_zipfile(location) and tarfile.is_tarfile(location)
 
 
 def _identity(info: os.stat_result) -> Identity:

@@ -1,6 +1,5 @@
 """Several folders, archives and tables, added one after another, read as one input."""
 
-import itertools
 import json
 import zipfile
 from collections import defaultdict
@@ -13,13 +12,18 @@ from cdad import atomic
 from cdad.config import Input, Limits
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
-from cdad.intake.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.entries import READ_ERRORS, Entry, Listing, free_path, without_archive_ending
+from cdad.intake.file_names import name_labels
 from cdad.intake.labels import Labelling, read_labels
-from cdad.intake.listing import open_listing, without_archive_ending
-from cdad.intake.splits import split_folders
-from cdad.intake.tables import is_table
+from cdad.intake.listing import open_listing
+from cdad.intake.marks import marks_among
+from cdad.intake.masks import MASK, find_masks
+from cdad.intake.matching import Ambiguous
+from cdad.intake.splits import are_lots, is_only_a_holder, split_folders
+from cdad.intake.tables import is_table, may_be_table
 
-PACKED = Input(labels_from="table")  # How to read what `pack` wrote.
+# How to read what `pack` wrote, in which every question has been settled.
+PACKED = Input(labels_from="table", no_label="none", spellings="apart")
 
 
 @dataclass(frozen=True)
@@ -66,22 +70,27 @@ def open_parts(parts: Sequence[Part], limits: Limits, labelled: bool) -> Iterato
             with blaming(index):
                 opened = open_listing(part.location, limits, part.name, part.answers.zip_encoding)
                 listings[index] = stack.enter_context(opened)
+                if not listings[index].entries and (why := listings[index].first_skipped()):
+                    raise CdadError(f"{part.name} has no readable images{why}.")
                 unpacked = sum(listing.size for listing in listings.values())
                 joined.listing.check_size(unpacked, "unpacked_megabytes")
         joined.tables = [n for n, found in listings.items() if labelled and _only_tables(found)]
-        tables = [entry for index in joined.tables for entry in listings.pop(index).entries]
+        tables = [e for n in joined.tables for e in listings.pop(n).entries if may_be_table(e.path)]
         there: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+        places = {}
         for index, listing in listings.items():
             with blaming(index):
                 part, alone = parts[index], len(listings) == 1
                 by_itself = labelled and not tables
-                labelling = _labels(part, listing, parts) if by_itself else Labelling({}, {})
+                labelling = _labels(index, listings, parts) if by_itself else Labelling({}, {})
                 prefix = "" if alone or part.loose else f"{part.folder}/"
-                _join(joined, index, listing, labelling, prefix, there)
+                places[index] = _join(joined, index, listing, labelling, prefix, there)
         if tables and listings:
-            with blaming(joined.tables[-1]):
-                answers = parts[joined.tables[-1]].answers
-                joined.labelling = read_labels(joined.listing, answers, tables)
+            _label_by_tables(joined, tables, listings, parts, places)
+        if labelled and len(listings) > 1:  # A part may hold nothing but another's masks.
+            left_out, whole = joined.labelling.left_out, joined.listing.entries
+            images = {e.path: e for e in whole if e.path not in left_out and e.seems_an_image()}
+            joined.labelling.leave_out_masks(find_masks(images, limits.pixels))
         yield joined
 
 
@@ -94,7 +103,8 @@ def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> N
         zipfile.ZipFile(file, "w") as archive,
     ):
         for entry in joined.listing.entries:
-            if not (is_table(entry.path) or entry.path in joined.labelling.left_out):
+            is_copy = joined.labelling.left_out.get(entry.path, MASK) != MASK
+            if not (is_table(entry.path) or entry.path in joined.labelling.tables or is_copy):
                 archive.writestr(f"{path.stem}/{entry.path}", _bytes(entry))
         if labelled:
             rows = [{"file_name": f, "label": name} for f, name in joined.labelling.labels.items()]
@@ -102,20 +112,69 @@ def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> N
 
 
 def _only_tables(listing: Listing) -> bool:
-    return bool(listing.entries) and all(is_table(entry.path) for entry in listing.entries)
+    return bool(listing.entries) and all(may_be_table(entry.path) for entry in listing.entries)
 
 
-def _labels(part: Part, listing: Listing, parts: Sequence[Part]) -> Labelling:
+def _images(listing: Listing) -> list[str]:
+    return [entry.path for entry in listing.entries if entry.seems_an_image()]
+
+
+def _labels(index: int, listings: dict[int, Listing], parts: Sequence[Part]) -> Labelling:
     """A part that has no labels of its own is one class, unless it is one of several splits."""
-    paths = [entry.path for entry in listing.entries if entry.seems_an_image()]
+    part, listing = parts[index], listings[index]
+    labelling = read_labels(listing, part.answers)
+    paths = [path for path in _images(listing) if path not in labelling.left_out]
     flat = sum("/" not in path for path in paths)
     one_class = flat == len(paths) or (len(parts) > 1 and 2 * flat > len(paths))
-    labelling = read_labels(listing, part.answers)
     splits = split_folders([other.folder for other in parts])
     is_split = part.folder in splits and len(set(splits.values())) > 1
     if labelling.tables or part.loose or is_split or not one_class:
         return labelling
-    return Labelling(dict.fromkeys(paths, part.folder), {})
+    if names := set(name_labels(paths).values()):
+        # dog/ with beagle_1.jpg and pug_1.jpg is one class beside cat/, whose names are others.
+        others = [name_labels(_images(other)) for n, other in listings.items() if n != index]
+        is_a_lot = is_only_a_holder(part.folder) or are_lots([part.folder])
+        if is_a_lot or not others or any(len(names & set(o.values())) > 1 for o in others):
+            return labelling
+    if marks_among([part.folder], part.name, part.answers, deliberate=True)[0] and len(parts) > 2:
+        return Labelling({}, dict.fromkeys(paths, f'"{part.folder}" is no label'))
+    whole = Labelling(dict.fromkeys(paths, part.folder), {})
+    whole.leave_out_masks({path for path, why in labelling.left_out.items() if why == MASK})
+    return whole
+
+
+def _label_by_tables(
+    joined: Joined,
+    tables: list[Entry],
+    listings: dict[int, Listing],
+    parts: Sequence[Part],
+    places: dict[int, dict[str, str]],
+) -> None:
+    """A part of which the tables say nothing keeps its own labels: a forgotten class folder."""
+    whole, covered = joined.listing, list(listings)
+    with blaming(joined.tables[-1]):
+        while True:
+            entries = [entry for entry in whole.entries if joined.origins[entry.path] in covered]
+            try:
+                answers = parts[joined.tables[-1]].answers
+                found = read_labels(replace(whole, entries=entries), answers, tables)
+                break
+            except Ambiguous:  # A class folder's 1.jpg need not be the table's 1.jpg.
+                if len(covered) == 1 or not _may_be_a_class(parts[covered[-1]]):
+                    raise
+                covered.pop()
+    joined.labelling = found
+    for index in sorted(set(listings) - {joined.origins[path] for path in found.labels}):
+        with blaming(index):
+            own = _labels(index, listings, parts)
+        if _may_be_a_class(parts[index]) or set(own.labels.values()) != {parts[index].folder}:
+            for path in places[index].values():
+                found.rest.pop(path, None)
+            found.include(own, places[index])
+
+
+def _may_be_a_class(part: Part) -> bool:
+    return part.loose or not (is_only_a_holder(part.folder) or are_lots([part.folder]))
 
 
 def _join(
@@ -125,14 +184,17 @@ def _join(
     labelling: Labelling,
     prefix: str,
     there: dict[tuple[str | None, str], list[Entry]],
-) -> None:
-    """`there` holds the earlier parts' files, by class and name, so that none is added twice."""
+) -> dict[str, str]:
+    """Returns each file's path in the whole.
+
+    `there` holds the earlier parts' files, by class and name, so that none is added twice.
+    """
     whole, places, added = joined.listing, {}, []
     for entry in listing.entries:
         label = labelling.labels.get(entry.path)
         key = label, entry.path.rpartition("/")[2] if label else prefix + entry.path
         if not any(old.size == entry.size and _bytes(old) == _bytes(entry) for old in there[key]):
-            path = places[entry.path] = _free_path(prefix + entry.path, joined.origins)
+            path = places[entry.path] = free_path(prefix + entry.path, joined.origins)
             whole.add(replace(entry, path=path))
             joined.origins[path] = index
             added.append((key, entry))
@@ -142,14 +204,9 @@ def _join(
         there[key].append(entry)
     whole.skipped += listing.skipped
     whole.notes += listing.notes
+    whole.warnings += listing.warnings
     joined.labelling.include(labelling, places)
-
-
-def _free_path(path: str, taken: dict[str, int]) -> str:
-    name, copies = PurePosixPath(path), itertools.count(2)
-    while path in taken:
-        path = str(name.with_name(f"{name.stem} ({next(copies)}){name.suffix}"))
-    return path
+    return places
 
 
 def _bytes(entry: Entry) -> bytes:

@@ -2,16 +2,13 @@
 
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from cdad.errors import CdadError
 from cdad.intake.entries import Entry, Listing, is_parquet
-from cdad.intake.spool import Spool, shared
+from cdad.intake.spool import Spool
 from cdad.intake.tables import Table, arrow_table
 
 if TYPE_CHECKING:
@@ -19,16 +16,16 @@ if TYPE_CHECKING:
 
 FILE_COLUMN = "file in shard"
 _ROWS_AT_ONCE = 8
+Unpacked = tuple[list[tuple[str, int, int]], Table] | None  # Each image's path, start and size.
 
 
-def unpack_shards(listing: Listing, location: Path) -> None:
+def unpack_shards(listing: Listing, spool: Spool) -> None:
     """Put each shard's images in its place, as `shard.parquet#row-name`."""
     for shard in [entry for entry in listing.entries if is_parquet(entry.path)]:
-        key = (location, shard.stamp, listing.limits)
-        spool = shared(key, partial(_unpack, shard, listing))
-        if spool.index is None:
+        found = spool.once(shard.stamp, partial(_unpack, shard, listing, spool))
+        if found is None:
             continue
-        images, table = spool.index
+        images, table = found
         listing.entries.remove(shard)
         listing.size -= shard.size
         for path, start, size in images:
@@ -36,16 +33,15 @@ def unpack_shards(listing: Listing, location: Path) -> None:
         listing.shards.append(table)
 
 
-def _unpack(shard: Entry, listing: Listing) -> Spool:
+def _unpack(shard: Entry, listing: Listing, spool: Spool) -> Unpacked:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    spool = Spool()
     try:
-        with _seekable(shard) as file:
+        with spool.seekable(shard)() as file:
             parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             if column := _image_column(parquet):
-                spool.index = _copy_images(parquet, column, shard.path, spool, listing)
+                return _copy_images(parquet, column, shard.path, spool, listing)
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
@@ -54,18 +50,7 @@ def _unpack(shard: Entry, listing: Listing) -> Spool:
                 f"{shard.path} in {listing.name} is not a Parquet file, or was cut short. "
                 "Download it again. A Git clone needs `git lfs pull`."
             ) from error
-    return spool
-
-
-@contextmanager
-def _seekable(entry: Entry) -> Iterator[IO[bytes]]:
-    with entry.open() as file:
-        if isinstance(getattr(file, "raw", None), io.FileIO):
-            yield file
-        else:
-            copy = Spool()
-            copy.append(file)
-            yield copy.file
+    return None
 
 
 def _image_column(parquet: "pq.ParquetFile") -> str | None:
@@ -82,7 +67,7 @@ def _image_column(parquet: "pq.ParquetFile") -> str | None:
 
 def _copy_images(
     parquet: "pq.ParquetFile", column: str, shard: str, spool: Spool, listing: Listing
-) -> tuple[list[tuple[str, int, int]], Table] | None:
+) -> Unpacked:
     facts = parquet.metadata
     listing.check_count(len(listing.entries) + facts.num_rows - 1)
     unpacked = sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))

@@ -1,4 +1,4 @@
-"""A CSV, JSON or Parquet file as rows of text. No cell is ever taken for a number or a gap."""
+"""A CSV, workbook, JSON or Parquet file as rows of text. No cell is taken for a number or gap."""
 
 import csv
 import io
@@ -7,15 +7,20 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
+from cdad.config import Limits
 from cdad.errors import CdadError
+from cdad.intake import workbooks
+from cdad.intake.formats import IMAGE_ENDINGS
+from cdad.intake.json_records import flat, records_of
+from cdad.text_files import as_text
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 SEVERAL = "\x1f"  # Between the items of a cell that held a list.
-_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *workbooks.ENDINGS)
+_TEXT_ENDINGS = (".txt", ".json", ".tab", ".lst", ".dat")
 _JSON_NAMES = ("tasks.json", "samples.json", "metadata.json", "labels.json")
 _SEPARATORS = ",;\t|"
 _CELLS_A_FILE = 100
@@ -27,23 +32,46 @@ class Table:
     path: str
     header: list[str] | None  # None if it is among the rows, or there is none.
     rows: list[list[str]]
+    sheet: str = ""  # In a workbook of several.
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} ({self.sheet})" if self.sheet else self.path
 
 
 def is_table(path: str) -> bool:
     return path.lower().endswith(_ENDINGS) or posixpath.basename(path).lower() in _JSON_NAMES
 
 
-def read_table(path: str, data: bytes, is_image: Callable[[str], bool], most_files: int) -> Table:
-    """`is_image` says whether a cell names one of the images, which shows the separator."""
-    if data.startswith(b"PAR1"):
-        return _parquet(path, data, most_files * _CELLS_A_FILE)
+def may_be_table(path: str) -> bool:
+    return is_table(path) or path.lower().endswith(_TEXT_ENDINGS)
+
+
+def read_tables(
+    path: str,
+    data: bytes,
+    is_image: Callable[[str], bool],
+    limits: Limits,
+    encoding: str | None = None,
+) -> list[Table]:
+    """One for each sheet. The cells for which `is_image` holds show a text's separator."""
+    most_cells = limits.files * _CELLS_A_FILE
+    if data.startswith(b"PAR1") or path.lower().endswith(".parquet"):
+        return [_parquet(path, data, most_cells)]
+    if data.startswith(workbooks.SIGNATURES) or path.lower().endswith(workbooks.ENDINGS):
+        sheets = workbooks.sheets(path, data, most_cells, limits.file_megabytes * 1e6)
+        filled = {name: [list(map(_text, row)) for row in rows] for name, rows in sheets if rows}
+        tables = [
+            Table(path, None, rows, name * (len(filled) > 1)) for name, rows in filled.items()
+        ]
+        return tables or [Table(path, None, [])]
+    text = as_text(data, path, encoding)
+    if "\0" in text.rstrip("\0"):
+        raise CdadError(f'{path} is not text. Save it again as "CSV UTF-8".')
     try:
-        text = data.decode("utf-8-sig")
         if path.lower().endswith((".json", ".jsonl", ".ndjson")):
-            return _json(path, text)
-        return Table(path, None, _split(text, _separator(text[:_SAMPLE_LETTERS], is_image)))
-    except UnicodeDecodeError as error:
-        raise CdadError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from error
+            return [_json(path, text)]
+        return [Table(path, None, _split(text, _separator(text[:_SAMPLE_LETTERS], is_image)))]
     except (csv.Error, RecursionError) as error:
         raise CdadError(f"{path} cannot be read as a table: {error}.") from error
 
@@ -54,10 +82,11 @@ def _split(text: str, separator: str) -> list[list[str]]:
 
 
 def _separator(sample: str, is_image: Callable[[str], bool]) -> str:
-    def merit(separator: str) -> tuple[int, int]:
+    def merit(separator: str) -> tuple[int, int, int]:
         rows = _split(sample, separator)
         cells = sum(map(len, rows)) if separator != " " else 0
-        return sum(any(map(is_image, row)) for row in rows), cells
+        files = sum(any(cell.lower().endswith(IMAGE_ENDINGS) for cell in row) for row in rows)
+        return sum(any(map(is_image, row)) for row in rows), files, cells
 
     return max(_SEPARATORS + " ", key=merit)
 
@@ -73,39 +102,10 @@ def _json(path: str, text: str) -> Table:
             place = f"line {number + error.lineno}"
             raise CdadError(f"{path} is not valid JSON at {place}: {error.msg}.") from error
     if whole and records:
-        records = _records(records[0])
-    flat = [_flat(record) for record in records if isinstance(record, dict)]
-    header = list(dict.fromkeys(key for record in flat for key in record))
-    return Table(path, header, [[_text(record.get(key)) for key in header] for record in flat])
-
-
-def _records(document: Any) -> list[Any]:
-    """A list of records, FiftyOne's samples, or a mapping from files to labels."""
-    if isinstance(document, dict) and not isinstance(document.get("samples"), list):
-        return [{"file": file, "label": label} for file, label in document.items()]
-    found = document["samples"] if isinstance(document, dict) else document
-    return found if isinstance(found, list) else []
-
-
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    """FiftyOne wraps a label in an object, and Label Studio in the result of a task."""
-    match record:
-        case {"data": {"image": str(address)} as fields}:
-            answers = record.get("annotations") or []
-            choices = _choices(answers) or _choices(record.get("predictions"))
-            file = unquote(address.rpartition("?d=")[2])
-            return {"file": file, "label": choices, "flag": None if answers else fields.get("flag")}
-    return {
-        key: value.get("label", value.get("path")) if isinstance(value, dict) else value
-        for key, value in record.items()
-    }
-
-
-def _choices(answers: Any) -> Any:
-    match answers:
-        case [*_, {"result": [{"value": {"choices": choices}}, *_]}]:
-            return choices
-    return None
+        records = records_of(records[0])
+    records = [flat(record) for record in records if isinstance(record, dict)]
+    header = list(dict.fromkeys(key for record in records for key in record))
+    return Table(path, header, [[_text(record.get(key)) for key in header] for record in records])
 
 
 def _parquet(path: str, data: bytes, most_cells: int) -> Table:

@@ -4,48 +4,55 @@ import io
 import lzma
 import tarfile
 import zlib
-from pathlib import Path
+from functools import partial
 
-from cdad.errors import CdadError
-from cdad.intake.entries import ARCHIVED_LINK, MEGABYTE, Listing, Member, is_clutter
+from cdad.intake.entries import (
+    ARCHIVED_LINK,
+    MEGABYTE,
+    BadArchive,
+    Listing,
+    Member,
+    Opener,
+    is_archive,
+    is_clutter,
+)
 from cdad.intake.formats import HEAD_BYTES, format_of
-from cdad.intake.spool import Spool, shared
-from cdad.intake.tables import is_table
+from cdad.intake.spool import Spool, slice_of
+from cdad.intake.tables import may_be_table
 
 _FOLDERS_A_FILE = 4  # Folders and clutter are not files, but reading them must end too.
-Place = tuple[int, int] | str  # In the spool, or the reason why it is not there.
+Place = tuple[int, int] | str  # In the file or the spool, or the reason why it is not there.
 
 
-def tar_members(location: Path, listing: Listing) -> list[Member]:
-    info = location.stat()
-    key = (location, info.st_size, info.st_mtime_ns, listing.limits)
+def tar_members(
+    file: Opener, name: str, stamp: str, listing: Listing, spool: Spool
+) -> list[Member]:
     try:
-        spool = shared(key, lambda: _unpack(location, listing))
+        plain, found = spool.once(stamp, partial(_unpack, file, listing, spool))
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         if getattr(error, "errno", None):
             raise
-        raise CdadError(
-            f"{listing.name} is not a tar file, or was cut short. "
-            "Download it again, or give the folder that holds the images."
-        ) from error
+        advice = "Download it again, or give the folder that holds the images"
+        raise BadArchive(name, f"is not a tar file, or was cut short. {advice}") from error
+    opener = partial(slice_of, file) if plain else spool.opener
     return [
-        Member(name, size, str(key[2]), place if isinstance(place, str) else spool.opener(*place))
-        for name, size, place in spool.index
+        Member(path, size, stamp, place if isinstance(place, str) else opener(*place))
+        for path, size, place in found
     ]
 
 
-def _unpack(location: Path, listing: Listing) -> Spool:
-    with tarfile.open(location, encoding="utf-8") as archive:
-        plain = isinstance(archive.fileobj, io.BufferedReader)
-        spool = Spool(location.open("rb") if plain else None)
+def _unpack(
+    file: Opener, listing: Listing, spool: Spool
+) -> tuple[bool, list[tuple[str, int, Place]]]:
+    with file() as packed, tarfile.open(fileobj=packed, encoding="utf-8") as archive:
+        plain = archive.fileobj is packed
         found: dict[str, tuple[str, int, Place]] = {}
         total = 0
         for number, info in enumerate(archive):
             if info.islnk() and info.linkname in found:  # A second name for an earlier member.
                 found[info.name] = (info.name, *found[info.linkname][1:])
             total += found[info.name][1] if info.islnk() and info.name in found else info.size
-            listing.check_size(total, "unpacked_megabytes")
-            listing.check_count(max(len(found), number // _FOLDERS_A_FILE))
+            listing.check_room(max(len(found), number // _FOLDERS_A_FILE), total)
             if not (info.isdir() or is_clutter(info.name) or (info.name in found and info.islnk())):
                 found[info.name] = (
                     info.name,
@@ -57,8 +64,7 @@ def _unpack(location: Path, listing: Listing) -> Spool:
         archive.fileobj.seek(archive.offset)
         if set(archive.fileobj.read(MEGABYTE)) != {0}:
             raise EOFError
-    spool.index = list(found.values())
-    return spool
+    return plain, list(found.values())
 
 
 def _place(
@@ -73,5 +79,6 @@ def _place(
     content = archive.extractfile(info)
     assert isinstance(content, io.BufferedReader)
     head = content.peek(HEAD_BYTES)[:HEAD_BYTES]
-    wanted = listing.takes(info.name, info.size) and (format_of(head) or is_table(info.name))
+    useful = format_of(head) or may_be_table(info.name) or is_archive(info.name)
+    wanted = useful and listing.takes(info.name, info.size)
     return spool.append(content if wanted else io.BytesIO(head))

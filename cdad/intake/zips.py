@@ -4,10 +4,10 @@ import re
 import stat
 import zipfile
 from functools import partial
-from pathlib import Path
+from typing import IO
 
-from cdad.errors import CdadError, Unclear
-from cdad.intake.entries import ARCHIVED_LINK, MEGABYTE, Listing, Member, is_clutter
+from cdad.errors import Unclear
+from cdad.intake.entries import ARCHIVED_LINK, MEGABYTE, BadArchive, Listing, Member, is_clutter
 
 _PASSWORD, _UTF8 = 0x1, 0x800
 _ENCODINGS = {
@@ -33,58 +33,57 @@ _GARBLED = re.compile(
 )
 
 
-def open_zip(location: Path, listing: Listing, encoding: str | None) -> zipfile.ZipFile:
+def open_zip(file: IO[bytes], name: str, listing: Listing, encoding: str | None) -> zipfile.ZipFile:
     """`encoding` is for names that are not marked as UTF-8, and are not valid UTF-8 either."""
     try:
-        _check_index(location, listing)
+        _check_index(file, listing)
         try:
-            return zipfile.ZipFile(location, metadata_encoding="utf-8")
+            return zipfile.ZipFile(file, metadata_encoding="utf-8")
         except UnicodeDecodeError:
-            archive = zipfile.ZipFile(location, metadata_encoding=encoding)
+            archive = zipfile.ZipFile(file, metadata_encoding=encoding)
     except UnicodeDecodeError as error:
-        raise _other_encoding(listing, encoding or "UTF-8") from error
+        raise _other_encoding(name, encoding or "UTF-8") from error
     except (zipfile.BadZipFile, NotImplementedError) as error:
-        raise CdadError(
-            f"{listing.name} is not a ZIP or tar file, or was cut short. "
-            "Give the folder that holds the images, or zip it again."
+        advice = "Give the folder that holds the images, or zip it again"
+        raise BadArchive(
+            name, f"is not a ZIP, 7z or tar file, or was cut short. {advice}"
         ) from error
     names = [info.filename for info in archive.infolist() if not info.flag_bits & _UTF8]
     if encoding is None and any(map(_GARBLED.search, names)):
         archive.close()
-        raise _other_encoding(listing, "UTF-8 or code page 437")
-    if example := next((name for name in names if not name.isascii()), None):
-        listing.notes.append(f"Names are read as {encoding or 'cp437'}, as in {example}.")
+        raise _other_encoding(name, "UTF-8 or code page 437")
+    if example := next((path for path in names if not path.isascii()), None):
+        said = f"Names are read as {encoding or 'cp437'}"
+        if not any(note.startswith(said) for note in listing.notes):
+            listing.notes.append(f"{said}, as in {example}.")
     return archive
 
 
-def zip_members(archive: zipfile.ZipFile, listing: Listing) -> list[Member]:
+def zip_members(archive: zipfile.ZipFile, name: str) -> list[Member]:
     members = []
     for info in archive.infolist():
         if info.is_dir() or is_clutter(info.filename):
             continue
         if info.flag_bits & _PASSWORD:
-            raise CdadError(f"{listing.name} has a password. Unzip it and give the folder.")
+            raise BadArchive(name, "has a password. Unzip it and give the folder")
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise CdadError(
-                f"{listing.name} is compressed unusually. Unzip it and give the folder."
-            )
+            raise BadArchive(name, "is compressed unusually. Unzip it and give the folder")
         is_link = stat.S_ISLNK(info.external_attr >> 16)
         content = ARCHIVED_LINK if is_link else partial(archive.open, info)
         members.append(Member(info.filename, info.file_size, str(info.CRC), content))
     return members
 
 
-def _check_index(location: Path, listing: Listing) -> None:
+def _check_index(file: IO[bytes], listing: Listing) -> None:
     """ZipFile parses its whole index on opening, so the index's size is checked first."""
-    with location.open("rb") as file:
-        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
     index_bytes = end[zipfile._ECD_SIZE] if end else 0  # type: ignore[attr-defined]
     listing.check_count((index_bytes - MEGABYTE) // 400)
 
 
-def _other_encoding(listing: Listing, tried: str) -> Unclear:
+def _other_encoding(archive: str, tried: str) -> Unclear:
     return Unclear(
-        f"The file names in {listing.name} are not in {tried}. Which encoding are they in?",
+        f"The file names in {archive} are not in {tried}. Which encoding are they in?",
         "zip_encoding",
         {name: f"{name} ({language})" for name, language in _ENCODINGS.items()},
         flag="--zip-encoding ",
