@@ -87,7 +87,7 @@ def test_many_archives_do_not_each_hold_a_file_open(tmp_path):
         assert len(os.listdir("/proc/self/fd")) <= before + 1  # noqa: PTH208
 
 
-@pytest.mark.parametrize("folder", ["", "set/"])
+@pytest.mark.parametrize("folder", ["", "set/", "sorted/by hand "])
 def test_an_archive_beside_its_unpacked_files_adds_no_copies(tmp_path, folder):
     files = {folder + path: data for path, data in FILES.items()}
     found, skipped = listed(write(tmp_path, files | {"set.zip": packed(FILES)}))

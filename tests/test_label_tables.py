@@ -261,6 +261,8 @@ BY_CAMERA = {
     "addresses.csv": text("url,label", "https://example.org/x/{file}?size={n},{label}"),
     "choices.csv": text("image,choice", '{file},"{{""choices"":[""{label}""]}}"'),
     "project-3-at-2025.json": json.dumps(TASKS).encode(),
+    "lines.json": FRAME.to_json(orient="records", lines=True).replace("\n", "\r").encode(),
+    "list.jsonl": FRAME.to_json(orient="records", indent=1).encode(),
     "traps.json": json.dumps(COCO).encode(),
     "by_class.json": json.dumps({c: [f for f, name in ROWS if name == c] for c in KNOWN}).encode(),
     "train.csv.zip": None,
@@ -360,6 +362,14 @@ def test_a_table_that_cannot_be_used_stops_the_run(tmp_path, name, table, cause)
     assert classes_read(tmp_path, labels_from="folders") == {"north": 6, "south": 6}
 
 
+@pytest.mark.parametrize(
+    "table", [text("file,label", "{file},"), text("file", "{file}"), b""], ids=range(3)
+)
+def test_a_table_without_labels_does_not_leave_cameras_as_the_classes(tmp_path, table):
+    with pytest.raises(Unclear, match=r"a\.csv is not used, since.*Or are the folders"):
+        classes_read(write(tmp_path, by_camera() | {"a.csv": table}))
+
+
 def labelled_as(folder, *names):
     rows = [f"{file};{names[n % len(names)]}" for n, file in enumerate(IMAGES)]
     return write(folder, IMAGES | {"a.csv": "\n".join(["file;label", *rows]).encode()})
@@ -371,7 +381,7 @@ def labelled_as(folder, *names):
         *((("a", "b", mark), "a b") for mark in ("-1", "-1.0", "?", "Unknown", "#N/A", "nan", "-")),
         (("0", "1", "2", "-1", "NA"), "0 1 2"),
         (("-2", "-1", "0"), "-1 -2 0"),
-        (("1", "1.0", "2,00", "2", "3.0"), "1 2 3.0"),
+        (("1", "1.0", "2,00", "2", "3.0"), "1 2 3"),
         (("007", "008"), "007 008"),
     ],
 )

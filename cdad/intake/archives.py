@@ -3,7 +3,7 @@
 import posixpath
 import re
 import tarfile
-from collections import deque
+from collections import Counter, defaultdict, deque
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -21,10 +21,12 @@ from cdad.intake.entries import (
 )
 from cdad.intake.formats import format_of
 from cdad.intake.spool import Spool
+from cdad.intake.tables import may_be_table
 from cdad.intake.tars import tar_members
 from cdad.intake.zips import open_zip, zip_members
 
 _DEEPEST = 3  # Archives in archives. A ZIP can be made to hold itself.
+_COMPARED = 8
 
 
 class Archives:
@@ -33,6 +35,7 @@ class Archives:
     ) -> None:
         self._listing, self._spool, self._stack = listing, spool, stack
         self._zip_encoding = zip_encoding
+        self._unpacked: dict[int, list[Entry]] = defaultdict(list)  # Outside archives, by size.
 
     def open_whole(self, archive: Entry) -> None:
         """The archive that is the input."""
@@ -47,6 +50,8 @@ class Archives:
             return
         listing.entries = [entry for entry in listing.entries if not is_archive(entry.path)]
         there, opened = {entry.path: entry for entry in listing.entries}, 0
+        for entry in listing.entries:
+            self._unpacked[entry.size].append(entry)
         while waiting:
             archive, depth = waiting.popleft()
             opened += 1
@@ -72,7 +77,8 @@ class Archives:
                 raise BadArchive(archive.path, f"lies inside {_DEEPEST} archives. Unpack it")
             add_members(self._members(archive, archive.path), posixpath.basename(folder), inner)
             beside = posixpath.dirname(folder)
-            if any(_are_at(inner.entries, place, there) for place in (folder, beside)):
+            in_place = any(_are_at(inner.entries, place, there) for place in (folder, beside))
+            if in_place or self._were_moved(inner.entries):
                 listing.skip(archive.path, "an archive whose files are here already")
                 return []
             files = [
@@ -90,6 +96,19 @@ class Archives:
         for path, reason in inner.skipped:
             listing.skip(f"{folder}/{path}", reason)
         return files
+
+    def _were_moved(self, files: list[Entry]) -> bool:
+        """Whether all were unpacked, and then renamed or put into other folders."""
+        files = [entry for entry in files if not may_be_table(entry.path)]
+        sizes = Counter(entry.size for entry in files)
+        return (
+            len(files) >= _COMPARED
+            and all(count <= len(self._unpacked[size]) for size, count in sizes.items())
+            and all(
+                any(_is_same(entry, other) for other in self._unpacked[entry.size][:100])
+                for entry in files[:: len(files) // _COMPARED]
+            )
+        )
 
     def _members(self, archive: Entry, name: str) -> list[Member]:
         """By content, since browsers unpack and rename. A damaged one is known by its name."""
@@ -117,7 +136,7 @@ def _are_at(files: list[Entry], folder: str, there: dict[str, Entry]) -> bool:
     return (
         bool(pairs)
         and all(twin and twin.size == entry.size for entry, twin in pairs)
-        and all(_is_same(*pair) for pair in pairs[:: -(-len(pairs) // 8)])
+        and all(_is_same(*pair) for pair in pairs[:: -(-len(pairs) // _COMPARED)])
     )
 
 

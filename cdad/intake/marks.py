@@ -62,7 +62,7 @@ def usual_spellings(
     for name in sorted(names, key=lambda name: (len(name), name)):
         if _NUMBER.fullmatch(name) and options.spellings != "apart":
             spellings[_value(name)].append(name)
-    usual = {}
+    usual: dict[str, str] = {}
     for alike in spellings.values():
         # 1.0 is what a program makes of 1. But 007 may be a code, and 1.10 may follow 1.9.
         if len(alike) > 1 and not options.spellings and not all(map(_WHOLE.fullmatch, alike)):
@@ -74,6 +74,8 @@ def usual_spellings(
                 {"joined": "joined (one class)", "apart": "apart (different classes)"},
             )
         usual |= dict.fromkeys(alike[1:], alike[0])
+    if usual and all(map(_WHOLE.fullmatch, names)):  # So a 2.0 that is never 2 is one, too.
+        return {name: str(int(_value(name))) for name in names if not name.lstrip("-").isdecimal()}
     return usual
 
 

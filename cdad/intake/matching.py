@@ -33,7 +33,7 @@ def images_of(
     if len(set(cells)) < len(cells) or any(len(paths) > 1 for paths in found):
         for name, places in columns.cells.items():
             if name != columns.file and places is not columns.splits:
-                found = _within(found, name, places, surely=places is not values)
+                found = _within(found, columns, name, surely=places is not values)
     usual = split_kind(columns.path) or split_kind(columns.sheet)
     splits = [split_kind(cell) for cell in columns.splits or [""] * len(cells)]
     return [
@@ -43,13 +43,14 @@ def images_of(
 
 
 def _within(
-    found: list[list[str]], heading: str, places: list[str], surely: bool
+    found: list[list[str]], columns: Columns, heading: str, surely: bool
 ) -> list[list[str]]:
     """If the column names the images' folders, each row keeps the images that lie in its own."""
-    rows = list(zip(found, places, strict=True))
+    rows = list(zip(found, columns.cells[heading], strict=True))
     inside = [[path for path in paths if lies_in(path, place, heading)] for paths, place in rows]
     # Counted in images, since the rows of a folder that is not here must not decide.
-    if 2 * len(set().union(*inside)) <= len(set().union(*found)):
+    fits = 2 * len(set().union(*inside)) > len(set().union(*found))
+    if not (fits or (heading in columns.folders and any(inside))):
         return found
     return [
         own if own or (surely and place) else paths

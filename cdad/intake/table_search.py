@@ -35,6 +35,10 @@ class _Findings:
     labelled: list[tuple[Columns, Labels]] = field(default_factory=list)
     questions: list[CdadError] = field(default_factory=list)  # Which column has the labels?
     unmatched: list[Table] = field(default_factory=list)  # They seem meant for the images.
+    unused: list[str] = field(default_factory=list)  # Why, of each table that has no labels.
+
+    def pass_over(self, table: Table, why: str) -> None:
+        self.unused.append(f"{table.name} is not used, since {why}.")
 
 
 class Tables:
@@ -77,6 +81,9 @@ class Tables:
             raise CdadError(self._unmatched(found.unmatched[0]))
         if unread:
             raise CdadError(f"{unread[0]} is in a format that cannot be read. Save it as CSV.")
+        if found.unused and names and not are_classes:
+            raise CdadError(found.unused[0])
+        self.notes += found.unused
         return None
 
     def _candidates(self) -> tuple[list[Source], list[Entry], list[str]]:
@@ -114,15 +121,15 @@ class Tables:
 
     def _weigh(self, table: Table, found: _Findings, folders: set[str], are_classes: bool) -> None:
         if _lists_the_classes(table, folders):
-            return self._pass_over(table, "it lists the classes")
+            return self.notes.append(f"{table.name} is not used, since it lists the classes.")
         columns = Columns.of(table, self._finder, self._options.file_column)
         if columns is None:
             if self._seems_meant(table, folders):
                 found.unmatched.append(table)
-            return self._pass_over(table, "it names no image here")
+            return found.pass_over(table, "it names no image here")
         rivals = columns.rivals(folders)
         if folders and not rivals and not columns.names_its_labels:
-            return self._pass_over(table, "it has no column of labels")
+            return found.pass_over(table, "it has no column of labels")
         if are_classes and not columns.names_its_labels:
             found.labelled.append((columns, rivals[0]))
             return None
@@ -132,13 +139,9 @@ class Tables:
             found.questions.append(question)
             return None
         if labels is None:
-            return self._pass_over(table, "it has no labels filled in")
+            return found.pass_over(table, "it has no labels filled in")
         found.labelled.append((columns, labels))
         return None
-
-    def _pass_over(self, table: Table, why: str) -> None:
-        if any(map(any, table.rows)):
-            self.notes.append(f"{table.name} is not used, since {why}.")
 
     def _seems_meant(self, table: Table, folders: set[str]) -> bool:
         """For a table that names no image: whether it is a table of images' labels all the same."""
@@ -158,7 +161,7 @@ class Tables:
 
     def _unmatched(self, table: Table) -> str:
         rows = [row for row in table.rows if any(row)]
-        if not rows:
+        if len(rows) + bool(table.header) < 2:
             return f"{table.name} has no rows."
         return (
             f"No image in {self._listing.name} gets a label from {table.name}: its rows, such as "

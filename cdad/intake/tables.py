@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ _ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *workbooks.ENDINGS)
 _TEXT_ENDINGS = (".txt", ".json", ".tab", ".lst", ".dat")
 _JSON_NAMES = ("tasks.json", "samples.json", "metadata.json", "labels.json")
 _SEPARATORS = ",;\t|"
+_SOMETHING = re.compile(r"\S")
 _CELLS_A_FILE = 100
 _SAMPLE_LETTERS = 100_000
 
@@ -92,16 +94,17 @@ def _separator(sample: str, is_image: Callable[[str], bool]) -> str:
 
 
 def _json(path: str, text: str) -> Table:
-    parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
-    whole = path.lower().endswith(".json")
-    records = []
-    for number, line in enumerate([text] if whole else text.split("\n")):
+    """One document, or one for each record."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    records, end = [], 0
+    while start := _SOMETHING.search(text, end):
         try:
-            records += [parse(line)] if line.strip() else []
+            record, end = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            place = f"line {number + error.lineno}"
-            raise CdadError(f"{path} is not valid JSON at {place}: {error.msg}.") from error
-    if whole and records:
+            cause = f"line {error.lineno}: {error.msg}"
+            raise CdadError(f"{path} is not valid JSON at {cause}.") from error
+        records.append(record)
+    if len(records) == 1 and (path.lower().endswith(".json") or isinstance(records[0], list)):
         records = records_of(records[0])
     records = [flat(record) for record in records if isinstance(record, dict)]
     header = list(dict.fromkeys(key for record in records for key in record))
