@@ -8,10 +8,11 @@ from collections import Counter
 
 import py7zr
 import pytest
-from helpers import KNOWN, classes_read, read_inputs, source_files, write
+from helpers import KNOWN, classes_read, read_inputs, source_files, target_files, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import cdad
 from cdad import CdadError
 from cdad.config import load_config
 from cdad.intake.listing import open_listing
@@ -151,6 +152,15 @@ def test_the_refusal_of_a_huge_file_names_the_limit(tmp_path, source):
         open_parts([Part(slide, "a")], small, False),
     ):
         pass
+
+
+def test_a_run_sorts_and_exports_what_lies_in_archives(tmp_path, source, tiny):
+    inside = target_files(2)
+    pile = write(tmp_path / "pile", FILES | {"more.7z": packed(inside, "7z")})
+    run = cdad.discover(source, pile, tmp_path / "run", tiny)
+    assert set(run.assignments()["path"]) == {*FILES, *(f"more/{path}" for path in inside)}
+    exported = run.export(tmp_path / "out", "folders").glob("*/*.png")
+    assert {file.read_bytes() for file in exported} == {*FILES.values(), *inside.values()}
 
 
 def classes_of_parts(root, *names):

@@ -207,6 +207,11 @@ def test_class_folders_stay_the_classes_beside_a_table(tmp_path, table):
     assert "info.csv is not used, since" in source.notes[-1]
 
 
+def test_a_column_of_counts_does_not_name_numbered_files(tmp_path):
+    table = b"day,rain\n0,3\n1,0\n2,0\n3,0"
+    assert classes_read(write(tmp_path, source_files(4) | {"weather.csv": table})) == RIGHT
+
+
 def test_text_that_is_no_table_of_labels_is_left_alone(tmp_path):
     files = {
         "README.txt": "Für IMG_000.png siehe unten.\nEins\nZwei".encode("cp1252"),
@@ -255,6 +260,7 @@ BY_CAMERA = {
     ),
     "merged.xlsx": workbook([["file", "label"], *ROWS], merge=["B2:B5", "B6:B9", "B10:B13"]),
     "unicode.txt": text("Datei\tTier", "{file}\t{label}").decode().encode("utf-16"),
+    "text.xls": text("file\tlabel", "{file}\t{label}"),
     "headings.csv": text("Datei,Tierart"),
     "uploads.csv": studio("/data/upload/3/dec8f1a{odd}-{file}"),
     "local.csv": studio("/data/local-files/?d=my%20photos/{file}"),

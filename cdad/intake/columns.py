@@ -108,6 +108,9 @@ class Columns:
 
     def rivals(self, folders: Collection[str]) -> list[Labels]:
         """The columns that could be labels in place of `folders`, whose names are in lower case."""
+        is_headed = any(heading.fullmatch(plain(self.file)) for heading in FILE_HEADINGS)
+        if not is_headed and "".join(self.cells[self.file]).isdecimal():
+            return []  # Any count of days or epochs would seem to name 1.jpg and 2.jpg.
         others = [name for name in self._possible() if not _FACT_HEADING.fullmatch(plain(name))]
         return [
             self._single(name, Evidence.NO_OTHER)

@@ -60,7 +60,8 @@ def read_tables(
     most_cells = limits.files * _CELLS_A_FILE
     if data.startswith(b"PAR1") or path.lower().endswith(".parquet"):
         return [_parquet(path, data, most_cells)]
-    if data.startswith(workbooks.SIGNATURES) or path.lower().endswith(workbooks.ENDINGS):
+    # By content, since many instruments write text and call it .xls.
+    if data.startswith(workbooks.SIGNATURES):
         sheets = workbooks.sheets(path, data, most_cells, limits.file_megabytes * 1e6)
         filled = {name: [list(map(_text, row)) for row in rows] for name, rows in sheets if rows}
         tables = [
