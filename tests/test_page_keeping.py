@@ -7,9 +7,7 @@ from browsing import (
     button,
     call,
     choose,
-    csv,
     drop,
-    finished,
     hold_back,
     link,
     said,
@@ -18,7 +16,7 @@ from browsing import (
 )
 from helpers import target_files, write, write_zip
 from playwright.sync_api import expect
-from zones import found, open_add, refused, type_path
+from zones import found, only_job, open_add, refused, type_path
 
 
 @pytest.fixture
@@ -137,7 +135,7 @@ def test_a_second_tab_neither_starts_early_nor_loses_what_it_added(filled, new_p
         found(tab, "target", "75 images")
 
 
-def test_each_typed_path_adds_to_the_zone(adding, source, target, more):
+def test_each_typed_path_adds_to_the_zone(adding, server, source, target, more):
     page = adding
     for colour in ("red", "blue", "green"):
         type_path(page, "source", source / colour)
@@ -148,8 +146,8 @@ def test_each_typed_path_adds_to_the_zone(adding, source, target, more):
     expect(page.locator(".zone .error")).to_have_count(0)
     zone(page, "target").locator(".path").fill(str(more))
     page.locator("#start").click()
-    finished(page)
-    assert len(csv(page)) == 65
+    page.locator(".train").wait_for()
+    assert [part.location for part in only_job(server).parts("target")] == [target, more]
 
 
 def test_a_folder_that_is_away_for_a_while_stays_in_the_zone(adding, target, more):

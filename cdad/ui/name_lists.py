@@ -3,18 +3,18 @@
 import csv
 import io
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from charset_normalizer import from_bytes
-
 from cdad.config import Limits
-from cdad.errors import CdadError
+from cdad.errors import CdadError, Unclear
+from cdad.intake import workbooks
 from cdad.intake.entries import MEGABYTE, READ_ERRORS, Entry
 from cdad.intake.formats import IMAGE_ENDINGS
-from cdad.intake.listing import file_entry, open_listing
+from cdad.intake.listing import open_listing
 from cdad.intake.parts import Part
-from cdad.intake.tables import is_table
+from cdad.intake.tables import may_be_table, read_tables
+from cdad.text_files import as_text
 from cdad.words import split_words
 
 _FILE_NAME = re.compile(rf"({'|'.join(map(re.escape, IMAGE_ENDINGS))})\b", re.IGNORECASE)
@@ -29,9 +29,7 @@ class NameList:
     @property
     def lines(self) -> list[str]:
         """As they are typed in the page, where a comma would part a name."""
-        written = io.StringIO()
-        csv.writer(written).writerows([name] for name in self.names)
-        return written.getvalue().splitlines()
+        return _as_csv([name] for name in self.names).splitlines()
 
     @property
     def may_be_labels(self) -> bool:
@@ -41,33 +39,42 @@ class NameList:
 
 
 def read_name_list(part: Part, limits: Limits) -> NameList:
-    if _is_text(part.location.name) and part.location.is_file():
-        return _read([file_entry(part.location, part.name)], part.name)
+    text = ""
     with open_listing(part.location, limits, part.name) as listing:
-        return _read(listing.entries, part.name)
+        if len(listing.entries) == 1 and listing.size <= MEGABYTE:
+            text = _text(listing.entries[0], part, limits)
+    if not (names := split_words(text, part.name)):
+        raise CdadError(
+            f"{part.name} holds no names. Give a text file or a table, one name a line."
+        )
+    return NameList(names, text)
 
 
 def as_name_list(part: Part, limits: Limits) -> NameList | None:
     """Labels name files or repeat themselves, and a README has sentences."""
-    if not _is_text(part.name):
+    if not may_be_table(part.name) or part.name.lower().endswith(".parquet"):
         return None
-    with suppress(CdadError, *READ_ERRORS):
+    try:
         found = read_name_list(part, limits)
-        varied = len(set(found.names)) >= 0.8 * len(found.names)
-        short = all(len(name.split()) <= _WORDS_A_NAME for name in found.names)
-        return found if varied and short and not _FILE_NAME.search(found.text) else None
-    return None
+    except Unclear:
+        raise
+    except (CdadError, *READ_ERRORS):
+        return None
+    varied = len(set(found.names)) >= 0.8 * len(found.names)
+    short = all(len(name.split()) <= _WORDS_A_NAME for name in found.names)
+    return found if varied and short and not _FILE_NAME.search(found.text) else None
 
 
-def _is_text(name: str) -> bool:
-    return is_table(name) or name.lower().endswith((".txt", ".json"))
+def _text(file: Entry, part: Part, limits: Limits) -> str:
+    if file.path.lower().endswith(workbooks.ENDINGS):
+        sheets = read_tables(part.name, file.read(), lambda _: False, limits)
+        return _as_csv(row for sheet in sheets for row in sheet.rows)
+    if file.seems_an_image() and not may_be_table(file.path):
+        return ""
+    return as_text(file.read(), part.name, part.answers.text_encoding)
 
 
-def _read(entries: list[Entry], name: str) -> NameList:
-    small = len(entries) == 1 and entries[0].size <= MEGABYTE
-    text = str(from_bytes(entries[0].read()).best() or "") if small else ""
-    if not (names := split_words(text, name)):
-        raise CdadError(
-            f"{name} holds no names that can be read. Give a text file, one name a line."
-        )
-    return NameList(names, text)
+def _as_csv(rows: Iterable[list[str]]) -> str:
+    written = io.StringIO()
+    csv.writer(written).writerows(rows)
+    return written.getvalue()

@@ -1,30 +1,34 @@
 """What a drop zone shows before a run. It decodes each file too, so the counts agree."""
 
+import re
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from cdad.config import Limits
 from cdad.errors import Unclear
 from cdad.intake import classes
-from cdad.intake.decode import decode, thumbnail
+from cdad.intake.decode import decode, show, thumbnail
 from cdad.intake.entries import Entry, Listing
 from cdad.intake.formats import Unreadable
 from cdad.intake.inputs import divided
 from cdad.intake.labels import rest_warning
+from cdad.intake.levels import Extent
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
+from cdad.intake.scales import Scale, shared_scales
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
 from cdad.runs.views.overview import data_url
-from cdad.ui.name_lists import NameList, as_name_list
+from cdad.ui.name_lists import as_name_list
 
 _SECONDS_A_CALL = 1.5
 _CLASSES_WITH_SAMPLES = 12
 _SAMPLES = 18
 _PROBES = 24
+_DEEPER = re.compile(r"set input\.class_depth=(\d+)")  # The advice for the command line.
 _NOTHING: dict[str, Any] = {
     **dict.fromkeys(("count", "different", "unchecked", "rest"), 0),
     **{name: [] for name in ("probes", "notes", "warnings")},
@@ -38,35 +42,54 @@ recently_opened: deque[Joined] = deque(maxlen=6)
 class _Verdict:
     digest: str | None
     reason: str = ""
+    extent: Extent | None = None
+
+
+Sampler = Callable[[list[Entry]], list[str]]
 
 
 def preview(parts: Sequence[Part], is_source: bool, limits: Limits) -> dict[str, Any]:
     """A large input takes several calls. Until `unchecked` is 0, such files count as images."""
-    lists = {n: found for n, part in enumerate(parts) if (found := as_name_list(part, limits))}
-    for index, names in lists.items():
-        if not (is_source and names.may_be_labels):
-            return _of_names(parts, index, names)
+    lists: dict[int, dict[str, Any]] = {}
     try:
+        for index, part in enumerate(parts):
+            with blaming(index):
+                names = as_name_list(part, limits)
+            if names:
+                lists[index] = {"part": index, "lines": names.lines}
+                if not (is_source and names.may_be_labels):
+                    return _of_names(part, lists[index])
         with open_parts(parts, limits, is_source) as joined:
             recently_opened.append(joined)
-            return _describe(joined, parts, is_source) | {"place": place_of(parts)}
+            found = _with_offer(_describe(joined, parts, is_source)) | {"place": _place_of(parts)}
     except BadPart as error:
-        if error.index in lists and not isinstance(error.__cause__, Unclear):  # It labels nothing.
-            return _of_names(parts, error.index, lists[error.index])
         if not isinstance(asked := error.__cause__, Unclear):
+            if error.index in lists:  # It labels nothing.
+                return _of_names(parts[error.index], lists[error.index])
             raise
         question = {"part": error.index, "setting": asked.setting, "options": asked.options}
-        return _NOTHING | {"lacks": asked.question, "question": question}
+        found = _NOTHING | {"lacks": asked.question, "question": question}
+    return found | {"perhapsNames": list(lists.values())}
 
 
-def place_of(parts: Sequence[Part]) -> str:
+def _with_offer(found: dict[str, Any]) -> dict[str, Any]:
+    """Where nested class folders were joined, the page has a button for the deeper level."""
+    depths = _DEEPER.findall(" ".join(found["notes"] + found["warnings"]))
+    reworded = {
+        kind: [_DEEPER.sub("press Use the subfolders", text) for text in found[kind]]
+        for kind in ("notes", "warnings")
+    }
+    return found | reworded | {"deeper": min(map(int, depths), default=None)}
+
+
+def _place_of(parts: Sequence[Part]) -> str:
     """The same for the same folders and files, however they were typed."""
     return digest_of(b"\0".join(sorted(bytes(part.location) for part in parts)))
 
 
-def _of_names(parts: Sequence[Part], index: int, names: NameList) -> dict[str, Any]:
-    lacks = f"{parts[index].name} is a list of names, with no images or labels. Remove it."
-    return _NOTHING | {"lacks": lacks, "names": {"part": index, "lines": names.lines}}
+def _of_names(part: Part, names: dict[str, Any]) -> dict[str, Any]:
+    lacks = f"{part.name} is a list of names, with no images or labels. Remove it."
+    return _NOTHING | {"lacks": lacks, "names": names}
 
 
 def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[str, Any]:
@@ -82,12 +105,14 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     for index in set(range(len(parts))) - giving - set(joined.tables):
         reasons = [reason for path, reason in bad.items() if joined.origins[path] == index]
         raise BadPart(_nothing_usable(parts[index].name, reasons), index)
+    extents = {v.digest: v.extent for v in verdicts.values() if v and v.extent}
+    sample = partial(_samples, limits, shared_scales(list(extents.values()))[0])
     found = _counted(usable, verdicts) | {
         "notes": whole.notes,
         "warnings": whole.warnings + _skipped_warning([*bad.items(), *whole.skipped]),
     }
     if not is_source:
-        return found | _spread(usable, limits)
+        return found | _spread(usable, sample)
     source, pile = divided(replace(whole, entries=usable), joined.labelling)
     unlabelled = {path: why for path, why in joined.labelling.rest.items() if path not in bad}
     sorts = "those that have no label are" if joined.labelling.rest else "all of them are"
@@ -95,12 +120,12 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     found |= {
         "notes": source.notes,
         "warnings": list(dict.fromkeys(found["warnings"] + source.warnings)),
-        "pile": _counted(pile.entries, verdicts) | _spread(pile.entries, limits) | shared,
+        "pile": _counted(pile.entries, verdicts) | _spread(pile.entries, sample) | shared,
         "rest": len({entry.path for entry in pile.entries} - set(source.labels or ())),
         "unused": rest_warning(unlabelled) if unlabelled else "",
     }
     with blaming(len(parts) - 1):
-        return found | _classes(source, found["warnings"])
+        return found | _classes(source, found["warnings"], sample)
 
 
 def _counted(entries: list[Entry], verdicts: dict[str, _Verdict | None]) -> dict[str, Any]:
@@ -115,8 +140,8 @@ def _counted(entries: list[Entry], verdicts: dict[str, _Verdict | None]) -> dict
     }
 
 
-def _spread(entries: list[Entry], limits: Limits) -> dict[str, list[str]]:
-    return {"samples": _samples(entries[:: -(-len(entries) // _SAMPLES) or 1], limits)}
+def _spread(entries: list[Entry], sample: Sampler) -> dict[str, list[str]]:
+    return {"samples": sample(entries[:: -(-len(entries) // _SAMPLES) or 1])}
 
 
 @lru_cache(maxsize=32)
@@ -135,8 +160,8 @@ def _check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[
         if time.monotonic() < deadline:
             try:
                 data = read_entry(entry)
-                decode(data, limits.pixels, 32)
-                memory[entry.stamp] = _Verdict(digest_of(data))
+                extent = show(data, limits.pixels, 32).extent
+                memory[entry.stamp] = _Verdict(digest_of(data), extent=extent)
             except Unreadable as reason:
                 memory[entry.stamp] = _Verdict(None, str(reason))
             except MemoryError as error:
@@ -148,7 +173,7 @@ def _check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[
     return [memory.get(entry.stamp) for entry, memory in work]
 
 
-def _classes(source: Listing, warnings: list[str]) -> dict[str, Any]:
+def _classes(source: Listing, warnings: list[str], sample: Sampler) -> dict[str, Any]:
     members, labels = defaultdict(list), source.labels or {}
     for entry in source.entries:
         if entry.path in labels:
@@ -171,7 +196,7 @@ def _classes(source: Listing, warnings: list[str]) -> dict[str, Any]:
             {
                 "name": name,
                 "count": len(members[name]),
-                "samples": _samples(members[name][: 4 * (n < _CLASSES_WITH_SAMPLES)], limits),
+                "samples": sample(members[name][: 4 * (n < _CLASSES_WITH_SAMPLES)]),
             }
             for n, name in enumerate(names)
         ],
@@ -191,11 +216,12 @@ def _skipped_warning(skipped: list[tuple[str, str]]) -> list[str]:
     return [f"{files or f'{len(skipped):,} files will be skipped, such as'} {path} ({reason})."]
 
 
-def _samples(entries: list[Entry], limits: Limits) -> list[str]:
+def _samples(limits: Limits, scales: list[Scale], entries: list[Entry]) -> list[str]:
     found = []
     for entry in entries:
         try:
-            found.append(data_url(thumbnail(decode(read_entry(entry), limits.pixels, 96), 128)))
+            image = decode(read_entry(entry), limits.pixels, 96, scales)
+            found.append(data_url(thumbnail(image, 128)))
         except Unreadable:
             continue
     return found

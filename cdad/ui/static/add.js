@@ -38,7 +38,7 @@ async function start() {
   }
 }
 
-const tryDemo = async () => openRun(await call("demo", { settings: {} }));
+const tryDemo = async () => openRun(await call("demo"));
 
 /** What the person has put on Add images, and these would replace. @param {Part[]} given @param {Settings} settings */
 function displacedBy(given, settings) {

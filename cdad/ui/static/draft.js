@@ -127,6 +127,15 @@ export const answer = (side, part, answers) =>
     read(side, (parts) => parts.map((one) => (keyOf(one) === keyOf(part) ? { ...one, answers } : one))),
   );
 
+/** Which level of folders holds the classes. Without `depth`, the usual one. @param {number} [depth] */
+export function setClassDepth(depth) {
+  /** @param {Part} part */
+  function deepened({ answers: { class_depth: _, ...others } = {}, ...part }) {
+    return { ...part, answers: depth ? { ...others, class_depth: `${depth}` } : others };
+  }
+  return inZone("source", () => read("source", (parts) => parts.map(deepened)));
+}
+
 /** @param {Side} side @param {Part[]} parts */
 export const fillZone = (side, parts) =>
   inZone(side, () => {

@@ -1,6 +1,8 @@
 // The settings on Add images. The server checks them as they are typed, and again before the queue.
 import { once } from "./actions.js";
 import { call } from "./api.js";
+import { button } from "./controls.js";
+import { dialogFoot, openDialog, submit } from "./dialogs.js";
 import { h } from "./dom.js";
 import { addCandidates, changeSettings, discard } from "./draft.js";
 import { filePicker } from "./file-picker.js";
@@ -40,14 +42,26 @@ function field(name, label, hint, tag, attributes, children) {
 /** @param {Record<string, string>} options */
 const choices = (options) => Object.entries(options).map(([key, text]) => h("option", { key, value: key }, text));
 
+/** @param {import("./upload.js").Found} file @param {Part["answers"]} answers @returns {Promise<void>} */
+async function readNames(file, answers = {}) {
+  checkLimits([file]);
+  const place = { ...(await upload([file])), answers };
+  const { lines, question, setting, options } = await call("candidate_names", { place }).finally(() =>
+    discard([place]),
+  );
+  if (lines) return addCandidates(lines, place.name);
+  if (state.dialog) throw new Error(question);
+  const choices = Object.entries(options).map(([value, words]) =>
+    button(words, () => submit(() => readNames(file, { [setting]: value }))),
+  );
+  return openDialog("Candidate names", () => h(".question", h("p", question), h(".row.wrap", choices), dialogFoot()));
+}
+
 /** @param {import("./upload.js").Found[]} files */
 const addNamesFrom = (files) =>
   once("names", async () => {
-    for (const file of files) {
-      checkLimits([file]);
-      const place = await upload([file]);
-      addCandidates(await call("candidate_names", { place }).finally(() => discard([place])), place.name);
-    }
+    if (files.length > 1) throw new Error("Add one file of names at a time.");
+    if (files.length) await readNames(files[0]);
   });
 
 /** What was last typed as another backbone. On the way to its end, it may be one of the listed names. */

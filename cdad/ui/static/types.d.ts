@@ -234,6 +234,8 @@ interface Draft {
   settings: Settings;
 }
 
+type NameList = { part: number; lines: string[] };
+
 interface Preview {
   count: number;
   different: number;
@@ -247,8 +249,12 @@ interface Preview {
   place?: string;
   /** What a run would sort, if this source were also its target. */
   pile?: Preview;
+  /** The next level of folders that could be the classes. */
+  deeper?: number | null;
   /** A part that is a list of candidate names. */
-  names?: { part: number; lines: string[] };
+  names?: NameList;
+  /** Those that are read as labels, but could be. */
+  perhapsNames?: NameList[];
   notes: string[];
   question?: { part: number; setting: string; options: Record<string, string> };
   warnings: string[];

@@ -12,7 +12,7 @@ const BATCH_BYTES = 32e6;
 const hidden = (name) => name.startsWith(".") || /^(__MACOSX|[#@]recycle|\$recycle\.bin)$/i.test(name);
 
 /** @param {Found} found */
-const isArchive = ({ path }) => /^[^/]*\.(zip|7z|tgz|tar(\.(gz|bz2|xz))?)$/i.test(path);
+const isArchive = ({ path }) => /^[^/]*\.(zip|7z|rar|tgz|tar(\.(gz|bz2|xz))?)$/i.test(path);
 
 /** @param {any} entry @param {string} prefix @param {Found[]} found */
 async function walk(entry, prefix, found) {

@@ -2,7 +2,7 @@
 import { addFiles, addPath, missing, setAwaited, typePath } from "./arrivals.js";
 import { button, problem } from "./controls.js";
 import { h } from "./dom.js";
-import { answer, keyOf, removePart, sharedPile } from "./draft.js";
+import { addCandidates, answer, keyOf, removePart, setClassDepth, sharedPile } from "./draft.js";
 import { filePicker } from "./file-picker.js";
 import { state, update } from "./store.js";
 import { droppedFiles } from "./upload.js";
@@ -26,11 +26,21 @@ function questionView(side, { lacks }, { part, setting, options }) {
 }
 
 /** @param {Side} side */
-const answersView = (side) =>
-  state.draft.parts[side].map((part) => {
-    const given = Object.values(part.answers ?? {});
-    return given.length > 0 && button(`Change my answer (${given.join(", ")})`, () => answer(side, part, {}));
+function answersView(side) {
+  const parts = state.draft.parts[side];
+  const changes = parts.map((part) => {
+    const { class_depth, ...answers } = part.answers ?? {};
+    const given = Object.values(answers).join(", ");
+    return given && button(`Change my answer (${given})`, () => answer(side, part, class_depth ? { class_depth } : {}));
   });
+  const deepened = parts.some((part) => part.answers?.class_depth);
+  const lists = state.zones[side].preview?.perhapsNames?.map(({ part: index, lines }) => {
+    const list = parts[index];
+    const move = () => removePart(side, list).then(() => addCandidates(lines, list.name));
+    return list && button(`Use ${list.name} as candidate names`, move);
+  });
+  return [changes, lists, deepened && button("Join the subfolders again", () => setClassDepth())];
+}
 
 /** The zone may have been scrolled past the place where problems appear. @param {Side} side */
 function problemsView(side) {
@@ -51,7 +61,19 @@ function problemsView(side) {
 
 /** @param {Side} side @param {Preview} preview */
 function previewView(side, preview) {
-  const { count: images, unchecked, lacks, rest, unused, notes, warnings, classes, samples, question } = preview;
+  const {
+    count: images,
+    unchecked,
+    lacks,
+    rest,
+    unused,
+    notes,
+    warnings,
+    classes,
+    samples,
+    question,
+    deeper,
+  } = preview;
   if (question) return questionView(side, preview, question);
   if (!images) return h("p.notice.lacks", lacks);
   const alone = !state.draft.parts.target.length;
@@ -64,6 +86,11 @@ function previewView(side, preview) {
     ),
     lacks && h("p.notice.lacks", lacks),
     notes.map((note) => h("p.muted.small.understood", note)),
+    deeper &&
+      h(
+        ".row",
+        button("Use the subfolders", () => setClassDepth(deeper)),
+      ),
     rest > 0 &&
       alone &&
       h("p.rest", `${count(rest, "image")} without a label will be sorted, unless you add others to sort.`),
