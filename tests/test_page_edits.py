@@ -67,6 +67,65 @@ def test_an_edit_against_what_has_since_changed_is_refused(page, stored):
     assert corrected(stored) == {path: "blue", "green/0.png": "red"}
 
 
+def test_a_selection_that_another_tab_shrinks_says_so(page, stored):
+    open_card(page, "red")
+    button(page, "Select all").click()
+    stored.move(["red/0.png", "red/1.png"], "blue")
+    expect(page.locator(".selection strong")).to_have_text("10 selected")
+    said(page, "2 images are no longer selected")
+
+
+def test_confirm_all_confirms_only_what_the_view_holds(page, stored):
+    stored.merge(["new-1"], "red")
+    open_card(page, "red")
+    showing(page, "red", 24)
+    page.locator(".subgroup a").last.click()
+    expect(page.locator(".total").first).to_contain_text("of 24 images")
+    subgroup = shown_paths(page)
+    edit(page, "Confirm all", done=f"Confirmed {len(subgroup)} image")
+
+    open_card(page, "green")
+    page.get_by_label("Filter by file name").fill("green/1")
+    showing(page, "green", 3)
+    filtered = shown_paths(page)
+    page.locator(".pick").first.focus()
+    page.keyboard.press("w")
+    said(page, "Confirmed 3 images in green")
+    assert set(stored.assignments().query("checked")["path"]) == {*subgroup, *filtered}
+
+
+def test_the_map_marks_the_lassoed_images_only_while_the_gallery_shows_them(page, stored):
+    def marks(rows):
+        script = """(rows) => !document.querySelector(".plot .selectionlayer path") &&
+          `${document.querySelector(".plot")._fullData
+            .flatMap((trace) => [...(trace.selectedpoints ?? [])].map((n) => trace.customdata[n]))
+            .sort((a, b) => a - b)}` === `${rows}`"""
+        page.wait_for_function(script, arg=rows)
+
+    page.locator(".map-labels span").first.wait_for()
+    box = page.locator(".plot").bounding_box()
+    corners = [(0.01, 0.02), (0.5, 0.02), (0.5, 0.98), (0.01, 0.98)]
+    for number, (x, y) in enumerate(corners):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=3)
+        if not number:
+            page.mouse.down()
+    page.mouse.up()
+    showing(page, "Lassoed on the map")
+    rows = sorted(page.locator(".tile").evaluate_all("(all) => all.map((t) => +t.dataset.row)"))
+    marks(rows)
+    open_card(page, "red")
+    marks([])
+    page.go_back()
+    showing(page, "Lassoed on the map", len(rows))
+    page.locator(".pick").first.click()
+    edit(page, "New category…", "Create", text="fox", done="to fox")
+    marks(rows)
+    button(page, "Select all").click()
+    edit(page, "Move to…", option="fox", done=f"{len(rows)} images to fox")
+    showing(page, "All images", 60)
+    marks([])
+
+
 def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
     doubt_all(stored)
     link(page, "Needs review").click()
@@ -90,6 +149,16 @@ def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
     page.keyboard.up("Enter")
     assert (len(held), "image=" in page.url) == (1, False)
     assert corrected(stored).keys() == {first, second}
+
+
+def test_keys_that_are_pressed_while_an_edit_is_saved_wait_their_turn(page, stored):
+    paths, held = shown_paths(page), hold_back(page, "confirm")
+    for key in ("g", "k", "k", "ArrowRight", "a"):
+        page.keyboard.press(key)
+    wait_in(page, lambda: held)
+    held[0].continue_()
+    said(page, "Set 1 image aside")
+    assert len(held) == 1 and corrected(stored).keys() == set(paths[:2])
 
 
 def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stored):
@@ -239,3 +308,14 @@ def test_fewer_and_more_spare_a_name_and_undo_each_other(page, stored):
     expect(page.locator(".summary")).to_contain_text("2 new")
     said(page, "new-2")
     assert stored.assignments()["category"].equals(before)
+
+
+def test_with_everything_set_aside_the_page_gives_no_figure(page, stored):
+    stored.set_aside(stored.assignments()["path"])
+    expect(page.locator(".summary")).to_contain_text("0 known classes")
+    for step, sign in (("Review", ".head"), ("Teach", ".teach"), ("Sign off", ".sign-off")):
+        link(page, step).first.click()
+        expect(page.locator(sign)).to_contain_text("set aside")
+        expect(page.locator(sign)).not_to_contain_text("%")
+    link(page, "Export").first.click()
+    expect(page.locator(".score strong")).to_have_text(["–"] * 4)

@@ -72,6 +72,7 @@ def test_confirming_a_card_and_a_page_and_moving_a_sub_group(page, stored):
     page.locator(".subgroup button").last.click()
     page.get_by_role("option").get_by_text("blue").click()
     said(page, "to blue")
+    showing(page, "red", 24 - len(strays))
     assert checked(stored) == dict.fromkeys(strays, "blue")
     expect(card(page, "blue").locator(".checked")).to_have_text(f"✓ {len(strays)}")
 

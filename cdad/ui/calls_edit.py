@@ -11,6 +11,7 @@ from cdad.errors import CdadError
 from cdad.runs.operations import edits, spot_check, teaching
 from cdad.runs.operations.history import CSV_IS_LOCKED
 from cdad.runs.store.sorting import Category, Sorting
+from cdad.ui.gallery import Query, matching
 from cdad.ui.refusal import Refusal
 from cdad.ui.site import Site
 
@@ -44,10 +45,14 @@ class EditCalls:
     def confirm(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.confirm(now, _unmoved(now, images)))
 
-    def confirm_category(self, category: Seen) -> dict[str, Any]:
-        return self._edit(
-            lambda now: edits.confirm(now, now.rows(now.find(_unchanged(now, category))))
-        )
+    def confirm_category(self, category: Seen, query: Query) -> dict[str, Any]:
+        """Those of its images that the gallery holds for `query`."""
+
+        def change(now: Sorting) -> Sorting:
+            rows = now.rows(now.find(_unchanged(now, category)))
+            return edits.confirm(now, np.intersect1d(rows, matching(self._history, now, query)))
+
+        return self._edit(change)
 
     def answer(
         self, seen: str, images: Images, to: Seen | str, left_out: Images, skipped: list[int]
@@ -67,20 +72,24 @@ class EditCalls:
 
         return self._edit(change, seen)
 
-    def spot_answer(self, seen: str, images: Images, to: Seen | str) -> dict[str, Any]:
+    def spot_answer(self, images: Images, to: Seen | str) -> dict[str, Any]:
         """A new name is for these images alone. `name_drawn` gives it to their category."""
 
         def change(now: Sorting) -> Sorting:
-            rows = _unmoved(now, images)
+            rows = _drawn(now, images)
             placed = edits.move(now, rows, _name_of(now, to))
             return placed if isinstance(to, str) else spot_check.answered(now, placed, rows)
 
-        return self._edit(change, seen)
+        return self._edit(change)
 
-    def name_drawn(self, seen: str, image: tuple[int, int], name: str) -> dict[str, Any]:
-        return self._edit(
-            lambda now: spot_check.named(now, _unmoved(now, [image])[0], _free(now, name)), seen
-        )
+    def name_drawn(self, images: Images, name: str) -> dict[str, Any]:
+        def change(now: Sorting) -> Sorting:
+            row = _drawn(now, images)[0]
+            if now.category(now.labels[row]).named:
+                raise _stale("That category was named elsewhere in the meantime")
+            return spot_check.named(now, row, _free(now, name))
+
+        return self._edit(change)
 
     def draw_spot_check(self, seen: str, count: PositiveInt) -> dict[str, Any]:
         return self._edit(lambda now: spot_check.draw(now, count, np.random.default_rng()), seen)
@@ -150,6 +159,13 @@ def _unmoved(sorting: Sorting, images: Images) -> np.ndarray:
     if moved := int(np.sum(sorting.labels[rows] != labels)):
         which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
         raise _stale(f"{which} moved elsewhere in the meantime")
+    return rows
+
+
+def _drawn(sorting: Sorting, images: Images) -> np.ndarray:
+    rows = _unmoved(sorting, images)
+    if not len(rows) or not np.isin(rows, spot_check.waiting(sorting)).all():
+        raise _stale("That image was answered for elsewhere in the meantime")
     return rows
 
 

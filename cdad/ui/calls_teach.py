@@ -3,13 +3,17 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from cdad.runs.operations import spot_check, teaching
 from cdad.runs.store.sorting import Sorting
+from cdad.runs.views.overview import data_url
 from cdad.ui.calls_edit import existing
 from cdad.ui.gallery import tile
 from cdad.ui.site import Site
+
+_AHEAD = 25  # How far a spot check's keys may run ahead of the saving.
 
 
 class TeachCalls:
@@ -19,27 +23,29 @@ class TeachCalls:
 
     def question(self, skipped: list[int]) -> dict[str, Any]:
         version, sorting = self._history.latest()
-        found = teaching.questions(self._folder, sorting, 1, existing(sorting, skipped))
-        return {"question": self._shown(found[0], version, sorting) if found else None}
+        skipped, shown = existing(sorting, skipped), []
+        for found in teaching.questions(self._folder, sorting, 1, skipped):
+            rows = np.array([found.row, *found.companions])
+            is_first = not sorting.checked[sorting.labels == sorting.labels[found.row]].any()
+            speaks = teaching.speaks_for_group(self._folder, sorting, rows, skipped=skipped)
+            shown.append(self._shown(found, version, sorting) | {"leads": is_first and speaks})
+        return {"questions": shown}
 
     def sign_off(self, goal: Annotated[float, Field(gt=0, le=1)]) -> dict[str, Any]:
         version, sorting = self._history.latest()
         waiting, proven = spot_check.waiting(sorting), spot_check.interval(sorting, goal)
-        question = None
-        if len(waiting):
-            found = teaching.question_about(self._folder, sorting, int(waiting[0]))
-            question = self._shown(found, version, sorting)
+        found = teaching.questions_about(self._folder, sorting, waiting[:_AHEAD])
         return {
-            "question": question,
+            "questions": [self._shown(each, version, sorting) | {"leads": True} for each in found],
             "waiting": len(waiting),
             "drawn": len(sorting.spot_check.rows) if sorting.spot_check else 0,
             "interval": proven and asdict(proven),
         }
 
     def _shown(self, question: teaching.Question, version: str, sorting: Sorting) -> dict[str, Any]:
-        rows = [question.row, *question.companions]
-        return {
-            "version": version,
-            "items": [tile(self._folder, sorting, row) for row in rows],
-            "choices": question.choices,
-        }
+        folder = self._folder
+        items = [
+            tile(folder, sorting, row) | {"picture": data_url(folder.thumbnail("target", row))}
+            for row in (question.row, *question.companions)
+        ]
+        return {"version": version, "items": items, "choices": question.choices}

@@ -54,10 +54,13 @@ def _best(folder: RunFolder, sorting: Sorting, is_open: np.ndarray, count: int) 
     ]
 
 
-def question_about(folder: RunFolder, sorting: Sorting, row: int) -> Question:
-    """For one image that is in a category, on its own."""
+def questions_about(folder: RunFolder, sorting: Sorting, rows: np.ndarray) -> list[Question]:
+    """For images that are in a category, each on its own."""
+    if not len(rows):
+        return []
     now = members(folder, sorting)
-    return Question(row, [], _choices(sorting, now, np.flatnonzero(now.rows == row))[0])
+    choices = _choices(sorting, now, np.searchsorted(now.rows, rows))
+    return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
 def answered(

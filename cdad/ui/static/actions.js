@@ -11,9 +11,25 @@ export function say(text, { error = false, undoes } = {}) {
   if (!error) setTimeout(() => state.message === message && update({ message: null }), MESSAGE_MILLISECONDS);
 }
 
+/** @type {Map<string, Promise<unknown>>} */
+const underWay = new Map();
+
+/** Waits for work of the same name, where `once` would do nothing. @param {string} name @param {() => unknown} work */
+export async function inTurn(name, work) {
+  while (state.working.has(name)) await underWay.get(name);
+  await once(name, work);
+}
+
 /** Does nothing while work of the same name is under way. @param {string} name @param {() => unknown} work */
 export async function once(name, work) {
   if (state.working.has(name)) return;
+  const done = perform(name, work);
+  underWay.set(name, done);
+  await done;
+}
+
+/** @param {string} name @param {() => unknown} work */
+async function perform(name, work) {
   state.working.add(name);
   update(state.message?.error ? { message: null } : {});
   try {

@@ -1,6 +1,6 @@
 // The corrections. Each tells the server what the person saw, and only what has been saved is drawn.
 import { say } from "./actions.js";
-import { ALL_IMAGES } from "./address.js";
+import { ALL_IMAGES, queryOf, unpackRows } from "./address.js";
 import { asFailure, call, Failure } from "./api.js";
 import { button } from "./controls.js";
 import { ask, submit } from "./dialogs.js";
@@ -29,6 +29,7 @@ export async function edit(name, args) {
     state.selection = new Map([...state.selection].filter(([row]) => !done.has(row)));
     if (name === "refit") forgetOrder();
     await refresh();
+    if (lassoIsSpent(done)) await go({ lasso: null, page: 1 });
     say(action, { undoes: version });
   } catch (error) {
     const { kind } = asFailure(error);
@@ -38,6 +39,15 @@ export async function edit(name, args) {
     await refresh();
     throw error;
   }
+}
+
+/** Whether the lassoed images, or the open sub-group, have all left their category. @param {Map<number, number>} edited */
+function lassoIsSpent(edited) {
+  const { place, bench } = state;
+  if (!bench || !place.lasso || place.step !== "review") return false;
+  if (!bench.gallery.count) return !place.filter;
+  const moved = bench.gallery.items.some(({ row, label }) => edited.get(row) !== label);
+  return moved && unpackRows(place.lasso).every((row) => edited.has(row));
 }
 
 /** For the edits that depend on the whole run. @param {string} name @param {object} [args] */
@@ -60,10 +70,12 @@ export async function refit() {
 export const regroup = (change) => editRun("regroup", { change });
 /** @param {Images} images */
 export const confirm = (images) => edit("confirm", { images });
-/** @param {Card} card */
-export const confirmCategory = (card) => edit("confirm_category", { category: seen(card) });
+/** As much of it as the gallery holds, on all of its pages. @param {Card} card */
+export const confirmCategory = (card) =>
+  edit("confirm_category", { category: seen(card), query: state.bench && queryOf(state.bench.place) });
 /** @param {Images} images */
-export const setAside = (images) => edit("set_aside", { images: images.filter(([, label]) => label !== ASIDE) });
+export const setAside = (images, run = state.place.run) =>
+  edit("set_aside", { run, images: images.filter(([, label]) => label !== ASIDE) });
 /** @param {Images} images */
 export const bringBack = (images) => edit("bring_back", { images });
 /** @param {Images} images @param {Card} to */
@@ -96,7 +108,7 @@ export function askMove(images) {
     except: labels.size === 1 ? images[0][1] : null,
     likely: likelyFor([...shownItems(), ...(inspected ? [inspected] : [])].filter(({ row }) => rows.has(row))),
     choose: (card) => move(images, card),
-    create: (name) => edit("create", { images, name }),
+    uses: (name) => [{ label: `New category “${name}”`, take: () => edit("create", { images, name }) }],
   });
 }
 
@@ -117,7 +129,7 @@ async function merge(card, into) {
 }
 
 /** @param {Card} card @param {string} name */
-const rename = (card, name) => edit("rename", { category: seen(card), name });
+export const rename = (card, name) => edit("rename", { category: seen(card), name });
 
 /** @param {Card} card */
 export const askRename = (card, value = card.name) =>

@@ -53,15 +53,15 @@ function viewName({ category, doubtful, moved, like, lasso }) {
   return like === null ? "All images" : "Most similar first";
 }
 
-/** @param {Card} card */
-const categoryTools = (card) =>
+/** @param {Card} card @param {number} shown How many of its images the view holds. */
+const categoryTools = (card, shown) =>
   h(
     ".row.wrap",
     card.size > 0 &&
       button("Confirm all", () => confirmCategory(card), {
         work: "edit",
-        disabled: card.checked === card.size,
-        title: "Every image in this category is right (W)",
+        disabled: card.checked === card.size || !shown,
+        title: `Every image in this ${shown < card.size ? "view" : "category"} is right (W)`,
       }),
     button("Rename", () => askRename(card)),
     button("Merge", () => askMerge(card), { disabled: card.known && !card.size }),
@@ -90,7 +90,7 @@ function headView({ place, gallery, overview }, card) {
       ),
       card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
     ),
-    card && [categoryTools(card), suggestionsView(card)],
+    card && [categoryTools(card, gallery.count), suggestionsView(card)],
   );
 }
 

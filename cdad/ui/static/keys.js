@@ -1,5 +1,5 @@
 // The keyboard's shortcuts in Review, and the list of them.
-import { once } from "./actions.js";
+import { inTurn, once } from "./actions.js";
 import { cardGroups, revealCard } from "./cards.js";
 import { button } from "./controls.js";
 import { closeDialog, openDialog } from "./dialogs.js";
@@ -37,8 +37,19 @@ const onImages = (act) => () => {
   return images.length && act(images);
 };
 
+/** The images of the keys that are not yet saved. @type {Set<string>} */
+const saving = new Set();
+
+/** A key for other images waits its turn, and a second one for the same images does nothing. @param {Images} images @param {() => unknown} change */
+async function editOnce(images, change) {
+  if (saving.has(`${images}`)) return;
+  saving.add(`${images}`);
+  await inTurn("edit", change);
+  saving.delete(`${images}`);
+}
+
 /** @param {(images: Images) => unknown} change */
-const editing = (change) => onImages((images) => once("edit", () => change(images)));
+const editing = (change) => onImages((images) => editOnce(images, () => change(images)));
 
 /** @param {(card: Card) => unknown} act */
 const onCategory = (act) => () => {
@@ -49,7 +60,7 @@ const onCategory = (act) => () => {
 function toRunnerUp() {
   const item = focusedItem();
   const second = item && runnerUpOf(item);
-  return second && once("edit", () => move(asSeen([item]), second));
+  return second && editOnce(asSeen([item]), () => move(asSeen([item]), second));
 }
 
 /** @param {number} step */
@@ -74,7 +85,7 @@ function typeOver(selector) {
   if (box instanceof HTMLInputElement) box.select();
 }
 
-export const undoLast = () => state.bench?.overview.undo && once("edit", undo);
+const undoLast = () => inTurn("edit", () => state.bench?.overview.undo && undo());
 
 /** The keys as they are listed, what they do, and the handler of each. @type {[string, string, Record<string, () => unknown>?][]} */
 const SHORTCUTS = [
@@ -88,7 +99,11 @@ const SHORTCUTS = [
   ["N", "Make a new category of it", { n: onImages(askCreate) }],
   ["K", "Confirm it where it is", { k: editing(confirm) }],
   ["P", "Confirm the whole page", { p: () => once("edit", confirmPage) }],
-  ["W", "Confirm the whole category", { w: onCategory((card) => once("edit", () => confirmCategory(card))) }],
+  [
+    "W",
+    "Confirm the category, or as much of it as a sub-group or filter leaves",
+    { w: onCategory((card) => once("edit", () => confirmCategory(card))) },
+  ],
   ["A", "Set it aside", { a: editing(setAside) }],
   ["B", "Bring it back", { b: editing(bringBack) }],
   ["R", "Move this image to its runner-up", { r: toRunnerUp }],

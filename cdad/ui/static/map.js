@@ -1,5 +1,5 @@
 // The map. Plotly is drawn here directly, because Gradio's plot has no click or lasso events.
-import { packRows } from "./address.js";
+import { packRows, unpackRows } from "./address.js";
 import { call, loadPlotly } from "./api.js";
 import { FEW_CARDS } from "./cards.js";
 import { button, select } from "./controls.js";
@@ -54,6 +54,7 @@ function currentLayout() {
 function traces(points, side, { overview, place }) {
   const labels = side === "source" ? points.source.labels : overview.labels;
   const many = points.target.x.length > MOST_SVG_POINTS;
+  const lassoed = new Set(side === "target" ? unpackRows(place.lasso) : []);
   if (many) webGL ??= Boolean(document.createElement("canvas").getContext("webgl"));
   return [...Map.groupBy(points[side].x.keys(), (row) => labels[row])].map(([label, rows]) => {
     const dimmed = place.category !== null && place.category !== label;
@@ -70,6 +71,7 @@ function traces(points, side, { overview, place }) {
       x,
       y,
       marker,
+      selectedpoints: place.lasso ? rows.flatMap((row, index) => (lassoed.has(row) ? index : [])) : null,
       hoverinfo: "none",
       meta: { side, label },
       customdata: rows,
@@ -141,7 +143,7 @@ export function drawMap() {
   const points = plot && currentLayout().points;
   if (!bench || !plot || !points) return;
   const { lasso, category } = bench.place;
-  const key = JSON.stringify([layoutKey(), view, bench.overview.version, category, lasso !== null]);
+  const key = JSON.stringify([layoutKey(), view, bench.overview.version, category, lasso]);
   if (shown.get(plot) === key) return;
   const first = !shown.has(plot);
   shown.set(plot, key);
@@ -160,8 +162,9 @@ export function drawMap() {
       hovermode: "closest",
       dragmode: view.drag,
       uirevision: layoutKey(),
-      // A lasso stays drawn while the gallery shows its images.
-      selectionrevision: lasso ? /** @type {any} */ (plot).layout?.selectionrevision : performance.now(),
+      // The address says which dots are lassoed. An outline, or Plotly's memory of one, would go stale.
+      selections: [],
+      selectionrevision: performance.now(),
     };
     await window.Plotly.react(
       plot,

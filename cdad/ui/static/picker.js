@@ -14,48 +14,59 @@ const MOST_LISTED = 200;
  * @param {number | null} question.except The id of a category to leave out.
  * @param {number[]} question.likely Ids to list first.
  * @param {(card: Card) => unknown} question.choose
- * @param {(name: string) => unknown} [question.create] Given, a name that is not there can be made.
- * @param {string} [question.begun] The first letter, if typing is what opened it. Then Enter also makes a name.
+ * @param {(name: string) => Use[]} [question.uses] What can be done with a name that no category has.
+ * @param {boolean} [question.naming] Whether new names are to be expected. Then Enter alone takes one.
+ * @param {string} [question.begun] The first letter, if typing is what opened it.
  */
-export function pickCategory({ title, except, likely, choose, create, begun }) {
+export function pickCategory({ title, except, likely, choose, uses, naming, begun }) {
   let typed = begun ?? "";
-  let active = begun ? 0 : -1;
+
+  /** @param {Card} card */
+  const begins = ({ name }) => plain(name).startsWith(plain(typed));
 
   function found() {
     /** @param {Card} card */
-    const rank = ({ id, name }) => {
-      if (typed.trim()) return plain(name) === plain(typed) ? 0 : plain(name).startsWith(plain(typed)) ? 1 : 2;
-      return likely.includes(id) ? likely.indexOf(id) : likely.length;
+    const rank = (card) => {
+      if (typed.trim()) return plain(card.name) === plain(typed) ? 0 : begins(card) ? 1 : 2;
+      return likely.includes(card.id) ? likely.indexOf(card.id) : likely.length;
     };
     const cards = (state.bench?.overview.cards ?? []).filter(({ id, name }) => id !== except && matches(name, typed));
     return cards.sort((a, b) => rank(a) - rank(b) || naturally(a.name, b.name));
   }
 
+  /** @param {Card} card */
+  const cardOption = (card) => ({
+    key: `${card.id}`,
+    take: () => choose(card),
+    label: [
+      dot(card.colour),
+      h("span.name.grow", card.name),
+      h("span.muted", number(card.size)),
+      cardPictures(card, 3),
+    ],
+  });
+
+  /** A new name comes before those that merely contain it: an ant is no elephant. */
   function options() {
     const name = typed.trim();
-    const listed = found()
-      .slice(0, MOST_LISTED)
-      .map((card) => ({
-        key: `${card.id}`,
-        take: () => choose(card),
-        label: [
-          dot(card.colour),
-          h("span.name.grow", card.name),
-          h("span.muted", number(card.size)),
-          cardPictures(card, 3),
-        ],
-      }));
+    const cards = found().slice(0, MOST_LISTED);
     const taken = state.bench?.overview.cards.some((card) => card.name.toLowerCase() === name.toLowerCase());
-    if (create && name && !taken)
-      listed.push({ key: "new", take: () => create(name), label: [h("span.name", `New category “${name}”`)] });
-    return listed;
+    const fresh = uses && name && !taken ? uses(name) : [];
+    return [
+      ...cards.filter(begins).map(cardOption),
+      ...fresh.map(({ label, take }, index) => ({ key: `new ${index}`, take, label: [h("span.name", label)] })),
+      ...cards.filter((card) => !begins(card)).map(cardOption),
+    ];
   }
+
+  /** Where new names are rare, a slip of the finger and Enter must not make a category. */
+  const firstActive = () => (typed.trim() && (found().some(begins) || (naming ?? !uses)) ? 0 : -1);
+  let active = firstActive();
 
   /** @param {{ target: HTMLInputElement }} event */
   function oninput(event) {
     typed = event.target.value;
-    // A slip of the finger and Enter must not make a category.
-    active = typed.trim() && (begun || found().length) ? 0 : -1;
+    active = firstActive();
     if (state.dialog) state.dialog.problem = null;
     update().then(() => find(".options")?.scrollTo(0, 0));
   }

@@ -1,10 +1,22 @@
 // One question: the images on one side, and the answers on the other.
-import { answer, askNew, askWhich, choicesOf, included, toggleCompanions, toggleDropped } from "./answers.js";
+import {
+  askNew,
+  askWhich,
+  choicesOf,
+  choose,
+  included,
+  namelessOf,
+  putAside,
+  takeBack,
+  toggleCompanions,
+  toggleDropped,
+} from "./answers.js";
 import { suggested } from "./cards.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
-import { setAside, undo } from "./edits.js";
+import { askRename, takeName } from "./edits.js";
 import { picture } from "./pictures.js";
+import { lastSkip } from "./skips.js";
 import { state } from "./store.js";
 import { count } from "./words.js";
 
@@ -14,21 +26,27 @@ const PICTURES_OF_A_CHOICE = 3;
 export const keyed = (key, label) => [h("kbd", { "aria-hidden": "true" }, key), label];
 
 /** @param {Overview} overview */
-export const undoButton = ({ undo: last }) =>
-  button(keyed("←", "Undo"), undo, { work: "edit", disabled: !last, title: last && `Undo: ${last}` });
+export function undoButton({ undo }) {
+  const skipped = lastSkip();
+  const last = skipped ? `Skipped ${count(skipped.length, "image")}` : undo;
+  return button(keyed("←", "Undo"), takeBack, { work: "edit", disabled: !last, title: last && `Undo: ${last}` });
+}
 
-/** @param {Item} item */
-const companionView = ({ row, path }) =>
-  button(picture(row, "target", { alt: path }), () => toggleDropped(row), {
-    key: row,
+/** Its picture came with the question, so it cannot be answered for unseen. @param {Question["items"][0]} item @param {Attributes} [attributes] */
+const askedPicture = ({ row, path, picture: src }, attributes) =>
+  h("img", { key: row, src, alt: path, title: path, draggable: "false", decoding: "sync", ...attributes });
+
+/** @param {Question["items"][0]} item */
+const companionView = (item) =>
+  button(askedPicture(item), () => toggleDropped(item.row), {
+    key: item.row,
     class: "pick companion",
-    title: path,
-    "aria-pressed": `${!state.dropped.has(row)}`,
+    "aria-pressed": `${!state.dropped.has(item.row)}`,
   });
 
 /** @param {Question} question */
 function askedView(question) {
-  const [{ row, path }, ...companions] = question.items;
+  const [first, ...companions] = question.items;
   const together = included(question).length;
   return h(
     "section.panel.asked",
@@ -37,7 +55,7 @@ function askedView(question) {
     h(
       ".subjects",
       { class: !companions.length && "alone" },
-      picture(row, "target", { class: "subject", alt: path, title: path }),
+      askedPicture(first, { class: "subject" }),
       companions.map(companionView),
     ),
     companions.length > 0 &&
@@ -61,28 +79,29 @@ function choiceView(card, index, question) {
     h("span.row", h("kbd", `${index + 1}`), h("strong.name.grow", card.name), index === 0 && h("span.muted", "now")),
     h("span.strip", { style: `--count:${PICTURES_OF_A_CHOICE}` }, pictures.slice(0, PICTURES_OF_A_CHOICE)),
   ];
-  return button(label, () => answer(question, card), { work: "edit", class: "choice" });
+  return button(label, () => choose(question, card), { disabled: state.working.has("edit"), class: "choice" });
 }
 
-/** A suggestion that is already a category's name stands for that category. @param {Card} card @param {Question} question */
-function namingView(card, question) {
-  /** @param {string} word */
-  const meant = (word) => state.bench?.overview.cards.find(({ name }) => name.toLowerCase() === word.toLowerCase());
-  return h(
+/** @param {Card} card @param {string} [hint] */
+export const namingView = (card, hint = "") =>
+  h(
     ".row.wrap.notice.naming",
-    h("span", `${card.name} has no name yet. Just type one${suggested(card).length ? ", or take:" : "."}`),
+    { key: card.id },
+    h("span", `${card.name} has no name yet. ${hint}`),
     suggested(card).map((word) =>
-      button(word, () => answer(question, meant(word) ?? word), { work: "edit", class: "chip" }),
+      button(word, () => takeName(card, word), { work: "edit", class: "chip", title: `Rename to “${word}”` }),
     ),
+    button("Name it…", () => askRename(card, ""), { class: "chip" }),
   );
-}
 
 /** @param {Question} question @param {Child} [more] Further buttons. */
 export function questionView(question, more) {
   const choices = choicesOf(question);
-  const nameless = state.place.step === "teach" && choices[0]?.named === false;
+  const nameless = namelessOf(question);
+  const busy = state.working.has("edit");
   return h(
     ".questioning",
+    { "aria-busy": `${busy}` },
     askedView(question),
     h(
       "section.stack.answers",
@@ -95,10 +114,10 @@ export function questionView(question, more) {
         ".row.wrap",
         button(keyed("A–Z", "Another category…"), () => askWhich(question)),
         button(keyed("+", "A new one…"), () => askNew(question)),
-        button(keyed("Del", "Set aside"), () => setAside(included(question)), { work: "edit" }),
+        button(keyed("Del", "Set aside"), () => putAside(question), { disabled: busy }),
         more,
       ),
-      nameless && namingView(choices[0], question),
+      nameless && namingView(nameless, question.leads ? "Just type one, or:" : ""),
     ),
   );
 }

@@ -26,8 +26,8 @@ export function ignoreRepeats() {
   function onKey(event) {
     if (event.target instanceof HTMLTextAreaElement || event.isComposing) return;
     const again = event.repeat || event.timeStamp - lastEnter < DOUBLE_MILLISECONDS;
-    lastEnter = event.key === "Enter" ? event.timeStamp : Number.NEGATIVE_INFINITY;
     if (event.key === "Enter" && again) swallow(event);
+    else lastEnter = event.key === "Enter" ? event.timeStamp : Number.NEGATIVE_INFINITY;
   }
 
   for (const type of /** @type {const} */ (["mousedown", "click", "dblclick"])) addEventListener(type, onMouse, true);

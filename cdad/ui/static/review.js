@@ -15,12 +15,13 @@ import { retrainButton, retrainingLine } from "./training.js";
 import { count, joined, number, percent, when } from "./words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView(run, { summary, count: images, corrected, checked, unfit, quality, undo: last }) {
+function headView(run, { summary, count: images, corrected, checked, aside, unfit, quality, undo: last }) {
   const { id, expires, project } = run;
   const facts = [
     count(images, "image"),
     quality.expected !== null && `about ${percent(quality.expected)} likely to be right`,
     checked && `${number(checked)} checked`,
+    aside && `${number(aside)} set aside`,
     unfit && `${number(unfit)} fit no category`,
     expires && `kept until ${when(expires)}`,
   ];

@@ -1,7 +1,9 @@
 // Which tiles are selected, and which has the keyboard. Neither outlasts a tile's place in the view.
+import { say } from "./actions.js";
 import { queryOf, sameView } from "./address.js";
 import { call } from "./api.js";
 import { state, update } from "./store.js";
+import { count } from "./words.js";
 
 /** Each row's place in this view when it was first shown. @type {Map<number, number>} */
 let firstSeen = new Map();
@@ -32,6 +34,11 @@ export function followGallery(next, old) {
   items.sort((a, b) => Number(firstSeen.get(a.row)) - Number(firstSeen.get(b.row)));
 
   const selection = new Map(asSeen(items.filter(({ row, label }) => stayed && state.selection.get(row) === label)));
+  const lost = stayed && !state.working.has("edit") ? state.selection.size - selection.size : 0;
+  if (lost) {
+    const which = count(lost, "image is", "images are");
+    say(`This run was just changed elsewhere, and ${which} no longer selected.`, { error: true });
+  }
   const shown = new Set(items.map(({ row }) => row));
   const before = stayed ? old.gallery.items.map(({ row }) => row) : [];
   const index = state.cursor === null ? -1 : before.indexOf(state.cursor);

@@ -4,9 +4,12 @@ import { h } from "./dom.js";
 import { editRun } from "./edits.js";
 import { questionView, undoButton } from "./question.js";
 import { go } from "./sync.js";
+import { shownQuestion, unanswered } from "./unsaved.js";
 import { count, number, tenths } from "./words.js";
 
 const FIRST_SAMPLE = 50;
+const RULES = `Press 1 if it is right where it is. Naming its category is no mistake, but Del counts as a mistake.
+  None can be skipped, or the sample would not be random.`;
 
 /** @param {number} goal */
 function goalField(goal) {
@@ -62,9 +65,14 @@ function invitationView(goal, unchecked) {
 }
 
 /** @param {Bench} bench @param {Asking} asking */
-export function signOffStep({ overview, place: { goal } }, { question, waiting = 0, drawn = 0, interval }) {
+export function signOffStep({ overview, place: { goal } }, asking) {
+  const { questions, drawn = 0, interval } = asking;
   const unchecked = overview.count - overview.aside - overview.checked;
-  if (!question)
+  const question = shownQuestion(asking);
+  const waiting = (asking.waiting ?? 0) - questions.length + unanswered(asking).length;
+  if (overview.aside === overview.count)
+    return h("section.panel.narrow.sign-off", h("h2", "Every image is set aside, so there is nothing to measure."));
+  if (!questions.length)
     return h(
       "section.panel.narrow.sign-off",
       interval ? resultView(interval, goal, unchecked) : invitationView(goal, unchecked),
@@ -75,12 +83,12 @@ export function signOffStep({ overview, place: { goal } }, { question, waiting =
       ".row.wrap",
       h(
         ".about",
-        h("h2", `Spot check: ${number(drawn - waiting + 1)} of ${number(drawn)}`),
+        h("h2", `Spot check: ${number(Math.min(drawn - waiting + 1, drawn))} of ${number(drawn)}`),
         h("progress", { value: 1 - waiting / drawn, "aria-label": "Checked so far" }),
-        h("p.muted", "Press 1 if it is right where it is. None can be skipped, or the sample would not be random."),
+        h("p.muted", RULES),
       ),
       undoButton(overview),
     ),
-    questionView(question),
+    question ? questionView(question) : h("p.panel.empty", "Saving your answers…"),
   );
 }

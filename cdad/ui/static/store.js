@@ -45,6 +45,7 @@ export const state = {
   selection: new Map(),
   cursor: null,
   dropped: new Set(),
+  unsaved: new Set(),
   draft: storedDraft(),
   zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
   estimate: {},

@@ -141,8 +141,8 @@ async function take(found) {
   const { place, run: before, bench } = state;
   const { run } = found;
   if (found.bench && found.bench !== bench) followGallery(found.bench, bench);
-  const asked = found.bench?.asking?.question;
-  if (asked && asked.items[0].row !== bench?.asking?.question?.items[0].row) state.dropped = new Set();
+  const asked = found.bench?.asking?.questions[0];
+  if (asked && asked.items[0].row !== bench?.asking?.questions[0]?.items[0].row) state.dropped = new Set();
   const drawn = update(found);
   if (run === undefined) return drawn;
   settleUnanswered();

@@ -1,26 +1,36 @@
 // Teach: cdad asks about the images that would teach it most, and each answer spreads to similar ones.
-import { skip } from "./answers.js";
 import { button, link } from "./controls.js";
 import { h } from "./dom.js";
-import { keyed, questionView, undoButton } from "./question.js";
+import { cardPictures } from "./pictures.js";
+import { keyed, namingView, questionView, undoButton } from "./question.js";
+import { skip } from "./skips.js";
+import { shownQuestion } from "./unsaved.js";
 import { count, joined, number, tenths } from "./words.js";
 
-/** @param {Place} place */
-const nothingToAsk = ({ skipped }) =>
-  h(
+/** @param {Bench} bench */
+function nothingToAsk({ place, overview }) {
+  if (overview.aside === overview.count) return h("p.panel.empty", "Every image is set aside.");
+  return h(
     "p.panel.empty",
-    skipped
+    place.skipped
       ? [
           "Only the images that you skipped are left. ",
           link({ skipped: null }, { class: "inline" }, "Ask about them again"),
         ]
       : ["You have checked every image. ", link({ step: "export" }, { class: "inline" }, "Export the result")],
   );
+}
+
+/** @param {Card} card */
+const leftNameless = (card) => h(".left-nameless", { key: card.id }, cardPictures(card, 4), namingView(card));
 
 /** @param {Bench} bench @param {Asking} asking */
-export function teachStep({ overview, place }, { question }) {
+export function teachStep(bench, asking) {
+  const { overview } = bench;
   const { quality, checked, count: images, aside, cards, doubtful } = overview;
-  const nameless = cards.filter(({ named, size }) => size && !named).length;
+  const question = shownQuestion(asking);
+  const unnamed = cards.filter(({ named, size }) => size && !named);
+  const nameless = unnamed.length;
   const facts = [
     `${number(checked)} of ${count(images - aside, "image")} checked`,
     `${number(doubtful)} doubtful`,
@@ -48,6 +58,6 @@ export function teachStep({ overview, place }, { question }) {
           question,
           button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
         )
-      : nothingToAsk(place),
+      : [unnamed.map(leftNameless), nothingToAsk(bench)],
   );
 }

@@ -112,13 +112,18 @@ interface Interval {
 /** The first item is what is asked about, and the others are so like it that one answer may serve. */
 interface Question {
   version: string;
-  items: Item[];
+  items: (Item & { picture: string })[];
   choices: number[];
+  /** Whether the rest of their category follows the answer. */
+  leads: boolean;
 }
 
-/** Only a spot check has more than the question. */
+/** One thing that a typed name can be taken for. */
+type Use = { label: string; take: () => unknown };
+
+/** Only a spot check knows its next questions, and has the other fields. */
 interface Asking {
-  question: Question | null;
+  questions: Question[];
   waiting?: number;
   drawn?: number;
   interval?: Interval | null;
@@ -299,6 +304,8 @@ interface State {
   cursor: number | null;
   /** The question's images that the answer is not for. */
   dropped: Set<number>;
+  /** A spot check's images that are answered, but not yet saved. */
+  unsaved: Set<string>;
   draft: Draft;
   zones: Record<Side, Zone>;
   /** Seconds for each preset. */
