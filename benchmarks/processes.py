@@ -2,15 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,21 +35,17 @@ def timed(*arguments: object, within: Path | None = None, code: int = 0) -> Resu
 
 @contextmanager
 def serving() -> Iterator[str]:
-    """The address of a server on loopback, as soon as its page answers."""
+    """The owner's address of a server on loopback, as soon as its page answers."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/"
     command = [sys.executable, "-m", "cdad", "serve", "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            while server.poll() is None:
-                with suppress(OSError), urllib.request.urlopen(url):
-                    break
-                time.sleep(0.05)
-            else:
+            line = server.stdout.readline() if server.stdout else ""
+            if not (printed := re.search(r"http\S+", line)):
                 raise SystemExit("The server stopped.")
-            yield url
+            yield printed[0]
         finally:
             server.kill()
 

@@ -30,7 +30,7 @@ from cdad.config import load_config
 from cdad.explain.names import likeliest_words
 from cdad.hardware import choose_hardware
 from cdad.intake.decode import thumbnail
-from cdad.jobs.job import Job
+from cdad.jobs.job import OWNER, Job
 from cdad.locations import VOCABULARY
 from cdad.nets.backbone import load_backbone
 from cdad.nets.text import everyday_nouns, read_vectors
@@ -41,6 +41,7 @@ from cdad.runs.store import folder
 from cdad.runs.store.sorting import first_sorting
 from cdad.train.trainer import Course, Trained
 from cdad.trunk.runner import TrunkRunner
+from cdad.ui.access import Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
 
@@ -121,14 +122,13 @@ def _peak() -> float:
 def main(images: int, classes: int, known: int, scratch: Path) -> None:
     os.environ["CDAD_HOME"] = str(scratch)
     site = Site(load_config(), False, scratch)
-    job = Job.create(site.queue.root, {"owner": "local", "name": "synthetic"}, {})
+    job = Job.create(site.queue.root, {"owner": OWNER, "name": "synthetic"}, {})
     build_run(job.run_path, images, classes, known)
 
     def call(label: str, name: str, **arguments: Any) -> Any:
         with timing(label):
-            reply = dispatch(
-                site, {"visitor": "", "name": name, "arguments": {"run": job.id} | arguments}
-            )
+            message = {"name": name, "arguments": {"run": job.id} | arguments}
+            reply = dispatch(Caller(OWNER, site), json.dumps({"data": message}))
             json.dumps(reply)
         return reply["value"]
 
@@ -148,7 +148,7 @@ def main(images: int, classes: int, known: int, scratch: Path) -> None:
     )
     with serving() as url, browsing() as tab:
         with timing("Chromium: open the run"):
-            tab.goto(f"{url}#run={job.id}")
+            tab.goto(f"{url}&run={job.id}")
             for shown in (".card", ".tile"):
                 tab.locator(shown).first.wait_for(state="attached")
         name = tab.locator(".card strong").nth(1)

@@ -3,6 +3,10 @@
 import os
 
 
+def on_space() -> bool:
+    return bool(os.environ.get("SPACE_ID"))
+
+
 def under_torchrun() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
 

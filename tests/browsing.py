@@ -1,9 +1,10 @@
 """A real server on loopback, and the steps that a visitor takes on its page."""
 
 import os
+import re
 import shutil
 import socket
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pandas as pd
@@ -14,7 +15,8 @@ from playwright.sync_api import expect
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import RunFolder
 
-CALLS = "**/component_server/**"
+CALLS = "**/cdad-api/call"
+OWNERS_KEY = "0123456789abcdef" * 4
 
 expect.set_options(timeout=30_000)
 
@@ -30,26 +32,34 @@ def on_path(*names):
     return next(filter(None, map(shutil.which, names)), None)
 
 
+def chromium():
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    return needed(on_path(*names), "Chromium on PATH or in CHROMIUM")
+
+
 @contextmanager
-def serving(home, settings, port=None, run=(), **environment):
+def serving(home, settings, port=None, run=(), host="127.0.0.1", **environment):
+    """A private server takes `OWNERS_KEY`, which `new_page` has. `owners_address` works on any."""
+    home.mkdir(parents=True, exist_ok=True)
+    if not {"SPACE_ID", "CDAD_PUBLIC", "CDAD_PASSWORD"} & set(environment):
+        (home / "owner-key").write_text(OWNERS_KEY)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = port or probe.getsockname()[1]
     environment = (
         os.environ | {"CDAD_HOME": str(home), "GRADIO_TEMP_DIR": str(home / "web")} | environment
     )
-    server = start_cdad(
-        "serve", *run, "--host", "127.0.0.1", "--port", port, *set_flags(settings), env=environment
-    )
+    log, arguments = home / "printed.txt", ["--host", host, "--port", port, *set_flags(settings)]
+    with log.open("w") as printed:
+        server = start_cdad("serve", *run, *arguments, env=environment, stdout=printed)
 
-    def answers():
+    def started():
         assert server.poll() is None, "the server stopped"
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
+        return re.search(r"cdad is at (\S+) ", log.read_text())
 
     try:
-        wait_for(answers)
-        server.home, server.port, server.url = home, port, f"http://127.0.0.1:{port}/"
+        server.owners_address = wait_for(started, 600)[1]
+        server.home, server.port, server.url = home, port, server.owners_address.partition("#")[0]
         yield server
     finally:
         server.kill()

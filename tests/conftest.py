@@ -77,20 +77,26 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def browser():
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    program = browsing.needed(browsing.on_path(*names), "Chromium on PATH or in CHROMIUM")
+    program = browsing.chromium()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
 def new_page(browser):
-    """Each page is another visitor's, unless it is a tab `beside` one. None may throw an error."""
+    """Each page is in a browser of its own, unless it is a tab `beside` one. None may throw.
+
+    It is the owner's on a private server, unless it is a `stranger`, and a visitor's on any other.
+    """
     contexts, errors = [], []
 
-    def open_page(beside=None):
+    def open_page(beside=None, stranger=False):
         if beside is None:
             contexts.append(browser.new_context(viewport={"width": 1280, "height": 900}))
+            if not stranger:
+                contexts[-1].add_init_script(
+                    f"try {{ localStorage['cdad-key'] ??= '{browsing.OWNERS_KEY}' }} catch {{}}"
+                )
         page = (beside.context if beside else contexts[-1]).new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error.stack))

@@ -198,12 +198,6 @@ def test_another_batch_cancelling_naming_and_deleting(page, job, server, tmp_pat
     assert csv(page).loc["red/0.png", "category"] == "ruby"
 
 
-def test_a_local_server_answers_only_to_its_own_name(server, new_page):
-    request = new_page().request
-    assert request.get(server.url).ok
-    assert request.get(server.url, headers={"Host": "other.invalid"}).status == 400
-
-
 def test_a_run_outlives_its_server(new_page, source, target, tiny, tmp_path):
     page = new_page()
     with serving(tmp_path, tiny) as first:

@@ -49,7 +49,7 @@ def test_reviewing_and_adding_images(firefox, server, job, tmp_path):
         script = "return document.querySelector(arguments[0])?.textContent ?? ''"
         wait_for(lambda: text in firefox.execute_script(script, [selector]))
 
-    firefox.navigate(f"{server.url}#run={job.id}&category=2")
+    firefox.navigate(f"{server.owners_address}&run={job.id}&category=2")
     find(".plot .point")
     find(".pick img[src^='data:image/jpeg']").click()
     press("Move to…")

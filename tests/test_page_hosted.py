@@ -1,39 +1,17 @@
-"""The page where others host it: in another site's frame, behind a TLS proxy, and on ZeroGPU."""
+"""The page where others host it: in another site's frame, and behind a proxy."""
 
 import re
 import socket
 import subprocess
-import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import browsing
 import pytest
 from helpers import ROOT, wait_for
+from hosts import own_site
 from playwright.sync_api import expect
 
 PASSWORD = "sesame"
-
-
-@contextmanager
-def own_site(html=""):
-    """Answers every request with `html`, and notes its path."""
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(html.encode())
-
-        do_POST = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
-        threading.Thread(target=site.serve_forever, daemon=True).start()
-        yield site.server_port, asked
-        site.shutdown()
 
 
 @contextmanager
@@ -61,13 +39,13 @@ def locked(tmp_path_factory, tiny, finished):
 
 
 def sign_in(page):
-    page.get_by_label("password").fill(PASSWORD)
-    page.get_by_role("button", name="Login").click()
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
 
 
 def test_in_a_growing_frame_the_inspector_and_the_bar_are_in_sight(server, job, new_page):
     page = new_page()
-    with framed(page, f"{server.url}#run={job.id}") as (frame, grow):
+    with framed(page, f"{server.owners_address}&run={job.id}") as (frame, grow):
         frame.locator(".tile").first.wait_for()
         assert grow() == grow() < 900
         frame.locator(".tile .pick").last.click()
@@ -80,26 +58,28 @@ def test_in_a_growing_frame_the_inspector_and_the_bar_are_in_sight(server, job, 
 
 
 def test_a_frame_without_storage_says_so_and_offers_a_tab(server, new_page):
-    page = new_page()
+    page = new_page(stranger=True)
     refuse = "{get() {throw new DOMException('', 'SecurityError')}}"
     page.add_init_script(f"Object.defineProperty(window, 'localStorage', {refuse})")
-    with framed(page, server.url) as (frame, _), page.expect_popup() as opened:
+    with framed(page, server.owners_address) as (frame, _), page.expect_popup() as opened:
         expect(frame.locator(".no-storage")).to_contain_text("a reload would lose your runs")
         frame.get_by_role("link", name="Open cdad in its own tab").click()
     opened.value.locator("#start").wait_for()
     expect(opened.value.locator(".no-storage")).to_have_count(0)
 
 
-def test_sign_in_offers_a_tab_and_needs_no_user_name(locked, new_page):
-    page = new_page()
-    with framed(page, locked.url) as (frame, _), page.expect_popup() as opened:
-        frame.get_by_role("link", name="open cdad in its own tab").click()
-    sign_in(opened.value)
-    browsing.finished(opened.value)
+def test_the_password_and_uploads_work_inside_another_sites_frame(locked, new_page, source):
+    with framed(new_page(), locked.url) as (frame, _):
+        sign_in(frame)
+        browsing.finished(frame)
+        browsing.link(frame, "Add images").click()
+        browsing.choose(frame, "source", source)
+        expect(frame.locator(".found")).to_have_count(1)
 
 
-@pytest.mark.parametrize("place", ["/", "/tools/cdad/"])
-def test_behind_nginx_with_the_manuals_config(locked, browser, tmp_path, place):
+@pytest.mark.parametrize(("place", "secure"), [("/", True), ("/tools/cdad/", True), ("/", False)])
+def test_behind_nginx(locked, browser, tmp_path, place, secure):
+    """With the manual's config, or else over plain HTTP with nginx's own Host header."""
     nginx = browsing.needed(browsing.on_path("nginx", "/usr/sbin/nginx"), "nginx")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -109,12 +89,15 @@ def test_behind_nginx_with_the_manuals_config(locked, browser, tmp_path, place):
     manual = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
     location = re.search(r"^location /cdad/ .*?^}", manual, re.DOTALL | re.MULTILINE)[0]
     location = location.replace("/cdad/", place).replace("7860", str(locked.port))
+    if not secure:
+        location = location.replace("proxy_set_header Host $http_host;", "")
     folders = "".join(
         f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     (tmp_path / "nginx.conf").write_text(
         f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders}"
-        f"server {{ listen 127.0.0.1:{port} ssl; ssl_certificate cert; ssl_certificate_key key;"
+        f"server {{ listen 127.0.0.1:{port} {'ssl' * secure};"
+        "ssl_certificate cert; ssl_certificate_key key;"
         f"{location} }} }}"
     )
 
@@ -125,9 +108,11 @@ def test_behind_nginx_with_the_manuals_config(locked, browser, tmp_path, place):
     proxy = subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
     try:
         wait_for(listens, 30)
-        with browser.new_context(ignore_https_errors=True) as context:
-            page = context.new_page()
-            page.goto(f"https://127.0.0.1:{port}{place}")
+        # A browser trusts 127.0.0.1 even without TLS, so the proxy is given a name.
+        named = ["--host-resolver-rules=MAP lab.test 127.0.0.1", "--no-proxy-server"]
+        with browser.browser_type.launch(executable_path=browsing.chromium(), args=named) as own:
+            page = own.new_page(ignore_https_errors=True)
+            page.goto(f"http{'s' * secure}://lab.test:{port}{place}")
             sign_in(page)
             browsing.finished(page)
             assert len(browsing.csv(page)) == 60
@@ -137,18 +122,3 @@ def test_behind_nginx_with_the_manuals_config(locked, browser, tmp_path, place):
     finally:
         proxy.kill()
         proxy.wait()
-
-
-def test_on_zero_gpu_a_space_trains_its_demo_starts_and_explains(tmp_path, tiny, new_page):
-    with own_site() as (port, asked):
-        zero = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{port}"}
-        zero |= {"SPACE_ID": "you/cdad", "ZEROGPU_OFFLOAD_DIR": str(tmp_path / "tensors")}
-        with browsing.serving(tmp_path, tiny | {"device": "auto"}, **zero) as space:
-            assert "/startup-report" in asked
-            page = new_page()
-            page.goto(space.url)
-            browsing.finished(page)
-            (demo,) = browsing.call(page, "runs")["value"]
-            assert browsing.call(page, "status", run=demo["id"])["value"]["training"]["curves"]
-            assert browsing.call(page, "explain", run=demo["id"], row=0)["value"]["strip"]
-            assert browsing.call(page, "retraining_offer", run=demo["id"])["value"]["seconds"]

@@ -1,5 +1,7 @@
 """A server that strangers share."""
 
+import re
+import shutil
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -20,6 +22,7 @@ from browsing import (
     start,
 )
 from helpers import ROOT, target_files, write
+from hosts import own_site
 from playwright.sync_api import expect
 
 from cdad import CdadError
@@ -35,8 +38,14 @@ from cdad.ui.uploads import Batch, Uploads
 
 @pytest.fixture(scope="module")
 def space(tmp_path_factory, tiny):
-    with serving(tmp_path_factory.mktemp("space"), tiny, SPACE_ID="someone/cdad") as server:
-        yield server
+    """On ZeroGPU, with the real `spaces` package and a stand-in for the service that it calls."""
+    home = tmp_path_factory.mktemp("space")
+    with own_site() as (port, asked):
+        zero = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": f"http://127.0.0.1:{port}"}
+        zero |= {"SPACE_ID": "someone/cdad", "ZEROGPU_OFFLOAD_DIR": str(home / "tensors")}
+        with serving(home, tiny | {"device": "auto"}, **zero) as server:
+            server.reported = asked
+            yield server
 
 
 def visit(space, new_page):
@@ -44,6 +53,14 @@ def visit(space, new_page):
     page.goto(space.url)
     finished(page)
     return page, call(page, "runs")["value"][0]["id"]
+
+
+def test_on_zero_gpu_the_demo_is_trained_and_explained(space, new_page):
+    assert "/startup-report" in space.reported
+    page, run = visit(space, new_page)
+    assert call(page, "status", run=run)["value"]["training"]["curves"]
+    assert call(page, "explain", run=run, row=0)["value"]["inpainting"]
+    assert call(page, "retraining_offer", run=run)["value"]["seconds"]
 
 
 def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_page):
@@ -60,8 +77,33 @@ def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_pag
 
     urls = [download(first, button(first, "Download CSV")).url for _ in range(2)]
     assert urls[0] != urls[1]
-    stored = quote(f"/../../../../runs/{run}/run/assignments.csv", safe="")
-    assert not second.request.get(urls[0].rsplit("%2F", 1)[0] + stored).ok
+    stored = quote(f"/../../../runs/{run}/run/assignments.csv", safe="")
+    assert second.request.get(urls[0].rsplit("/", 1)[0] + stored).status == 404
+
+
+def test_a_space_has_no_owner_whose_token_its_log_could_show(space):
+    assert "token" not in (space.home / "printed.txt").read_text()
+    assert not (space.home / "owner-key").exists()
+
+
+@pytest.mark.parametrize("way", ["stays", "reloads", "plain address", "list of runs"])
+def test_a_visitor_who_comes_back_after_a_restart_gets_their_demo(space, new_page, way):
+    page, run = visit(space, new_page)
+    address = {"reloads": page.url, "list of runs": f"{space.url}#step=runs"}.get(way, space.url)
+    if way != "stays":
+        page.goto("about:blank")
+    shutil.rmtree(space.home / "runs" / run)  # All that a restart does to a visitor.
+    if way != "stays":
+        page.goto(address)
+    if way == "list of runs":
+        link(page.locator(".run"), "Open").click()
+    else:
+        expect(page.locator(".message")).to_contain_text("This is a finished demo")
+        expect(page).not_to_have_url(re.compile(run))
+    finished(page)
+    (demo,) = call(page, "runs")["value"]
+    page.goto(space.url)
+    expect(page).to_have_url(re.compile(demo["id"]))
 
 
 def test_server_paths_and_other_backbones_are_off(space, new_page, source):
@@ -101,17 +143,15 @@ def test_five_visitors_at_once_each_get_their_own_csv(space, new_page, source, t
 def test_a_password_and_a_lost_sign_in(new_page, run, source, tiny, tmp_path):
     page = new_page()
 
-    def sign_in():
-        page.locator("input[type=text]").fill("me")
-        page.locator("input[type=password]").fill("sésame")
+    def sign_in(password="sésame"):
+        page.get_by_label("Password").fill(password)
         page.keyboard.press("Enter")
 
-    with serving(tmp_path, tiny, run=[run.path], CDAD_PASSWORD="sésame", CDAD_PUBLIC="1") as server:
-        request = page.request
-        assert request.post(f"{server.url}gradio_api/component_server", data={}).status == 401
-        wrong = {"username": "me", "password": "wrong"}
-        assert not request.post(f"{server.url}login", form=wrong).ok
+    with serving(tmp_path, tiny, run=[run.path], CDAD_PASSWORD="sésame") as server:
         page.goto(server.url)
+        sign_in("wrong")
+        expect(page.locator(".entrance .error")).to_have_text("That is not the password.")
+        assert "signed out" in call(page, "runs")["error"]
         sign_in()
         open_card(page, "new-1")
         assert (
@@ -119,7 +159,7 @@ def test_a_password_and_a_lost_sign_in(new_page, run, source, tiny, tmp_path):
             in call(page, "delete", run=call(page, "hello")["value"]["shown"])["error"]
         )
 
-        page.context.clear_cookies()
+        page.evaluate("localStorage['cdad-key'] = 'of an older password'")
         page.locator(".pick").first.click()
         edit(page, "Set aside", done="not saved, because you have been signed out")
         link(page, "Add images").click()
@@ -166,9 +206,7 @@ def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_pat
     request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
     kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
     job = Job.create(site.queue.root, request, kept)
-    assert Path(ExportCalls(site, "a", job.id).download("csv")["path"]).is_relative_to(
-        tmp_path / "web"
-    )
+    assert Path(ExportCalls(site, "a", job.id).download("csv")["path"]).is_relative_to(home)
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     site.queue.tick()

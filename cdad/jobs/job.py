@@ -17,6 +17,7 @@ from cdad.config import Input
 from cdad.intake.parts import Part
 from cdad.runs.store.folder import MANIFEST
 
+OWNER = "local"  # In place of a visitor's id: whoever runs the server.
 ACTIVE = ("queued", "running")
 SIDES = ("source", "target")
 PARENT = "parent"  # A batch's copy of the run that sorts it, until the batch is finished.
@@ -120,8 +121,8 @@ class Job:
     def drop_parent(self) -> None:
         shutil.rmtree(self.path / PARENT, ignore_errors=True)
 
-    def rename(self, name: str) -> None:
-        atomic.write_json(self.path / "job.json", self.request | {"name": name})
+    def amend(self, **changes: Any) -> None:
+        atomic.write_json(self.path / "job.json", self.request | changes)
 
     @property
     def originals(self) -> Path | None:
@@ -130,7 +131,7 @@ class Job:
         return Path(place) if place and Path(place).exists() else None
 
     def found_originals(self, place: Path) -> None:
-        atomic.write_json(self.path / "job.json", self.request | {"originals": str(place)})
+        self.amend(originals=str(place))
 
     def lock(self) -> FileLock:
         """Held by the worker for its whole life. The system frees it if the worker dies."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from cdad.config import Limits
 from cdad.errors import CdadError
-from cdad.jobs.job import ACTIVE, INTERRUPTED, Job
+from cdad.jobs.job import ACTIVE, INTERRUPTED, OWNER, Job
 
 _log = logging.getLogger(__name__)
 
@@ -120,8 +120,8 @@ class JobQueue:
         return ids.index(job.id) if job.id in ids else 0
 
     def expiry(self, job: Job) -> float | None:
-        """A local user's runs never expire, even under a public server with the same home."""
-        if self.limits.keep_hours is None or job.request["owner"] == "local":
+        """The runs of the server's owner never expire."""
+        if self.limits.keep_hours is None or job.request["owner"] == OWNER:
             return None
         return job.request["created"] + 3600 * self.limits.keep_hours
 
@@ -137,6 +137,7 @@ class JobQueue:
             waiting = self._active()
             if waiting and not self._worker and waiting[0].status()["state"] == "queued":
                 self._worker = waiting[0], start_worker(waiting[0])
+                _give_way_to_the_page(self._worker[1])
 
     def _loop(self) -> None:
         while True:
@@ -157,7 +158,8 @@ class JobQueue:
         active = self._active()
         if len(active) >= self.limits.queued_jobs:
             raise CdadError(f"The queue is full, with {len(active)} runs. Try again in a while.")
-        if sum(job.request["owner"] == owner for job in active) >= self.limits.jobs_per_visitor:
+        theirs = sum(job.request["owner"] == owner for job in active)
+        if owner != OWNER and theirs >= self.limits.jobs_per_visitor:
             raise CdadError("You have as many runs waiting as are allowed. Let one finish first.")
 
 
@@ -170,8 +172,10 @@ def start_worker(job: Job) -> subprocess.Popen[bytes]:
     search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
     command = [sys.executable, "-P", "-m", "cdad.jobs.worker", str(job.path)]
-    process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+
+
+def _give_way_to_the_page(worker: subprocess.Popen[bytes]) -> None:
     if hasattr(os, "setpriority"):
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, process.pid, 10)  # The page stays responsive.
-    return process
+            os.setpriority(os.PRIO_PROCESS, worker.pid, 10)

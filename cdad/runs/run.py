@@ -181,6 +181,7 @@ class Run:
     def show(self) -> str:
         """Open the run in the page, in place, and return its address.
 
+        The address lets its holder in as the owner, until this process ends.
         A notebook shows the page in the cell and goes on. A script waits here until Ctrl+C.
         """
         from cdad.ui.server import show

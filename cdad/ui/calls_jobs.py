@@ -9,7 +9,8 @@ from cdad import atomic
 from cdad.config import read_layer
 from cdad.errors import CdadError
 from cdad.forecast import forecast_before_run
-from cdad.jobs.job import ACTIVE, Job
+from cdad.jobs.job import ACTIVE, OWNER, Job
+from cdad.launch import on_space
 from cdad.progress import STAGES
 from cdad.runs.operations.history import History
 from cdad.runs.operations.retraining import retraining_settings
@@ -29,6 +30,7 @@ class JobCalls:
         site = self._site
         return {
             "public": site.public,
+            "hasOwner": not on_space(),
             "limits": site.config.limits.model_dump(),
             "stages": STAGES,
             "demoReady": site.finished_demo is not None,
@@ -37,7 +39,7 @@ class JobCalls:
 
     def runs(self) -> list[dict[str, Any]]:
         site = self._site
-        shared = [job for job in site.queue.jobs("local") if site.public and site.is_shown(job.id)]
+        shared = [job for job in site.queue.jobs(OWNER) if site.public and site.is_shown(job.id)]
         jobs = shared + site.queue.jobs(self._owner)
         return [self._describe(job, job.status()["state"]) for job in jobs if not job.retrains]
 
@@ -100,7 +102,7 @@ class JobCalls:
     def name_run(self, run: str, name: str) -> None:
         if not name.strip():
             raise CdadError("Type a name for the run.")
-        self._own(run).rename(name.strip()[:120])
+        self._own(run).amend(name=name.strip()[:120])
 
     def delete(self, run: str) -> None:
         self._site.queue.delete(self._own(run))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError, validate_call
 
 from cdad.errors import CdadError, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
+from cdad.ui.access import Caller
 from cdad.ui.calls_add import AddCalls
 from cdad.ui.calls_edit import EditCalls
 from cdad.ui.calls_export import ExportCalls
@@ -16,7 +17,6 @@ from cdad.ui.calls_jobs import JobCalls
 from cdad.ui.calls_review import ReviewCalls
 from cdad.ui.calls_teach import TeachCalls
 from cdad.ui.refusal import Refusal
-from cdad.ui.site import Site
 
 _log = logging.getLogger(__name__)
 _OF_A_RUN = (ReviewCalls, EditCalls, TeachCalls, ExportCalls)
@@ -24,21 +24,24 @@ _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and
 
 
 class _Message(BaseModel):
-    visitor: str
     name: str
     arguments: dict[str, Any]
 
 
-def dispatch(site: Site, raw: Any) -> dict[str, Any]:
-    """Errors go back as values, because Gradio does not pass an exception on to JavaScript."""
+class _Body(BaseModel):
+    data: _Message
+
+
+def dispatch(caller: Caller, body: bytes | str) -> dict[str, Any]:
+    """Errors go back as values too, with what the page needs to act on them."""
     try:
-        message = _Message.model_validate(raw)
-        owner, arguments = site.owner(message.visitor), dict(message.arguments)
+        message = _Body.model_validate_json(body).data
+        arguments = dict(message.arguments)
         for group in (AddCalls, JobCalls, *_OF_A_RUN):
             if method := _calls(group).get(message.name):
                 run = [str(arguments.pop("run", ""))] if group in _OF_A_RUN else []
                 with plain_file_errors():
-                    return {"value": method(group(site, owner, *run), **arguments)}
+                    return {"value": method(group(caller.site, caller.id, *run), **arguments)}
         return _OUT_OF_DATE
     except Refusal as error:
         return {"error": str(error)} | error.details

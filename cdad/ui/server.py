@@ -1,9 +1,6 @@
-"""Start the web app, open to this machine alone unless told otherwise."""
+"""Start the web app, open to its owner alone unless told otherwise."""
 
-import ipaddress
-import mimetypes
 import os
-import secrets
 import shutil
 import sys
 import threading
@@ -12,39 +9,33 @@ import webbrowser
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
 import gradio as gr
 from gradio.utils import get_upload_folder, ipython_check
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.responses import FileResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
 
 from cdad.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.errors import CdadError
-from cdad.intake.entries import MEGABYTE
 from cdad.jobs.job import INTERRUPTED, Job
 from cdad.jobs.queue import start_worker
+from cdad.launch import on_space
 from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
-from cdad.ui.page import STATIC, build_page
-from cdad.ui.reaching import SIGN_IN_NOTE, AnyUserName, BrowsersAddress
+from cdad.ui.access import KEY_FILE, Access
+from cdad.ui.gate import Gate, is_this_machine
+from cdad.ui.page import build_page
+from cdad.ui.reaching import BrowsersAddress
+from cdad.ui.routes import routes
 from cdad.ui.site import Site
 from cdad.ui.zero_gpu import declare_gpu_function
 
 
 def is_public(host: str) -> bool:
-    if os.environ.get("SPACE_ID") or os.environ.get("CDAD_PUBLIC"):
-        return True
-    try:
-        return not ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host != "localhost"
+    return on_space() or bool(os.environ.get("CDAD_PUBLIC")) or not is_this_machine(host)
 
 
 def server_config(source: ConfigSource, changes: Mapping[str, Any], public: bool) -> Config:
@@ -62,31 +53,41 @@ def serve(
     run: Path | None = None,
 ) -> None:
     declare_gpu_function()
-    on_space = bool(os.environ.get("SPACE_ID"))
-    host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space else "127.0.0.1")
-    site = _site(host, source, changes)
+    host = (
+        host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if on_space() else "127.0.0.1")
+    )
+    is_first_start = not (data_folder() / KEY_FILE).exists()
+    access = _access(host, source, changes)
+    site = access.site
     if run is not None:
         site.shown = site.adopt(run)
         if site.public:
             print("Everyone who can open the page can see and edit this run.")
-    elif on_space:
+    elif on_space():
         site.finished_demo = _finish_demo(site.config)
-    page = _launch(site, host, port)
-    print(f"cdad is at {_address(page, site.shown)} (Ctrl+C stops it)", flush=True)
+    page = _launch(access, host, port)
+    address = _address(page, access)
+    if site.public and access.has_owner:
+        print(
+            f"Visitors open {page.local_url}. The next address is the owner's, so keep it secret."
+        )
+    print(f"cdad is at {address} (Ctrl+C stops it)", flush=True)
+    if is_first_start and not site.public and _has_a_desktop():
+        _open_browser(page, access)
     page.block_thread()
 
 
 def show(run: Path) -> str:
-    site, page = _own_server()
-    site.shown = site.adopt(run)
-    address = _address(page, site.shown)
+    access, page = _own_server()
+    access.site.shown = access.site.adopt(run)
+    address = _address(page, access)
     print(f"cdad is at {address}", flush=True)
     if ipython_check() and "ipykernel" in sys.modules:
         from IPython.display import IFrame, display
 
         display(IFrame(address, width="100%", height=900))
         return address
-    webbrowser.open(address)
+    _open_browser(page, access)
     if not (hasattr(sys, "ps1") or sys.flags.interactive):
         print("Ctrl+C lets the script go on.", flush=True)
         with suppress(KeyboardInterrupt):
@@ -96,44 +97,53 @@ def show(run: Path) -> str:
 
 
 @cache
-def _own_server() -> tuple[Site, gr.Blocks]:
+def _own_server() -> tuple[Access, gr.Blocks]:
     """One server shows all the runs of a Python process, and ends with it."""
-    site = _site("127.0.0.1", "default", {})
-    return site, _launch(site, "127.0.0.1", None)
+    access = _access("127.0.0.1", "default", {})
+    return access, _launch(access, "127.0.0.1", None)
 
 
-def _site(host: str, source: ConfigSource, changes: Mapping[str, Any]) -> Site:
-    public = is_public(host)
-    return Site(server_config(source, changes, public), public, Path(get_upload_folder()))
+def _access(host: str, source: ConfigSource, changes: Mapping[str, Any]) -> Access:
+    """A password invites visitors too. A Space has no owner, since others may read its log."""
+    password = os.environ.get("CDAD_PASSWORD", "")
+    public = is_public(host) or bool(password)
+    site = Site(server_config(source, changes, public), public, Path(get_upload_folder()))
+    key_file = None if on_space() else data_folder() / KEY_FILE
+    return Access(site, server_config(source, changes, public=False), key_file, password)
 
 
-def _address(page: gr.Blocks, job: Job | None) -> str:
-    return page.local_url + (f"#run={job.id}" if job else "")
+def _address(page: gr.Blocks, access: Access, *, once: bool = False) -> str:
+    """The token comes after the #, which a browser sends to no server, log or other site."""
+    place = {"run": access.site.shown.id} if access.site.shown else {}
+    place |= {"token": access.new_token(once=once)} if access.has_owner else {}
+    return page.local_url + (f"#{urlencode(place)}" if place else "")
 
 
-def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
-    site.queue.start()
-    threading.Thread(target=_keep_expiring, args=(site,), daemon=True).start()
-    page = build_page(site)
+def _open_browser(page: gr.Blocks, access: Access) -> None:
+    """With a token for one use, since the machine's other users can read a command line."""
+    webbrowser.open(_address(page, access, once=True))
+
+
+def _has_a_desktop() -> bool:
+    """And a person at it. Without one, `webbrowser` would start a text browser in the terminal."""
+    shown = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    return bool(shown) and sys.stdout.isatty()
+
+
+def _launch(access: Access, host: str, port: int | None) -> gr.Blocks:
+    access.site.queue.start()
+    threading.Thread(target=_keep_expiring, args=(access.site,), daemon=True).start()
+    page = build_page()
     page.delete_cache = (3600, 6 * 3600)  # Uploads that a closed tab left half done.
-    password = os.environ.get("CDAD_PASSWORD", "").encode()
-
-    def knows_password(_user: str, typed: str) -> bool:
-        return secrets.compare_digest(typed.encode(), password)
-
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
-    helpers = [Middleware(BrowsersAddress), Middleware(AnyUserName)]
-    middleware = _host_check(host, site.public) + helpers
+    middleware = [Middleware(Gate, access, is_public(host)), Middleware(BrowsersAddress)]
     try:
         page.launch(
-            server_name=host,
+            server_name=f"[{host.strip('[]')}]" if ":" in host else host,
             server_port=port,
-            auth=knows_password if password else None,
-            auth_message=SIGN_IN_NOTE,
             theme=theme.set(body_text_color_subdued="*neutral_500"),
-            app_kwargs={"routes": _static_routes(), "middleware": middleware},
-            max_file_size=int(site.config.limits.total_megabytes * MEGABYTE),
+            app_kwargs={"routes": routes(access), "middleware": middleware},
             footer_links=[],
             run_history=False,
             enable_monitoring=False,
@@ -148,31 +158,6 @@ def _launch(site: Site, host: str, port: int | None) -> gr.Blocks:
             f"Cannot listen on {host}, port {port or 7860}. Try another --port."
         ) from error
     return page
-
-
-def _host_check(host: str, public: bool) -> list[Middleware]:
-    """A local server reads any path, so a web site must not reach it under a name of its own."""
-    if public or ":" in host:
-        return []
-    return [Middleware(TrustedHostMiddleware, allowed_hosts=[host, "127.0.0.1", "localhost"])]
-
-
-class _AlwaysChecked(StaticFiles):
-    """After an upgrade, a browser must not mix cached scripts with new ones."""
-
-    def file_response(self, *arguments: Any, **options: Any) -> Response:
-        response = super().file_response(*arguments, **options)
-        response.headers["Cache-Control"] = "no-cache"
-        return response
-
-
-def _static_routes() -> list[Route | Mount]:
-    mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
-    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
-    return [
-        Route("/cdad-page/plotly.js", lambda _request: FileResponse(plotly)),
-        Mount("/cdad-page", _AlwaysChecked(directory=STATIC)),
-    ]
 
 
 def _finish_demo(config: Config) -> Path:

@@ -1,7 +1,6 @@
 """What one running server shares among its visitors, and what it allows them."""
 
-import hashlib
-import re
+import copy
 import shutil
 import threading
 from functools import lru_cache
@@ -13,7 +12,7 @@ from pydantic import BaseModel
 from cdad.config import Config, Input
 from cdad.errors import CdadError
 from cdad.intake.parts import Part
-from cdad.jobs.job import Job
+from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
 from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
 from cdad.runs.operations.history import History
@@ -38,38 +37,39 @@ class Place(BaseModel):
 
 
 class Site:
+    """A `public` one is for visitors: no path on the server, and only the listed settings."""
+
     def __init__(self, config: Config, public: bool, incoming: Path) -> None:
         self.config = config
         self.public = public
         self.queue = JobQueue(data_folder() / "runs", config.limits, self._forget)
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
-        self.downloads = incoming / "cdad-downloads"
+        self.downloads = data_folder() / "downloads"
         self.finished_demo: Path | None = None
         self.shown: Job | None = None  # The run that the server was started for.
         # The explanations share one trunk and the cores, so they take turns.
         self.heavy = threading.Lock()
 
-    def owner(self, visitor: str) -> str:
-        """A local server has one user. On a public one, a browser's secret is its identity."""
-        if not self.public:
-            return "local"
-        if not re.fullmatch("[0-9a-f]{32}", visitor):
-            raise CdadError("This browser has no visitor key. Reload the page.")
-        return hashlib.sha256(visitor.encode()).hexdigest()[:32]
+    def for_owner(self, config: Config) -> "Site":
+        """The same runs and queue, with the owner's rights, settings and limits."""
+        site = copy.copy(self)
+        site.config, site.public = config, False
+        site.uploads = Uploads(self.uploads.root, self.uploads.incoming, config.limits)
+        return site
 
     def adopt(self, run: Path) -> Job:
         History(RunFolder(run)).current()  # A folder that is not a whole run is refused here.
-        for job in self.queue.jobs("local"):
+        for job in self.queue.jobs(OWNER):
             if job.run_path == run:
                 return job
-        return Job.pointing_at(self.queue.root, run, "local")
+        return Job.pointing_at(self.queue.root, run, OWNER)
 
     def is_shown(self, job_id: str) -> bool:
         return self.shown is not None and self.shown.id == job_id
 
     def job(self, owner: str, job_id: str) -> Job:
         """The run that the server was started for is every visitor's."""
-        return self.queue.get("local" if self.is_shown(job_id) else owner, job_id)
+        return self.queue.get(OWNER if self.is_shown(job_id) else owner, job_id)
 
     def locate(self, owner: str, place: Place) -> Part:
         answers = self.config.updated({"input": Input().model_dump() | place.answers}).input

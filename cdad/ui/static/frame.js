@@ -1,6 +1,7 @@
 // The page inside another site's frame, as on a Space. Such a frame grows to fit what it holds, so
 // nothing in it would stick to the window. The page then takes a fixed height, and scrolls by itself.
 import { h } from "./dom.js";
+import { token } from "./identity.js";
 import { storageWorks } from "./storage.js";
 
 const framed = window.top !== window;
@@ -31,6 +32,10 @@ export const storageNote = () =>
     "p.notice.no-storage",
     "This browser lets the page keep nothing here, so a reload would lose your runs. ",
     framed
-      ? h("a.inline", { href: location.pathname, target: "_blank" }, "Open cdad in its own tab")
+      ? h(
+          "a.inline",
+          { href: location.pathname + (token ? `#token=${token}` : ""), target: "_blank" },
+          "Open cdad in its own tab",
+        )
       : "Allow site data for this address.",
   );

@@ -3,12 +3,13 @@ import { say } from "./actions.js";
 import { addStep } from "./add.js";
 import { NOWHERE } from "./address.js";
 import { onAnswerKey } from "./answers.js";
-import { call, connect } from "./api.js";
+import { call } from "./api.js";
 import { link, problem } from "./controls.js";
 import { dialogView } from "./dialogs.js";
 import { dock } from "./dock.js";
 import { find, h, patch } from "./dom.js";
 import { restoreDraft } from "./draft.js";
+import { enter } from "./entrance.js";
 import { exportStep } from "./export.js";
 import { fitFrame, onScrolled, scrolled, storageNote } from "./frame.js";
 import { onShortcut } from "./keys.js";
@@ -20,11 +21,9 @@ import { runsStep } from "./runs.js";
 import { signOffStep } from "./sign-off.js";
 import { recall } from "./storage.js";
 import { drawWith, state, storedDraft, update } from "./store.js";
-import { followAddress, go, poll, refresh, UNFINISHED_KEY } from "./sync.js";
+import { demoIfNoRuns, followAddress, go, openDemoIfNoRuns, poll, refresh, UNFINISHED_KEY } from "./sync.js";
 import { teachStep } from "./teach.js";
 import { trainStep } from "./train.js";
-
-const RETRY_MILLISECONDS = 2000;
 
 function stepView() {
   const { place, run, bench } = state;
@@ -71,18 +70,13 @@ const loadStyles = (name) =>
     );
   });
 
-/** @returns {Promise<Site>} */
-const greet = () =>
-  call("hello").catch(() => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS)).then(greet));
-
 /** Where an address without a place leads. */
 async function land() {
   const { shown, demoReady } = state.site;
-  const run = shown || recall(UNFINISHED_KEY) || null;
-  const demo = !run && demoReady && !(await call("runs")).length && (await call("demo", { settings: {} }));
-  await go({ run: demo || run }, { replace: true });
+  if (!shown && (await openDemoIfNoRuns())) return;
+  const run = shown || (demoReady ? (await call("runs"))[0]?.id : recall(UNFINISHED_KEY)) || null;
+  await go({ run }, { replace: true });
   if (state.problem && !shown) await go({ ...NOWHERE, step: "add" }, { replace: true });
-  if (demo) say("This is a finished demo, and yours to edit. Add images to sort your own.");
 }
 
 function listen() {
@@ -99,17 +93,18 @@ function listen() {
   for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 }
 
-/** @param {HTMLElement} root @param {ServerFunctions} functions */
-export async function mount(root, functions) {
-  connect(functions);
+/** @param {HTMLElement} root */
+export async function mount(root) {
   fitFrame(root);
-  const greeted = greet();
   await Promise.all(["base", "steps", "review", "teach"].map(loadStyles));
+  const { site, error } = await enter(root);
   drawWith(() => draw(root));
-  update({ site: await greeted });
+  update({ site });
   listen();
   restoreDraft(state.draft);
+  if (state.place.step === "runs" || state.place.step === "add") await demoIfNoRuns().catch(() => {});
   if (state.place.step || state.place.run) await followAddress();
   else await land().catch(followAddress);
+  if (error && site.public) say(error, { error: true });
   poll();
 }

@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { button, link } from "./controls.js";
 import { ask } from "./dialogs.js";
 import { h } from "./dom.js";
+import { OWNERS_WAY_IN } from "./entrance.js";
 import { state } from "./store.js";
 import { refresh } from "./sync.js";
 import { againButton, settingsLine } from "./train.js";
@@ -84,5 +85,8 @@ export function runsStep() {
     "section.panel.narrow.runs",
     h("h2", "Your runs"),
     runs?.length ? h("ul", projectsOf(runs).map(projectView)) : empty,
+    state.site.public &&
+      state.site.hasOwner &&
+      h("p.muted", "You are a visitor here. Is this your server? ", OWNERS_WAY_IN),
   );
 }

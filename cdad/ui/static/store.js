@@ -30,6 +30,7 @@ const emptyZone = () => ({
 export const state = {
   site: {
     public: true,
+    hasOwner: false,
     limits: { files: 0, total_megabytes: 0, keep_hours: null },
     stages: {},
     demoReady: false,

@@ -9,6 +9,7 @@ import { remember } from "./storage.js";
 import { state, update } from "./store.js";
 
 export const UNFINISHED_KEY = "cdad-unfinished";
+const LOST = "That run is no longer here: a Space forgets its runs when it restarts. ";
 const POLL_MILLISECONDS = { training: 700, otherwise: 2500 };
 
 /** @param {{ state: string } | null} run */
@@ -26,6 +27,19 @@ export function go(changes, { replace = false } = {}) {
 
 /** @param {string} run */
 export const openRun = (run) => go({ ...NOWHERE, run });
+
+/** A Space has a finished demo for each visitor, and forgets all runs when it restarts. @returns {Promise<string | false>} */
+export const demoIfNoRuns = async () =>
+  state.site.demoReady && !(await call("runs")).length && call("demo", { settings: {} });
+
+/** @param {string} [why] */
+export async function openDemoIfNoRuns(why = "") {
+  const run = await demoIfNoRuns();
+  if (!run) return false;
+  await go({ ...NOWHERE, run }, { replace: true });
+  say(`${why}This is a finished demo, and yours to edit. Add images to sort your own.`);
+  return true;
+}
 
 /** @param {Place} place */
 function arrive(place) {
@@ -50,16 +64,19 @@ let loading = null;
 
 /** Resolves once the newest answer is drawn. */
 export function refresh() {
+  let gone = false;
   /** @type {Promise<void>} */
   const mine = load(state.place)
     .catch((error) => {
       const { kind, message } = asFailure(error);
+      gone = kind === "gone";
       return kind === "away" ? {} : { problem: message, run: null, bench: null, dialog: null };
     })
     .then(async (found) => {
       if (loading !== mine) return void (await loading);
       loading = null;
       await take(found);
+      if (gone) await openDemoIfNoRuns(LOST).catch(() => {});
     });
   loading = mine;
   return mine;

@@ -5,8 +5,6 @@ interface Window {
   Plotly: any;
 }
 declare const element: HTMLElement;
-declare const server: ServerFunctions;
-type ServerFunctions = { call(message: object): Promise<any> };
 
 type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
 type Child = import("./dom.js").Tag | string | number | false | null | undefined | Child[];
@@ -31,8 +29,15 @@ interface Place {
   goal: number;
 }
 
+interface WaysIn {
+  password: boolean;
+  owner: boolean;
+}
+
 interface Site {
+  /** Whether this browser has only a visitor's rights. */
   public: boolean;
+  hasOwner: boolean;
   limits: { files: number; total_megabytes: number; keep_hours: number | null };
   stages: Record<string, string>;
   demoReady: boolean;

@@ -1,0 +1,101 @@
+"""Who a caller is, and what they may do. Every request that matters is judged here.
+
+Neither a caller's address nor its Host header says anything, since a proxy has the owner's. The
+owner is whoever has the owner's key. A browser gets it in exchange for a token, which lasts only as
+long as the server, so that an address in an old log or a saved notebook opens nothing.
+"""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cdad.config import Config
+from cdad.errors import CdadError, plain_file_errors
+from cdad.jobs.job import OWNER
+from cdad.ui.site import Site
+
+KEY_FILE = "owner-key"
+KEY_HEADER, VISITOR_HEADER = "x-cdad-key", "x-cdad-visitor"
+
+
+@dataclass(frozen=True)
+class Caller:
+    id: str  # Whose runs and uploads they have.
+    site: Site  # As they may use it.
+
+
+class Access:
+    def __init__(self, site: Site, config: Config, key_file: Path | None, password: str) -> None:
+        """Only a public `site` has visitors. `config` is the owner's, and there is none without
+        a `key_file`.
+        """
+        self.site = site
+        self.has_owner = key_file is not None
+        self.has_password = bool(password)
+        self._config = config
+        self._password = password
+        self._key = _kept_key(key_file) if key_file else secrets.token_hex(32)
+        self._tokens: dict[str, bool] = {}  # Whether each is spent by its first use.
+
+    def caller(self, headers: Mapping[str, str]) -> Caller | None:
+        """None for someone who is not let in."""
+        key, visitor = headers.get(KEY_HEADER, ""), _visitor(headers)
+        if _same(key, self._key):
+            return Caller(OWNER, self.site.for_owner(self._config))
+        invited = not self.has_password or _same(key, self._ticket())
+        return Caller(visitor, self.site) if visitor and invited and self.site.public else None
+
+    def new_token(self, *, once: bool = False) -> str:
+        token = secrets.token_hex(16)
+        self._tokens[token] = once
+        return token
+
+    def sign_in(self, headers: Mapping[str, str], secret: str) -> str:
+        """From a token or the password to the key that the browser sends from then on."""
+        for token, once in list(self._tokens.items()):
+            if _same(secret, token):
+                if once:
+                    self._tokens.pop(token, None)
+                self._hand_over(_visitor(headers))
+                return self._key
+        if self.has_password and _same(secret, self._password):
+            return self._ticket()
+        raise CdadError(
+            "That is not the password."
+            if self.has_password
+            else "That is not the address that cdad printed when it last started."
+        )
+
+    def _ticket(self) -> str:
+        """A new password voids it."""
+        return hmac.new(self._key.encode(), self._password.encode(), "sha256").hexdigest()
+
+    def _hand_over(self, visitor: str) -> None:
+        """What the owner's browser made as a visitor would otherwise vanish from it."""
+        for job in self.site.queue.jobs(visitor):
+            job.amend(owner=OWNER)
+
+
+def _visitor(headers: Mapping[str, str]) -> str:
+    """A browser's random secret is its identity. Only a hash of it reaches the disk."""
+    secret = headers.get(VISITOR_HEADER, "")
+    if not re.fullmatch("[0-9a-f]{32}", secret):
+        return ""
+    return hashlib.sha256(secret.encode()).hexdigest()[:32]
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
+
+
+def _kept_key(file: Path) -> str:
+    with plain_file_errors():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(0o600)
+        if not re.fullmatch(b"[0-9a-f]{64}", file.read_bytes().strip()):
+            file.write_text(secrets.token_hex(32))
+        return file.read_text().strip()

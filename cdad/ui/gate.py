@@ -1,0 +1,75 @@
+"""What every request passes first. Any route that is not listed here is closed, Gradio's too."""
+
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cdad.intake.entries import MEGABYTE
+from cdad.ui.access import Access
+
+# The empty page and its scripts, which are the same for everyone.
+_FOR_ANYONE = re.compile(
+    r"(GET|HEAD) /(|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt"
+    r"|(assets|static|svelte|cdad-page)/.*|gradio_api/(startup-events|info))"
+)
+_WITH_ITS_OWN_SECRET = re.compile(r"POST /cdad-api/sign-in|GET /cdad-api/download/.*")
+_FOR_CALLERS = re.compile(r"POST /(cdad-api/call|gradio_api/upload)")
+_SMALL_BODY = 10_000
+_OTHER_NAME = (
+    "cdad answers only to this machine's own names, such as 127.0.0.1. "
+    "To serve others through a proxy or a tunnel, start it with CDAD_PUBLIC=1."
+)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access, any_name: bool) -> None:
+        """Without `any_name`, a web site cannot reach the server by pointing its name at it."""
+        self.app = app
+        self._access = access
+        self._any_name = any_name
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app if scope["type"] == "lifespan" else self._answerer(scope)
+        await app(scope, receive, send)
+
+    def _answerer(self, scope: Scope) -> ASGIApp:
+        headers = Headers(scope=scope)
+        asked = f"{scope.get('method')} {scope['path']}"
+        if not (self._any_name or is_this_machine(re.sub(r":\d+$", "", headers.get("host", "")))):
+            return PlainTextResponse(_OTHER_NAME, 400)
+        if _FOR_ANYONE.fullmatch(asked):
+            return self.app
+        if _from_another_site(headers):
+            return PlainTextResponse("cdad takes no calls from other sites.", 403)
+        if _WITH_ITS_OWN_SECRET.fullmatch(asked):
+            return RequestBodyLimitMiddleware(self.app, _SMALL_BODY)
+        if not _FOR_CALLERS.fullmatch(asked):
+            return PlainTextResponse("Not found.", 404)
+        if not (caller := self._access.caller(headers)):
+            ways_in = {"password": self._access.has_password, "owner": self._access.has_owner}
+            return JSONResponse(ways_in, 401)
+        scope["caller"] = caller
+        most = int(caller.site.config.limits.total_megabytes * MEGABYTE)
+        return RequestBodyLimitMiddleware(self.app, most + _SMALL_BODY)
+
+
+def is_this_machine(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _from_another_site(headers: Headers) -> bool:
+    """Another port of the same machine is another site too. A program sends neither header."""
+    if relation := headers.get("sec-fetch-site"):
+        return relation not in ("same-origin", "none")
+    # Over plain HTTP there is only Origin. A proxy may have replaced Host, so the page names its
+    # own in X-Forwarded-Host, which Gradio's CORS rules let no other site send.
+    origin = headers.get("origin")
+    hosts = [headers.get("host"), *map(str.strip, headers.get("x-forwarded-host", "").split(","))]
+    return origin is not None and origin.partition("://")[2] not in filter(None, hosts)

@@ -1,0 +1,77 @@
+"""The routes that cdad adds to Gradio's. `gate.py` says who reaches each."""
+
+import mimetypes
+import re
+import shutil
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fastapi.encoders import jsonable_encoder
+from gradio.routes import ORJSONResponse
+from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from cdad.errors import CdadError
+from cdad.ui.access import Access, Caller
+from cdad.ui.dispatch import dispatch
+from cdad.ui.page import STATIC
+
+
+def routes(access: Access) -> list[Route | Mount]:
+    async def call(request: Request) -> Response:
+        return await run_in_threadpool(_answer, request.scope["caller"], await request.body())
+
+    async def sign_in(request: Request) -> Response:
+        secret = (await request.body()).decode(errors="replace")
+        try:
+            key = await run_in_threadpool(access.sign_in, request.headers, secret)
+        except CdadError as error:
+            return JSONResponse({"error": str(error)}, 403)
+        return JSONResponse({"value": key})
+
+    def download(request: Request) -> Response:
+        return _sent_once(access.site.downloads, **request.path_params)
+
+    mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
+    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
+    return [
+        Route("/cdad-api/call", call, methods=["POST"]),
+        Route("/cdad-api/sign-in", sign_in, methods=["POST"]),
+        Route("/cdad-api/download/{folder:path}/{name}", download),
+        Route("/cdad-page/plotly.js", lambda _request: FileResponse(plotly)),
+        Mount("/cdad-page", _AlwaysChecked(directory=STATIC)),
+    ]
+
+
+def _answer(caller: Caller, body: bytes) -> Response:
+    return ORJSONResponse(jsonable_encoder(dispatch(caller, body)))
+
+
+def _sent_once(downloads: Path, folder: str, name: str) -> Response:
+    """A browser's download carries no key. So its address is random, and is spent by its use."""
+    is_random = re.fullmatch("[0-9a-f]{32}/[0-9a-f]{32}", folder)
+    found = (downloads / folder).glob("*") if is_random else ()
+    file = next((file for file in found if file.name == name), None)
+    if file is None:
+        return PlainTextResponse("This download has been used, or has expired. Ask again.", 404)
+    return FileResponse(
+        file,
+        filename=file.name,
+        media_type="application/octet-stream",
+        headers={"Cache-Control": "no-store"},
+        background=BackgroundTask(shutil.rmtree, file.parent, ignore_errors=True),
+    )
+
+
+class _AlwaysChecked(StaticFiles):
+    """After an upgrade, a browser must not mix cached scripts with new ones."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
