@@ -64,6 +64,11 @@ def rename(old: Path, new: Path) -> None:
     _patiently(new, partial(old.rename, new))
 
 
+def move(old: Path, new: Path) -> None:
+    """Also to another drive, where it is a copy and so not atomic."""
+    _patiently(new, partial(shutil.move, old, new))
+
+
 def remove(path: Path) -> None:
     """A file or a folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

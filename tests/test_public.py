@@ -4,6 +4,7 @@ import re
 import shutil
 import time
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import pytest
@@ -223,6 +224,15 @@ def test_an_upload_can_name_only_what_was_uploaded(tmp_path):
     token = uploads.receive("a", "x", [batch], False)
     assert {file.name for file in tmp_path.rglob("*.*")} == {"key.part", "images.zip"}
     assert uploads.find("a", token) and not uploads.find("b", token)
+
+
+def test_an_upload_that_a_scanner_holds_for_a_moment_is_waited_for(tmp_path, monkeypatch):
+    moves = iter([Mock(side_effect=PermissionError), shutil.move])
+    monkeypatch.setattr(shutil, "move", lambda *paths: next(moves)(*paths))
+    write(tmp_path, {"web/1/a.part": b"abc"})
+    uploads = Uploads(tmp_path / "kept", tmp_path / "web", load_config().limits)
+    batch = Batch(upload=str(tmp_path / "web/1/a.part"), files=[("x.zip", 3)])
+    assert uploads.find("a", uploads.receive("a", "x.zip", [batch], True)).read_bytes() == b"abc"
 
 
 def test_the_front_matter_fits_the_project():

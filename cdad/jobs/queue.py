@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cdad import atomic
 from cdad.config import Limits
 from cdad.errors import CdadError
 from cdad.jobs.job import ACTIVE, INTERRUPTED, OWNER, Job
@@ -83,8 +84,8 @@ class JobQueue:
             if job.status()["state"] in ("failed", "cancelled"):
                 self._check_room(job.request["owner"])
                 job.set_status(state="queued", queued=time.time())
-                job.cancel_flag.unlink(missing_ok=True)
-                job.enough_flag.unlink(missing_ok=True)
+                atomic.remove(job.cancel_flag)
+                atomic.remove(job.enough_flag)
         self._wake.set()
 
     def cancel(self, job: Job) -> None:
@@ -112,7 +113,7 @@ class JobQueue:
                 elif batch.holds_copy_of(job) and "folder" not in job.request:
                     self.delete(batch)
             self._before_delete(job)
-            (job.path / "job.json").unlink(missing_ok=True)
+            atomic.remove(job.path / "job.json")
             shutil.rmtree(job.path, ignore_errors=True)
 
     def ahead_of(self, job: Job) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt
 
+from cdad import atomic
 from cdad.config import Limits
 from cdad.errors import CdadError
 from cdad.intake.entries import MEGABYTE, Listing
@@ -44,7 +45,7 @@ class Uploads:
             self._check_room(owner, blobs)
             folder.mkdir(parents=True)
             if is_zip:
-                shutil.move(blobs[0], folder / Names().file(*_stem_and_ending(name)))
+                atomic.move(blobs[0], folder / Names().file(*_stem_and_ending(name)))
             else:
                 _pack(batches, blobs, folder / "images.zip")
         except Exception:
@@ -52,7 +53,7 @@ class Uploads:
             raise
         finally:
             for blob in blobs:
-                blob.unlink(missing_ok=True)
+                atomic.remove(blob)
         return token
 
     def find(self, owner: str, token: str) -> Path | None:

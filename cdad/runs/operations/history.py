@@ -85,7 +85,7 @@ class History:
         with self._editing():
             trained = RunFolder(self.folder.path, draft)
             changed, file = rescored(trained, change(self.current(), trained)), self._next_file()
-            draft.rename(draft.with_name(file.stem))
+            atomic.rename(draft, draft.with_name(file.stem))
             self._add(file, changed)
 
     def undo(self, seen: str | None = None) -> None:
@@ -97,7 +97,7 @@ class History:
             if seen is not None and seen != self.version():
                 raise CdadError("This run was just changed elsewhere. Look at it before undoing.")
             self._unsettled.touch()
-            files[-1].unlink()
+            atomic.remove(files[-1])
             with suppress(OSError):  # On a full disk it stays unsettled, and the undo stands.
                 drop_undone(self.folder.path)
                 with reading(files[-2]) as file:
@@ -113,7 +113,7 @@ class History:
         try:
             self._write_csv(sorting)
         except OSError:
-            file.unlink()
+            atomic.remove(file)
             raise
 
     @contextmanager
@@ -140,4 +140,4 @@ class History:
         except PermissionError:
             logging.getLogger("cdad").warning(CSV_IS_LOCKED)
         else:
-            self._unsettled.unlink(missing_ok=True)
+            atomic.remove(self._unsettled)
