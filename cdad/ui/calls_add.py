@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from cdad.config import PRESETS, UNTRAINED, Config, Input
 from cdad.errors import CdadError, Unclear
@@ -21,25 +21,13 @@ from cdad.ui.settings import Settings
 from cdad.ui.site import Place, Site
 from cdad.ui.uploads import Batch
 
-
-class Added(Place):
-    answers: dict[str, str] = Field(default_factory=dict)  # type: ignore[assignment]
-
-    @field_validator("answers")
-    @classmethod
-    def _are_about_the_input(cls, answers: dict[str, str]) -> dict[str, str]:
-        if answers.keys() - (Input.model_fields.keys() - {"labels"}):  # A path on the server.
-            raise ValueError("not an answer to any question")
-        return answers
-
-
 DEMO_NAME = "Demo: 3D emoji to line drawings"
 _DEMO = {
-    "source": Added(name="3D emoji", demo="source"),
-    "target": Added(name="line drawings", demo="target"),
+    "source": Place(name="3D emoji", demo="source"),
+    "target": Place(name="line drawings", demo="target"),
 }
 Side = Literal["source", "target"]
-Places = Annotated[list[Added], Field(min_length=1, max_length=2000)]
+Places = Annotated[list[Place], Field(min_length=1, max_length=2000)]
 
 
 class AddCalls:
@@ -63,7 +51,7 @@ class AddCalls:
     def preview(self, side: Side, places: Places, extra: str = "") -> dict[str, Any]:
         return self._preview(side, places, self._reading(extra))
 
-    def candidate_names(self, place: Added) -> dict[str, Any]:
+    def candidate_names(self, place: Place) -> dict[str, Any]:
         """The file's names, or the question of its encoding."""
         part = self._site.locate(self._owner, place)
         try:
@@ -130,7 +118,7 @@ class AddCalls:
         }
         return self._submit(request, {PARENT: parent.run_path}, reading, target=target)
 
-    def demo(self, settings: object = None) -> str:
+    def demo(self) -> str:
         """Always with the server's own settings, whatever the page holds."""
         site, usual = self._site, Settings()
         if site.finished_demo is None:
@@ -185,18 +173,16 @@ class AddCalls:
             raise CdadError(found["lacks"])
         return found
 
-    def _place(self, job: Job, part: Part, typed: Input) -> Added:
+    def _place(self, job: Job, part: Part, typed: Input) -> Place:
         if part.location in (DEMO_SOURCE, DEMO_TARGET):
             return _DEMO["source" if part.location == DEMO_SOURCE else "target"]
-        answers: Any = {
-            key: str(value) for key, value in part.answers if value != getattr(typed, key)
-        }
+        answers = {key: str(value) for key, value in part.answers if value != getattr(typed, key)}
         if not part.location.is_relative_to(job.path):
-            return Added(name=part.name, path=str(part.location), answers=answers)
+            return Place(name=part.name, path=str(part.location), answers=answers)
         token = self._site.uploads.restore(self._owner, part.location)
-        return Added(name=part.name, upload=token, loose=part.loose, answers=answers)
+        return Place(name=part.name, upload=token, loose=part.loose, answers=answers)
 
-    def _parts(self, places: list[Added], reading: Config) -> list[Part]:
+    def _parts(self, places: list[Place], reading: Config) -> list[Part]:
         """A part's own answers count for more than those among the settings."""
         parts = []
         for index, place in enumerate(places):
@@ -206,7 +192,7 @@ class AddCalls:
         return parts
 
     def _submit(
-        self, request: dict[str, Any], kept: dict[str, Path], reading: Config, **sides: list[Added]
+        self, request: dict[str, Any], kept: dict[str, Path], reading: Config, **sides: list[Place]
     ) -> str:
         for side, places in sides.items():
             stored, parts = [], self._parts(places, reading)
@@ -228,7 +214,7 @@ class AddCalls:
         return self._site.queue.submit(request, kept).id
 
 
-def _short(places: list[Added]) -> str:
+def _short(places: list[Place]) -> str:
     first = places[0].name
     more = f" and {len(places) - 1} more" * (len(places) > 1)
     return (Path(first.strip("\"' ")).name or first)[:50] + more

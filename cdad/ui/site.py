@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from cdad.config import Config, Input
 from cdad.errors import CdadError
@@ -21,8 +21,6 @@ from cdad.ui.preview import recently_opened
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600
-# Not `labels`, which is a path on the server.
-Question = Literal["labels_from", "file_column", "label_column", "zip_encoding"]
 
 
 class Place(BaseModel):
@@ -33,7 +31,14 @@ class Place(BaseModel):
     path: str | None = None
     demo: Literal["source", "target"] | None = None
     loose: bool = False
-    answers: dict[Question, str] = {}
+    answers: dict[str, str] = {}
+
+    @field_validator("answers")
+    @classmethod
+    def _are_about_the_input(cls, answers: dict[str, str]) -> dict[str, str]:
+        if answers.keys() - (Input.model_fields.keys() - {"labels"}):  # A path on the server.
+            raise ValueError("not an answer to any question")
+        return answers
 
 
 class Site:

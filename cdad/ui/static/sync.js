@@ -29,8 +29,7 @@ export function go(changes, { replace = false } = {}) {
 export const openRun = (run) => go({ ...NOWHERE, run });
 
 /** A Space has a finished demo for each visitor, and forgets all runs when it restarts. @returns {Promise<string | false>} */
-export const demoIfNoRuns = async () =>
-  state.site.demoReady && !(await call("runs")).length && call("demo", { settings: {} });
+export const demoIfNoRuns = async () => state.site.demoReady && !(await call("runs")).length && call("demo");
 
 /** @param {string} [why] */
 export async function openDemoIfNoRuns(why = "") {
