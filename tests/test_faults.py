@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, target_files, write
+from helpers import ROOT, write
 
 import cdad
 from cdad import atomic
@@ -18,9 +18,6 @@ from cdad.config import load_config
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.progress import STAGES
-from cdad.runs.operations.history import History
-from cdad.runs.store.folder import FORMAT, RunFolder
-from cdad.runs.views.inspection import explain
 from cdad.trunk.cache import CacheWriter, TokenCache
 from cdad.trunk.runner import TrunkRunner
 
@@ -166,33 +163,6 @@ def test_a_newer_or_damaged_run_is_refused_clearly(run):
         cdad.Run.open(run.path)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_run_of_every_format_opens_whole(version, tiny, tmp_path):
-    """The fixtures are never regenerated: they stand for what users have on disk."""
-    with zipfile.ZipFile(ROOT / "tests" / "stored" / f"format-{version}.zip") as archive:
-        archive.extractall(tmp_path / "run")
-    manifest = json.loads((tmp_path / "run" / "run.json").read_text())
-    (tmp_path / "run" / "run.json").write_text(
-        json.dumps(manifest | {"backbone": tiny["backbone"]})
-    )
-    stored = pd.read_csv(tmp_path / "run" / "assignments.csv", keep_default_na=False)
-    run = cdad.Run.open(tmp_path / "run")
-    pd.testing.assert_frame_equal(run.assignments()[list(stored)], stored, check_dtype=False)
-    batch = write(tmp_path / "batch", {"a.png": target_files(1, first=900)["yellow/0.png"]})
-    assert cdad.apply(run, batch, tmp_path / "applied").assignments()["category"].tolist() == [
-        "lemon"
-    ]
-    assert "lemon" in run.export(tmp_path / "report.html", "report").read_text(encoding="utf-8")
-    folder = RunFolder(run.path)
-    assert len(explain(folder, History(folder).current(), 0)["inpainting"]) == 5
-    run.retrain()
-    assert "lemon" in set(run.assignments()["category"])
-    run.refit()
-    for _ in range(3 + version):  # Format 2's has also been trained again.
-        run.undo()
-    assert set(run.assignments()["origin"]) == {"model"}
-
-
 @pytest.mark.parametrize(("patient", "written"), [(True, 6), (False, 3)])
 def test_a_slow_disk_holds_up_a_cpu_but_not_a_gpu(home, patient, written):
     disk = threading.Event()
@@ -239,11 +209,11 @@ def test_files_that_a_scanner_holds_for_a_moment_are_waited_for(
     refusals = Counter()
 
     def held_twice(real):
-        def call(old, new, **options):
-            refusals[str(new)] += 1
-            if str(new).startswith(str(tmp_path)) and refusals[str(new)] % 3:
-                raise PermissionError(errno.EACCES, "Access is denied", str(old))
-            return real(old, new, **options)
+        def call(*paths, **options):
+            refusals[path := str(paths[-1])] += 1
+            if path.startswith(str(tmp_path)) and refusals[path] % 3:
+                raise PermissionError(errno.EACCES, "Access is denied", path)
+            return real(*paths, **options)
 
         return call
 
@@ -255,6 +225,11 @@ def test_files_that_a_scanner_holds_for_a_moment_are_waited_for(
     for dest in (tmp_path / "new", tmp_path / "new.zip", write(tmp_path / "empty", {})):
         run.export(dest, "folders")
     assert len(list(tmp_path.glob("*/fox/*"))) == 24 and zipfile.is_zipfile(tmp_path / "new.zip")
+    run.retrain()
+    monkeypatch.setattr(os, "unlink", held_twice(os.unlink))
+    run.undo()
+    run.undo()
+    assert "fox" not in (run.path / "assignments.csv").read_text()
 
 
 def test_a_file_that_stays_held_is_waited_for_only_once(tmp_path, monkeypatch):

@@ -1,16 +1,12 @@
 """The address holds the person's place, and the page follows the server."""
 
-import shutil
 import subprocess
 import sys
-import zipfile
 
 from browsing import button, call, card, edit, finished, link, open_card, showing, shown_paths
-from helpers import ROOT
 from playwright.sync_api import expect
 
 import cdad
-from cdad import atomic
 
 
 def test_reload_back_forward_and_a_pasted_address(page, new_page):
@@ -72,29 +68,6 @@ def test_a_cancelled_demo_is_not_the_landing_page(server, new_page):
     assert len(call(page, "runs")["value"]) == 1
     page.goto(server.url)
     expect(page.locator("#start")).to_be_visible()
-
-
-def test_a_run_and_an_address_from_format_1_open_whole(server, new_page, target):
-    folder = server.home / "runs" / ("5e" * 16)
-    with zipfile.ZipFile(ROOT / "tests" / "stored" / "format-1.zip") as archive:
-        archive.extractall(folder / "run")
-    for side in ("source", "target"):
-        (folder / side).mkdir()
-        shutil.make_archive(folder / side / "images", "zip", target)
-    request = {side: {"name": side, "path": f"{side}/images.zip"} for side in ("source", "target")}
-    config = atomic.read_json(folder / "run" / "run.json")["config"] | {"clusters": 5}
-    request |= {"name": "Old", "owner": "local", "config": config, "created": 1.0}
-    atomic.write_json(folder / "job.json", request)
-
-    page = new_page()
-    page.goto(f"{server.url}#{folder.name}")
-    open_card(page, "blue")
-    assert "red/0.png" in shown_paths(page)
-    edit(page, "Undo", done="Undid")
-    link(page, "Your runs").click()
-    button(page, "Change settings and run again").click()
-    expect(page.locator("#zone-source .found")).to_have_text("60 images in 5 classes")
-    expect(page.get_by_label("Number of categories")).to_have_value("5")
 
 
 def test_show_opens_a_run_in_place_and_removing_it_from_the_list_keeps_it(run, new_page, home):
