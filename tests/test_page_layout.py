@@ -41,7 +41,7 @@ def test_review_with_everything_open(page, job):
 
 
 def test_the_other_steps(page, server, job, source, target):
-    job.rename(LONG_NAME)
+    job.amend(name=LONG_NAME)
     link(page, "Export").click()
     page.locator(".confusion").wait_for()
     check(page)

@@ -8,6 +8,9 @@ import { count, matches, naturally, number, plain } from "./words.js";
 
 const MOST_LISTED = 200;
 
+/** @param {string} text */
+const wordsOf = (text) => plain(text).split(/[\s\p{P}]+/u);
+
 /**
  * @param {object} question
  * @param {string} question.title
@@ -21,8 +24,10 @@ const MOST_LISTED = 200;
 export function pickCategory({ title, except, likely, choose, uses, naming, begun }) {
   let typed = begun ?? "";
 
-  /** @param {Card} card */
-  const begins = ({ name }) => plain(name).startsWith(plain(typed));
+  /** Where new names are rare, any of a name's words may be begun: "cream" finds sour cream. @param {Card} card */
+  const begins = ({ name }) =>
+    plain(name).startsWith(plain(typed)) ||
+    (!naming && wordsOf(typed).every((part) => wordsOf(name).some((word) => word.startsWith(part))));
 
   function found() {
     /** @param {Card} card */
