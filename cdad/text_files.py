@@ -39,9 +39,9 @@ def as_text(data: bytes, name: str, encoding: str | None = None) -> str:
 def _other_encoding(data: bytes, name: str, tried: str | None) -> Unclear:
     word = match[0] if (match := _FOREIGN_WORD.search(data)) else b""
     readings = {page: word.decode(page, "replace") for page in _CODE_PAGES}
+    ask = "in which encoding does this word of it look right" if word else "which encoding is it in"
     return Unclear(
-        f'{name} is not {tried or "UTF-8"} text. Save it again as "CSV UTF-8". '
-        "Or which encoding is it in?",
+        f'{name} is not {tried or "UTF-8"} text. Save it again as "CSV UTF-8". Or {ask}?',
         "text_encoding",
         {page: f"{page} ({_CODE_PAGES[page]}: {text})" for page, text in readings.items()},
     )

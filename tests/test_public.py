@@ -145,8 +145,8 @@ def test_a_password_and_a_lost_sign_in(new_page, run, source, tiny, tmp_path):
     page = new_page()
 
     def sign_in(password="sésame"):
-        page.get_by_label("Password").fill(password)
-        page.keyboard.press("Enter")
+        expect(page.get_by_label("Password")).to_be_focused()
+        page.keyboard.type(f"{password}\n")
 
     with serving(tmp_path, tiny, run=[run.path], CDAD_PASSWORD="sésame") as server:
         page.goto(server.url)

@@ -16,6 +16,7 @@ function entranceView({ password, owner }, error, enter) {
   function onsubmit(event) {
     event.preventDefault();
     enter(`${new FormData(event.target).get("secret")}`);
+    event.target.querySelector("input")?.select(); // If it is wrong, typing again replaces it.
   }
   const field = password ? { type: "password", autocomplete: "current-password" } : { autocomplete: "off" };
   /** @param {HTMLElement} input */
