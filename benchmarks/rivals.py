@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cdad.cluster.geometry import evenly_spaced
 from cdad.config import Config, load_config
 from cdad.hardware import choose_hardware
 from cdad.intake.decode import decode, square
+from cdad.model.geometry import evenly_spaced
 from cdad.nets.backbone import load_backbone
 from cdad.nets.weights import full_name
 from cdad.trunk.peak import matmul_gflops

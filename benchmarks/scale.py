@@ -23,15 +23,15 @@ from PIL import Image
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import unit
 from cdad.cluster.methods import sort_pile
-from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import load_config
 from cdad.explain.names import likeliest_words
 from cdad.hardware import choose_hardware
 from cdad.intake.decode import thumbnail
 from cdad.jobs.job import OWNER, Job
 from cdad.locations import VOCABULARY
+from cdad.model.geometry import unit
+from cdad.model.vocabulary import Vocabulary
 from cdad.nets.backbone import load_backbone
 from cdad.nets.text import everyday_nouns, read_vectors
 from cdad.pipeline.keeping import save_training

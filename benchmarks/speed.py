@@ -28,7 +28,7 @@ PARTS = (
     *("release", "cold", "release-warm", "warm", "exact"),
     *("trunk", "plain", "help", "refusal", "demo", "page", "photo"),
 )
-RELEASE = "74ee445"
+RELEASE = "a3eaca9"
 _WARM = {"seed": 1, "losses.alignment": 0.2}
 _RUNS: dict[str, Mapping[str, object]] = {"cold": {}, "warm": _WARM, "exact": {"exact": True}}
 _RATIOS = (("cold", "release"), ("warm", "release-warm"), ("cold", "trunk"), ("cold", "plain"))

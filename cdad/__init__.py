@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cdad.errors import CdadError
 
 if TYPE_CHECKING:
-    from cdad.cluster.estimator import CategoryDiscovery
+    from cdad.model.estimator import CategoryDiscovery
     from cdad.pipeline import apply, discover
     from cdad.runs.run import Run
 
@@ -18,7 +18,7 @@ __all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
 
 # Loaded on first use, so that `cdad --help` does not wait for torch.
 _LAZY = {
-    "CategoryDiscovery": "cdad.cluster.estimator",
+    "CategoryDiscovery": "cdad.model.estimator",
     "Run": "cdad.runs.run",
     "apply": "cdad.pipeline",
     "discover": "cdad.pipeline",

@@ -27,7 +27,7 @@ from cdad.plain_yaml import parse_yaml
 PRESETS = ("default", "thorough", "quick", "paper")
 GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
-# What `backbone: auto` chooses between, and their names in a sentence. The general one is first.
+# What `backbone: auto` weighs, and their names in a sentence. The first reads words, and leads.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 VETTED_IMAGES = 24

@@ -34,6 +34,7 @@ _FIRST_GUESS = {
     "save": 0.2,
 }
 _SMALL_BACKBONE = {"trunk": 0.36, "train": 0.6, "load": 0.4}
+COMPANION_COST = 0.36  # Of a pass of the lead.
 _GPU_TRUNK = 0.004  # Decoding sets the pace there.
 _TRUNK_REST = 0.015  # The part of its time that is not a matrix product.
 _START_SECONDS = 7
@@ -43,7 +44,6 @@ _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
 USUAL_GLANCING = 0.5  # Of a full pass, with the full looks that some images still need.
-_PROBED = 160
 _USUAL_DEPTH = 12
 _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 
@@ -72,11 +72,11 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
 
 def forecast_before_run(config: Config, source: int, target: int, digests: Sequence[str]) -> float:
     """Seconds. `digests` is a sample of the images, to tell how many are already cached."""
-    names = list(CANDIDATES) if config.backbone == AUTO else [config.backbone]
-    # The choice is not made yet. Expect the one that has seen these images, or else the slower.
-    configs = [config.updated({"backbone": name}) for name in names]
-    config = max(configs, key=lambda candidate: _cached_share(candidate, digests))
-    cold = 1 - _cached_share(config, digests)
+    # Most runs keep every candidate, and the first leads.
+    backbones = 1 + COMPANION_COST * (config.backbone == AUTO)
+    if config.backbone == AUTO:
+        config = config.updated({"backbone": next(iter(CANDIDATES))})
+    cold = backbones * (1 - _cached_share(config, digests))
     sample = min(source + target, config.train.max_images)
     rest = source + target - sample
     passes = sample + config.train.view_count(sample) + config.train.vetting_count(source, sample)
@@ -86,8 +86,6 @@ def forecast_before_run(config: Config, source: int, target: int, digests: Seque
     )
     rates = _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
-    probed = min(source + target, _PROBED) * cold
-    seconds += probed * sum(_rates(other)["trunk"] for other in configs if other is not config)
     if not umap_is_compiled():  # It takes a core from the run, which then may have to wait for it.
         seconds = max(seconds + _COMPILING_SECONDS / (os.cpu_count() or 1), _COMPILING_SECONDS)
     return _START_SECONDS + seconds

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 STAGES = {
     "read": "Reading the images",
     "load": "Loading the backbone",
-    "probe": "Choosing the features",
+    "probe": "Weighing the features",
     "trunk": "Looking at each image",
     "train": "Training",
     "embed": "Embedding with the trained model",

@@ -1,6 +1,6 @@
 # Every setting, with its default. Another preset or your own file lists only what it changes.
 
-# auto tries siglip-base and dinov2-small on a sample of the images, and takes the better.
+# auto joins siglip-base and dinov2-small, and leaves one out if it earns little weight on a sample.
 backbone: auto  # or siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
 clusters: null  # all categories in the target, known and new; null finds the number
 seed: 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import unit
+from cdad.model.geometry import unit
 
 WIDTH = 96
 _DIRECTIONS = unit(np.random.default_rng(0).normal(size=(1100, WIDTH)))

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from helpers import COLOURS
 
-from cdad.cluster.geometry import nearest, unit
 from cdad.cluster.methods import sort_pile
 from cdad.config import load_config
 from cdad.hardware import choose_hardware
 from cdad.intake.scan import Picture
+from cdad.model.geometry import nearest, unit
 from cdad.nets.backbone import load_backbone
 from cdad.progress import silent
 from cdad.train.data import Sample, TrainingData

@@ -25,9 +25,8 @@ def next_batch(tmp_path):
     return apply
 
 
-def test_what_fits_nothing_becomes_a_new_category(cli, source, tiny, next_batch, tmp_path):
-    pile = write(tmp_path / "t", colours("red", "green", "blue", "yellow", count=12, first=100))
-    run = cdad.discover(source, pile, tmp_path / "first", tiny)
+def test_what_fits_nothing_becomes_a_new_category(cli, without_purple, next_batch, tmp_path):
+    run = without_purple
     run.rename("new-1", "lemon")
     files = colours("red", "yellow", "purple")
     assert set(next_batch(run, files)[1].filter(like="purple", axis=0)["flag"]) == {"no-fit"}
@@ -73,3 +72,27 @@ def test_refit_on_a_small_batch_goes_by_the_inherited_examples(run, next_batch):
         "red",
         "red",
     ]
+
+
+@pytest.fixture
+def without_purple(source, tiny, tmp_path):
+    pile = write(tmp_path / "t", colours("red", "green", "blue", "yellow", count=12, first=100))
+    return cdad.discover(source, pile, tmp_path / "first", tiny)
+
+
+def test_unplaced_images_add_up_to_a_category_over_batches(without_purple, next_batch):
+    run, flags = without_purple, []
+    for first in (500, 600, 700):
+        files = colours("red", first=first) | colours("purple", count=1, first=first)
+        run, table = next_batch(run, files, discover=True)
+        flags.append(table["flag"]["purple/0.png"])
+    assert flags == ["no-fit", "no-fit", ""]
+    assert table["category"].tolist() == ["new-2"] + ["red"] * 6
+
+
+@pytest.mark.parametrize("discover", [False, True])
+def test_what_is_like_set_aside_images_fits_no_category(run, next_batch, discover):
+    run.set_aside(list(colours("purple", count=12)))
+    _, table = next_batch(run, colours("purple", "red"), discover=discover)
+    assert table["flag"].tolist() == ["no-fit"] * 6 + [""] * 6
+    assert table.filter(like="purple", axis=0)["confidence"].max() < 0.5

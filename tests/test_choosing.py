@@ -1,11 +1,12 @@
-"""`backbone: auto`, between two tiny backbones of which one is nearly blind."""
+"""`backbone: auto`, with two tiny backbones of which one is nearly blind."""
 
 import json
 import shutil
+from collections import Counter
 
 import pytest
 import torch
-from helpers import COLOURS, blob, encoded, target_files, write
+from helpers import target_files, write
 from safetensors.torch import load_file, save_file
 
 import cdad
@@ -24,25 +25,30 @@ def blind(tiny, tmp_path_factory):
     return str(folder)
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_the_better_one_is_chosen_recorded_and_used_again(
-    source, tiny, blind, tmp_path, monkeypatch, home, order
-):
-    candidates = dict([(blind, "Blind"), (tiny["backbone"], "Sighted")][::order])
-    monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
-    monkeypatch.setattr("cdad.intake.scan.TINY_SIDE", 32)
-    seen, compute = dict.fromkeys(candidates, 0), TrunkRunner.compute
+@pytest.fixture
+def seen(monkeypatch, home):
+    """How many images each backbone has looked at."""
+    counts, compute = Counter(), TrunkRunner.compute
 
     def counting(runner, pixels, glance):
-        seen[runner.backbone.name] += len(pixels)
+        counts[runner.backbone.name] += len(pixels)
         return compute(runner, pixels, glance)
 
     monkeypatch.setattr(TrunkRunner, "compute", counting)
+    return counts
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_that_earns_no_weight_is_spared_the_pile_and_later_batches(
+    source, tiny, blind, tmp_path, monkeypatch, seen, order
+):
+    candidates = dict([(blind, "Blind"), (tiny["backbone"], "Sighted")][::order])
+    monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
     settings = tiny | {"backbone": "auto", "train.steps": 0}
     run = cdad.discover(source, write(tmp_path / "t", target_files(40)), tmp_path / "run", settings)
     manifest = json.loads((run.path / "run.json").read_text())
     assert (manifest["config"]["backbone"], manifest["backbone"]) == ("auto", tiny["backbone"])
-    assert "those of Sighted" in manifest["features"] and "than Blind" in manifest["features"]
+    assert "those of Sighted." in manifest["features"] and "Blind" in manifest["features"]
     assert seen == {tiny["backbone"]: 24 + 200, blind: 24 + 96}
     assert run.evaluate()["named"] == 100
 
@@ -50,21 +56,25 @@ def test_the_better_one_is_chosen_recorded_and_used_again(
     assert later.evaluate()["named"] == 100 and seen[blind] == 24 + 96
 
 
-def test_tiny_images_that_the_small_one_tells_apart_spare_the_other_its_probe(
-    source, target, tiny, blind, tmp_path, monkeypatch, home
+def test_two_that_both_see_are_joined_for_as_long_as_the_run_lives(
+    source, target, tiny, tmp_path, monkeypatch, seen
 ):
-    candidates = {blind: "General", tiny["backbone"]: "Small"}
+    twin = shutil.copytree(tiny["backbone"], tmp_path / "twin")
+    state = load_file(twin / "model.safetensors")
+    state["patch_embed.proj.weight"] = state["patch_embed.proj.weight"].flip(1).contiguous()
+    save_file(state, twin / "model.safetensors")
+    candidates = {tiny["backbone"]: "First", str(twin): "Second"}
     monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"backbone": "auto"})
-    assert "Small, which suits images of at most 64 px" in (run.path / "run.json").read_text()
-    assert len(list((home / "cache" / "tokens").iterdir())) == 1
+    assert "those of First and Second." in (run.path / "run.json").read_text()
+    run.confirm("red/0.png")
+    run.retrain()
+    more = write(tmp_path / "more", target_files(2, first=700))
+    later = cdad.apply(run, more, tmp_path / "next")
+    assert run.evaluate()["named"] == later.evaluate()["named"] == 100
+    assert seen[str(twin)] == 24 + 60 + 10
 
-
-def test_a_tiny_pile_in_another_style_is_shown_to_both(source, tiny, blind, tmp_path, monkeypatch):
-    candidates = {blind: "General", tiny["backbone"]: "Small"}
-    monkeypatch.setattr("cdad.pipeline.choosing.CANDIDATES", candidates)
-    monkeypatch.setattr("cdad.pipeline.choosing._ENOUGH_IF_TINY", 0)
-    on_black = {f"{c}/{n}.png": encoded(blob(c, n, (0, 0, 0))) for c in COLOURS for n in range(12)}
-    pile = write(tmp_path / "pile", on_black)
-    run = cdad.discover(source, pile, tmp_path / "run", tiny | {"backbone": "auto"})
-    assert "than General" in (run.path / "run.json").read_text()
+    state["patch_embed.proj.weight"] *= 2
+    save_file(state, twin / "model.safetensors")
+    with pytest.raises(cdad.CdadError, match="not the ones that this run was made with"):
+        cdad.apply(later, more, tmp_path / "last")

@@ -17,7 +17,7 @@ from cdad.explain.picture import busiest_hole
 from cdad.hardware import choose_hardware
 from cdad.intake.decode import square
 from cdad.nets.text import everyday_nouns, unwelcome_names
-from cdad.pipeline.naming import guiding_words
+from cdad.pipeline.vocabulary import guiding_words
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import EMBEDDINGS, WORDS, RunFolder
 from cdad.runs.store.model import load_model
@@ -74,7 +74,7 @@ def test_training_is_kept_and_changes_the_embeddings(demo):
     assert np.mean(np.sum(before * after, axis=1, dtype=float)) < 0.999
 
 
-def test_the_backbone_that_reads_words_is_chosen_and_candidates_guide_it(demo):
+def test_the_backbone_that_reads_words_leads_and_candidates_guide_it(demo):
     folder = demo[0]
     assert "those of SigLIP-B" in folder.manifest["features"]
     assert folder.manifest["config"]["backbone"] == "auto"
@@ -89,7 +89,7 @@ def test_the_backbone_that_reads_words_is_chosen_and_candidates_guide_it(demo):
         assert shares[inside, column].mean() > 0.5 > shares[~inside, column].mean()
 
 
-def test_textures_get_the_other_backbone_and_no_names(tmp_path):
+def test_textures_are_sorted_and_get_no_names(tmp_path):
     def texture(kind, seed):
         noise = np.random.default_rng([kind, seed]).normal(size=(64, 64))
         smooth = gaussian_filter(noise, [(0.6, 0.6), (0.6, 4), (3, 3)][kind])
@@ -102,5 +102,6 @@ def test_textures_get_the_other_backbone_and_no_names(tmp_path):
     folders = write(tmp_path / "s", labelled), write(tmp_path / "t", pile)
     run = cdad.discover(*folders, tmp_path / "run", {"train.steps": 0, "train.warmup_steps": 0})
     manifest = RunFolder(run.path).manifest
-    assert "dinov2-small" in manifest["backbone"] and min(manifest["seconds"].values()) >= 0
+    assert "dinov2-small" in f"{manifest['backbone']} {manifest['companion']}"
+    assert min(manifest["seconds"].values()) >= 0
     assert run.evaluate()["named"] == 100 and set(run.assignments()["suggested_name"]) == {""}

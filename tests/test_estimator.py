@@ -54,14 +54,23 @@ def test_rescaling_changes_nothing(power, dtype):
     np.testing.assert_allclose(model.predict_proba(scaled), plain.predict_proba(rows), atol=0.01)
 
 
-def test_confidence_falls_with_accuracy_and_ranks_the_wrong_last():
-    for noise in (0.05, 0.2, 0.5):
-        rows, y, truth = task(noise, size=50)
-        model, pile = CategoryDiscovery().fit(rows, y), y == -1
-        right = named_right(truth[pile], model.labels_[pile], [0, 1, 2])
-        sure = model.predict_proba(rows[pile]).max(axis=1)
-        assert sure.mean() == pytest.approx(right.mean(), abs=0.3)
-        assert noise != 0.2 or roc_auc_score(right, sure) > 0.65
+def judged(noise):
+    """(whether each row of the pile is right, its confidence)"""
+    rows, y, truth = task(noise, size=50)
+    model, pile = CategoryDiscovery().fit(rows, y), y == -1
+    right = named_right(truth[pile], model.labels_[pile], [0, 1, 2])
+    return right, model.predict_proba(rows[pile]).max(axis=1)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.2, 0.25, 0.3])
+def test_confidence_falls_with_accuracy_and_ranks_the_wrong_last(noise):
+    right, sure = judged(noise)
+    assert sure.mean() == pytest.approx(right.mean(), abs=0.12)
+    assert right.all() or roc_auc_score(right, sure) > 0.65
+
+
+def test_rows_that_are_mostly_noise_are_likelier_wrong_than_right():
+    assert judged(0.5)[1].mean() < 0.5
 
 
 @pytest.mark.parametrize(
@@ -105,8 +114,9 @@ def test_in_a_pipeline_on_a_data_frame():
 
 
 def test_a_pile_past_the_sample_is_placed_whole(monkeypatch):
-    monkeypatch.setattr("cdad.cluster.estimator.MOST_CLUSTERED", 70)
-    monkeypatch.setattr("cdad.cluster.estimator._BATCH", 50)
+    monkeypatch.setattr("cdad.model.estimator.MOST_STUDIED", 70)
+    monkeypatch.setattr("cdad.model.pile.MOST_POOLED", 70)
+    monkeypatch.setattr("cdad.model.estimator._BATCH", 50)
     assert adjusted_rand_score(TRUTH, CategoryDiscovery().fit_predict(X, Y)) == 1
 
 

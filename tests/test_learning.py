@@ -6,9 +6,9 @@ import pytest
 import torch
 from needles import KNOWN, LABELS, LOSSES, TRUTH, only, precision, trained
 
-from cdad.cluster.geometry import means, unit
 from cdad.errors import Enough
 from cdad.method.inpainting import hole_psnr
+from cdad.model.geometry import means, unit
 from cdad.nets.holes import SIDE, random_hole
 from cdad.progress import HELD_OUT
 from cdad.train import cdad_net, checkpoint

@@ -10,11 +10,11 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from cdad.bench.person import names_of
-from cdad.cluster.geometry import evenly_spaced, unit
 from cdad.explain.gradcam import category_score, grad_cam
 from cdad.explain.inpaint import fill_hole, mean_colour_fill
 from cdad.intake.decode import decode, square
 from cdad.intake.entries import Entry
+from cdad.model.geometry import evenly_spaced, unit
 from cdad.nets.holes import MASK_GREY, random_hole
 from cdad.nets.tail import last_step
 from cdad.runs.store.folder import EMBEDDINGS, RunFolder

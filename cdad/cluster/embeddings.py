@@ -1,13 +1,14 @@
-"""What a backbone says about images, and how that is laid out as the estimator's columns."""
+"""What the backbones say about images, and the model's views of that."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cdad.cluster.metric import Columns
-from cdad.cluster.vocabulary import Vocabulary
+from cdad.model.space import KINDS, Views, view_name
+from cdad.model.vocabulary import Vocabulary
 
+LEAD, COMPANION = "lead", "companion"  # The backbone that trains, and one that does not.
 _BATCH = 4096
 
 
@@ -18,6 +19,13 @@ class Embeddings:
     before: np.ndarray  # Unit rows from the untrained tail.
     after: np.ndarray  # Unit rows from the trained tail.
     middle: np.ndarray  # The mean and then the deviation of a middle block's patches.
+    # Another backbone's embedding, mean and deviation side by side, if there is one.
+    companion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))
+
+    def __post_init__(self) -> None:
+        if not self.companion.size:
+            blank = np.zeros((len(self), self.companion.shape[1]), np.float16)
+            object.__setattr__(self, "companion", blank)
 
     def __len__(self) -> int:
         return len(self.after)
@@ -37,22 +45,31 @@ class Embeddings:
         return self.take(slice(sources)), self.take(slice(sources, None))
 
     def untrained(self) -> "Embeddings":
-        return Embeddings(self.before, self.before, self.middle)
+        return replace(self, after=self.before)
+
+    def beside(self, other: "Embeddings") -> "Embeddings":
+        return replace(self, companion=np.hstack([other.before, other.middle], dtype=np.float16))
+
+    def alone(self) -> "Embeddings":
+        return Embeddings(self.before, self.after, self.middle)
 
     def batches(self) -> Iterator["Embeddings"]:
-        """At least one. A large pile's columns are several times the size of its features."""
+        """At least one. A large pile's views are several times the size of its features."""
         for start in range(0, max(len(self), 1), _BATCH):
             yield self.take(slice(start, start + _BATCH))
 
-    def columns(self, vocabulary: Vocabulary | None, of_pile: bool) -> np.ndarray:
-        parts = [self.after, self.middle]
+    def views(self, vocabulary: Vocabulary | None, of_pile: bool) -> Views:
+        """The words are those of the lead."""
+        parts = {LEAD: [self.after, *np.hsplit(self.middle, 2)]}
         if vocabulary:
-            parts += [self.after @ vocabulary.directions, vocabulary.profiles(self.before, of_pile)]
-        return np.hstack(parts, dtype=np.float16)
-
-    def layout(self, vocabulary: Vocabulary | None) -> list[Columns]:
-        layout = [Columns(self.after.shape[1])] * 3
-        if vocabulary:
-            layout.append(Columns(vocabulary.directions.shape[1], "word directions"))
-            layout.append(Columns(vocabulary.axes.shape[1], "word profile"))
-        return layout
+            parts[LEAD] += [
+                self.after @ vocabulary.directions,
+                vocabulary.profiles(self.before, of_pile),
+            ]
+        if self.companion.shape[1]:
+            parts[COMPANION] = np.hsplit(self.companion, 3)
+        return {
+            view_name(backbone, kind): view.astype(np.float32)
+            for backbone, views in parts.items()
+            for kind, view in zip(KINDS, views, strict=False)
+        }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import sums, unit
+from cdad.model.geometry import sums, unit
 
 _STARTS = 3
 _MOST_ITERATIONS = 50

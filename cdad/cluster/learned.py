@@ -6,15 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.linking import Known
-from cdad.cluster.metric import Metric
-from cdad.cluster.vocabulary import Vocabulary
+from cdad.model.space import Space
+from cdad.model.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class Learned:
-    metric: Metric
-    known: Known
+    space: Space
     vocabulary: Vocabulary | None = None
 
     def labelled(self, embeddings: Embeddings, dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -25,10 +23,10 @@ class Learned:
 
     def _features(self, embeddings: Embeddings, of_pile: bool, dtype: DTypeLike) -> np.ndarray:
         """Filled in place, since joining the batches would take the memory twice."""
-        compare = self.metric.pile if of_pile else self.metric.labelled
+        compare = self.space.pile if of_pile else self.space.labelled
         features, start = np.empty(0), 0
         for batch in embeddings.batches():
-            part = compare(batch.columns(self.vocabulary, of_pile))
+            part = compare(batch.views(self.vocabulary, of_pile))
             if not start:
                 features = np.empty((len(embeddings), part.shape[1]), dtype)
             features[start : start + len(part)], start = part, start + len(part)

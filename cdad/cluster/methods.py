@@ -1,65 +1,32 @@
 """Choose how embeddings become categories: the default, the paper's way, or plain k-means."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import assert_all_finite
 
 from cdad.cluster import estimate
-from cdad.cluster.categories import Categories
-from cdad.cluster.discovery import FEWEST_TO_CLUSTER, discover_categories
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.estimator import CategoryDiscovery
-from cdad.cluster.geometry import MOST_CLUSTERED, class_sample, evenly_spaced, renumber, sums, unit
-from cdad.cluster.grouping import partition
+from cdad.cluster.embeddings import LEAD, Embeddings
 from cdad.cluster.kmeans import semi_supervised_kmeans
 from cdad.cluster.learned import Learned
-from cdad.cluster.learning import Studied, learn_metric
-from cdad.cluster.linking import known_from, link, linked_labels
-from cdad.cluster.metric import Columns, Metric, centring_metric
-from cdad.cluster.placement import Placement
-from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import Config
+from cdad.model.categories import Categories
+from cdad.model.geometry import class_sample, evenly_spaced, renumber, sums, unit
+from cdad.model.growing import discovered
+from cdad.model.known import Known
+from cdad.model.learning import MOST_STUDIED, Study, learn_space
+from cdad.model.net import shipped
+from cdad.model.pile import FEWEST_TO_GROUP
+from cdad.model.placement import Placement
+from cdad.model.space import EMBEDDING, Views, centring_space, view_name
+from cdad.model.splitting import partition
+from cdad.model.vocabulary import Vocabulary
 
+OUTPUT = view_name(LEAD, EMBEDDING)
+_MOST_ESTIMATED = 8000
 Sorted = tuple[Learned, Placement]
-
-
-class _ImageDiscovery(CategoryDiscovery):
-    """The estimator, told where each kind of feature lies among the columns."""
-
-    def __init__(
-        self,
-        columns: Sequence[Columns],
-        untrained: Studied | None,
-        n_categories: int | None,
-        random_state: Any,
-    ):
-        super().__init__(n_categories, random_state)
-        self.columns = columns
-        self.untrained = untrained
-
-    def _discover(
-        self, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
-    ) -> tuple[Metric, Categories]:
-        task = (labelled, labels, pile, self.columns)
-        return discover_categories(*task, self.n_categories, self.untrained)
-
-    def sort(
-        self, source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
-    ) -> Sorted:
-        def take(rows: np.ndarray) -> np.ndarray:
-            """Made on demand, since all of a large pile's columns would take a gigabyte."""
-            of_pile = bool(np.any(rows >= len(source)))
-            side = pile.take(rows - len(source)) if of_pile else source.take(rows)
-            columns = np.concatenate([batch.columns(words, of_pile) for batch in side.batches()])
-            assert_all_finite(columns)
-            return columns
-
-        self._fit(take, np.concatenate([labels, np.full(len(pile), -1)]))
-        return Learned(self._metric, self._categories.known, words), self._placement
 
 
 def sort_pile(
@@ -72,18 +39,18 @@ def sort_pile(
 ) -> Sorted:
     """Labels below the number of known classes are those classes.
 
-    `untrained` is what this gave before training, if that is at hand, and saves half of the work.
+    `untrained` is what this gave before training, if that is at hand, and saves some of the work.
     """
     method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        if method == "semi_supervised" and len(pile) >= FEWEST_TO_CLUSTER:
+        if method == "semi_supervised" and len(pile) >= FEWEST_TO_GROUP:
             return _as_in_the_paper(source, labels, pile, config)
-        if method == "kmeans" and len(pile) >= FEWEST_TO_CLUSTER:
+        if method == "kmeans" and len(pile) >= FEWEST_TO_GROUP:
             return _plain_kmeans(source, labels, pile, config)
         count = config.clusters
-        if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_CLUSTER:
+        if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_GROUP:
             count = min(count_categories(source, labels, pile, words, config), len(pile))
-        return _discover(source, labels, pile, words, count, config.seed, untrained)
+        return _discover(source, labels, pile, words, count, untrained)
 
 
 def count_categories(
@@ -96,31 +63,55 @@ def count_categories(
     if config.clusters:
         return config.clusters
     if config.cluster.estimate == "auto":
-        return len(np.unique(_discover(source, labels, pile, words, None, config.seed)[1].labels))
-    target = pile.after[evenly_spaced(len(pile), MOST_CLUSTERED)]
+        return len(np.unique(_discover(source, labels, pile, words, None)[1].labels))
+    target = pile.after[evenly_spaced(len(pile), _MOST_ESTIMATED)]
     if config.cluster.estimate == "elbow":
         return estimate.elbow(target, int(labels.max()) + 1, config.seed)
-    rows = class_sample(labels, MOST_CLUSTERED)
+    rows = class_sample(labels, _MOST_ESTIMATED)
     return estimate.brent(source.after[rows], labels[rows], target, config.seed)
 
 
-def untrained_metric(
-    source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None = None
-) -> Studied:
-    """From the backbone's own features. `words` must have been fitted."""
-    rows = class_sample(labels, MOST_CLUSTERED)
-    source = source.take(rows).untrained()
-    pile = pile.take(evenly_spaced(len(pile), MOST_CLUSTERED)).untrained()
-    columns = source.columns(words, False), pile.columns(words, True)
-    return learn_metric(columns[0], labels[rows], columns[1], source.layout(words))
+def untrained_weights(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
+) -> dict[str, float]:
+    """Of each view, from the backbones' own features. `words` must have been fitted."""
+    return Study(*_studied(source.untrained(), labels, pile.untrained(), words)).weights(
+        shipped().weigh
+    )
+
+
+def learn_from(
+    source: Embeddings,
+    labels: np.ndarray,
+    pile: Embeddings,
+    words: Vocabulary | None,
+    untrained: Learned | None = None,
+) -> Learned:
+    """Features that were trained on the labels flatter them, so the untrained ones are weighed."""
+    weights = None
+    if untrained:
+        words = untrained.vocabulary
+        weights = {name: block.weight for name, block in untrained.space.blocks.items()}
+    else:
+        words = words and words.fitted(source.before, pile.before)
+        if not np.array_equal(pile.before, pile.after):
+            weights = untrained_weights(source, labels, pile, words)
+    return Learned(learn_space(*_studied(source, labels, pile, words), weights), words)
+
+
+def _studied(
+    source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
+) -> tuple[Views, np.ndarray, Views]:
+    rows, sample = class_sample(labels, MOST_STUDIED), evenly_spaced(len(pile), MOST_STUDIED)
+    return source.take(rows).views(words, False), labels[rows], pile.take(sample).views(words, True)
 
 
 def sort_by_classifier(
     source: Embeddings, labels: np.ndarray, pile: Embeddings, weights: np.ndarray, config: Config
 ) -> Sorted:
-    metric = centring_metric(source.after, pile.after, config.train.centre_domains)
-    found = (metric.pile(pile.after) @ unit(weights).T).argmax(axis=1)
-    return _with_confidence(metric, source, labels, pile, found)
+    learned = _centring(source, pile, config.train.centre_domains)
+    found = (learned.pile(pile) @ unit(weights).T).argmax(axis=1)
+    return _with_confidence(learned, source, labels, pile, found)
 
 
 def _discover(
@@ -129,18 +120,13 @@ def _discover(
     pile: Embeddings,
     words: Vocabulary | None,
     count: int | None,
-    seed: int,
-    earlier: Learned | None = None,
+    untrained: Learned | None = None,
 ) -> Sorted:
-    vocabulary = (
-        earlier.vocabulary if earlier else words and words.fitted(source.before, pile.before)
-    )
-    untrained = None
-    if len(pile) >= FEWEST_TO_CLUSTER and not np.array_equal(pile.before, pile.after):
-        known_already = earlier and (earlier.metric, earlier.known.validation)
-        untrained = known_already or untrained_metric(source, labels, pile, vocabulary)
-    model = _ImageDiscovery(source.layout(vocabulary), untrained, count, seed)
-    return model.sort(source, labels, pile, vocabulary)
+    for values in (*vars(source).values(), *vars(pile).values()):
+        assert_all_finite(values)
+    learned = learn_from(source, labels, pile, words, untrained)
+    features = learned.pile(pile)
+    return learned, discovered(learned.labelled(source), labels, features, count).predict(features)
 
 
 def _as_in_the_paper(
@@ -148,8 +134,7 @@ def _as_in_the_paper(
 ) -> Sorted:
     count, pin = count_categories(source, labels, pile, None, config), config.cluster.pin_threshold
     found, _ = semi_supervised_kmeans(source.after, labels, pile.after, count, pin, config.seed)
-    metric = centring_metric(source.after, pile.after, centred=False)
-    return _with_confidence(metric, source, labels, pile, found)
+    return _with_confidence(_centring(source, pile, centred=False), source, labels, pile, found)
 
 
 def _plain_kmeans(
@@ -163,17 +148,23 @@ def label_groups(
     source: Embeddings, labels: np.ndarray, pile: Embeddings, groups: np.ndarray
 ) -> Sorted:
     """Give every known class the group that matches it best, once both domains are centred."""
-    metric, groups = centring_metric(source.after, pile.after, centred=True), renumber(groups)
-    classes = unit(sums(metric.labelled(source.after), labels))
-    pairs = link(unit(sums(metric.pile(pile.after), groups)) @ classes.T, -2)
-    return _with_confidence(
-        metric, source, labels, pile, linked_labels(groups, pairs, len(classes))
-    )
+    learned, groups = _centring(source, pile, centred=True), renumber(groups)
+    classes = unit(sums(learned.labelled(source), labels))
+    cosines = unit(sums(learned.pile(pile), groups)) @ classes.T
+    linked, names = linear_sum_assignment(cosines, maximize=True)
+    label_of = len(classes) + np.cumsum(~np.isin(np.arange(len(cosines)), linked)) - 1
+    label_of[linked] = names
+    return _with_confidence(learned, source, labels, pile, label_of[groups])
+
+
+def _centring(source: Embeddings, pile: Embeddings, centred: bool) -> Learned:
+    return Learned(centring_space(OUTPUT, source.after, pile.after, centred))
 
 
 def _with_confidence(
-    metric: Metric, source: Embeddings, labels: np.ndarray, pile: Embeddings, found: np.ndarray
+    learned: Learned, source: Embeddings, labels: np.ndarray, pile: Embeddings, found: np.ndarray
 ) -> Sorted:
-    features = metric.pile(pile.after)
-    known = known_from(metric.labelled(source.after), labels, features)
-    return Learned(metric, known), Categories.of(features, found, known).place_members()
+    categories = Categories.of(
+        learned.pile(pile), found, Known.of(learned.labelled(source), labels)
+    )
+    return learned, categories.place(np.arange(len(pile)))

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 from sklearn.utils.extmath import randomized_svd
 
-from cdad.cluster.geometry import evenly_spaced, nearest, unit
 from cdad.explain.mapper import umap
+from cdad.model.geometry import evenly_spaced, nearest, unit
 
 Kind = Literal["umap", "tsne", "flat"]
 _MOST_FITTED = {"umap": 5000, "tsne": 2500, "flat": 200}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import evenly_spaced
-from cdad.cluster.vocabulary import Vocabulary
+from cdad.model.geometry import evenly_spaced
+from cdad.model.vocabulary import Vocabulary
 
 _KEPT = 12
 _CHUNK = 2048

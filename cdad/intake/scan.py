@@ -26,7 +26,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Above this, keeping the network's input on disk is smaller and faster than decoding again.
 _SPILL_BYTES = 500_000
-TINY_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,6 @@ class Picture:
     digest: str  # Of what is shown, so it can key tokens. See `shown_digest`.
     path: str
     pixels: Callable[[int], np.ndarray]  # side -> [3, side, side] bytes
-    is_tiny: bool = False
     extent: Extent | None = None  # Of a deep image.
 
     @property
@@ -170,8 +168,7 @@ class Scanner:
                 return np.load(spilled)
             return square(decode(_unchanged(entry, digest), max_pixels, side, scales), side)
 
-        is_tiny = max(shown.image.size) <= TINY_SIDE
-        return Picture(shown_digest(digest, shown), entry.path, pixels, is_tiny, shown.extent)
+        return Picture(shown_digest(digest, shown), entry.path, pixels, shown.extent)
 
 
 def _unchanged(entry: Entry, digest: str) -> bytes:

@@ -1,46 +1,40 @@
-"""Choose the backbone from a small probe of both folders, so that the big pass is made once."""
+"""Weigh the backbones on a small probe, so that one that would not count is spared the big pass."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cdad.cluster.geometry import class_sample, evenly_spaced, renumber
-from cdad.cluster.learning import domain_shift
-from cdad.cluster.methods import untrained_metric
+from cdad.cluster.embeddings import COMPANION, LEAD
+from cdad.cluster.methods import untrained_weights
 from cdad.config import AUTO, CANDIDATES, Config
 from cdad.hardware import Hardware
-from cdad.intake.scan import TINY_SIDE
+from cdad.model.geometry import class_sample, evenly_spaced, renumber
+from cdad.model.space import backbone_of
+from cdad.model.vocabulary import Vocabulary
 from cdad.nets.backbone import load_backbone
-from cdad.pipeline.embedding import nouns_fit
+from cdad.pipeline.embedding import Runners
+from cdad.pipeline.vocabulary import guiding_words
 from cdad.progress import Report, counter
 from cdad.train.data import Sample
-from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
 
+PROBED_UNLABELLED = 96
 _MOST_CLASSES = 32
 _MOST_LABELLED = 64
-_PROBED_UNLABELLED = 96
-# A probe this small is noisy. Short of this lead, the backbone that was trained on words is taken
-# where words fit the images, and the other where they do not.
-_CLEAR_LEAD = 0.05
-# On tiny images the small backbone sorts as well as the other, though that probes better.
-_ENOUGH_IF_TINY = 0.5
-# But it loses its way in a tiny pile of another style, which its merit does not show.
-_SHIFT_OF_ONE_STYLE = 0.08
-_READ_IF_TINY = 32
+_LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Choice:
-    name: str
-    runner: TrunkRunner
+    name: str  # The lead's.
+    runners: Runners
     reason: str
-    reader: TrunkRunner | None  # One with a text tower, to suggest names.
-    read: int = _PROBED_UNLABELLED  # How many of the pile tell it whether words fit.
+    reader: TrunkRunner | None  # One with a text tower, to suggest names,
+    words: Vocabulary | None  # and the words with which that can guide the grouping.
 
 
-def choose_backbone(
-    everything: Sample, config: Config, hardware: Hardware, report: Report
+def choose_backbones(
+    everything: Sample, classes: list[str], config: Config, hardware: Hardware, report: Report
 ) -> Choice:
     counter(report, "load", 1)
     names = CANDIDATES if config.backbone == AUTO else {config.backbone: config.backbone}
@@ -48,51 +42,37 @@ def choose_backbone(
     runners = {
         name: TrunkRunner(load_backbone(name, blocks), hardware, gigabytes) for name in names
     }
-    reader = next((runner for runner in runners.values() if runner.backbone.has_text), None)
+    first = next(iter(runners.values()))
+    reader, words = (
+        first if first.backbone.has_text else None,
+        guiding_words(first, classes, config),
+    )
     if len(runners) == 1:
         counter(report, "probe", 1)
         reason = f"The features are those of {config.backbone}, as the settings ask."
-        return Choice(config.backbone, runners[config.backbone], reason, reader)
+        return Choice(config.backbone, Runners(first), reason, reader, words)
 
-    probe, merits, fit = probe_of(everything), {}, True
-    # The small one goes first, since it may make the other's probe needless.
-    tried = list(names)[::-1] if probe.source else list(names)[:1]
-    advance = counter(report, "probe", len(tried) * len(probe.pictures))
-    for name in tried:
-        runner = runners[name]
-        source, pile = (embed(side, runner, None, advance) for side in (probe.source, probe.target))
-        merits[name], one_style = 0.0, False
-        if len(source):
-            metric, validation = untrained_metric(source, probe.labels, pile)
-            merits[name], one_style = validation.merit, domain_shift(metric) < _SHIFT_OF_ONE_STYLE
-        fit = nouns_fit(runner, pile.before) if runner is reader else fit
+    probe = probe_of(everything)
+    advance = counter(report, "probe", len(probe.pictures))
+    source, pile = (
+        Runners(*runners.values()).embed(probe.pictures, None, advance).split(len(probe.source))
+    )
+    weights = untrained_weights(
+        source, probe.labels, pile, words and words.fitted(source.before, pile.before)
+    )
+    shares = {
+        name: sum(weight for view, weight in weights.items() if backbone_of(view) == part)
+        for name, part in zip(names, (LEAD, COMPANION), strict=True)
+    }
+    for runner in runners.values():
         runner.computed, runner.computing_seconds = 0, 0.0  # Or a later stage would be charged.
-        tiny = all(picture.is_tiny for picture in probe.pictures)
-        if tiny and one_style and name != tried[-1] and merits[name] >= _ENOUGH_IF_TINY:
-            reason = (
-                f"The features are those of {names[name]}, which suits images of at most "
-                f"{TINY_SIDE} px, and told the classes apart well ({merits[name]:.2f})."
-            )
-            return Choice(name, runner, reason, reader, _READ_IF_TINY)
-
-    favourite, other = list(names)[:: 1 if fit else -1]
-    words = f"everyday words {'fit' if fit else 'do not fit'}"
-    if not probe.source:
-        reason = f"The features are those of {names[favourite]}, since {words} these images."
-        return Choice(favourite, runners[favourite], reason, reader)
-    clear = abs(merits[favourite] - merits[other]) > _CLEAR_LEAD
-    won, lost = sorted((favourite, other), key=lambda name: -merits[name] * clear)
-    scores = f"({merits[won]:.2f} against {merits[lost]:.2f})"
-    verdict = (
-        f"better than {names[lost]} {scores}"
-        if clear
-        else f"about as well as {names[lost]} {scores}, and {words} them"
-    )
+    kept = [name for name in names if shares[name] >= _LEAST_SHARE]
+    earned = " and ".join(f"{names[name]} {shares[name]:.0%}" for name in names)
     reason = (
-        f"The features are those of {names[won]}: on {len(probe.pictures)} of these images it told "
-        f"the classes apart {verdict}."
+        f"The features are those of {' and '.join(names[name] for name in kept)}. "
+        f"The weights that {len(probe.pictures)} of these images gave were {earned}."
     )
-    return Choice(won, runners[won], reason, reader)
+    return Choice(kept[0], Runners(*(runners[name] for name in kept)), reason, reader, words)
 
 
 def probe_of(everything: Sample) -> Sample:
@@ -102,4 +82,4 @@ def probe_of(everything: Sample) -> Sample:
     labels = renumber(everything.labels[rows])
     chosen = class_sample(labels, _MOST_LABELLED)
     source = [everything.source[row] for row in rows[chosen]]
-    return Sample(source, labels[chosen], everything.target[:_PROBED_UNLABELLED])
+    return Sample(source, labels[chosen], everything.target[:PROBED_UNLABELLED])

@@ -1,23 +1,83 @@
 """Embed pictures, for discovering and for applying."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from torch import nn
 
+from cdad.cluster.embeddings import Embeddings
+from cdad.config import Config
 from cdad.explain.names import words_fit
-from cdad.forecast import Forecaster
+from cdad.forecast import COMPANION_COST, Forecaster
+from cdad.hardware import Hardware
+from cdad.intake.scan import Picture
+from cdad.nets.backbone import load_backbone
 from cdad.nets.text import everyday_nouns, word_vectors
 from cdad.progress import counter
+from cdad.runs.store.folder import RunFolder
+from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
+from cdad.trunk.views import View
+
+
+@dataclass(frozen=True)
+class Runners:
+    """A run's backbones. Their work is counted in passes of the lead."""
+
+    lead: TrunkRunner  # The one that trains.
+    companion: TrunkRunner | None = None
+
+    def embed(
+        self,
+        pictures: Sequence[Picture],
+        trained: nn.Module | None,
+        advance: Callable[[int], None],
+        glance: bool = False,
+    ) -> Embeddings:
+        return self.joined(
+            embed(pictures, self.lead, trained, advance, glance), pictures, advance, glance
+        )
+
+    def joined(
+        self,
+        of_lead: Embeddings,
+        pictures: Sequence[Picture],
+        advance: Callable[[int], None],
+        glance: bool = False,
+    ) -> Embeddings:
+        if self.companion is None:
+            return of_lead
+        glance &= self.companion.backbone.trunk.can_glance
+        return of_lead.beside(embed(pictures, self.companion, None, lambda _: advance(0), glance))
+
+    def count_missing(self, pictures: Sequence[Picture], glance: bool = False) -> float:
+        views = list(map(View, pictures))
+        return sum(cost * runner.count_missing(views, glance) for runner, cost in self._costs())
+
+    def work_done(self) -> tuple[float, float]:
+        """(passes, seconds)"""
+        passes = sum(cost * runner.computed for runner, cost in self._costs())
+        return passes, sum(runner.computing_seconds for runner, _ in self._costs())
+
+    def _costs(self) -> list[tuple[TrunkRunner, float]]:
+        return [(self.lead, 1.0), *([(self.companion, COMPANION_COST)] if self.companion else [])]
+
+
+def companion_of(folder: RunFolder, config: Config, hardware: Hardware) -> TrunkRunner | None:
+    name = folder.manifest.get("companion")
+    return (
+        TrunkRunner(load_backbone(name), hardware, config.limits.cache_gigabytes) if name else None
+    )
 
 
 def trunk_counter(
-    forecaster: Forecaster, runner: TrunkRunner, stage: str, total: int
+    forecaster: Forecaster, runners: Runners, stage: str, total: int
 ) -> Callable[[int], None]:
     advance = counter(forecaster, stage, total)
 
     def advance_with_speed(count: int) -> None:
-        forecaster.trunk_did(runner.computed, runner.computing_seconds)
+        forecaster.trunk_did(*runners.work_done())
         advance(count)
 
     return advance_with_speed

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import class_sample
 from cdad.cluster.methods import sort_pile
-from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import Config
 from cdad.forecast import Forecaster
+from cdad.model.geometry import class_sample
+from cdad.model.vocabulary import Vocabulary
 from cdad.progress import FirstLook, Group
 from cdad.train.data import Sample
 

@@ -12,11 +12,11 @@ from cdad.config import Config
 from cdad.forecast import Forecaster
 from cdad.hardware import Hardware
 from cdad.intake.scan import Side, distinct
-from cdad.pipeline.choosing import choose_backbone
+from cdad.pipeline.choosing import choose_backbones
 from cdad.pipeline.first_look import first_look_at
 from cdad.pipeline.keeping import save_training
 from cdad.pipeline.learning import learn
-from cdad.pipeline.naming import guiding_words, save_words
+from cdad.pipeline.naming import save_words
 from cdad.progress import counter
 from cdad.runs.operations import save
 from cdad.runs.store.folder import THUMBNAILS, describe_scales
@@ -37,10 +37,10 @@ def sort_and_save(
     classes, labels = _number_classes(labelled.labels)
     pictures, rows = distinct(unsorted.pictures)
     everything = Sample(labelled.pictures, labels, pictures)
-    choice = choose_backbone(everything, config, hardware, forecaster)
-    runner = choice.runner
+    choice = choose_backbones(everything, classes, config, hardware, forecaster)
+    runner, companion = choice.runners.lead, choice.runners.companion
     forecaster.use_backbone(choice.name)
-    words = guiding_words(runner, classes, config)
+    words = choice.words if choice.reader is runner else None
 
     def sorter(
         source: Embeddings, labels: np.ndarray, pile: Embeddings, untrained: Learned | None
@@ -48,7 +48,7 @@ def sort_and_save(
         return sort_pile(source, labels, pile, words, config, untrained)
 
     show = partial(first_look_at, classes, words, config, draft / THUMBNAILS, forecaster)
-    outcome = learn(everything, runner, sorter, config, forecaster, show_early=show)
+    outcome = learn(everything, choice.runners, sorter, config, forecaster, show_early=show)
     counter(forecaster, "cluster", 1)
     task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
     if config.cluster.method == "classifier" and classifier is not None:
@@ -71,6 +71,7 @@ def sort_and_save(
         {"source": labelled.skipped, "target": unsorted.skipped},
         classes=classes,
         backbone=runner.backbone.name,
+        companion=companion and companion.backbone.name,
         features=choice.reason,
         warnings=labelled.warnings + warnings,
         scales=describe_scales(labelled.scales, unsorted.scales),

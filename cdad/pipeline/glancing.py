@@ -11,12 +11,13 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
-from cdad.cluster.categories import Categories
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import evenly_spaced, unit
 from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted
 from cdad.intake.scan import Picture
+from cdad.model.categories import Categories
+from cdad.model.geometry import evenly_spaced, unit
+from cdad.model.known import Known
 from cdad.train.data import Sample
 from cdad.trunk.runner import GLANCE_COST
 
@@ -37,16 +38,19 @@ class Correction:
     def __init__(self, glanced: Embeddings, full: Embeddings) -> None:
         self._models = {}
         for name, rows in vars(glanced).items():
+            if not rows.size:
+                continue
             rows = rows.astype(np.float32)
             penalty = _PENALTY * max(float(rows.var(axis=0).sum()), 1e-9)
             self._models[name] = Ridge(penalty).fit(rows, getattr(full, name) - rows)
 
     def __call__(self, glanced: Embeddings) -> Embeddings:
-        before, after, middle = (
-            rows + self._models[name].predict(rows.astype(np.float32))
-            for name, rows in vars(glanced).items()
-        )
-        return Embeddings(unit(before), unit(after), middle.astype(np.float16))
+        fixed = {
+            name: (rows := getattr(glanced, name))
+            + model.predict(rows.astype(np.float32)).astype(rows.dtype)
+            for name, model in self._models.items()
+        }
+        return Embeddings(**fixed | {name: unit(fixed[name]) for name in ("before", "after")})
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,11 @@ class Glancing:
     cost: float  # Of an image, in full passes.
 
     def unlabelled_in_doubt(self, corrected: Embeddings) -> np.ndarray:
-        placed = self.categories.place(self.learned.pile(corrected))
+        placed = self.categories.predict(self.learned.pile(corrected))
         return placed.confidence <= self.least_confidence
 
     def labelled_in_doubt(self, corrected: Embeddings, labels: np.ndarray) -> np.ndarray:
-        cosines = self.learned.labelled(corrected) @ unit(self.learned.known.centroids).T
+        cosines = self.learned.labelled(corrected) @ unit(self.categories.pile.known.centroids).T
         return cosines.argmax(axis=1) != labels
 
 
@@ -84,9 +88,10 @@ def try_glancing(
         correction = Correction(glanced.take(shown), paired.take(shown))
         corrected.put(hidden, correction(glanced.take(hidden)))
     features = learned.pile(full.take(slice(sources, None)))
-    others = Categories.of(features[tested:], found.labels[tested:], learned.known)
-    placed = others.place(learned.pile(corrected.take(slice(tested))))
-    wrong = placed.confidence[placed.labels != others.place(features[:tested]).labels]
+    known = Known.of(learned.labelled(full.take(slice(sources))), sample.labels)
+    others = Categories.of(features[tested:], found.labels[tested:], known)
+    placed = others.predict(learned.pile(corrected.take(slice(tested))))
+    wrong = placed.confidence[placed.labels != others.predict(features[:tested]).labels]
     floor = float(np.quantile(placed.confidence, _ALWAYS_IN_DOUBT))
     least = max([floor, *np.sort(wrong)[::-1][_FORGIVEN:].tolist()])
     cost = GLANCE_COST + float(np.mean(placed.confidence <= least))

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdad.cluster.transfer import transfer, transfer_or_discover
 from cdad.errors import CdadError
+from cdad.model.growing import sorted_among
+from cdad.model.net import shipped
+from cdad.model.placement import LOOSE
 from cdad.runs.operations.history import History
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.inherited import Inherited
+from cdad.runs.store.learned import load_known
 from cdad.runs.store.sorting import ASIDE, Home, Placed, Sorting, unedited
 
 
@@ -32,48 +35,52 @@ def sort_batch(
     rows: np.ndarray,
     *,
     discover: bool,
-) -> Sorting:
-    """`features` and `digests` are of the distinct pictures, and `rows` picks each row's."""
-    place_of = {digest.decode(): row for row, digest in enumerate(earlier.digests.tolist())}
-    before = np.array([place_of.get(digest, -1) for digest in digests])
-    seen, parents = before >= 0, sorting.categories
-    examples = _examples(parent, sorting, earlier)
-    found, unfit = transfer(*examples, features)
-    if discover and not seen.all():
-        groups = np.full(len(found), -1)
-        found[~seen], unfit[~seen], groups[~seen] = transfer_or_discover(*examples, features[~seen])
-        for group in np.argsort(-np.bincount(groups[rows] + 1)[1:], kind="stable"):
-            sorting, made = sorting.with_category()
-            found[groups == group] = made.id
-    categories = tuple(replace(c, inherited=c in parents) for c in sorting.categories)
+) -> tuple[Sorting, Inherited]:
+    """The batch's sorting, and the other earlier images, of which loose ones may have a place.
 
-    # An image that was sorted before keeps its answer.
-    answers, placed = found.copy(), np.zeros(len(found), np.int8)
-    answers[seen], placed[seen] = earlier.labels[before[seen]], earlier.placed[before[seen]]
-    gone = ~np.isin(answers, [ASIDE, *(category.id for category in categories)])
-    answers[gone], placed[gone] = found[gone], Placed.BY_MODEL
-    aside = np.flatnonzero(answers[rows] == ASIDE).tolist()
-    return replace(
-        unedited(categories, answers[rows]),
-        placed=placed[rows],
-        unfit=(unfit & ~seen)[rows],
-        homes={row: Home(int(found[rows[row]]), Placed.BY_MODEL) for row in aside},
-        merged=sorting.merged,
-    )
-
-
-def _examples(
-    parent: RunFolder, sorting: Sorting, earlier: Inherited
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(features, labels, checked). A known class that has none yet has its labelled images."""
-    kept = earlier.take(np.isin(earlier.labels, [category.id for category in sorting.categories]))
-    spare = ~np.isin(parent.source_labels, [*np.unique(kept.labels), *sorting.merged])
-    if not len(kept.labels) and not spare.any():
+    `features` and `digests` are of the distinct pictures, and `rows` picks each row's.
+    """
+    earlier = replace(earlier, labels=sorting.existing(earlier.labels))
+    if not parent.classes and not np.any(earlier.labels >= 0):
         raise CdadError(
             "Every image of that run is set aside, so it has no categories to sort into."
         )
-    return (
-        np.concatenate([kept.features, parent.source_features[spare]]),
-        np.concatenate([kept.labels, parent.source_labels[spare]]),
-        np.concatenate([kept.checked, np.zeros(spare.sum(), bool)]),
+    # An image that was sorted before is that same row, and keeps its answer.
+    place_of = {digest.decode(): row for row, digest in enumerate(earlier.digests.tolist())}
+    own = np.array([place_of.get(digest, -1) for digest in digests])
+    is_new, count = own < 0, int(np.sum(own < 0))
+    own[is_new] = len(earlier.labels) + np.arange(count)
+    placed = np.pad(earlier.placed * (earlier.labels != LOOSE), (0, count))
+    first_id = sorting.with_category()[1].id
+    found = sorted_among(
+        np.concatenate([earlier.features, features[is_new]]),
+        np.pad(earlier.labels, (0, count), constant_values=LOOSE),
+        placed == Placed.BY_HAND,
+        load_known(parent),
+        shipped(),
+        tuple(sorting.merged),
+        discover=discover,
+        first_id=first_id,
     )
+    aside = found.labels[own] == ASIDE
+    placement = found.place(own, np.where(aside, LOOSE, found.labels[own]))
+
+    categories = tuple(replace(category, inherited=True) for category in sorting.categories)
+    sorting, labels = replace(sorting, categories=categories), found.labels[: len(earlier.labels)]
+    for _ in range(first_id, found.ids.max() + 1):
+        sorting, _ = sorting.with_category()
+    others = np.setdiff1d(np.arange(len(labels)), own)
+    return replace(
+        unedited(sorting.categories, np.where(aside, ASIDE, placement.labels)[rows]),
+        confidence=np.where(placed[own] == Placed.BY_HAND, np.float32(1), placement.confidence)[
+            rows
+        ],
+        runner_up=np.where(aside, ASIDE, placement.runner_up)[rows].astype(np.int32),
+        placed=placed[own][rows],
+        unfit=(placement.unfit & ~aside)[rows],
+        homes={
+            row: Home(int(placement.labels[rows[row]]), Placed.BY_MODEL)
+            for row in np.flatnonzero(aside[rows]).tolist()
+        },
+        merged=sorting.merged,
+    ), replace(earlier, labels=labels).take(others)

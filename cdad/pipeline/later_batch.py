@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.cluster.geometry import class_sample, renumber
 from cdad.config import Config
 from cdad.forecast import Forecaster
 from cdad.hardware import Hardware
 from cdad.intake.scan import Side, distinct
-from cdad.pipeline.embedding import trunk_counter
+from cdad.model.geometry import class_sample, renumber
+from cdad.pipeline.embedding import Runners, companion_of, trunk_counter
 from cdad.pipeline.inheriting import sort_batch, with_old_merges
 from cdad.pipeline.naming import inherit_words
 from cdad.progress import counter
@@ -28,9 +28,7 @@ from cdad.runs.store.inherited import Inherited, bequest, pictured_rows, save_in
 from cdad.runs.store.learned import load_learned, save_learned
 from cdad.runs.store.model import load_model
 from cdad.runs.views.quality import backbone_reason
-from cdad.train.embedding import embed
 from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import View
 
 _MOST_PICTURED = 500  # Images of earlier batches whose thumbnails a batch keeps.
 
@@ -50,14 +48,17 @@ def sort_and_save(
     counter(forecaster, "load", 1)
     model = load_model(parent)
     runner = TrunkRunner(model.backbone, hardware, config.limits.cache_gigabytes)
-    forecaster.expect(0, len(pictures), runner.count_missing(list(map(View, pictures))))
-    advance = trunk_counter(forecaster, runner, "embed", len(pictures))
-    embedded = embed(pictures, runner, model.tail, advance)
+    runners = Runners(runner, companion_of(parent, config, hardware))
+    forecaster.expect(0, len(pictures), runners.count_missing(pictures))
+    advance = trunk_counter(forecaster, runners, "embed", len(pictures))
+    embedded = runners.embed(pictures, model.tail, advance)
 
     counter(forecaster, "cluster", 1)
     learned, earlier = load_learned(parent), bequest(parent, sorting)
     features, digests = learned.pile(embedded), [picture.file_digest for picture in pictures]
-    found = sort_batch(parent, sorting, earlier, features, digests, rows, discover=discover)
+    found, earlier = sort_batch(
+        parent, sorting, earlier, features, digests, rows, discover=discover
+    )
 
     counter(forecaster, "map", 1)
     stored = save.side_arrays("target", embedded, features, rows)
@@ -66,7 +67,6 @@ def sort_and_save(
     save.save_maps(draft, stored, config.seed)
     counter(forecaster, "save", 1)
     save_arrays(draft / EMBEDDINGS, stored)
-    earlier = earlier.take(~np.isin(earlier.digests, np.array(digests, "S")))
     save_inherited(draft, earlier)
     save_learned(draft, learned)
     inherit_words(draft, parent, runner, embedded.before[rows], features[rows], config)
@@ -79,6 +79,7 @@ def sort_and_save(
         {"target": batch.skipped},
         classes=parent.classes,
         backbone=model.backbone.name,
+        companion=parent.manifest.get("companion"),
         features=backbone_reason(parent),
         batch=parent.manifest.get("batch", 1) + 1,
         warnings=[],

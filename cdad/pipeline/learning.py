@@ -6,20 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import class_sample
 from cdad.config import Config
 from cdad.forecast import USUAL_GLANCING, Forecaster
 from cdad.intake.scan import Picture
-from cdad.pipeline.embedding import trunk_counter
+from cdad.model.geometry import class_sample
+from cdad.pipeline.embedding import Runners, trunk_counter
 from cdad.pipeline.first_look import FEWEST_PASSES, early_sample
 from cdad.pipeline.glancing import Glancing, try_glancing
 from cdad.train.data import Sample, TrainingData
-from cdad.train.embedding import embed
 from cdad.train.guide import Sorter
 from cdad.train.trainer import Trained, train
 from cdad.train.vetting import suitable_changes
-from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import View
 
 _BLOCK = 512
 
@@ -46,7 +43,7 @@ class Outcome:
 
 def learn(
     everything: Sample,
-    runner: TrunkRunner,
+    runners: Runners,
     sorter: Sorter,
     config: Config,
     forecaster: Forecaster,
@@ -57,35 +54,35 @@ def learn(
     pictures, sources = everything.pictures, len(everything.source)
     sample, rows = _training_sample(everything, config.train.max_images, most_of_target)
     rest = np.setdiff1d(np.arange(len(pictures)), rows)
-    of_rest = [View(pictures[row]) for row in rest]
+    of_rest = [pictures[row] for row in rest]
     may_glance = (
         config.may_glance(len(rest))
-        and runner.hardware.device.type == "cpu"
-        and runner.backbone.trunk.can_glance
+        and runners.lead.hardware.device.type == "cpu"
+        and runners.lead.backbone.trunk.can_glance
     )
-    unseen = runner.count_missing(of_rest)
-    unglanced = runner.count_missing(of_rest, glance=True) if may_glance else 0
+    unseen = runners.count_missing(of_rest)
+    unglanced = runners.count_missing(of_rest, glance=True) if may_glance else 0
 
     def expect(passes: float) -> None:
-        forecaster.expect(sources, len(everything.target), runner.computed + passes)
+        forecaster.expect(sources, len(everything.target), runners.work_done()[0] + passes)
 
     views = config.train.view_count(len(rows))
     views += config.train.vetting_count(len(sample.source), len(rows))
     # Which views there will be is not known yet. They are about as cold as the images.
-    cold = runner.count_missing([*map(View, sample.pictures)]) * (1 + views / len(rows))
+    cold = runners.count_missing(sample.pictures) * (1 + views / len(rows))
     expect(passes := cold + (unglanced * USUAL_GLANCING if may_glance else unseen))
-    advance = trunk_counter(forecaster, runner, "trunk", len(rows) + views)
+    advance = trunk_counter(forecaster, runners, "trunk", len(rows) + views)
     if show_early and passes >= FEWEST_PASSES:
         few = early_sample(sample, len(pictures))
-        show_early(few, embed(few.pictures, runner, None, advance))
+        show_early(few, runners.embed(few.pictures, None, advance))
         advance(-len(few.pictures))  # They come again, from the cache.
-    trained, of_sample = _train_on(sample, runner, sorter, config, forecaster, advance)
+    trained, of_sample = _train_on(sample, runners, sorter, config, forecaster, advance)
 
-    advance = trunk_counter(forecaster, runner, "embed", len(rest))
+    advance = trunk_counter(forecaster, runners, "embed", len(rest))
     tail = trained.tail if trained.course.kept else None
 
     def look(some: Sequence[Picture], glance: bool = False, counted: bool = False) -> Embeddings:
-        return embed(some, runner, tail, lambda count: advance(count * counted), glance)
+        return runners.embed(some, tail, lambda count: advance(count * counted), glance)
 
     glancing = None
     if may_glance:
@@ -110,7 +107,7 @@ def learn(
 
 def _train_on(
     sample: Sample,
-    runner: TrunkRunner,
+    runners: Runners,
     sorter: Sorter,
     config: Config,
     forecaster: Forecaster,
@@ -119,8 +116,9 @@ def _train_on(
     if not (
         config.train.warmup_steps or config.train.steps or config.cluster.method == "classifier"
     ):
-        return Trained(runner.backbone.tail), embed(sample.pictures, runner, None, advance)
-    data = TrainingData(sample, runner, config, advance)
+        return Trained(runners.lead.backbone.tail), runners.embed(sample.pictures, None, advance)
+    data = TrainingData(sample, runners.lead, config, advance)
+    data.untrained = runners.joined(data.untrained, sample.pictures, advance)
     data.add_views(suitable_changes(data, config, advance), advance)
     trained = train(data, sorter, config, forecaster)
     assert trained.embeddings is not None

@@ -1,18 +1,17 @@
-"""Words in a run: those that guide the grouping, and those that are suggested as names."""
+"""The words that are suggested as names for a run's new categories."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cdad.cluster.geometry import MOST_CLUSTERED, evenly_spaced, nearest
-from cdad.cluster.vocabulary import Vocabulary
 from cdad.config import AUTO, Config
 from cdad.explain.names import likeliest_words
 from cdad.intake.scan import Picture
+from cdad.model.geometry import evenly_spaced, nearest
+from cdad.model.pile import MOST_POOLED
 from cdad.nets.text import everyday_nouns, unwelcome_names, word_vectors
-from cdad.pipeline.choosing import Choice
+from cdad.pipeline.choosing import PROBED_UNLABELLED, Choice
 from cdad.pipeline.embedding import nouns_fit
 from cdad.runs.store.folder import EMBEDDINGS, WORDS, RunFolder, save_arrays
 from cdad.train.embedding import embed
@@ -20,20 +19,6 @@ from cdad.trunk.runner import TrunkRunner
 
 _TYPICAL = 3  # Images read for each new category, where the run's own backbone reads no words.
 _MOST_TYPICAL = 150
-
-
-def guiding_words(runner: TrunkRunner, classes: list[str], config: Config) -> Vocabulary | None:
-    """Everyday nouns and class names, and the user's candidates, which weigh as much in all."""
-    if not (runner.backbone.has_text and config.cluster.use_vocabulary):
-        return None
-    nouns = everyday_nouns()
-    names = [name for name in dict.fromkeys(map(_in_words, classes)) if name not in ("", *nouns)]
-    candidates = list(dict.fromkeys(config.words))
-    lists = [words for words in (nouns, names, candidates) if words]
-    vectors = [word_vectors(runner.backbone, words, runner.hardware.device) for words in lists]
-    priors = np.ones(sum(map(len, lists)))
-    priors[len(nouns) + len(names) :] = max(len(nouns) / max(len(candidates), 1), 1)
-    return Vocabulary(np.concatenate(vectors).astype(np.float32), np.log(priors))
 
 
 def save_words(
@@ -53,8 +38,8 @@ def save_words(
     if choice.reader is None:
         unused = f"{config.backbone} has no text tower or tokenizer, so your names were not used."
         return [unused] * bool(config.words)
-    if choice.reader is not choice.runner:
-        probed = np.arange(min(len(pictures), choice.read))
+    if choice.reader is not choice.runners.lead:
+        probed = np.arange(min(len(pictures), PROBED_UNLABELLED))
         before = _read(choice.reader, pictures, probed)
         if not _worth_naming(choice.reader, before, config):
             return []
@@ -82,16 +67,10 @@ def inherit_words(
         style = parent.array(EMBEDDINGS, "target_before").mean(axis=0, dtype=np.float32)
         _save(draft, runner, before, style, np.arange(len(before)), config)
         return
-    pool = evenly_spaced(len(parent.features), MOST_CLUSTERED)
+    pool = evenly_spaced(len(parent.features), MOST_POOLED)
     closest = pool[nearest(features, parent.features[pool], 1)[0][:, 0]]
     arrays = {name: parent.array(WORDS, name)[closest] for name in ("numbers", "shares")}
     save_arrays(draft / WORDS, arrays | {"words": parent.array(WORDS, "words")})
-
-
-def _in_words(class_name: str) -> str:
-    """`Apple___Black_rot` as "apple black rot". A code such as `c01` has none."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", class_name)
-    return " ".join(re.findall(r"[^\W\d_]{2,}", spaced)).lower()
 
 
 def _read(reader: TrunkRunner, pictures: Sequence[Picture], rows: np.ndarray) -> np.ndarray:

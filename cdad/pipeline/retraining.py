@@ -9,22 +9,26 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from cdad.cluster.categories import Categories
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import MOST_CLUSTERED, graph_among, unit
 from cdad.cluster.learned import Learned
 from cdad.cluster.methods import Sorted, sort_pile
-from cdad.cluster.teaching import Answers, spread
 from cdad.errors import plain_file_errors
 from cdad.explain.mapper import start_mapper
 from cdad.forecast import Forecaster
 from cdad.hardware import choose_hardware
 from cdad.intake.scan import Picture
+from cdad.model.answers import Answers
+from cdad.model.categories import Categories
+from cdad.model.geometry import unit
+from cdad.model.known import Known
+from cdad.model.pile import MOST_POOLED
+from cdad.model.placement import Placement
 from cdad.nets.backbone import load_backbone
+from cdad.pipeline.embedding import Runners, companion_of
 from cdad.pipeline.keeping import save_training
 from cdad.pipeline.learning import learn
-from cdad.pipeline.naming import guiding_words
 from cdad.pipeline.recalling import from_thumbnail, recall
+from cdad.pipeline.vocabulary import guiding_words
 from cdad.progress import Report, counter, silent
 from cdad.runs.operations import teaching
 from cdad.runs.operations.history import History
@@ -84,11 +88,20 @@ def run_retraining(
             untrained: Learned | None,
         ) -> Sorted:
             learned = sort_pile(labelled, labels, unsorted, words, config, untrained)[0]
-            return _as_taught(learned, unsorted, pile)
+            return learned, _as_taught(
+                learned.pile(unsorted), Known.of(learned.labelled(labelled), labels), pile
+            )
 
         taught = pile.placed == Placed.BY_HAND
         everything = Sample(source, folder.source_labels, pile.pictures, taught)
-        outcome = learn(everything, runner, sorter, config, forecaster, most_of_target=kept)
+        outcome = learn(
+            everything,
+            Runners(runner, companion_of(folder, config, hardware)),
+            sorter,
+            config,
+            forecaster,
+            most_of_target=kept,
+        )
         counter(forecaster, "cluster", 1)
         in_use = outcome.target.take(slice(kept))
         learned = sort_pile(outcome.source, folder.source_labels, in_use, words, config)[0]
@@ -120,20 +133,18 @@ def _pile_of(folder: RunFolder, sorting: Sorting, pictures: list[Picture]) -> _P
     return _Pile(distinct, labels[chosen], placed[chosen], features, faulted, own, others)
 
 
-def _as_taught(learned: Learned, unsorted: Embeddings, pile: _Pile) -> Sorted:
-    """The run's own categories in a fresh metric, with the person's answers spread over them."""
-    features, now, placed = (
-        learned.pile(unsorted),
-        pile.labels[: len(unsorted)],
-        pile.placed[: len(unsorted)],
-    )
+def _as_taught(features: np.ndarray, known: Known, pile: _Pile) -> Placement:
+    """The run's own categories in a fresh space, with the person's answers spread over them."""
+    labels, placed = pile.labels[: len(features)], pile.placed[: len(features)]
     checked = placed == Placed.BY_HAND
-    categories = Categories(features, now, learned.known, graph_among(features), checked)
-    answers = Answers(groups=now, asked=np.zeros(len(now), bool), fixed=placed != Placed.BY_MODEL)
-    found = replace(categories, labels=spread(categories, answers)).place_members()
+    answers = replace(Answers.none(labels), checked=checked)
+    categories = replace(Categories.of(features, labels, known), answers=answers)
+    found = categories.settled(np.flatnonzero(placed == Placed.BY_MODEL)).place(
+        np.arange(len(labels))
+    )
     # Where a person has found errors, the model's own guesses would work against their answers.
     trusted = found.confidence * ~np.isin(found.labels, pile.faulted)
-    return learned, replace(found, confidence=np.where(checked, 1, trusted))
+    return replace(found, confidence=np.where(checked, 1, trusted))
 
 
 def _carry_earlier_batches(
@@ -145,7 +156,7 @@ def _carry_earlier_batches(
         return
     carried = np.zeros((0, features.shape[1]), np.float32)
     if len(earlier.labels):
-        rows = slice(MOST_CLUSTERED)
+        rows = slice(MOST_POOLED)
         model = Ridge(_CARRYING_PENALTY).fit(pile.features[rows], features[rows])
         carried = unit(model.predict(earlier.features.astype(np.float32)))
         carried[pictured_rows(folder, earlier)] = features[pile.earlier]

@@ -5,13 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.cluster.geometry import evenly_spaced
 from cdad.config import Config
 from cdad.method import inpainting
 from cdad.method.alignment import scale_gradient, uniform_cross_entropy
 from cdad.method.profile import log_profile, prototypes
 from cdad.method.source_contrast import prototype_contrast
 from cdad.method.target_contrast import memory_contrast, mine_neighbours, neighbour_contrast
+from cdad.model.geometry import evenly_spaced
 from cdad.nets import holes
 from cdad.nets.decoder import Decoder
 from cdad.nets.heads import Residual

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.geometry import nearest, renumber, sums, unit
 from cdad.cluster.learned import Learned
-from cdad.cluster.methods import Sorted
+from cdad.cluster.methods import OUTPUT, Sorted
+from cdad.model.geometry import nearest, renumber, sums, unit
 from cdad.train.data import TrainingData
 
 # (source, labels, pile, what it learned before training)
@@ -37,7 +37,7 @@ def guide_from(
     features = learned.pile(pile)
     accuracies: tuple[float, ...] = ()
     if len(data.held_out):
-        source, output = embedded.take(slice(data.sources)), learned.metric.blocks[0]
+        source, output = embedded.take(slice(data.sources)), learned.space.blocks[OUTPUT]
         alone = unit(source.after @ output.projection - output.labelled_origin)
         accuracies = tuple(_accuracy(data, rows) for rows in (learned.labelled(source), alone))
     return Guide(
@@ -62,7 +62,7 @@ def whitened_space(learned: Learned) -> tuple[np.ndarray, np.ndarray]:
 
     It is turned back to the output's own axes, so that the heads outlast a new metric.
     """
-    block = learned.metric.blocks[0]
+    block = learned.space.blocks[OUTPUT]
     left, _, right = np.linalg.svd(block.projection, full_matrices=False)
     back = (left @ right).T
     origins = np.stack([block.labelled_origin, block.pile_origins.mean(axis=0)])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import class_sample, evenly_spaced, sums, unit
-from cdad.cluster.methods import untrained_metric
+from cdad.cluster.methods import learn_from
 from cdad.config import VETTED_IMAGES, Change, Config
+from cdad.model.geometry import class_sample, evenly_spaced, sums, unit
 from cdad.train.data import Advance, TrainingData
 from cdad.train.embedding import embed
 from cdad.trunk.views import CHANGES, View
@@ -19,9 +19,11 @@ def suitable_changes(data: TrainingData, config: Config, advance: Advance) -> tu
         return config.train.changes
     if not config.train.vetting_count(data.sources, len(data)):
         return _WITHOUT_LABELS
-    labels, source = data.sample.labels, data.untrained.take(slice(data.sources))
-    metric = untrained_metric(source, labels, data.untrained.take(slice(data.sources, None)))[0]
-    features = metric.labelled(source.columns(None, False))
+    labels, source = data.sample.labels, data.untrained.alone().take(slice(data.sources))
+    learned = learn_from(
+        source, labels, data.untrained.alone().take(slice(data.sources, None)), None
+    )
+    features = learned.labelled(source)
     rows = class_sample(labels, VETTED_IMAGES)
     rows = rows[evenly_spaced(len(rows), VETTED_IMAGES)]
     # An image is not its own example, unless its class has no other.
@@ -35,7 +37,7 @@ def suitable_changes(data: TrainingData, config: Config, advance: Advance) -> tu
     plain, kept = recognised(features[rows]), []
     for change in CHANGES:
         views = [View(data.sample.source[row], (change,)) for row in rows]
-        changed = metric.labelled(embed(views, data.runner, None, advance).columns(None, False))
+        changed = learned.labelled(embed(views, data.runner, None, advance))
         if plain.sum() - recognised(changed).sum() <= _MOST_LOST * plain.sum():
             kept.append(change)
     return tuple(kept)

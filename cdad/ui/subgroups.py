@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cdad.model.splitting import best_split
 from cdad.runs.views.overview import previews
 
 _MOST = 4
@@ -13,8 +14,6 @@ _PREVIEWS = 3
 
 def subgroups(features: np.ndarray, rows: np.ndarray) -> list[dict[str, Any]]:
     """Largest first. Empty if the rows do not come apart."""
-    from cdad.cluster.grouping import best_split  # Slow to import, and only an open card needs it.
-
     groups = [rows]
     while len(groups) < _MOST:
         cuts = [

@@ -1,7 +1,4 @@
-"""The corrections, each a function from one sorting to the next.
-
-The clustering code is imported where it is used, so that opening a run stays quick.
-"""
+"""The corrections, each a function from one sorting to the next."""
 
 from dataclasses import replace
 
@@ -9,9 +6,13 @@ import numpy as np
 
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
+from cdad.model.groups import Groups
+from cdad.model.merging import likeliest_pair
+from cdad.model.net import shipped
+from cdad.model.splitting import best_split, partition
 from cdad.runs.operations.history import History
+from cdad.runs.operations.rescoring import pile_of
 from cdad.runs.store.folder import RunFolder
-from cdad.runs.store.learned import load_known
 from cdad.runs.store.sorting import ASIDE, Category, Held, Home, Placed, Sorting
 
 
@@ -98,8 +99,6 @@ def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
 
 
 def split(sorting: Sorting, folder: RunFolder, name: str, parts: int) -> Sorting:
-    from cdad.cluster.grouping import partition
-
     category = sorting.find(name)
     rows = sorting.rows(category)
     if not 2 <= parts <= len(rows):
@@ -136,8 +135,6 @@ def _as_it_was(folder: RunFolder, new_categories: int) -> Sorting | None:
 
 def _one_fewer(sorting: Sorting, folder: RunFolder) -> Sorting:
     """Join the untouched new category that is most like another, by preference a new one."""
-    from cdad.cluster.merging import GroupSums
-
     touched = set(sorting.labels[sorting.placed != Placed.BY_MODEL].tolist())
     unnamed = [category.id for category in sorting.categories if not category.named_by_user]
     loose = [id_ for id_ in unnamed if id_ >= len(folder.classes) and id_ not in touched]
@@ -151,16 +148,18 @@ def _one_fewer(sorting: Sorting, folder: RunFolder) -> Sorting:
         raise CdadError("There is no category left to join that you have not named. Use Merge.")
     new = ids >= len(folder.classes)
     allowed = np.isin(ids, loose)[:, None] & (new if new.sum() > 1 else True)
-    pair = GroupSums(folder.features[rows], groups, load_known(folder)).closest_pair(allowed)
-    gone, kept = ids[list(pair)].tolist()
-    if gone < kept and kept in loose:
+    labels = np.full(len(pile_of(folder)), -1)
+    labels[rows] = groups
+    kept, gone = ids[
+        likeliest_pair(Groups(pile_of(folder), labels), shipped().merge, allowed)
+    ].tolist()
+    if gone not in loose:
         gone, kept = kept, gone
     return _pruned(_join(sorting, [gone], kept, Placed.BY_MODEL))
 
 
 def _one_more(sorting: Sorting, folder: RunFolder) -> Sorting:
     """Split the least uniform category that the user has not named, by preference a new one."""
-    from cdad.cluster.grouping import best_split
 
     def halves(category: Category) -> tuple[float, np.ndarray]:
         rows = np.flatnonzero((sorting.labels == category.id) & (sorting.placed == Placed.BY_MODEL))

@@ -77,7 +77,7 @@ class History:
             now = self.current()
             changed = change(now)
             if not changed.places_as(now):
-                changed = rescored(self.folder, changed)
+                changed = rescored(self.folder, changed, now)
             self._add(self._next_file(), changed)
 
     def add_training(self, draft: Path, change: Callable[[Sorting, RunFolder], Sorting]) -> None:

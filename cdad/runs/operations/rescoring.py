@@ -1,70 +1,68 @@
-"""A sorting as the clustering sees it, and the confidence that follows from it."""
+"""A sorting as the model sees it, and the confidence that follows from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
-from cdad.cluster.geometry import graph_among, restricted
-from cdad.runs.store.folder import RunFolder
+from cdad.model.answers import Answers
+from cdad.model.categories import Categories
+from cdad.model.net import shipped
+from cdad.model.pile import Pile, pool_of
+from cdad.model.placement import LOOSE
+from cdad.runs.store.folder import RunFolder, reading
 from cdad.runs.store.inherited import load_inherited
 from cdad.runs.store.learned import load_known
 from cdad.runs.store.sorting import ASIDE, Held, Placed, Sorting
+from cdad.runs.store.trainings import REVISIONS
 
-if TYPE_CHECKING:
-    from cdad.cluster.categories import Categories
-
-_SUREST_UNFIT = 0.2
 _SUREST_LEFT_OUT = 0.5
 
 
-@dataclass(frozen=True)
-class Members:
-    """The run's images that are in a category, and after them those of earlier batches."""
-
-    categories: "Categories"
-    rows: np.ndarray  # The run's row for each of the first members.
-
-    def of(self, values: np.ndarray, earlier: np.ndarray | float) -> np.ndarray:
-        """A value for each member, from one for each of the run's rows."""
-        result = np.full(len(self.categories.labels), earlier, values.dtype)
-        result[: len(self.rows)] = values[self.rows]
-        return result
-
-
-def members(folder: RunFolder, sorting: Sorting) -> Members:
-    from cdad.cluster.categories import Categories  # Slow to import, and only edits need it.
-
+def categories_of(folder: RunFolder, sorting: Sorting) -> Categories:
+    """Its rows are the run's, and after them those of earlier batches."""
     earlier = load_inherited(folder)
-    labels = np.concatenate([sorting.labels, sorting.follow_merges(earlier.labels)])
-    checked = np.concatenate([sorting.checked, earlier.checked])
-    kept = np.flatnonzero(np.isin(labels, [category.id for category in sorting.categories]))
-    features, graph = _neighbourhood(folder)
-    if len(kept) < len(labels):
-        features, graph = features[kept], restricted(graph, kept)
-    categories = Categories(features, labels[kept], load_known(folder), graph, checked[kept])
-    return Members(categories, kept[kept < len(sorting.labels)])
+    theirs = sorting.existing(earlier.labels)
+    # Where nothing else is left of the categories, even a row that fits none has to stand for one.
+    unfit = sorting.unfit & np.any(~sorting.unfit & (sorting.labels != ASIDE) | folder.is_batch)
+    # A person has seen what they named, so one answer does not speak for all of it.
+    endorsed = np.isin(sorting.groups, [c.id for c in sorting.categories if c.named_by_user])
+    answers = Answers(
+        checked=np.concatenate([sorting.placed, earlier.placed]) == Placed.BY_HAND,
+        asked=np.pad(sorting.asked & ~endorsed, (0, len(theirs))),
+        homes=np.concatenate([sorting.groups, theirs]),
+        endorsed=np.pad(endorsed, (0, len(theirs))),
+    )
+    labels = np.concatenate([np.where(unfit, LOOSE, sorting.labels), theirs])
+    return Categories(pile_of(folder), labels, answers, shipped(), tuple(sorting.merged))
 
 
-def rescored(folder: RunFolder, sorting: Sorting) -> Sorting:
-    confidence = np.ones(len(sorting.labels), np.float32)
-    runner_up = np.full(len(sorting.labels), ASIDE, np.int32)
-    if (sorting.labels != ASIDE).any():
-        now = members(folder, sorting)
-        found, own = now.categories.place_members(), slice(len(now.rows))
-        confidence[now.rows], runner_up[now.rows] = found.confidence[own], found.runner_up[own]
-    confidence[sorting.unfit] = confidence[sorting.unfit].clip(max=_SUREST_UNFIT)
+def concerned(before: Sorting, after: Sorting) -> np.ndarray:
+    """Whether each row is in, or next to, a category that this edit has touched."""
+    edited = (before.labels != after.labels) | (before.placed != after.placed)
+    touched = np.union1d(before.labels[edited], after.labels[edited])
+    return np.isin(before.labels, touched) | np.isin(before.runner_up, touched)
+
+
+def rescored(folder: RunFolder, sorting: Sorting, before: Sorting | None = None) -> Sorting:
+    """With `before`, the rows that the edit does not concern keep the confidence that they had."""
+    confidence, runner_up = sorting.confidence.copy(), sorting.runner_up.copy()
+    wanted = concerned(before, sorting) if before else True
+    if len(rows := np.flatnonzero((sorting.labels != ASIDE) & wanted)):
+        found = categories_of(folder, sorting).place(rows, sorting.labels[rows])
+        confidence[rows], runner_up[rows] = found.confidence, found.runner_up
     left_out = sorting.held == Held.LEFT_OUT
     confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)
-    confidence[sorting.placed == Placed.BY_HAND] = 1
+    confidence[(sorting.placed == Placed.BY_HAND) | (sorting.labels == ASIDE)] = 1
+    runner_up[sorting.labels == ASIDE] = ASIDE
     return replace(sorting, confidence=confidence, runner_up=runner_up)
 
 
 @lru_cache(maxsize=2)
-def _neighbourhood(folder: RunFolder) -> tuple[np.ndarray, sparse.csr_matrix]:
+def pile_of(folder: RunFolder) -> Pile:
     """It never changes, and takes seconds for a large run."""
-    earlier = load_inherited(folder).features
-    features = np.concatenate([folder.features, earlier]) if len(earlier) else folder.features
-    return features, graph_among(features)
+    earlier = load_inherited(folder)
+    with reading(folder.path / REVISIONS / f"{0:06}.npz") as file:
+        labels = np.concatenate([Sorting.load(file).labels, earlier.labels])
+    features = np.concatenate([folder.features, earlier.features])
+    return Pile.of(features, load_known(folder), pool_of(labels))

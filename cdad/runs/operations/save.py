@@ -15,7 +15,6 @@ from cdad.explain.layout import Kind, layout
 from cdad.intake.scan import Side
 from cdad.nets.weights import weights_hash
 from cdad.runs.operations.history import History
-from cdad.runs.operations.rescoring import rescored
 from cdad.runs.store import folder as files
 from cdad.runs.store.sorting import Sorting
 from cdad.runs.store.table import skipped_csv
@@ -56,17 +55,15 @@ def finish(
 ) -> None:
     atomic.write_json(draft / files.IMAGES, images)
     atomic.write_bytes(draft / files.SKIPPED, skipped_csv(skipped))
+    companion = facts.get("companion")
     manifest = {
         "format": files.FORMAT,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": config.seed,
         "weights_sha256": weights_hash(facts["backbone"]),
+        "companion_sha256": companion and weights_hash(companion),
         "config": config.model_dump(),
         "packages": {"cdad": cdad.__version__} | {name: version(name) for name in _PACKAGES},
     }
     atomic.write_json(draft / files.MANIFEST, manifest | facts)
-    folder = files.RunFolder(draft)
-    # A later batch has no confidence yet, since that depends on the examples that it inherits.
-    History(folder).start(
-        rescored(folder, sorting) if (draft / files.INHERITED).exists() else sorting
-    )
+    History(files.RunFolder(draft)).start(sorting)

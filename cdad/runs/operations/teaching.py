@@ -1,7 +1,4 @@
-"""The loop with a person: what to ask, and how answers and corrections reach the other images.
-
-The clustering code is imported where it is used, so that opening a run stays quick.
-"""
+"""The loop with a person: what to ask, and how answers and corrections reach the other images."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -9,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.errors import CdadError
+from cdad.model import questions as asking
+from cdad.model.categories import Categories
 from cdad.runs.operations import edits
-from cdad.runs.operations.rescoring import Members, members
+from cdad.runs.operations.rescoring import categories_of, concerned
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.sorting import ASIDE, Held, Placed, Sorting
 
@@ -38,19 +37,16 @@ def questions(
 
 
 def _best(folder: RunFolder, sorting: Sorting, is_open: np.ndarray, count: int) -> list[Question]:
-    from cdad.cluster import teaching
-
     if not count or not is_open.any():
         return []
-    now = members(folder, sorting)
-    named = np.isin(now.categories.labels, [c.id for c in sorting.categories if c.named])
-    doubt, open_members = now.of(1 - sorting.confidence, 0), np.flatnonzero(is_open[now.rows])
-    chosen = teaching.questions(now.categories, doubt, named, open_members, count)
+    now = categories_of(folder, sorting)
+    labels = np.concatenate([sorting.labels, now.labels[len(is_open) :]])
+    named = np.isin(labels, [c.id for c in sorting.categories if c.named])
+    doubt, checked = 1 - sorting.confidence, now.answers.checked
+    rows = asking.questions(now.pile, labels, checked, doubt, named, np.flatnonzero(is_open), count)
     return [
         Question(row, _companions(folder, sorting, row, is_open), choices)
-        for row, choices in zip(
-            now.rows[chosen].tolist(), _choices(sorting, now, chosen), strict=True
-        )
+        for row, choices in zip(rows.tolist(), _choices(sorting, now, rows), strict=True)
     ]
 
 
@@ -58,8 +54,7 @@ def questions_about(folder: RunFolder, sorting: Sorting, rows: np.ndarray) -> li
     """For images that are in a category, each on its own."""
     if not len(rows):
         return []
-    now = members(folder, sorting)
-    choices = _choices(sorting, now, np.searchsorted(now.rows, rows))
+    choices = _choices(sorting, categories_of(folder, sorting), rows)
     return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
@@ -85,7 +80,7 @@ def answered(
         elif (after.labels[own] != label).any() and not before.checked[group].any():
             held[loose] = Held.WITH_GROUP
     held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
-    result = _spread(replace(after, asked=asked, held=held), folder)
+    result = _spread(replace(after, asked=asked, held=held), folder, concerned(before, after))
     followed = f", and {len(result.moved):,} more followed" if result.moved else ""
     return replace(result, action=after.action + followed)
 
@@ -115,14 +110,15 @@ def speaks_for_group(
 def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
     if (sorting.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to refit.")
-    return _told("Refit", _spread(_with_groups_free(sorting), folder))
+    is_edited = bool(np.any(sorting.placed != Placed.BY_MODEL))
+    return _told("Refit", _spread(_with_groups_free(sorting), folder, is_edited))
 
 
 def after_retraining(sorting: Sorting, folder: RunFolder) -> Sorting:
     """As a refit, but new features can move images even where nothing has been checked."""
     if (sorting.labels == ASIDE).all():
         return _told("Retrain", edits.finish(sorting, ""))
-    return _told("Retrain", _spread(_with_groups_free(sorting), folder, unasked=True))
+    return _told("Retrain", _spread(_with_groups_free(sorting), folder, True))
 
 
 def _with_groups_free(sorting: Sorting) -> Sorting:
@@ -135,35 +131,26 @@ def _told(name: str, result: Sorting) -> Sorting:
     return replace(result, action=f"{name}, which moved {edits.images(rows)}{where}")
 
 
-def _spread(sorting: Sorting, folder: RunFolder, *, unasked: bool = False) -> Sorting:
-    from cdad.cluster.teaching import Answers, spread
-
-    now, labels = members(folder, sorting), sorting.labels.copy()
+def _spread(sorting: Sorting, folder: RunFolder, wanted: np.ndarray | bool) -> Sorting:
+    """Place the `wanted` rows again, as far as they are the model's to place."""
+    free = (sorting.placed == Placed.BY_MODEL) & (sorting.held == Held.NOT)
+    rows = np.flatnonzero(wanted & free & (sorting.labels != ASIDE))
+    labels, unfit = sorting.labels.copy(), sorting.unfit.copy()
+    if len(rows):
+        found = categories_of(folder, sorting).settled(rows).place(rows)
+        labels[rows], unfit[rows] = found.labels, found.unfit
     named = [category.id for category in sorting.categories if category.named_by_user]
-    # A person has seen what they named, so one answer does not speak for all of it.
-    endorsed = np.isin(sorting.groups, named)
-    fixed = (sorting.placed != Placed.BY_MODEL) | (sorting.held != Held.NOT)
-    if unasked or now.categories.checked.any() or (sorting.placed == Placed.WITH_GROUP).any():
-        answers = Answers(
-            groups=now.of(sorting.groups, now.categories.labels),
-            asked=now.of(sorting.asked & ~endorsed, False),
-            fixed=now.of(fixed, True),
-            endorsed=now.of(endorsed, False),
-        )
-        labels[now.rows] = spread(now.categories, answers)[: len(now.rows)]
     emptied = np.isin(sorting.labels, np.setdiff1d(named, labels))
     labels[emptied] = sorting.labels[emptied]
-    moved = labels != sorting.labels
-    result = edits.finish(replace(sorting, labels=labels, unfit=sorting.unfit & ~moved), "")
-    return replace(result, moved=tuple(np.flatnonzero(moved).tolist()))
+    result = edits.finish(replace(sorting, labels=labels, unfit=unfit), "")
+    return replace(result, moved=tuple(np.flatnonzero(labels != sorting.labels).tolist()))
 
 
-def _choices(sorting: Sorting, now: Members, chosen: np.ndarray) -> list[list[int]]:
-    found = []
-    for row, scores in zip(now.rows[chosen], now.categories.scores_of(chosen), strict=True):
-        ranked = dict.fromkeys([sorting.labels[row], *now.categories.ids[np.argsort(-scores)]])
-        found.append([int(id_) for id_ in ranked if id_ not in sorting.merged][:_CHOICES])
-    return found
+def _choices(sorting: Sorting, now: Categories, rows: np.ndarray) -> list[list[int]]:
+    return [
+        list(dict.fromkeys([int(sorting.labels[row]), *ranked]))[:_CHOICES]
+        for row, ranked in zip(rows, now.ranked(rows).tolist(), strict=True)
+    ]
 
 
 def _companions(folder: RunFolder, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:

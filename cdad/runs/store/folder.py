@@ -20,7 +20,7 @@ from cdad.errors import CdadError
 from cdad.intake.scales import Scale
 from cdad.runs.store.trainings import REVISIONS, TRAININGS, current_training
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "run.json"
 IMAGES = "images.json"
 EMBEDDINGS = "embeddings.npz"

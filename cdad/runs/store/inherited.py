@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from cdad.model.placement import LOOSE
 from cdad.runs.store.folder import INHERITED, THUMBNAILS, RunFolder, save_arrays
-from cdad.runs.store.sorting import ASIDE, Sorting
+from cdad.runs.store.sorting import Sorting
 
 
 @dataclass(frozen=True)
 class Inherited:
     features: np.ndarray
-    labels: np.ndarray  # As they stood when this batch was sorted. ASIDE is one of them.
+    labels: np.ndarray  # As they stood when this batch was sorted. Also ASIDE and LOOSE.
     placed: np.ndarray
     checked: np.ndarray
     digests: np.ndarray
@@ -40,21 +41,22 @@ def pictured_rows(folder: RunFolder, inherited: Inherited) -> np.ndarray:
     """Those in a category of which this run has a thumbnail."""
     there = [path.stem for path in (folder.path / THUMBNAILS).iterdir()]
     return np.flatnonzero(
-        np.isin(inherited.digests, np.array(there, "S")) & (inherited.labels != ASIDE)
+        np.isin(inherited.digests, np.array(there, "S")) & (inherited.labels >= 0)
     )
 
 
 def bequest(folder: RunFolder, sorting: Sorting) -> Inherited:
-    """Every image so far, once, as it is sorted now. One that fitted nothing is no example."""
+    """Every image so far, once, as it is sorted now. One that fitted nothing is loose."""
     digests = np.array(folder.images["target_digests"], "S")
     # Of several copies, the one that a person has placed speaks for all.
     order = np.argsort(-sorting.placed, kind="stable")
     rows = order[np.unique(digests[order], return_index=True)[1]]
-    own = Inherited(folder.features, sorting.labels, sorting.placed, sorting.checked, digests)
+    labels = np.where(sorting.unfit, LOOSE, sorting.labels)
+    own = Inherited(folder.features, labels, sorting.placed, sorting.checked, digests)
     earlier = load_inherited(folder)
     earlier = earlier.take(~np.isin(earlier.digests, digests))
     parts = (
-        vars(own.take(rows[~sorting.unfit[rows]])),
+        vars(own.take(rows)),
         vars(earlier) | {"labels": sorting.follow_merges(earlier.labels)},
     )
     return Inherited(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

@@ -8,25 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from cdad.cluster.embeddings import LEAD
 from cdad.cluster.learned import Learned
-from cdad.cluster.linking import Known, known_from
-from cdad.cluster.metric import Block, Metric
-from cdad.cluster.validation import Validation
-from cdad.cluster.vocabulary import Vocabulary
+from cdad.model.known import Known
+from cdad.model.space import KINDS, Block, Space, view_name
+from cdad.model.vocabulary import Vocabulary
 from cdad.runs.store.folder import EMBEDDINGS, LEARNED, RunFolder, reading, save_arrays
+
+# The views of formats 1 and 2, which knew them by position.
+_OF_ONE_BACKBONE = [view_name(LEAD, kind) for kind in KINDS]
 
 
 def save_learned(draft: Path, learned: Learned) -> None:
-    known = learned.known
-    parts: dict[str, Any] = {f"block{n}": block for n, block in enumerate(learned.metric.blocks)}
-    parts |= {"validation": known.validation, "vocabulary": learned.vocabulary}
+    space = learned.space
+    parts: dict[str, Any] = {f"block{n}": block for n, block in enumerate(space.blocks.values())}
+    parts |= {"vocabulary": learned.vocabulary}
     arrays = {
         f"{prefix}_{field.name}": getattr(part, field.name)
         for prefix, part in parts.items()
         for field in (fields(part) if part else ())
     }
-    loose = {"styles": learned.metric.styles, "centroids": known.centroids}
-    save_arrays(draft / LEARNED, arrays | loose | {"least_match": known.least_match})
+    arrays |= {"views": list(space.blocks), "styles": space.styles}
+    if space.reduction is not None:
+        arrays["reduction"] = space.reduction
+    save_arrays(draft / LEARNED, arrays)
 
 
 def load_learned(folder: RunFolder) -> Learned:
@@ -34,18 +39,17 @@ def load_learned(folder: RunFolder) -> Learned:
         return _of_format_1(folder)
     with reading(folder.file(LEARNED)) as path, np.load(path) as archive:
         count = sum(name.endswith("_weight") for name in archive)
-        blocks = tuple(_read(Block, archive, f"block{number}") for number in range(count))
-        validation = _read(Validation, archive, "validation")
+        names = archive["views"].tolist() if "views" in archive else _OF_ONE_BACKBONE
+        blocks = {names[n]: _read(Block, archive, f"block{n}") for n in range(count)}
         return Learned(
-            Metric(blocks, archive["styles"]),
-            Known(archive["centroids"], validation, float(archive["least_match"])),
+            Space(blocks, archive["styles"], archive.get("reduction")),
             _read(Vocabulary, archive, "vocabulary") if "vocabulary_vectors" in archive else None,
         )
 
 
 @lru_cache(maxsize=4)
 def load_known(folder: RunFolder) -> Known:
-    return load_learned(folder).known
+    return Known.of(folder.source_features, folder.source_labels)
 
 
 def _read(kind: Any, archive: Mapping[str, np.ndarray], prefix: str) -> Any:
@@ -54,12 +58,11 @@ def _read(kind: Any, archive: Mapping[str, np.ndarray], prefix: str) -> Any:
 
 
 def _of_format_1(folder: RunFolder) -> Learned:
-    """It had one block, the trained embedding, and kept nothing about the classes."""
+    """It had one block, the trained embedding."""
 
     def space(name: str) -> np.ndarray:
         return folder.array(EMBEDDINGS, f"space_{name}")
 
     origins = space("target_origin") + space("style_shifts")
     block = Block(space("projection"), space("source_origin"), origins)
-    known = known_from(folder.source_features, folder.source_labels, folder.features)
-    return Learned(Metric((block,), space("styles")), known)
+    return Learned(Space({_OF_ONE_BACKBONE[0]: block}, space("styles")))

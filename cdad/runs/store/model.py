@@ -35,12 +35,13 @@ def save_model(folder: Path, tail: nn.Module, decoder: nn.Module | None) -> None
 
 
 def check_weights(folder: RunFolder) -> None:
-    name, recorded = folder.manifest["backbone"], folder.manifest.get("weights_sha256")
-    if recorded and recorded != weights_hash(name):
-        raise CdadError(
-            f"The weights of {name} are not the ones that this run was made with, whose SHA-256 is "
-            f"{recorded}. Put those back, or make a new run."
-        )
+    for key, hash_key in (("backbone", "weights_sha256"), ("companion", "companion_sha256")):
+        name, recorded = folder.manifest.get(key, ""), folder.manifest.get(hash_key)
+        if recorded and recorded != weights_hash(name):
+            raise CdadError(
+                f"The weights of {name} are not the ones that this run was made with, whose "
+                f"SHA-256 is {recorded}. Put those back, or make a new run."
+            )
 
 
 def load_model(folder: RunFolder, load: Callable[[str, int], Backbone] = load_backbone) -> Model:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cdad import atomic
-from cdad.cluster.placement import Placement
 from cdad.errors import CdadError
 from cdad.intake.classes import clean_name
+from cdad.model.placement import ASIDE as ASIDE
+from cdad.model.placement import LOOSE, Placement
 
-ASIDE = -1
 ASIDE_NAME = "set-aside"
 LONGEST_NAME = 100
 _ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
@@ -76,7 +76,6 @@ class Sorting(Placement):
 
     categories: tuple[Category, ...]
     placed: np.ndarray
-    unfit: np.ndarray
     groups: np.ndarray  # The labels as they would be without any single image's answer.
     asked: np.ndarray  # Whether the image was placed in answer to a question.
     held: np.ndarray
@@ -119,7 +118,12 @@ class Sorting(Placement):
         """Labels from before this revision, as the categories that have absorbed them."""
         target = np.arange(max(labels.max(initial=0), 0, *self.merged) + 1)
         target[list(self.merged)] = list(self.merged.values())
-        return np.where(labels == ASIDE, ASIDE, target[labels])
+        return np.where(labels < 0, labels, target[labels.clip(min=0)])
+
+    def existing(self, labels: np.ndarray) -> np.ndarray:
+        """As `follow_merges`, and LOOSE where the category is gone."""
+        labels = self.follow_merges(labels)
+        return np.where(np.isin(labels, [ASIDE, *(c.id for c in self.categories)]), labels, LOOSE)
 
     def places_as(self, other: "Sorting") -> bool:
         """Whether each image is in the same category, and was put there by the same hand."""
@@ -226,7 +230,9 @@ def first_sorting(classes: list[str], found: Placement, rows: np.ndarray) -> Sor
     categories = tuple(Category(id_, name, id_ < known) for id_, name in enumerate(names))
     sorting = unedited(categories, renumbered[labels])
     confidence = found.confidence[rows].astype(np.float32)
-    return replace(sorting, confidence=confidence, runner_up=renumbered[runner_up])
+    return replace(
+        sorting, confidence=confidence, runner_up=renumbered[runner_up], unfit=found.unfit[rows]
+    )
 
 
 def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:

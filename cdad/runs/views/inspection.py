@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy.special import softmax
 
-from cdad.cluster.geometry import sums, unit
 from cdad.intake.decode import square, thumbnail
+from cdad.model.geometry import sums, unit
 from cdad.runs.store.folder import EMBEDDINGS, RunFolder
 from cdad.runs.store.sorting import Placed, Sorting
 from cdad.runs.views.overview import data_url

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from cdad.cluster.geometry import evenly_spaced, means, renumber
+from cdad.model.geometry import evenly_spaced, means, renumber
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.sorting import ASIDE
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from cdad.cluster.geometry import centroids
-from cdad.cluster.suspects import mislabelled
+from cdad.model.geometry import centroids
+from cdad.model.suspects import mislabelled
 from cdad.runs.operations.spot_check import Interval, interval
 from cdad.runs.store.folder import RunFolder
 from cdad.runs.store.learned import load_known
@@ -77,7 +77,7 @@ def describe_features(folder: RunFolder) -> str:
 def _inseparable(folder: RunFolder) -> str | None:
     known = load_known(folder)
     chance = 1 / max(len(folder.classes), 2)
-    if not (known.validation.precision - chance) / (1 - chance) < _LOW_PRECISION:
+    if not (known.precision - chance) / (1 - chance) < _LOW_PRECISION:
         return None
     cosines = known.centroids @ known.centroids.T - 9 * np.eye(len(known.centroids))
     first, second = (folder.classes[c] for c in np.unravel_index(cosines.argmax(), cosines.shape))
@@ -137,4 +137,4 @@ def _doubtful_labels(folder: RunFolder) -> str | None:
 
 @lru_cache(maxsize=4)
 def _suspects(folder: RunFolder) -> list[tuple[int, int]]:
-    return mislabelled(folder.source_features, folder.source_labels, load_known(folder).radius)
+    return mislabelled(folder.source_features, folder.source_labels, load_known(folder))

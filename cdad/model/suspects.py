@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from cdad.cluster.geometry import MOST_CLUSTERED, class_sample, nearest, sums, unit
+from cdad.model.geometry import class_sample, middle, nearest, sums, unit
+from cdad.model.known import Known
+from cdad.model.pile import MOST_POOLED
 
 _NEIGHBOURS = 3
 _SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
-_CLEAR_LEAD = 0.5  # In radii.
+_CLEAR_LEAD = 0.3  # Of the usual distance between neighbouring classes.
 
 
-def mislabelled(features: np.ndarray, labels: np.ndarray, radius: float) -> list[tuple[int, int]]:
+def mislabelled(features: np.ndarray, labels: np.ndarray, known: Known) -> list[tuple[int, int]]:
     """(row, the class that it looks like), plainest first.
 
     That class must be clearly closer than the rest of the row's own, and hold its neighbours.
@@ -20,9 +22,10 @@ def mislabelled(features: np.ndarray, labels: np.ndarray, radius: float) -> list
     cosines = features @ unit(totals).T
     own = np.einsum("nd,nd->n", features, unit(totals[labels] - features))
     cosines[np.arange(len(labels)), labels] = -np.inf
-    other, leads = cosines.argmax(axis=1), (cosines.max(axis=1) - own) / radius
+    apart = max(1 - middle(known.confusion), 1e-3)
+    other, leads = cosines.argmax(axis=1), (cosines.max(axis=1) - own) / apart
     rows = np.flatnonzero((leads > _CLEAR_LEAD) & (np.bincount(labels)[labels] >= _SMALLEST_CLASS))
-    pool = np.union1d(class_sample(labels, MOST_CLUSTERED), rows)
+    pool = np.union1d(class_sample(labels, MOST_POOLED), rows)
     neighbours = pool[nearest(features[rows], features[pool], _NEIGHBOURS + 1)[0][:, 1:]]
     rows = rows[(labels[neighbours] == other[rows, None]).mean(axis=1) > 0.5]
     return [(int(row), int(other[row])) for row in rows[np.argsort(-leads[rows])]]

@@ -1,16 +1,16 @@
 """Words as one more kind of evidence: each image's distribution over them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import softmax
 
-from cdad.cluster.geometry import evenly_spaced, unit
+from cdad.model.geometry import evenly_spaced, principal_axes, unit
 
 _TEMPERATURE = 0.008  # About SigLIP's own.
 _LEAST_SHARE = 0.005  # A word that no image gives this much is left out.
 _DIRECTIONS = 256
-_MOST_STUDIED = 2000
+_MOST_STUDIED = 1000
 _CHUNK = 2048
 
 
@@ -41,19 +41,20 @@ class Vocabulary:
         return np.concatenate([self.shares(chunk, style) ** 0.5 @ self.axes for chunk in chunks])
 
     def fitted(self, labelled: np.ndarray, pile: np.ndarray) -> "Vocabulary":
-        from sklearn.utils.extmath import randomized_svd  # Too slow an import for opening a run.
-
         sides = [side[evenly_spaced(len(side), _MOST_STUDIED)] for side in (labelled, pile)]
         styles = np.stack([(side if len(side) else pile).mean(axis=0) for side in sides])
         shares = np.concatenate([self.shares(*pair) for pair in zip(sides, styles, strict=True)])
         used = shares.max(axis=0) >= min(_LEAST_SHARE, shares.max())
-        roots = shares[:, used] ** 0.5
-        axes = randomized_svd(roots, min(_DIRECTIONS, *roots.shape), n_iter=2, random_state=0)[2]
-        return Vocabulary(
-            self.vectors[used], self.log_priors[used], styles, axes.T, self._directions()
+        return replace(
+            self,
+            vectors=self.vectors[used],
+            log_priors=self.log_priors[used],
+            styles=styles,
+            axes=principal_axes(shares[:, used] ** 0.5, _DIRECTIONS),
+            directions=self.directions if self.directions.size else self.word_directions(),
         )
 
-    def _directions(self) -> np.ndarray:
+    def word_directions(self) -> np.ndarray:
         """What an image shows lies along these. Its style lies mostly in the others."""
         offsets = unit(self.vectors - self.vectors.mean(axis=0))
         variances, directions = np.linalg.eigh(np.cov(offsets.T, aweights=np.exp(self.log_priors)))

@@ -1,6 +1,6 @@
 """Category discovery as a scikit-learn estimator, on any embeddings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,12 +11,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state, column_or_1d, gen_batches
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from cdad.cluster.categories import Categories
-from cdad.cluster.discovery import discover_categories
-from cdad.cluster.geometry import MOST_CLUSTERED, class_sample
-from cdad.cluster.metric import Columns, Metric
-from cdad.cluster.placement import Placement
 from cdad.errors import CdadError
+from cdad.model.growing import discovered
+from cdad.model.learning import MOST_STUDIED, learn_space
+from cdad.model.space import EMBEDDING, Views, view_name
 
 _UNLABELLED = (-1, "-1", "-1.0")  # An array that mixes names with -1 holds it as text.
 _FLOATS = (np.float32, np.float64, np.float16)
@@ -31,7 +29,7 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
     n_categories : int or None
         All categories among the unlabelled rows, known and new. None finds the number.
     random_state : int, RandomState or None
-        Draws the sample that is clustered, if more than 8,000 rows are unlabelled.
+        Draws the sample that is studied, if more than 2,000 rows are unlabelled.
 
     Attributes
     ----------
@@ -51,30 +49,23 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=_FLOATS)
         given = np.full(len(rows), -1) if y is None else _gaps_marked(y)
         check_consistent_length(rows, given)
-        return self._fit(rows.__getitem__, given)
-
-    def _fit(self, take: Callable[[np.ndarray], np.ndarray], given: np.ndarray) -> Self:
-        """`take` gives rows by number: some labelled ones, or some others, and never many."""
         unlabelled = np.array([label in _UNLABELLED for label in given.tolist()], dtype=bool)
         known, labels = np.unique(given[~unlabelled], return_inverse=True)
         labelled, pile = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
         self._check_count(len(pile))
 
-        shown, sample = class_sample(labels, MOST_CLUSTERED), pile
-        if len(pile) > MOST_CLUSTERED:
-            shuffled = check_random_state(self.random_state).permutation(pile)
-            sample = np.sort(shuffled[:MOST_CLUSTERED])
-        self._metric, self._categories = self._discover(
-            take(labelled[shown]), labels[shown], take(sample)
+        if len(pile) > MOST_STUDIED:
+            pile = check_random_state(self.random_state).permutation(pile)
+        examples = _as_view(rows[labelled])
+        self._space = learn_space(examples, labels, _as_view(rows[pile[:MOST_STUDIED]]))
+        batches = np.split(pile, range(_BATCH, len(pile), _BATCH))
+        features = np.concatenate([self._space.pile(_as_view(rows[batch])) for batch in batches])
+        self._categories = discovered(
+            self._space.labelled(examples), labels, features, self.n_categories
         )
         self.classes_ = _with_new(known, int(np.sum(self._categories.ids >= len(known))))
-        parts = [
-            self._categories.place(self._metric.pile(take(batch)))
-            for batch in np.split(pile, range(_BATCH, len(pile), _BATCH))
-        ]
-        self._placement = Placement.joined(parts)
         found = np.empty(len(given), dtype=int)
-        found[labelled], found[pile] = labels, self._placement.labels
+        found[labelled], found[pile] = labels, self._categories.predict(features).labels
         self.labels_ = self.classes_[found]
         return self
 
@@ -83,28 +74,20 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The category of each row, which is taken to be from the unlabelled rows' domain."""
-        found = [self._categories.place(features).labels for features in self._features(X)]
+        found = [self._categories.predict(features).labels for features in self._features(X)]
         return self.classes_[np.concatenate(found)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[rows, classes_]. A row's largest is the probability that its prediction is right."""
-        # In float32 the last digits would depend on how many rows are asked about together.
-        batches = self._features(X, np.float64)
-        parts = [self._categories.probabilities(batch.astype(np.float64)) for batch in batches]
+        parts = [self._categories.probabilities(features) for features in self._features(X)]
         result = np.zeros((sum(map(len, parts)), len(self.classes_)))
         result[:, self._categories.ids] = np.concatenate(parts)
         return result
 
-    def _features(self, X: ArrayLike, dtype: Any = _FLOATS) -> Iterator[np.ndarray]:
+    def _features(self, X: ArrayLike) -> Iterator[np.ndarray]:
         check_is_fitted(self)
-        rows = validate_data(self, X, dtype=dtype, reset=False)
-        return (self._metric.pile(rows[batch]) for batch in gen_batches(len(rows), _BATCH))
-
-    def _discover(
-        self, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
-    ) -> tuple[Metric, Categories]:
-        layout = [Columns(self.n_features_in_)]
-        return discover_categories(labelled, labels, pile, layout, self.n_categories)
+        rows = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return (self._space.pile(_as_view(rows[batch])) for batch in gen_batches(len(rows), _BATCH))
 
     def _check_count(self, unlabelled: int) -> None:
         count = self.n_categories
@@ -114,6 +97,10 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
             raise CdadError(
                 f"n_categories is {count}, but only n_samples={unlabelled} are unlabelled."
             )
+
+
+def _as_view(rows: np.ndarray) -> Views:
+    return {view_name("given", EMBEDDING): rows}
 
 
 def _gaps_marked(y: ArrayLike) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
-from cdad.cluster.geometry import evenly_spaced, means, nearest, neighbour_mean, unit
+from cdad.model.geometry import evenly_spaced, means, nearest, neighbour_mean, unit
 
 _SAMPLE = 1500
 _SMALLEST_STYLE = 20

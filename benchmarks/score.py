@@ -1,0 +1,221 @@
+"""Score the model on cached features, each data set by nets that were fitted without it.
+
+    OMP_NUM_THREADS=1 python -m benchmarks.score DATA WORK [TABLE ...]
+
+Run `benchmarks.fit` first. Nothing is trained here, and `cdad bench` scores whole runs.
+"""
+
+import argparse
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from benchmarks import simulation
+from benchmarks.data_sets import SETS, DataSets, fold_of
+from benchmarks.fit import in_parallel
+from benchmarks.piles import Side, Task, shuffled
+from benchmarks.simulation import Episode
+from cdad.config import CANDIDATES
+from cdad.model.net import Nets
+from cdad.scoring import matched
+
+Row = dict[str, float]
+_RARE, _DOUBTFUL = 15, 0.7
+_UNTIDY = ("steel", "tissue", "eurosat", "leaves", "birds", "glyphs", "grocery", "sketchy50")
+_SPACES, _PILES = 3, 14  # Drawn tasks for each ablation: of the space, and of what follows it.
+_IN_THE_SPACE: dict[str, dict[str, Any]] = {
+    "the whole space": {},
+    "equal weights": {"learning.softmax": lambda logits: np.ones(len(logits)) / len(logits)},
+    "no whitening": {"whitening._BELIEF": 0},
+    "no labels in the whitening": {"whitening._LABELS_SAY": 0},
+    "one origin for both sides": {"whitening._origins": lambda _, __, pile: [pile.mean(0)] * 2},
+    "bursts shape the space": {"learning._WIDER": 0},
+    "no styles": {"learning.find_styles": lambda rows, _: rows.mean(axis=0, keepdims=True)},
+}
+_AFTER_IT: dict[str, dict[str, Any]] = {
+    "the whole sorting": {},
+    "bursts stay whole": {"pile._NEAR_IDENTICAL": 0},
+    "single rows for small groups": {"grouping._FIRST_SIZE": 1},
+    "one round of merging": {"grouping._CAUTIONS": (-0.3,) * 3, "grouping._FIRST_HALVING": 1},
+    "no halving": {"grouping._FIRST_HALVING": 9},
+    "no k-means steps": {"grouping._REASSIGN": 0},
+    "no placing": {"categories.Categories.settled": lambda self, *_, **__: self},
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    sets: DataSets
+    nets: Nets
+    work: Path
+
+    @property
+    def given(self) -> Task:
+        return self.sets.given(self.name)
+
+    def episode(self, task: Task) -> Episode:
+        return Episode.of(self.sets.with_words(task), self.nets.weigh)
+
+    def named(self, task: Task) -> float:
+        return self.scores(self.episode(task))["named"]
+
+    def scores(self, episode: Episode) -> Row:
+        first, truth = episode.first(self.nets), episode.truth
+        found, real = first.place(np.arange(len(truth))), truth >= 0
+        right, sure = simulation.right(first, found.labels, truth), found.confidence
+        rare = np.bincount(truth + 1)[truth + 1] <= _RARE
+        return {
+            "named": 100 * right[real].mean(),
+            "all": 100 * matched(truth[real], found.labels[real]).mean(),
+            "found": len(set(found.labels)),
+            "true": len(set(truth[real])),
+            "expected": 100 * sure.mean(),
+            "auroc": roc_auc_score(right, sure) if 0 < right.mean() < 1 else np.nan,
+            "doubtful": 100 * np.mean(sure < _DOUBTFUL),
+            "of the errors": 100 * np.sum(~right & (sure < _DOUBTFUL)) / max(np.sum(~right), 1),
+            "rare": 100 * right[rare].mean() if rare.any() else np.nan,
+        }
+
+
+def as_given(case: Case) -> Row:
+    task = case.given
+    other = replace(task, pile=shuffled(task.pile, np.random.default_rng(1)))
+    return case.scores(case.episode(task)) | {"in another order": case.named(other)}
+
+
+def backbones(case: Case) -> Row:
+    task = case.given
+    source = task.source.split(dict.fromkeys(task.classes, 6))[0]
+    small = Task(source, shuffled(task.pile, np.random.default_rng(0)).take(slice(60)), task.later)
+    return {
+        f"{size}: {'both' if len(used) > 1 else CANDIDATES[used[0]]}": case.named(one.only(used))
+        for size, one in (("whole", task), ("small", small))
+        for used in (list(CANDIDATES), *([name] for name in CANDIDATES))
+    }
+
+
+def untidy(case: Case) -> Row:
+    if case.name not in _UNTIDY:
+        return {}
+    return {kind: case.named(task) for kind, task in _untidied(case.given)}
+
+
+def _untidied(task: Task) -> Iterator[tuple[str, Task]]:
+    order = np.random.default_rng(0).permutation(np.unique(task.pile.names)).tolist()
+    known, usual = (
+        [name for name in order if name in task.classes],
+        len(task.pile.names) / len(order),
+    )
+
+    def cut(side: Side, names: list[str], sizes: Any = np.inf) -> Side:
+        return side.split(dict(zip(names, np.broadcast_to(sizes, len(names)), strict=True)))[0]
+
+    sources = {
+        "three labelled a class": cut(task.source, known, 3),
+        "one labelled a class": cut(task.source, known, 1),
+        "two labelled classes": cut(task.source, known[:2]),
+    }
+    piles = {
+        "a third of the pile": cut(task.pile, order, max(usual / 3, 6)),
+        "half the known absent": cut(task.pile, [n for n in order if n not in known[::2]]),
+        "all known absent": cut(task.pile, [name for name in order if name not in known]),
+        "nothing new": cut(task.pile, known),
+        "four categories": cut(task.pile, order[:4]),
+        "10:1 long tail": cut(task.pile, order, np.geomspace(usual, usual / 10, len(order))),
+    }
+    yield from ((kind, replace(task, source=source)) for kind, source in sources.items())
+    yield from ((kind, replace(task, pile=pile)) for kind, pile in piles.items())
+
+
+def batches(case: Case) -> Row:
+    """A corrected first batch, then three of 12 seen images and 3 of each of two unseen classes."""
+    task, rng = case.given, np.random.default_rng(0)
+    sizes = pd.Series(task.pile.names).value_counts().sort_index()
+    late = rng.permutation([n for n, size in sizes.items() if n not in task.classes and size >= 9])[
+        :2
+    ]
+    episode = case.episode(Task(task.source, *task.pile.split((0.75 * sizes.drop(late)).to_dict())))
+    truth, classes = episode.later_truth, len(episode.known)
+    start = replace(episode.first(case.nets), labels=simulation.names_for(episode.truth, classes))
+    seen = np.array_split(rng.permutation(np.flatnonzero(np.isin(truth, episode.truth)))[:36], 3)
+    unseen = [np.flatnonzero(truth == label)[:9] for label in np.setdiff1d(truth, episode.truth)]
+    result = {}
+    for discover in (False, True):
+        now, labels, unfit = start, np.zeros(len(truth), int), np.zeros(len(truth), bool)
+        for turn in range(3):
+            rows = np.concatenate([seen[turn], *(own[3 * turn :][:3] for own in unseen)])
+            now = simulation.with_batch(now, episode.later[rows], discover=discover)
+            found = now.place(len(now.labels) - len(rows) + np.arange(len(rows)))
+            labels[rows], unfit[rows] = found.labels, found.unfit
+        old, new = np.concatenate(seen), np.concatenate(unseen)
+        right = labels[old] == simulation.names_for(truth[old], classes)
+        result[f"seen, discovery {'on' if discover else 'off'}"] = 100 * right.mean()
+    founded = new[(labels[new] > start.labels.max()) & ~unfit[new]]
+    return result | {
+        "seen, but no-fit": 100 * unfit[old].mean(),
+        "unseen, grouped": 100 * matched(truth[founded], labels[founded]).sum() / len(new),
+        "unseen, grouped or no-fit": 100 * (len(founded) + unfit[new].sum()) / len(new),
+    }
+
+
+def teaching(case: Case) -> Row:
+    episode = case.episode(case.given)
+    first, rows = episode.first(case.nets), np.arange(len(episode.truth))
+    names, steps = simulation.names_for(episode.truth, len(episode.known)), np.arange(1, 11) / 2
+    return {
+        f"{kind} {each:.0f}": 100 * np.mean(now.place(rows).labels == names)
+        for kind, rng in (("asked", None), ("random", np.random.default_rng(0)))
+        for each, now in zip(
+            steps, simulation.taught(first, episode.truth, [*steps], rng), strict=False
+        )
+        if each in (1, 2, 3, 5)
+    }
+
+
+def ablations(case: Case) -> Row:
+    """Each is the mean of the given task's Named and that of the drawn ones."""
+    tasks = [case.sets.drawn(case.name, seed) for seed in range(_SPACES)]
+    given = case.sets.with_words(case.given)
+    piles = pickle.loads((case.work / "piles" / f"{case.name}.pickle").read_bytes())[:_PILES]
+    episodes, result = [Episode.of(given, case.nets.weigh), *piles], Row()
+    for name, changes in (_IN_THE_SPACE | _AFTER_IT).items():
+        with ExitStack() as stack:
+            for place, value in changes.items():
+                stack.enter_context(patch(f"cdad.model.{place}", value))
+            again = (Episode.of(task, case.nets.weigh) for task in (given, *tasks))
+            named = [
+                case.scores(one)["named"] for one in (episodes if name in _AFTER_IT else again)
+            ]
+        result |= {f"{name}: given": named[0], f"{name}: drawn": float(np.mean(named[1:]))}
+    return result
+
+
+TABLES: dict[str, Callable[[Case], Row]] = {
+    table.__name__: table for table in (as_given, backbones, untidy, batches, teaching, ablations)
+}
+
+
+def main(data: Path, work: Path, tables: list[str]) -> None:
+    nets, sets = pickle.loads((work / "nets.pickle").read_bytes()), DataSets(data, work)
+    cases = [Case(name, sets, nets[fold_of(name)], work) for name in SETS]
+    for name in tables or TABLES:
+        table = pd.DataFrame(in_parallel(TABLES[name], cases), SETS).dropna(how="all")
+        table.loc["mean"] = table.mean()
+        print(f"\n{name}\n{table.T.round(2).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    main(**vars(parser.parse_args()))

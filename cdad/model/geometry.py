@@ -1,0 +1,130 @@
+"""Small operations on rows of features."""
+
+import numpy as np
+from scipy import sparse
+
+_CHUNK = 1024
+_LEAST_SIGNAL = 0.3  # Of a sum's square. Below this, the estimate of the noise is itself noise.
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = np.asarray(vectors, dtype=np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6)
+
+
+def renumber(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def membership(labels: np.ndarray, count: int | None = None) -> sparse.csr_matrix:
+    """[count, N]: 1 where a row is in a group. A negative label is in none."""
+    rows = np.flatnonzero(labels >= 0)
+    shape = (labels.max(initial=-1) + 1 if count is None else count, len(labels))
+    return sparse.csr_matrix((np.ones(len(rows), np.float32), (labels[rows], rows)), shape)
+
+
+def sums(features: np.ndarray, labels: np.ndarray, count: int | None = None) -> np.ndarray:
+    return membership(labels, count) @ features
+
+
+def means(features: np.ndarray, labels: np.ndarray, count: int | None = None) -> np.ndarray:
+    sizes = np.bincount(labels, minlength=count or 0)
+    return sums(features, labels, count) / np.maximum(sizes, 1).astype(np.float32)[:, None]
+
+
+def debiased_length(squared_sum: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The length that a sum of unit rows would have without their sampling noise.
+
+    A small group's mean is mostly noise, which makes its cosine to anything too low. The mean
+    product of *different* members is free of it.
+    """
+    signal = (squared_sum - sizes) * sizes / np.maximum(sizes - 1, 1)
+    signal = np.where(sizes > 1, signal, squared_sum)
+    return np.sqrt(np.maximum(signal, _LEAST_SIGNAL * squared_sum + 1e-6)).astype(np.float32)
+
+
+def centroids(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A vector for each group. Their products are the groups' cosines, whatever their sizes."""
+    totals = sums(features, labels)
+    return totals / debiased_length(np.square(totals).sum(axis=1), np.bincount(labels))[:, None]
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` largest values, largest first."""
+    if count >= values.shape[1]:
+        return np.argsort(-values, axis=1, kind="stable")
+    best = np.argpartition(-values, max(count - 1, 0), axis=1)[:, :count]
+    order = np.argsort(-np.take_along_axis(values, best, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(best, order, axis=1)
+
+
+def best_other(values: np.ndarray, floor: float = 0) -> np.ndarray:
+    """For each entry, the largest other one of its row, and at least `floor`."""
+    padded = np.pad(values, ((0, 0), (0, 2)), constant_values=floor)
+    second, first = np.partition(padded, -2, axis=1)[:, -2:].T
+    return np.where(values >= first[:, None], second[:, None], first[:, None])
+
+
+def nearest(queries: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """(indices, cosines) of each query's closest rows of `pool`, closest first."""
+    indices, cosines = [], []
+    for start in range(0, max(len(queries), 1), _CHUNK):
+        products = queries[start : start + _CHUNK] @ pool.T
+        indices.append(largest(products, count))
+        cosines.append(np.take_along_axis(products, indices[-1], axis=1))
+    return np.concatenate(indices), np.concatenate(cosines)
+
+
+def nearest_others(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `nearest`, among the rows themselves, with none its own neighbour."""
+    indices, cosines = nearest(rows, rows, count + 1)
+    order = np.argsort(indices == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :-1]
+    return np.take_along_axis(indices, order, axis=1), np.take_along_axis(cosines, order, axis=1)
+
+
+def neighbour_mean(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    return sum((values[column] for column in neighbours.T), np.float32(0)) / neighbours.shape[1]
+
+
+def middle(values: np.ndarray, default: float = 0, share: float = 0.5) -> float:
+    """The median, or another quantile, of what may be no values at all."""
+    if not values.size:
+        return default
+    return float(
+        np.interp(share * (values.size - 1), np.arange(values.size), np.sort(values, None))
+    )
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` of the rows. Random in a run, which orders its images by content hash."""
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
+
+
+def class_sample(labels: np.ndarray, most: int) -> np.ndarray:
+    """About `most` rows, with the largest classes trimmed first and none lost."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    sizes = np.bincount(labels)
+    caps = np.arange(1, min(sizes.max(), most) + 1)
+    fitting = caps[np.minimum(sizes, caps[:, None]).sum(axis=1) <= most]
+    cap = fitting.max(initial=min(2, sizes.max()))
+    return np.sort(np.concatenate([np.flatnonzero(labels == c)[:cap] for c in range(len(sizes))]))
+
+
+def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """[D, at most count]: the directions that hold most of the rows' squares."""
+    is_wide = len(rows) < rows.shape[1]
+    squares, axes = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    kept = np.flatnonzero(squares >= 1e-5 * squares[-1])[::-1][:count]
+    return unit(axes[:, kept].T @ rows).T if is_wide else axes[:, kept]
+
+
+def cohesions(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The mean cosine between two different rows of each group, and 0 in a group of one."""
+    sizes = np.bincount(labels)
+    return (np.square(sums(features, labels)).sum(axis=1) - sizes) / (sizes * (sizes - 1)).clip(1)
+
+
+def log_ratio(first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
+    """Of two cosines' distances from 1, so that it is the same however tight the rows lie."""
+    return np.log(np.maximum(1 - first, 1e-3) / np.maximum(1 - second, 1e-3))
