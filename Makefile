@@ -3,7 +3,9 @@ BIN = .venv/bin
 # Where the builds of torch without CUDA are. Empty takes pip's usual one.
 CPU_WHEELS ?= https://download.pytorch.org/whl/cpu
 # The test files that need no browser, no download and few whole runs.
-QUICK = images layouts folders equations clustering estimator settings edits score released
+QUICK = intake/test_images intake/test_layouts intake/test_folders train/test_equations \
+	model/test_clustering model/test_estimator settings/test_settings project/test_edits \
+	queries/test_score promises/test_released
 
 .PHONY: run test test-quick check
 
@@ -15,7 +17,7 @@ test: .venv/installed-dev
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest -n 2 --dist loadfile
 
 test-quick: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK:%=tests/test_%.py)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK:%=tests/%.py)
 
 check: .venv/installed-dev node_modules
 	$(BIN)/ruff check .

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.piles import READER, Side, Task, drawn, made_up, unrelated
-from cdad.config import CANDIDATES, load_config
-from cdad.locations import VOCABULARY
+from cdad.common.locations import VOCABULARY
 from cdad.model.space import DEVIATION, EMBEDDING, MEAN, view_name
 from cdad.model.vocabulary import Vocabulary
+from cdad.settings.config import CANDIDATES, load_config
 
 MADE_UP = "made up"
 # Those of a fold are left out of a fit together. `field` and `leaves` share their source.
@@ -125,12 +125,12 @@ class DataSets:
 
 
 def _embed(folder: Path, most: float, backbone: str, file: Path) -> None:
-    from cdad.hardware import choose_hardware
-    from cdad.intake.listing import open_listing
+    from cdad.encode.backbones.backbone import load_backbone
+    from cdad.encode.embedding import embed
+    from cdad.encode.hardware import choose_hardware
+    from cdad.encode.runner import TrunkRunner
+    from cdad.intake.containers.listing import open_listing
     from cdad.intake.scan import Scanner
-    from cdad.nets.backbone import load_backbone
-    from cdad.train.embedding import embed
-    from cdad.trunk.runner import TrunkRunner
 
     limits = load_config().limits
     runner = TrunkRunner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes)
@@ -146,9 +146,9 @@ def _embed(folder: Path, most: float, backbone: str, file: Path) -> None:
 
 
 def _encode(names: list[str], file: Path) -> None:
-    from cdad.hardware import choose_hardware
-    from cdad.nets.backbone import load_backbone
-    from cdad.nets.text import word_vectors
+    from cdad.encode.backbones.backbone import load_backbone
+    from cdad.encode.backbones.text import word_vectors
+    from cdad.encode.hardware import choose_hardware
     from cdad.pipeline.vocabulary import in_words
 
     words = list(map(in_words, names))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cdad.cli import collect_seldom
 from cdad.cli.console import print_outcome
-from cdad.config import load_config
-from cdad.pipeline.discovering import run_discovery
-from cdad.progress import Update
-from cdad.runs.store.folder import RunFolder
+from cdad.common.progress import Update
+from cdad.pipeline.discover import run_discovery
+from cdad.project.folder import RunFolder
+from cdad.settings.config import load_config
 
 if __name__ == "__main__":
     collect_seldom()

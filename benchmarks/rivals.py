@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cdad.config import Config, load_config
-from cdad.hardware import choose_hardware
-from cdad.intake.decode import decode, square
+from cdad.encode.backbones.backbone import load_backbone
+from cdad.encode.backbones.weights import full_name
+from cdad.encode.hardware import choose_hardware
+from cdad.encode.peak import matmul_gflops
+from cdad.encode.runner import TrunkRunner
+from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced
-from cdad.nets.backbone import load_backbone
-from cdad.nets.weights import full_name
-from cdad.trunk.peak import matmul_gflops
-from cdad.trunk.runner import TrunkRunner
+from cdad.settings.config import Config, load_config
 
 
 @dataclass(frozen=True)

@@ -22,25 +22,24 @@ import torch
 from PIL import Image
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.methods import sort_pile
-from cdad.config import load_config
-from cdad.explain.names import likeliest_words
-from cdad.hardware import choose_hardware
-from cdad.intake.decode import thumbnail
+from cdad.common.locations import VOCABULARY
+from cdad.encode.backbones.backbone import load_backbone
+from cdad.encode.backbones.text import everyday_nouns, read_vectors
+from cdad.encode.hardware import choose_hardware
+from cdad.encode.runner import TrunkRunner
+from cdad.intake.pixels.decode import thumbnail
 from cdad.jobs.job import OWNER, Job
-from cdad.locations import VOCABULARY
+from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import unit
+from cdad.model.methods import sort_pile
 from cdad.model.vocabulary import Vocabulary
-from cdad.nets.backbone import load_backbone
-from cdad.nets.text import everyday_nouns, read_vectors
-from cdad.pipeline.keeping import save_training
-from cdad.pipeline.learning import Outcome
-from cdad.runs.operations import save
-from cdad.runs.store import folder
-from cdad.runs.store.sorting import first_sorting
+from cdad.model.word_shares import likeliest_words
+from cdad.pipeline.train_and_embed import Outcome
+from cdad.pipeline.training_files import save_training
+from cdad.project import folder, save
+from cdad.project.sorting import first_sorting
+from cdad.settings.config import load_config
 from cdad.train.trainer import Course, Trained
-from cdad.trunk.runner import TrunkRunner
 from cdad.ui.access import Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site

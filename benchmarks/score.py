@@ -23,9 +23,9 @@ from benchmarks.data_sets import SETS, DataSets, fold_of
 from benchmarks.fit import in_parallel
 from benchmarks.piles import Side, Task, shuffled
 from benchmarks.simulation import Episode
-from cdad.config import CANDIDATES
 from cdad.model.net import Nets
-from cdad.scoring import matched
+from cdad.queries.scoring import matched
+from cdad.settings.config import CANDIDATES
 
 Row = dict[str, float]
 _RARE, _DOUBTFUL = 15, 0.7

@@ -16,12 +16,12 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.processes import Result, browsing, serving, timed
-from cdad.bench.protocol import shuffled
-from cdad.config import Config, load_config
-from cdad.forecast import forecast_before_run
-from cdad.intake.decode import decode, square, thumbnail
 from cdad.intake.parts import Part
-from cdad.runs.run import Run
+from cdad.intake.pixels.decode import decode, square, thumbnail
+from cdad.pipeline.forecast import forecast_before_run
+from cdad.research.protocol import shuffled
+from cdad.run import Run
+from cdad.settings.config import Config, load_config
 from cdad.ui.preview import preview
 
 PARTS = (

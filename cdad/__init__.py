@@ -6,12 +6,12 @@ The names in `__all__` are the public interface. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
 
 if TYPE_CHECKING:
     from cdad.model.estimator import CategoryDiscovery
     from cdad.pipeline import apply, discover
-    from cdad.runs.run import Run
+    from cdad.run import Run
 
 __version__ = "0.1.0"
 __all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
@@ -19,7 +19,7 @@ __all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
 # Loaded on first use, so that `cdad --help` does not wait for torch.
 _LAZY = {
     "CategoryDiscovery": "cdad.model.estimator",
-    "Run": "cdad.runs.run",
+    "Run": "cdad.run",
     "apply": "cdad.pipeline",
     "discover": "cdad.pipeline",
 }

@@ -9,9 +9,9 @@ from playwright.sync_api import sync_playwright
 
 import cdad
 from cdad.cli import main
-from cdad.config import load_config
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
+from cdad.settings.config import load_config
 
 settings.register_profile(
     "seeded",

@@ -2,8 +2,8 @@
 
 import torch
 
-from cdad.locations import VOCABULARY
-from cdad.nets.text import encode, everyday_nouns, save_vectors
+from cdad.common.locations import VOCABULARY
+from cdad.encode.backbones.text import encode, everyday_nouns, save_vectors
 
 NAME = "google/siglip-base-patch16-224"
 

@@ -35,9 +35,9 @@ from cdad.cli.options import (
     read_words,
     resolve_settings,
 )
-from cdad.errors import CdadError, plain_file_errors
-from cdad.launch import is_helper, under_torchrun
-from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, cache_folder
+from cdad.common.errors import CdadError, plain_file_errors
+from cdad.common.launch import is_helper, under_torchrun
+from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, cache_folder
 
 app = typer.Typer(
     help="Sort unlabelled images into known classes, and discover the categories nobody labelled.",
@@ -71,7 +71,7 @@ def serve(
     changes: Changes = None,
 ) -> None:
     """Start the web app."""
-    from cdad.config import parse_assignments
+    from cdad.settings.config import parse_assignments
     from cdad.ui.server import serve as start
 
     chosen = parse_assignments(changes or [])
@@ -79,12 +79,12 @@ def serve(
 
 
 def _usual_preset(device: str | None) -> str:
-    from cdad.config import GPU_PRESET
+    from cdad.settings.config import GPU_PRESET
 
     # Looking for the driver first spares every other machine the import of torch.
     if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
         return "default"
-    from cdad.hardware import choose_hardware
+    from cdad.encode.hardware import choose_hardware
 
     return GPU_PRESET if choose_hardware().is_cuda else "default"
 
@@ -134,15 +134,15 @@ def discover(
     if words:
         encoding = resolve_settings(config, changes, chosen).input.text_encoding
         chosen["words"] = read_words(words, encoding)
-    from cdad.config import GPU_PRESET
-    from cdad.pipeline.discovering import run_discovery
+    from cdad.pipeline.discover import run_discovery
+    from cdad.settings.config import GPU_PRESET
 
     settings = resolve_settings(config, changes, chosen)
     on_gpu = None if config else resolve_settings(GPU_PRESET, changes, chosen)
     with ExitStack() as stack:
         if under_torchrun():
-            from cdad.pipeline.helping import help_rank_0
-            from cdad.trunk import shard
+            from cdad.encode import shard
+            from cdad.pipeline.torchrun_worker import help_rank_0
 
             stack.enter_context(shard.process_group())
             if is_helper():
@@ -168,7 +168,7 @@ def apply(
     ] = False,
 ) -> None:
     """Sort a new batch with a finished run's names and corrections, without training."""
-    from cdad.pipeline.applying import run_apply
+    from cdad.pipeline.apply import run_apply
 
     with progress_bar() as report:
         changes = {"device": device or "auto", "input.zip_encoding": zip_encoding}
@@ -194,17 +194,17 @@ def retrain(
     device: Device = None,
 ) -> None:
     """Train a run again, with your corrections and confirmations as labels."""
-    from cdad.config import layer_of, parse_assignments
-    from cdad.runs.operations.history import History
-    from cdad.runs.operations.retraining import check_retraining, retraining_settings
-    from cdad.runs.store.folder import RunFolder
+    from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
+    from cdad.project.folder import RunFolder
+    from cdad.project.history import History
+    from cdad.settings.config import layer_of, parse_assignments
 
     chosen = (
         layer_of(config or {}) | {"device": device or "auto"} | parse_assignments(changes or [])
     )
     folder = RunFolder(absolute(run))
     check_retraining(folder, History(folder).current(), retraining_settings(folder, chosen))
-    from cdad.pipeline.retraining import run_retraining
+    from cdad.pipeline.retrain import run_retraining
 
     with progress_bar() as report:
         run_retraining(absolute(run), chosen, report)
@@ -274,7 +274,7 @@ def cache(
     clear: Annotated[bool, Option("--clear", help="Delete it. Runs are kept.")] = False,
 ) -> None:
     """Show the size of the token cache, or clear it."""
-    from cdad.trunk.cache import cache_size, clear_cache
+    from cdad.encode.cache import cache_size, clear_cache
 
     if clear:
         clear_cache()

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from cdad.cli.console import progress_bar
 from cdad.cli.options import BackboneName, Changes, Device, Preset, Seed, resolve_settings
-from cdad.locations import absolute
+from cdad.common.locations import absolute
 
 
 def bench(
@@ -48,10 +48,10 @@ def bench(
     device: Device = None,
 ) -> None:
     """Measure accuracy on a labelled data set, through the pipeline that users run."""
-    from cdad.bench.protocol import Protocol
-    from cdad.bench.runner import run_bench
-    from cdad.bench.studies import variants
-    from cdad.config import parse_assignments
+    from cdad.research.protocol import Protocol
+    from cdad.research.runner import run_bench
+    from cdad.research.studies import variants
+    from cdad.settings.config import parse_assignments
 
     chosen = {"backbone": backbone, "seed": seed, "device": device}
     overrides = parse_assignments(changes or []) | {
@@ -73,8 +73,8 @@ def check_gpu(
     device: Device = "cuda",
 ) -> None:
     """Check the GPU's results against the CPU's, and time a run on it. It downloads nothing."""
-    from cdad.bench.gpu_check import check_device
-    from cdad.config import GPU_PRESET
+    from cdad.research.gpu_check import check_device
+    from cdad.settings.config import GPU_PRESET
 
     settings = resolve_settings(config or GPU_PRESET, changes, {"device": device})
     with progress_bar() as report:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cdad.locations import absolute
-from cdad.progress import STAGES, Report, Update
+from cdad.common.locations import absolute
+from cdad.common.progress import STAGES, Report, Update
 
 
 @contextmanager
@@ -73,9 +73,9 @@ def telling() -> Iterator[None]:
 
 
 def print_outcome(out: Path) -> None:
-    from cdad.runs.operations.history import History
-    from cdad.runs.store.folder import ASSIGNMENTS, RunFolder
-    from cdad.runs.views.overview import outcome
+    from cdad.project.folder import ASSIGNMENTS, RunFolder
+    from cdad.project.history import History
+    from cdad.queries.overview import outcome
 
     folder = RunFolder(absolute(out))
     print(*outcome(folder, History(folder).current()), f"Wrote {out / ASSIGNMENTS}", sep="\n")

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from cdad.errors import CdadError
-from cdad.text_files import as_text
-from cdad.words import split_words
+from cdad.common.errors import CdadError
+from cdad.common.text_files import as_text
+from cdad.common.words import split_words
 
 if TYPE_CHECKING:
-    from cdad.config import Config
+    from cdad.settings.config import Config
 
 Folders = Annotated[
     list[Path],
@@ -49,7 +49,7 @@ ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as 
 def resolve_settings(
     preset: str | None, changes: list[str] | None, chosen: dict[str, Any]
 ) -> "Config":
-    from cdad.config import load_config, parse_assignments
+    from cdad.settings.config import load_config, parse_assignments
 
     config = load_config(preset or "default").updated(parse_assignments(changes or []))
     return config.updated({key: value for key, value in chosen.items() if value is not None})

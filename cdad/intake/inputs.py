@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from cdad.config import Config
-from cdad.errors import CdadError
-from cdad.intake.classes import check_classes
-from cdad.intake.entries import Listing
-from cdad.intake.labels import Labelling, labelled, read_labels
-from cdad.intake.listing import open_listing
-from cdad.intake.masks import MASK
-from cdad.intake.tables import may_be_table
+from cdad.common.errors import CdadError
+from cdad.intake.containers.entries import Listing
+from cdad.intake.containers.listing import open_listing
+from cdad.intake.layouts.classes import check_classes
+from cdad.intake.layouts.labels import Labelling, labelled, read_labels
+from cdad.intake.layouts.masks import MASK
+from cdad.intake.tables.reader import may_be_table
+from cdad.settings.config import Config
 
 
 def open_input(location: Path, config: Config) -> AbstractContextManager[Listing]:

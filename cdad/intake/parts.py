@@ -8,19 +8,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from cdad import atomic
-from cdad.config import Input, Limits
-from cdad.errors import CdadError
-from cdad.intake.classes import clean_name
-from cdad.intake.entries import READ_ERRORS, Entry, Listing, free_path, without_archive_ending
-from cdad.intake.file_names import name_labels
-from cdad.intake.labels import Labelling, read_labels
-from cdad.intake.listing import open_listing
-from cdad.intake.marks import marks_among
-from cdad.intake.masks import MASK, find_masks
-from cdad.intake.matching import Ambiguous
-from cdad.intake.splits import are_lots, is_only_a_holder, split_folders
-from cdad.intake.tables import is_table, may_be_table
+from cdad.common import atomic
+from cdad.common.errors import CdadError
+from cdad.intake.containers.entries import (
+    READ_ERRORS,
+    Entry,
+    Listing,
+    free_path,
+    without_archive_ending,
+)
+from cdad.intake.containers.listing import open_listing
+from cdad.intake.layouts.classes import clean_name
+from cdad.intake.layouts.file_names import name_labels
+from cdad.intake.layouts.labels import Labelling, read_labels
+from cdad.intake.layouts.marks import marks_among
+from cdad.intake.layouts.masks import MASK, find_masks
+from cdad.intake.layouts.matching import Ambiguous
+from cdad.intake.layouts.splits import are_lots, is_only_a_holder, split_folders
+from cdad.intake.tables.reader import is_table, may_be_table
+from cdad.settings.config import Input, Limits
 
 # How to read what `pack` wrote, in which every question has been settled.
 PACKED = Input(labels_from="table", no_label="none", spellings="apart")

@@ -12,15 +12,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from cdad.config import Input
-from cdad.errors import CdadError
-from cdad.intake import classes
-from cdad.intake.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
-from cdad.intake.entries import READ_ERRORS, Entry, Listing
-from cdad.intake.formats import Unreadable, check_format
-from cdad.intake.labels import labelled, read_labels
-from cdad.intake.levels import Extent
-from cdad.intake.scales import Scale, black_and_white, continued_scales, shared_scales
+from cdad.common.errors import CdadError
+from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.layouts import classes
+from cdad.intake.layouts.labels import labelled, read_labels
+from cdad.intake.pixels.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
+from cdad.intake.pixels.formats import Unreadable, check_format
+from cdad.intake.pixels.levels import Extent
+from cdad.intake.pixels.scales import Scale, black_and_white, continued_scales, shared_scales
+from cdad.settings.config import Input
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,10 +12,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdad import atomic
-from cdad.config import Input
+from cdad.common import atomic
 from cdad.intake.parts import Part
-from cdad.runs.store.folder import MANIFEST
+from cdad.project.folder import MANIFEST
+from cdad.settings.config import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
 ACTIVE = ("queued", "running")

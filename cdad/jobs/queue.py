@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cdad import atomic
-from cdad.config import Limits
-from cdad.errors import CdadError
+from cdad.common import atomic
+from cdad.common.errors import CdadError
 from cdad.jobs.job import ACTIVE, INTERRUPTED, OWNER, Job
+from cdad.settings.config import Limits
 
 _log = logging.getLogger(__name__)
 

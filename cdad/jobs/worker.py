@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cdad import atomic
-from cdad.config import Limits, load_config
-from cdad.errors import Cancelled, CdadError, Enough, plain_file_errors
+from cdad.common import atomic
+from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
+from cdad.common.progress import FirstLook, Update
 from cdad.intake.parts import PACKED, pack
 from cdad.jobs.job import PARENT, SIDES, Job
-from cdad.progress import FirstLook, Update
+from cdad.settings.config import Limits, load_config
 
 _SECONDS_BETWEEN_WRITES = 0.4
 
@@ -57,7 +57,7 @@ class StatusWriter:
 
 
 def _for_the_page(look: FirstLook) -> dict[str, Any]:
-    from cdad.runs.views.overview import data_url  # Too slow an import for the first report.
+    from cdad.queries.overview import data_url  # Too slow an import for the first report.
 
     groups = [
         {"name": group.name, "share": group.share, "pictures": [*map(data_url, group.thumbnails)]}
@@ -70,12 +70,12 @@ def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
     # After the first report, because these imports take a while.
-    from cdad.pipeline.applying import run_apply
-    from cdad.pipeline.discovering import run_discovery
+    from cdad.pipeline.apply import run_apply
+    from cdad.pipeline.discover import run_discovery
 
     request = job.request
     if job.retrains:
-        from cdad.pipeline.retraining import run_retraining
+        from cdad.pipeline.retrain import run_retraining
 
         retrained = Job(job.path.with_name(job.retrains))
         run_retraining(retrained.run_path, request["config"], report, retrained.originals)

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state, column_or_1d, gen_batches
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
 from cdad.model.growing import discovered
 from cdad.model.learning import MOST_STUDIED, learn_space
 from cdad.model.space import EMBEDDING, Views, view_name

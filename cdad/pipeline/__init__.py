@@ -2,11 +2,11 @@
 
 import os
 
-from cdad.config import GPU_PRESET, ConfigSource, load_config
-from cdad.locations import absolute
-from cdad.pipeline.applying import run_apply
-from cdad.pipeline.discovering import run_discovery
-from cdad.runs.run import Run
+from cdad.common.locations import absolute
+from cdad.pipeline.apply import run_apply
+from cdad.pipeline.discover import run_discovery
+from cdad.run import Run
+from cdad.settings.config import GPU_PRESET, ConfigSource, load_config
 
 PathLike = str | os.PathLike[str]
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.methods import sort_pile
-from cdad.config import Config
-from cdad.forecast import Forecaster
+from cdad.common.progress import FirstLook, Group
+from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import class_sample
+from cdad.model.methods import sort_pile
 from cdad.model.vocabulary import Vocabulary
-from cdad.progress import FirstLook, Group
+from cdad.pipeline.forecast import Forecaster
+from cdad.settings.config import Config
 from cdad.train.data import Sample
 
 FEWEST_PASSES = 400  # A shorter run is over before the wait for a first look would pay.

@@ -5,22 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.learned import Learned
-from cdad.cluster.methods import Sorted, sort_by_classifier, sort_pile
-from cdad.config import Config
-from cdad.forecast import Forecaster
-from cdad.hardware import Hardware
+from cdad.common.progress import counter
+from cdad.encode.hardware import Hardware
 from cdad.intake.scan import Side, distinct
-from cdad.pipeline.choosing import choose_backbones
+from cdad.model.embeddings import Embeddings
+from cdad.model.learned import Learned
+from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
+from cdad.pipeline.backbone_choice import choose_backbones
 from cdad.pipeline.first_look import first_look_at
-from cdad.pipeline.keeping import save_training
-from cdad.pipeline.learning import learn
-from cdad.pipeline.naming import save_words
-from cdad.progress import counter
-from cdad.runs.operations import save
-from cdad.runs.store.folder import THUMBNAILS, describe_scales
-from cdad.runs.store.sorting import first_sorting
+from cdad.pipeline.forecast import Forecaster
+from cdad.pipeline.name_suggestions import save_words
+from cdad.pipeline.train_and_embed import learn
+from cdad.pipeline.training_files import save_training
+from cdad.project import save
+from cdad.project.folder import THUMBNAILS, describe_scales
+from cdad.project.sorting import first_sorting
+from cdad.settings.config import Config
 from cdad.train.data import Sample
 
 

@@ -5,18 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.config import Config
-from cdad.forecast import Forecaster
-from cdad.hardware import Hardware
+from cdad.common.progress import counter
+from cdad.encode.hardware import Hardware
+from cdad.encode.runner import TrunkRunner
 from cdad.intake.scan import Side, distinct
 from cdad.model.geometry import class_sample, renumber
-from cdad.pipeline.embedding import Runners, companion_of, trunk_counter
-from cdad.pipeline.inheriting import sort_batch, with_old_merges
-from cdad.pipeline.naming import inherit_words
-from cdad.progress import counter
-from cdad.runs.operations import save
-from cdad.runs.operations.history import History
-from cdad.runs.store.folder import (
+from cdad.pipeline.batch_sorting import sort_batch, with_old_merges
+from cdad.pipeline.forecast import Forecaster
+from cdad.pipeline.name_suggestions import inherit_words
+from cdad.pipeline.runners import Runners, companion_of, trunk_counter
+from cdad.project import save
+from cdad.project.folder import (
     EMBEDDINGS,
     LOSSES,
     MODEL,
@@ -24,11 +23,12 @@ from cdad.runs.store.folder import (
     RunFolder,
     save_arrays,
 )
-from cdad.runs.store.inherited import Inherited, bequest, pictured_rows, save_inherited
-from cdad.runs.store.learned import load_learned, save_learned
-from cdad.runs.store.model import load_model
-from cdad.runs.views.quality import backbone_reason
-from cdad.trunk.runner import TrunkRunner
+from cdad.project.history import History
+from cdad.project.inherited import Inherited, bequest, pictured_rows, save_inherited
+from cdad.project.learned import load_learned, save_learned
+from cdad.project.weights import load_model
+from cdad.queries.quality import backbone_reason
+from cdad.settings.config import Config
 
 _MOST_PICTURED = 500  # Images of earlier batches whose thumbnails a batch keeps.
 

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from cdad.config import Config
+from cdad.encode.backbones.text import everyday_nouns, word_vectors
+from cdad.encode.runner import TrunkRunner
 from cdad.model.vocabulary import Vocabulary
-from cdad.nets.text import everyday_nouns, word_vectors
-from cdad.trunk.runner import TrunkRunner
+from cdad.settings.config import Config
 
 
 def guiding_words(runner: TrunkRunner, classes: list[str], config: Config) -> Vocabulary | None:

@@ -5,18 +5,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.config import Config
-from cdad.method import inpainting
-from cdad.method.alignment import scale_gradient, uniform_cross_entropy
-from cdad.method.profile import log_profile, prototypes
-from cdad.method.source_contrast import prototype_contrast
-from cdad.method.target_contrast import memory_contrast, mine_neighbours, neighbour_contrast
 from cdad.model.geometry import evenly_spaced
-from cdad.nets import holes
-from cdad.nets.decoder import Decoder
-from cdad.nets.heads import Residual
+from cdad.settings.config import Config
+from cdad.train import holes
 from cdad.train.data import TrainingData
+from cdad.train.decoder import Decoder
 from cdad.train.guide import Guide
+from cdad.train.heads import Residual
+from cdad.train.losses import inpainting
+from cdad.train.losses.alignment import scale_gradient, uniform_cross_entropy
+from cdad.train.losses.profile import log_profile, prototypes
+from cdad.train.losses.source_contrast import prototype_contrast
+from cdad.train.losses.target_contrast import memory_contrast, mine_neighbours, neighbour_contrast
 from cdad.train.objective import Losses, Objective, Stage
 
 _SURE = 0.6

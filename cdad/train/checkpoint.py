@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from cdad import atomic
-from cdad.config import Config
-from cdad.locations import cache_folder
+from cdad.common import atomic
+from cdad.common.locations import cache_folder
+from cdad.settings.config import Config
 from cdad.train.data import TrainingData
 
 SECONDS_WORTH_SAVING = 15

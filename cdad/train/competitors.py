@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdad.cluster.kmeans import semi_supervised_kmeans
-from cdad.config import Config
-from cdad.method import competitors
-from cdad.method.profile import cosine
-from cdad.nets.heads import Residual
+from cdad.model.baselines.kmeans import semi_supervised_kmeans
+from cdad.settings.config import Config
 from cdad.train.data import TrainingData
 from cdad.train.guide import Guide
+from cdad.train.heads import Residual
+from cdad.train.losses import competitors
+from cdad.train.losses.profile import cosine
 from cdad.train.objective import Losses, Objective, Stage
 
 _TEACHER_WARM_UP = 0.15

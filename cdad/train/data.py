@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdad.cluster.embeddings import Embeddings
-from cdad.config import Change, Config
-from cdad.errors import CdadError
-from cdad.hardware import Batches
+from cdad.common.errors import CdadError
+from cdad.encode.augment import View
+from cdad.encode.backbones.backbone import unpack
+from cdad.encode.backbones.tail import run_tail
+from cdad.encode.embedding import NAN_EMBEDDINGS
+from cdad.encode.hardware import Batches
+from cdad.encode.runner import TrunkRunner
 from cdad.intake.scan import Picture, in_threads
-from cdad.nets import holes
-from cdad.nets.backbone import unpack
-from cdad.nets.tail import run_tail
-from cdad.train.embedding import NAN_EMBEDDINGS
-from cdad.trunk.runner import TrunkRunner
-from cdad.trunk.views import View
+from cdad.model.embeddings import Embeddings
+from cdad.settings.config import Change, Config
+from cdad.train import holes
 
 Advance = Callable[[int], None]
 _CHUNK, _GPU_CHUNK = 16, 64

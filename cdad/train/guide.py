@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdad.cluster.embeddings import Embeddings
-from cdad.cluster.learned import Learned
-from cdad.cluster.methods import OUTPUT, Sorted
+from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import nearest, renumber, sums, unit
+from cdad.model.learned import Learned
+from cdad.model.methods import OUTPUT, Sorted
 from cdad.train.data import TrainingData
 
 # (source, labels, pile, what it learned before training)

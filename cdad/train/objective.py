@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.config import Config
-from cdad.method import alignment
-from cdad.method.profile import log_profile, prototypes
-from cdad.nets.heads import mlp
+from cdad.settings.config import Config
 from cdad.train.data import TrainingData
 from cdad.train.guide import Guide, whitened_space
+from cdad.train.heads import mlp
+from cdad.train.losses import alignment
+from cdad.train.losses.profile import log_profile, prototypes
 from cdad.train.sharing import through
 
 Losses = dict[str, Tensor]

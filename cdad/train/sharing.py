@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from cdad.errors import CdadError
-from cdad.hardware import Hardware
-from cdad.nets.tail import DeepTail, run_tail
-from cdad.trunk import shard
-from cdad.trunk.runner import TrunkRunner
+from cdad.common.errors import CdadError
+from cdad.encode import shard
+from cdad.encode.backbones.tail import DeepTail, run_tail
+from cdad.encode.hardware import Hardware
+from cdad.encode.runner import TrunkRunner
 
 _passes = count()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
 from cdad.train.objective import Objective, Stage
 
 Steps = list[tuple[Stage, float]]  # Each step's stage, and how far its part of training has come.

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cdad.cluster.learned import Learned
-from cdad.cluster.methods import count_categories
-from cdad.config import Config
-from cdad.errors import Enough
-from cdad.hardware import with_smaller_batches
-from cdad.nets.adapters import merged_copy, trainable_copy
-from cdad.progress import HELD_OUT, Report, Update
+from cdad.common.errors import Enough
+from cdad.common.progress import HELD_OUT, Report, Update
+from cdad.encode.backbones.adapters import merged_copy, trainable_copy
+from cdad.encode.hardware import with_smaller_batches
+from cdad.model.learned import Learned
+from cdad.model.methods import count_categories
+from cdad.settings.config import Config
 from cdad.train import checkpoint
 from cdad.train.cdad_net import CdadNet, needs_guide
 from cdad.train.competitors import Gcd, SimGcd

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cdad.cluster.methods import learn_from
-from cdad.config import VETTED_IMAGES, Change, Config
+from cdad.encode.augment import CHANGES, View
+from cdad.encode.embedding import embed
 from cdad.model.geometry import class_sample, evenly_spaced, sums, unit
+from cdad.model.methods import learn_from
+from cdad.settings.config import VETTED_IMAGES, Change, Config
 from cdad.train.data import Advance, TrainingData
-from cdad.train.embedding import embed
-from cdad.trunk.views import CHANGES, View
 
 _MOST_LOST = 0.15  # Of the images that were recognised before the change.
 _WITHOUT_LABELS: tuple[Change, ...] = ("crop", "warp", "light")

@@ -13,9 +13,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cdad.config import Config
-from cdad.errors import CdadError, plain_file_errors
+from cdad.common.errors import CdadError, plain_file_errors
 from cdad.jobs.job import OWNER
+from cdad.settings.config import Config
 from cdad.ui.site import Site
 
 KEY_FILE = "owner-key"

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, validate_call
 
-from cdad.errors import CdadError, plain_file_errors
+from cdad.common.errors import CdadError, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
 from cdad.ui.access import Caller
-from cdad.ui.calls_add import AddCalls
-from cdad.ui.calls_edit import EditCalls
-from cdad.ui.calls_export import ExportCalls
-from cdad.ui.calls_jobs import JobCalls
-from cdad.ui.calls_review import ReviewCalls
-from cdad.ui.calls_teach import TeachCalls
+from cdad.ui.calls.add import AddCalls
+from cdad.ui.calls.edit import EditCalls
+from cdad.ui.calls.export import ExportCalls
+from cdad.ui.calls.jobs import JobCalls
+from cdad.ui.calls.review import ReviewCalls
+from cdad.ui.calls.teach import TeachCalls
 from cdad.ui.refusal import Refusal
 
 _log = logging.getLogger(__name__)

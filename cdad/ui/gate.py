@@ -8,7 +8,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cdad.intake.entries import MEGABYTE
+from cdad.intake.containers.entries import MEGABYTE
 from cdad.ui.access import Access
 
 # The empty page and its scripts, which are the same for everyone.

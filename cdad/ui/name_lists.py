@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cdad.config import Limits
-from cdad.errors import CdadError, Unclear
-from cdad.intake import workbooks
-from cdad.intake.entries import MEGABYTE, READ_ERRORS, Entry
-from cdad.intake.formats import IMAGE_ENDINGS
-from cdad.intake.listing import open_listing
+from cdad.common.errors import CdadError, Unclear
+from cdad.common.text_files import as_text
+from cdad.common.words import split_words
+from cdad.intake.containers.entries import MEGABYTE, READ_ERRORS, Entry
+from cdad.intake.containers.listing import open_listing
 from cdad.intake.parts import Part
-from cdad.intake.tables import may_be_table, read_tables
-from cdad.text_files import as_text
-from cdad.words import split_words
+from cdad.intake.pixels.formats import IMAGE_ENDINGS
+from cdad.intake.tables import workbooks
+from cdad.intake.tables.reader import may_be_table, read_tables
+from cdad.settings.config import Limits
 
 _FILE_NAME = re.compile(rf"({'|'.join(map(re.escape, IMAGE_ENDINGS))})\b", re.IGNORECASE)
 _WORDS_A_NAME = 6

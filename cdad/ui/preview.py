@@ -9,19 +9,19 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from cdad.config import Limits
-from cdad.errors import Unclear
-from cdad.intake import classes
-from cdad.intake.decode import decode, show, thumbnail
-from cdad.intake.entries import Entry, Listing
-from cdad.intake.formats import Unreadable
+from cdad.common.errors import Unclear
+from cdad.intake.containers.entries import Entry, Listing
 from cdad.intake.inputs import divided
-from cdad.intake.labels import rest_warning
-from cdad.intake.levels import Extent
+from cdad.intake.layouts import classes
+from cdad.intake.layouts.labels import rest_warning
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
-from cdad.intake.scales import Scale, shared_scales
+from cdad.intake.pixels.decode import decode, show, thumbnail
+from cdad.intake.pixels.formats import Unreadable
+from cdad.intake.pixels.levels import Extent
+from cdad.intake.pixels.scales import Scale, shared_scales
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
-from cdad.runs.views.overview import data_url
+from cdad.queries.overview import data_url
+from cdad.settings.config import Limits
 from cdad.ui.name_lists import as_name_list
 
 _SECONDS_A_CALL = 1.5

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
 
 
 class Refusal(CdadError):

@@ -16,7 +16,7 @@ from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
 from cdad.ui.access import Access, Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.page import STATIC

@@ -19,16 +19,16 @@ import gradio as gr
 from gradio.utils import get_upload_folder, ipython_check
 from starlette.middleware import Middleware
 
-from cdad.config import Config, ConfigSource, layer_of, load_config, read_layer
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
+from cdad.common.launch import on_space
+from cdad.common.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.jobs.job import INTERRUPTED, Job
 from cdad.jobs.queue import start_worker
-from cdad.launch import on_space
-from cdad.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
+from cdad.settings.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.ui.access import KEY_FILE, Access
 from cdad.ui.gate import Gate, is_this_machine
 from cdad.ui.page import build_page
-from cdad.ui.reaching import BrowsersAddress
+from cdad.ui.proxy import BrowsersAddress
 from cdad.ui.routes import routes
 from cdad.ui.site import Site
 from cdad.ui.zero_gpu import declare_gpu_function

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from cdad.config import Config, Input, load_config, parse_assignments
-from cdad.errors import CdadError
-from cdad.nets.weights import ALIASES, CONFIG, fetch, full_name
+from cdad.common.errors import CdadError
+from cdad.common.words import split_words
+from cdad.encode.backbones.weights import ALIASES, CONFIG, fetch, full_name
+from cdad.settings.config import Config, Input, load_config, parse_assignments
 from cdad.ui.refusal import Refusal
-from cdad.words import split_words
 
 Preset = Literal["default", "thorough", "quick", "paper"]
 _PRESETS: dict[Preset, str] = {

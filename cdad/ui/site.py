@@ -9,14 +9,14 @@ from typing import Literal
 
 from pydantic import BaseModel, field_validator
 
-from cdad.config import Config, Input
-from cdad.errors import CdadError
+from cdad.common.errors import CdadError
+from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
 from cdad.intake.parts import Part
 from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
-from cdad.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
-from cdad.runs.operations.history import History
-from cdad.runs.store.folder import RunFolder, stamp_of
+from cdad.project.folder import RunFolder, stamp_of
+from cdad.project.history import History
+from cdad.settings.config import Config, Input
 from cdad.ui.preview import recently_opened
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 

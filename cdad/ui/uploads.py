@@ -11,13 +11,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt
 
-from cdad import atomic
-from cdad.config import Limits
-from cdad.errors import CdadError
-from cdad.intake.entries import MEGABYTE, Listing
-from cdad.intake.listing import without_archive_ending
+from cdad.common import atomic
+from cdad.common.errors import CdadError
+from cdad.export.names import Names
+from cdad.intake.containers.entries import MEGABYTE, Listing
+from cdad.intake.containers.listing import without_archive_ending
 from cdad.jobs.job import link
-from cdad.runs.views.export.names import Names
+from cdad.settings.config import Limits
 
 _FULL_UPLOADS_PER_OWNER = 6
 KEPT_SECONDS = 24 * 3600

@@ -1,8 +1,8 @@
 // Getting in: by the owner's token, or by the password. Until then, this is all that the page shows.
-import { asFailure, call, signIn } from "./api.js";
-import { problem } from "./controls.js";
-import { h, patch } from "./dom.js";
-import { token, tokenIn } from "./identity.js";
+import { asFailure, call, signIn } from "./core/api.js";
+import { problem } from "./core/controls.js";
+import { h, patch } from "./core/dom.js";
+import { token, tokenIn } from "./core/identity.js";
 
 const RETRY_MILLISECONDS = 2000;
 const STALE = "This address is from an earlier start of cdad, or has been used. Open the one that it printed last.";

@@ -1,7 +1,7 @@
 // The steps along the top.
-import { link } from "./controls.js";
-import { h } from "./dom.js";
-import { state } from "./store.js";
+import { link } from "./core/controls.js";
+import { h } from "./core/dom.js";
+import { state } from "./core/store.js";
 
 const STEP_NAMES = {
   add: "Add images",

@@ -7,7 +7,7 @@ interface Window {
 declare const element: HTMLElement;
 
 type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
-type Child = import("./dom.js").Tag | string | number | false | null | undefined | Child[];
+type Child = import("./core/dom.js").Tag | string | number | false | null | undefined | Child[];
 
 type Step = "add" | "train" | "review" | "teach" | "check" | "export" | "runs";
 
@@ -292,7 +292,7 @@ interface Dialog {
   title: string;
   body: () => Child;
   opener: Element | null;
-  problem: import("./api.js").Failure | null;
+  problem: import("./core/api.js").Failure | null;
 }
 
 interface State {

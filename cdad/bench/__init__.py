@@ -1,1 +1,0 @@
-"""Benchmarks. Nothing here is needed to sort images."""

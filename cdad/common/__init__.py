@@ -1,0 +1,1 @@
+"""What every package may use: errors, safe writes, places, progress and text."""

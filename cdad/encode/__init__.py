@@ -1,0 +1,1 @@
+"""From pictures to views: the backbones, the trunk pass and its cache."""

@@ -1,0 +1,85 @@
+"""What the trunk is shown: an image as it is, or changed in ways that may keep its class."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2 import functional as T
+
+from cdad.intake.scan import Picture
+from cdad.settings.config import Change
+
+Rng = np.random.Generator
+
+
+def _crop(pixels: Tensor, rng: Rng) -> Tensor:
+    side, area = pixels.shape[-1], rng.uniform(0.45, 0.9)
+    stretch = np.exp(rng.uniform(-0.15, 0.15))
+    height, width = (min(round(side * area**0.5 * s), side) for s in (stretch, 1 / stretch))
+    top, left = (int(rng.integers(side - length + 1)) for length in (height, width))
+    return T.resized_crop(pixels, top, left, height, width, [side, side])
+
+
+def _warp(pixels: Tensor, rng: Rng) -> Tensor:
+    side, margin = pixels.shape[-1], pixels.shape[-1] // 4
+    angle, *shear = rng.uniform(-12, 12, 3).tolist()
+    shift = (side * rng.uniform(-0.05, 0.05, 2)).tolist()
+    # The edge is carried outwards, since empty corners would be something to learn.
+    padded = T.pad(pixels, [margin], padding_mode="edge")
+    scale = rng.uniform(0.85, 1.1)
+    warped = T.affine(padded, angle, shift, scale, shear, InterpolationMode.BILINEAR)
+    return T.center_crop(warped, [side, side])
+
+
+def _light(pixels: Tensor, rng: Rng) -> Tensor:
+    brightness, contrast = np.exp(rng.uniform(-0.35, 0.35, 2)).tolist()
+    return T.adjust_contrast(T.adjust_brightness(pixels, brightness), contrast)
+
+
+def _colour(pixels: Tensor, rng: Rng) -> Tensor:
+    shifted = T.adjust_hue(pixels, rng.uniform(-0.08, 0.08))
+    return T.adjust_saturation(shifted, rng.uniform(0.2, 1.4))
+
+
+CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
+    "crop": _crop,
+    "warp": _warp,
+    "flip": lambda pixels, _: pixels.flip(-1),
+    "turn": lambda pixels, rng: pixels.rot90(int(rng.integers(1, 4)), (-2, -1)),
+    "light": _light,
+    "colour": _colour,
+}
+_CHANCE = 0.6  # Of each change, in a view that may have several.
+
+
+@dataclass(frozen=True)
+class View:
+    picture: Picture
+    changes: tuple[Change, ...] = ()
+    draw: int = 0  # Another number gives other amounts.
+
+    @classmethod
+    def drawn(cls, picture: Picture, allowed: tuple[Change, ...], draw: int) -> "View":
+        """With some of the allowed changes, and always the same for an image and a draw."""
+        lots = dict(zip(CHANGES, cls(picture, (), draw)._rng().random(len(CHANGES)), strict=True))
+        chosen = tuple(change for change in allowed if lots[change] < _CHANCE)
+        return cls(picture, chosen or (min(allowed, key=lots.__getitem__),), draw)
+
+    @property
+    def key(self) -> str:
+        named = [*self.changes, str(self.draw)] if self.changes else []
+        return "-".join([self.picture.digest, *named])
+
+    def changed(self, pixels: Tensor) -> Tensor:
+        """The view, from its picture's pixels, on whichever device they are."""
+        rng = self._rng()
+        for change in self.changes:
+            pixels = CHANGES[change](pixels, rng)
+        return pixels
+
+    def _rng(self) -> Rng:
+        """Of its own, because the decoding threads would share a global one."""
+        return np.random.default_rng([*hashlib.sha256(self.key.encode()).digest()[:8], self.draw])

@@ -1,0 +1,248 @@
+"""A timm vision transformer, split into a frozen trunk and a trainable tail."""
+
+import copy
+import hashlib
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdad.common.atomic import read_json
+from cdad.common.errors import CdadError
+from cdad.encode.backbones.convert import CONVERTERS
+from cdad.encode.backbones.eight_bit import in_eight_bits, made_up_pictures
+from cdad.encode.backbones.fused import can_fuse, fuse
+from cdad.encode.backbones.tail import BlockTail, DeepTail, PoolTail
+from cdad.encode.backbones.token_merging import is_plain, merging_blocks, spread
+from cdad.encode.backbones.weights import (
+    CONFIG,
+    PREPROCESSOR,
+    PROCESSOR,
+    REVISIONS,
+    TOKENIZER,
+    WEIGHTS,
+    fetch,
+    full_name,
+    has_file,
+)
+
+# Textures and strokes show best here. The last blocks discard them, and keep what an object is.
+_MIDDLE_DEPTH = 2 / 3
+_STATISTICS = 2
+_GLANCED_SIDE = 0.625  # At half of the side, a glance misplaces too many images.
+_making_glancer = threading.Lock()  # Each core's first glance comes at the same time.
+
+
+class Trunk(nn.Module):
+    """Bytes [B, 3, side, side] -> the tokens that enter the tail, [B, N, D] in float16."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, model: VisionTransformer, depth: int, mean: list[float], std: list[float]
+    ) -> None:
+        """`depth` counts the backbone's blocks, of which the tail may have taken some."""
+        super().__init__()
+        self.model = model
+        self.can_glance = all(map(is_plain, model.blocks))
+        self._depth = depth
+        self._glancer: list[VisionTransformer] = []  # In a list, so that it is no submodule.
+        self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
+        self.requires_grad_(False)
+        # Patches come transposed, which every residual sum would inherit, at ten times the cost.
+        model.blocks[0].register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+
+    def settle(self, device: torch.device, dtype: torch.dtype) -> None:
+        """Move to `device` and `dtype` for good, and take the fastest layers that they have."""
+        self.to(device).model.to(dtype)
+        if can_fuse(device, dtype):
+            fuse(self.model.blocks, dtype)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return unpack(self.packed(pixels))[0]
+
+    def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
+        """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
+        standard = self._standard(pixels)
+        tokens, patches = self._glance(standard) if glance else self._look(self.model, standard)
+        patches = F.layer_norm(patches.float(), patches.shape[-1:])
+        mean = patches.mean(dim=1, keepdim=True)
+        deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
+        largest = torch.finfo(torch.float16).max
+        return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
+
+    def _standard(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
+
+    def _look(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
+        both: Any = model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
+        return both[0], both[1][0]
+
+    def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+        with _making_glancer:
+            self._glancer = self._glancer or [self._made_glancer()]
+        return self._glance_by(self._glancer[0], standard)
+
+    def _made_glancer(self) -> VisionTransformer:
+        """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
+        glancer = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
+        patches = glancer.patch_embed
+        pictures = self._standard(made_up_pictures(patches.img_size[0]))
+        if glancer.num_prefix_tokens:
+            side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
+            glancer.set_input_size(img_size=(side, side))
+        glancer.blocks = in_eight_bits(glancer.blocks, lambda: self._glance_by(glancer, pictures))
+        return glancer
+
+    def _glance_by(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
+        if model.num_prefix_tokens:
+            size = model.patch_embed.img_size
+            shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
+            return self._look(model, shrunk.to(standard.dtype))
+        tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
+        states = list(merging_blocks(model.blocks, tokens, self._depth))
+        tokens, owners = states[-1]
+        return spread(model.norm(tokens), owners), spread(*states[self._middle])
+
+
+def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:
+    """[B, N + 2, D] -> the tokens [B, N, D], and the middle block's statistics [B, 2, D]."""
+    return packed[:, :-_STATISTICS], packed[:, -_STATISTICS:]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    trunk: Trunk
+    tail: nn.Module
+    tail_blocks: int  # As asked for.
+    side: int
+    grid: int  # Patches along one side.
+    prefix: int  # Class and register tokens ahead of the patches.
+    width: int
+    has_text: bool
+    fingerprint: str  # Changes whenever the tokens would.
+
+
+def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
+    """An attention pool counts as one of the `tail_blocks`. The trunk keeps at least one block."""
+    name = full_name(name)
+    try:
+        config = read_json(fetch(name, CONFIG))
+        build = _from_timm if "architecture" in config else _from_transformers
+        model, preprocessing = build(name, config)
+    except CdadError:
+        raise
+    except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        raise CdadError(
+            f"The weights of {name} are damaged or do not fit their architecture: {error!s:.200}"
+        ) from error
+    side, mean, std = preprocessing
+    if model.patch_embed.img_size != (side, side):
+        model.set_input_size(img_size=(side, side))
+    model.eval()
+    depth = len(model.blocks)
+    if depth < 2:
+        raise CdadError(f"{name} needs two blocks or more, to be cut into a trunk and a tail.")
+    tail = _deepened(_cut_tail(name, model), model, tail_blocks - 1)
+    file = fetch(name, WEIGHTS).resolve()
+    weights = (str(file), file.stat().st_size, file.stat().st_mtime_ns)
+    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks))
+    return Backbone(
+        name=name,
+        trunk=Trunk(model, depth, mean, std),
+        tail=tail,
+        tail_blocks=tail_blocks,
+        side=side,
+        grid=model.patch_embed.grid_size[0],
+        prefix=model.num_prefix_tokens,
+        width=model.embed_dim,
+        has_text=_reads_words(name, config),
+        fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
+    )
+
+
+Preprocessing = tuple[int, list[float], list[float]]
+# DINOv2 was published at 518 px, but is meant to run at any size and is five times faster here.
+_LARGEST_SIDE = 384
+
+
+def _from_transformers(
+    name: str, config: dict[str, Any]
+) -> tuple[VisionTransformer, Preprocessing]:
+    if config.get("model_type") not in CONVERTERS:
+        raise CdadError(f"{name} is not a SigLIP, DINOv2 or plain vision transformer.")
+    architecture, state = CONVERTERS[config["model_type"]](config, load_file(fetch(name, WEIGHTS)))
+    with torch.device("meta"):
+        model = VisionTransformer(**architecture)
+    model.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
+    return model, _preprocessing(name)
+
+
+def _preprocessing(name: str) -> Preprocessing:
+    """transformers has saved it in a file of its own, and later inside the whole processor's."""
+    if has_file(name, PREPROCESSOR) or not has_file(name, PROCESSOR):
+        processor = read_json(fetch(name, PREPROCESSOR))
+    else:
+        processor = read_json(fetch(name, PROCESSOR))["image_processor"]
+    size = processor.get("crop_size") or processor["size"]
+    side = size.get("height") or size["shortest_edge"] if isinstance(size, dict) else size
+    return side, processor["image_mean"], processor["image_std"]
+
+
+def _reads_words(name: str, config: dict[str, Any]) -> bool:
+    """A SigLIP that was saved without its text tower or its tokenizer still serves for images."""
+    if config.get("model_type") != "siglip":
+        return False
+    with safe_open(fetch(name, WEIGHTS), "pt") as weights:
+        has_tower = any(key.startswith("text_model.") for key in weights.keys())  # noqa: SIM118
+    return has_tower and (name in REVISIONS or all(has_file(name, file) for file in TOKENIZER))
+
+
+def _from_timm(name: str, config: dict[str, Any]) -> tuple[VisionTransformer, Preprocessing]:
+    options = config.get("model_args", {}) | {"num_classes": 0}
+    with torch.device("meta"):
+        model = timm.create_model(config["architecture"], **options)
+    if type(model) is not VisionTransformer:
+        raise CdadError(f"{name} is not a plain vision transformer.")
+    state = load_file(fetch(name, WEIGHTS))
+    kept = {key: value.float() for key, value in state.items() if not key.startswith("head.")}
+    model.load_state_dict(kept, assign=True)
+    metadata = config["pretrained_cfg"]
+    side = metadata["input_size"][-1]
+    return model, (side if side <= _LARGEST_SIDE else 224, metadata["mean"], metadata["std"])
+
+
+def _deepened(end: nn.Module, model: Any, blocks: int) -> nn.Module:
+    """Move the last `blocks` of `model` in front of `end`."""
+    cut = max(len(model.blocks) - blocks, 1)
+    if cut == len(model.blocks):
+        return end
+    tail = DeepTail(nn.Sequential(*model.blocks[cut:]), model.norm, end)
+    model.blocks, model.norm = model.blocks[:cut], nn.Identity()
+    return tail
+
+
+def _cut_tail(name: str, model: Any) -> nn.Module:
+    """Remove the tail from `model`, whose forward_features is then the trunk."""
+    if model.attn_pool is not None and not model.num_prefix_tokens:
+        pool, model.attn_pool = model.attn_pool, None
+        return PoolTail(pool)
+    block = model.blocks[-1]
+    if model.global_pool != "token" or not is_plain(block):
+        raise CdadError(
+            f"{name} must end in a plain block with a class token, or in attention pooling."
+        )
+    tail = BlockTail(block, model.norm)
+    model.blocks, model.norm = model.blocks[:-1], nn.Identity()
+    return tail

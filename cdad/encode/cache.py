@@ -1,0 +1,128 @@
+"""Trunk tokens on disk, keyed by weights, preprocessing, image content and view."""
+
+import os
+import shutil
+import zipfile
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from cdad.common import atomic
+from cdad.common.locations import cache_folder
+
+GIGABYTE = 10**9
+GLANCE = "-glance"  # Ends the key of tokens that were merged on the way.
+_BACKLOG = 3  # Batches.
+
+
+def _root() -> Path:
+    return cache_folder() / "tokens"
+
+
+def _files() -> list[tuple[float, int, Path]]:
+    """(last use, size, path), oldest first. Another run may be evicting at the same time."""
+    found = []
+    for path in _root().glob("*/*"):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
+    return sorted(found)
+
+
+def cache_size() -> int:
+    return sum(size for _, size, _ in _files())
+
+
+def clear_cache() -> None:
+    for name in ("tokens", "words", "training"):
+        shutil.rmtree(cache_folder() / name, ignore_errors=True)
+
+
+def is_cached(namespace: str, key: str) -> bool:
+    return any((_root() / namespace / f"{key}{kind}.npz").exists() for kind in ("", GLANCE))
+
+
+class TokenCache:
+    """One run's use of the cache. It evicts the oldest entries, but never those this run used."""
+
+    def __init__(self, namespace: str, gigabytes: float) -> None:
+        self.namespace = namespace
+        self._folder = _root() / namespace
+        self._cap = gigabytes * GIGABYTE
+        self._reserved: set[str] = set()
+        self._evictable: deque[tuple[int, Path]] | None = None
+        self._size = 0
+
+    def reserve(self, key: str) -> bool:
+        """Whether the entry is there; if so, it counts as just used."""
+        try:
+            os.utime(self._folder / f"{key}.npz")
+        except OSError:
+            return False
+        self._reserved.add(key)
+        return True
+
+    def get(self, key: str) -> np.ndarray | None:
+        """None for a missing entry, or a damaged one, which the archive's checksum gives away."""
+        try:
+            with (self._folder / f"{key}.npz").open("rb") as file, np.load(file) as archive:
+                return archive["tokens"]
+        except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
+            return None
+
+    def put(self, keys: list[str], batch: np.ndarray) -> None:
+        """As many as there is room for."""
+        size = batch[0].nbytes + 512
+        fitting = int(self._room_for(len(keys) * size) // size)
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # The run itself needs the disk more than the cache does.
+            if shutil.disk_usage(self._folder).free < GIGABYTE + batch.nbytes:
+                return
+            for key, tokens in zip(keys[:fitting], batch, strict=False):
+                with atomic.writing(self._folder / f"{key}.npz", durable=False) as file:
+                    np.savez(file, tokens=tokens)
+                self._size += size
+
+    def _room_for(self, wanted: int) -> float:
+        if self._evictable is None:  # Listing takes seconds, and a warm run writes nothing.
+            self._evictable = deque((size, path) for _, size, path in _files())
+            self._size = sum(size for size, _ in self._evictable)
+        while self._size + wanted > self._cap and self._evictable:
+            size, oldest = self._evictable.popleft()
+            if oldest.parent != self._folder or oldest.stem not in self._reserved:
+                self._size -= size
+                with suppress(OSError):
+                    oldest.unlink()
+        return min(max(self._cap - self._size, 0), wanted)
+
+
+class CacheWriter:
+    """Writes batches in the background. Unless `patient`, it drops those that would have to wait.
+
+    A fast GPU makes tokens again sooner than a disk stores them.
+    """
+
+    def __init__(self, cache: TokenCache, patient: bool) -> None:
+        self._cache = cache
+        self._patient = patient
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: deque[Future[None]] = deque()
+
+    def __enter__(self) -> "CacheWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+
+    def put(self, keys: list[str], fetch: Callable[[], np.ndarray]) -> None:
+        """`fetch` is called in the background too, since it waits for the device."""
+        if len(self._writing) == _BACKLOG:
+            if not (self._patient or self._writing[0].done()):
+                return
+            self._writing.popleft().result()
+        self._writing.append(self._thread.submit(lambda: self._cache.put(keys, fetch())))

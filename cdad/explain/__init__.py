@@ -1,1 +1,0 @@
-"""Grad-CAM, inpainting previews, the map and suggested names."""

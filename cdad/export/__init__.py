@@ -1,0 +1,1 @@
+"""A project in the formats that other tools read, one file a format."""

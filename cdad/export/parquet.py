@@ -1,0 +1,32 @@
+"""The table with its embeddings and thumbnails, for pandas, Embedding Atlas and `datasets`."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from cdad.project.folder import RunFolder
+
+_ROWS_A_GROUP = 2000
+
+
+def write(path: Path, folder: RunFolder, table: pd.DataFrame) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    image = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    schema = pa.Schema.from_pandas(table, preserve_index=False)
+    schema = schema.append(pa.field("embedding", pa.list_(pa.float32())))
+    schema = schema.append(pa.field("image", image))
+    features = {"info": {"features": {"image": {"_type": "Image"}}}}
+    schema = schema.with_metadata({"huggingface": json.dumps(features)})
+    row_of = {name: row for row, name in enumerate(folder.paths)}
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for start in range(0, len(table), _ROWS_A_GROUP):
+            part = table.iloc[start : start + _ROWS_A_GROUP]
+            rows = [row_of[name] for name in part["path"]]
+            more = {
+                "embedding": list(folder.features[rows]),
+                "image": [{"bytes": folder.thumbnail("target", r), "path": None} for r in rows],
+            }
+            writer.write_table(pa.Table.from_pydict(part.to_dict("list") | more, schema))

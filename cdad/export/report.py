@@ -1,0 +1,79 @@
+"""A report in one HTML file, with no script and nothing to fetch."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from cdad.project.folder import MAPS, RunFolder
+from cdad.project.sorting import ASIDE, Category, Placed, Sorting
+from cdad.queries import overview, quality
+
+_MAP_SIZE = np.array([900, 520])
+_MARGIN = 40
+_LETTER, _LINE = 8.5, 16  # The room that a name on the map takes, in pixels.
+_MOST_POINTS = 5000  # Rows are in order of content hash, so the first are a random sample.
+
+
+def report(folder: RunFolder, sorting: Sorting, chosen: set[str]) -> str:
+    """Of the images at the `chosen` paths."""
+    shown = np.array([path in chosen for path in folder.paths])
+    checked = sorting.placed == Placed.BY_HAND
+    limited = replace(sorting, labels=np.where(shown, sorting.labels, ASIDE))
+    place = folder.array(MAPS, "target_after")
+    place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
+    place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
+    place = (_MARGIN + place * (_MAP_SIZE - 2 * _MARGIN)).round(1)
+    cards = overview.cards(folder, limited, samples=8)
+    source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
+    return jinja2.Template(source, autoescape=True).render(
+        summary=overview.summary(sorting),
+        manifest=folder.manifest,
+        quality=quality.review(folder, sorting),
+        source_paths=folder.images["source_paths"],
+        paths=folder.paths,
+        corrected=int(np.sum(sorting.placed != Placed.BY_MODEL)),
+        aside=int(np.sum(sorting.labels == ASIDE)),
+        size=_MAP_SIZE,
+        points=[
+            (*place[row], overview.colour(int(sorting.labels[row])), folder.paths[row])
+            for row in np.flatnonzero(shown)[:_MOST_POINTS]
+        ],
+        labels=_labels(place, limited, cards),
+        cards=cards,
+        shown=int(shown.sum()),
+        facts={category.id: _facts(limited, category, checked) for category in sorting.categories},
+        named={category.id for category in sorting.categories if category.named_by_user},
+        unfit=sorting.unfit,
+        picture=lambda row, side="target": overview.data_url(folder.thumbnail(side, row)),
+    )
+
+
+def _facts(sorting: Sorting, category: Category, checked: np.ndarray) -> str:
+    if not len(rows := sorting.rows(category)):
+        return ""
+    unfit = int(sorting.unfit[rows].sum())
+    return (
+        f"Mean confidence {sorting.confidence[rows].mean():.0%}. "
+        f"{checked[rows].sum():,} checked by a person."
+        + f" {unfit:,} flagged no-fit: only nearest to this category."
+        * bool(unfit)
+    )
+
+
+def _labels(
+    place: np.ndarray, sorting: Sorting, cards: list[overview.Card]
+) -> list[tuple[float, float, str]]:
+    """Larger categories first. A name that would lie on an earlier one is left out."""
+    labels: list[tuple[float, float, str]] = []
+    for card in sorted((card for card in cards if card.size), key=lambda card: -card.size):
+        x, y = np.median(place[sorting.labels == card.id], axis=0)
+        half = min(_LETTER * len(card.name), _MAP_SIZE[0]) / 2
+        x = np.clip(x, half, _MAP_SIZE[0] - half)
+        if all(
+            abs(y - other_y) > _LINE or abs(x - other_x) > half + _LETTER * len(other) / 2
+            for other_x, other_y, other in labels
+        ):
+            labels.append((x, y, card.name))
+    return labels

@@ -1,0 +1,1 @@
+"""Folders, archives and Parquet shards, each as a list of files."""

@@ -1,0 +1,1 @@
+"""Where the labels of a source come from."""

@@ -1,0 +1,237 @@
+"""Find the column of a table that names the files, and the one that holds the labels."""
+
+import itertools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from cdad.common.errors import Unclear
+from cdad.intake.layouts.finder import Finder
+from cdad.intake.layouts.headers import FILE_HEADINGS, cut_header, distinct_headings, plain
+from cdad.intake.layouts.splits import are_lots, is_only_a_holder
+from cdad.intake.pixels.formats import IMAGE_ENDINGS
+from cdad.intake.tables.reader import SEVERAL, Table
+
+_LABEL_HEADINGS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(class|fine|true)?(labels?|class|classes|category|categories)(name|id|idx|index|text)?",
+        r"(target|species|breed|diagnosis|groundtruth|y|choices?)(name|id)?",
+    )
+]
+_SPLIT_HEADING = re.compile("(data)?(split|set|subset|partition)|usage")
+_COUNTER_HEADING = re.compile(r"|unnamed\d+|index(level\d+)?|row|fold|kfold")
+# What Label Studio adds to each row.
+_BOOKKEEPING = re.compile("annotationid|annotator|(created|updated)at|leadtime|agreement")
+_FOLDER_HEADING = re.compile(r"(sub|parent|relative|root|image)?(folder|dir|directory|path)(name)?")
+# What is said of an image beside its class.
+_FACT_HEADING = re.compile(
+    r"(image|img|file|photo)?(id|width|height|size|bytes|format|md5|sha\d*|hash|url|link|source"
+    r"|photographer|author|owner|credits?|licen[cs]e|copyright|caption|title|description|notes?"
+    r"|comments?|date|time|datetime|timestamp|year|camera|lens|lat(itude)?|lon(gitude)?"
+    r"|[xywh]\d?|[xy](min|max))"
+)
+_NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without a class.
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|x", re.IGNORECASE)
+_NO = re.compile(r"|0([.,]0*)?(e\+?0+)?|false|no", re.IGNORECASE)
+
+
+class Evidence(IntEnum):
+    """Why a column is taken for the labels."""
+
+    NO_OTHER = 0
+    ITS_NAME = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    cells: Sequence[str]
+    column: str  # As a sentence would name it.
+    evidence: Evidence = Evidence.ITS_NAME
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: str
+    cells: dict[str, list[str]]  # By heading.
+    file: str
+    missing: list[str]  # What the other rows name, which are left out of `cells`.
+    folders: list[str]  # The columns that only say where a file is.
+    sheet: str
+    name: str
+
+    @classmethod
+    def of(cls, table: Table, finder: Finder, file_column: str | None) -> "Columns | None":
+        """None for a table that names none of the images."""
+        rows = [row for row in table.rows if any(row)]
+        width = max(map(len, rows), default=0)
+        rows = [row + [""] * (width - len(row)) for row in rows]
+        hits = [sum(map(finder.knows, set(column))) for column in zip(*rows, strict=True)]
+        if not any(hits):
+            return None
+        header = table.header
+        if header is None:
+            header, rows = cut_header(table.name, rows, hits.index(max(hits)), finder)
+        names = distinct_headings(header)
+        cells = {name: [row[n] for row in rows] for n, name in enumerate(names)}
+        naming = {name: hit for name, hit in zip(names, hits, strict=True) if 2 * hit > max(hits)}
+        file = _chosen(file_column, names) or _file_column(table.name, naming, cells, finder)
+        # A row of totals or units must not decide what kind of column it is in.
+        here = [finder.knows(cell) for cell in cells[file]]
+        missing = [
+            cell for cell, known in zip(cells[file], here, strict=True) if cell and not known
+        ]
+        used = {name: list(itertools.compress(cells[name], here)) for name in names}
+        used = {name: column for name, column in used.items() if name or any(column)}
+        folders = [name for name in used if _names_folders(name, used[name], finder)]
+        return cls(table.path, used, file, missing, folders, table.sheet, table.name)
+
+    def get(self, heading: str) -> list[str] | None:
+        return self.cells.get(_chosen(heading, list(self.cells)) or "")
+
+    @property
+    def splits(self) -> list[str] | None:
+        return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(plain(n))), None)
+
+    @property
+    def names_its_labels(self) -> bool:
+        others = self._possible()
+        one_hot = sum(_are_marks(self.cells[name]) for name in others) > 1
+        return any(map(is_label_heading, others)) or (one_hot and self._is_one_hot())
+
+    def _is_one_hot(self) -> bool:
+        try:
+            return (found := self.labels(None)) is not None and found.evidence == Evidence.ITS_NAME
+        except Unclear:
+            return False
+
+    def rivals(self, folders: Collection[str]) -> list[Labels]:
+        """The columns that could be labels in place of `folders`, whose names are in lower case."""
+        is_headed = any(heading.fullmatch(plain(self.file)) for heading in FILE_HEADINGS)
+        if not is_headed and "".join(self.cells[self.file]).isdecimal():
+            return []  # Any count of days or epochs would seem to name 1.jpg and 2.jpg.
+        others = [name for name in self._possible() if not _FACT_HEADING.fullmatch(plain(name))]
+        return [
+            self._single(name, Evidence.NO_OTHER)
+            for name in others
+            if (values := {cell.casefold() for cell in self.cells[name] if cell})
+            and 1 < len(values) < len(self.cells[name]) * 0.75
+            and not (values <= set(folders) or all(map(is_only_a_holder, values)))
+            and (len(others) == 1 or any(map(str.isalpha, "".join(values))))
+        ]
+
+    def _possible(self) -> list[str]:
+        """The columns that are filled in, and are not plainly something else than labels."""
+        kinds = (_SPLIT_HEADING, _COUNTER_HEADING)
+        names = [
+            name
+            for name, cells in self.cells.items()
+            if name != self.file
+            and any(cells)
+            and (_are_marks(cells) or not any(kind.fullmatch(plain(name)) for kind in kinds))
+        ]
+        if "annotation_id" in self.cells:
+            names = [n for n in names if n != "id" and not _BOOKKEEPING.fullmatch(plain(n))]
+        return [name for name in names if name not in self.folders] or names
+
+    def labels(self, label_column: str | None) -> Labels | None:
+        """None if no column could hold labels. Raises Unclear if several could."""
+        if label_column is not None:
+            others = [n for n, cells in self.cells.items() if n != self.file and any(cells)]
+            if name := _chosen(label_column, others):
+                return self._single(name)
+            raise self._unclear(f"{self.name} has no labels under {label_column}.", others)
+        others = self._possible()
+        marks = [name for name in others if _are_marks(self.cells[name])]
+        if len(marks) > 1 and marks == others and (found := self._one_hot(marks)):
+            return found
+        for heading in _LABEL_HEADINGS:
+            if named := [name for name in others if heading.fullmatch(plain(name))]:
+                return self._one_of(named, others, Evidence.ITS_NAME)
+            if any(heading.fullmatch(plain(name)) for name in self.cells if name != self.file):
+                return None  # The column is there, and has not been filled in.
+        # Captions, sizes and ids differ in nearly every row, and labels do not.
+        repeating = [n for n in others if 1 < len(set(self.cells[n])) < len(self.cells[n]) * 0.75]
+        if len(marks) > 1 and marks == repeating and (found := self._one_hot(marks)):
+            return found
+        if not others:
+            return None
+        return self._one_of(others if repeating else [], others, Evidence.NO_OTHER)
+
+    def _one_of(self, names: list[str], others: list[str], evidence: Evidence) -> Labels:
+        """Columns that group the rows alike are a class's number and its name."""
+        columns = [self.cells[name] for name in names]
+        groups = len(set(zip(*columns, strict=True)))
+        if not names or any(len(set(column)) != groups for column in columns):
+            raise self._unclear(
+                f"It is not plain which column of {self.name} has the labels.", others
+            )
+        name = min(names, key=lambda name: "".join(self.cells[name]).isdecimal())
+        return self._single(name, evidence)
+
+    def _single(self, name: str, evidence: Evidence = Evidence.ITS_NAME) -> Labels:
+        return Labels(self.cells[name], f'the column "{name}"', evidence)
+
+    def _one_hot(self, names: list[str]) -> Labels | None:
+        """None if most rows have several marks, as attributes would."""
+        names = [name for name in names if plain(name) not in _NO_CLASS]
+        cells = [
+            SEVERAL.join(n for n, mark in zip(names, row, strict=True) if _YES.fullmatch(mark))
+            for row in zip(*map(self.cells.__getitem__, names), strict=True)
+        ]
+        single = 2 * sum(SEVERAL in cell for cell in cells) < len(cells)
+        return Labels(cells, "the one-hot columns") if single else None
+
+    def _unclear(self, cause: str, names: list[str]) -> Unclear:
+        options = {name: f"{name} ({_first(self.cells[name]):.30}, …)" for name in names}
+        return Unclear(f"{cause} Which is it?", "label_column", options)
+
+
+def is_label_heading(heading: str) -> bool:
+    return any(pattern.fullmatch(plain(heading)) for pattern in _LABEL_HEADINGS)
+
+
+def _names_folders(heading: str, cells: list[str], finder: Finder) -> bool:
+    names = set(cells) - {""}
+    return (
+        not is_label_heading(heading)
+        and bool(_FOLDER_HEADING.fullmatch(plain(heading)) or are_lots(names))
+        and any(map(finder.knows_folder, names))
+    )
+
+
+def _file_column(
+    path: str, naming: dict[str, int], cells: dict[str, list[str]], finder: Finder
+) -> str:
+    def rank(name: str) -> tuple[bool, bool, int]:
+        by_name = [not heading.fullmatch(plain(name)) for heading in FILE_HEADINGS]
+        whole = _first(cells[name]).lower().endswith(IMAGE_ENDINGS)
+        return by_name[0], not whole, [*by_name, False].index(False)
+
+    best = min(map(rank, naming))
+    names = [name for name in naming if rank(name) == best]
+    if len(names) > 1:
+        found = {name: [finder.find(cell, "", True) for cell in cells[name]] for name in names}
+        names.sort(key=lambda name: sum(map(len, found[name])))
+        for other in names[1:]:
+            if not all(
+                set(a) <= set(b) for a, b in zip(found[names[0]], found[other], strict=True)
+            ):
+                cause = f"Several columns of {path} name images. Which are the labels for?"
+                raise Unclear(cause, "file_column", {name: name for name in names})
+    return names[0]
+
+
+def _chosen(wanted: str | None, names: list[str]) -> str | None:
+    if wanted is None or wanted in names:
+        return wanted
+    return next((name for name in names if name.casefold() == wanted.strip().casefold()), None)
+
+
+def _are_marks(cells: list[str]) -> bool:
+    return all(_YES.fullmatch(cell) or _NO.fullmatch(cell) for cell in set(cells))
+
+
+def _first(cells: list[str]) -> str:
+    return next(filter(None, cells), "")

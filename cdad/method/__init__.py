@@ -1,1 +1,0 @@
-"""Losses and mining rules as pure tensor functions."""

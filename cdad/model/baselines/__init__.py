@@ -1,0 +1,1 @@
+"""The paper's k-means, and its ways of counting categories."""

@@ -1,1 +1,0 @@
-"""The networks: backbone, tail, heads and decoder."""

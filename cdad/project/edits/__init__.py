@@ -1,0 +1,1 @@
+"""Each edit is a function from one sorting to the next."""

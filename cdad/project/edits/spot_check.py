@@ -1,0 +1,194 @@
+"""Sign-off: a random sample that a person checks, and what it proves about the other images.
+
+The sample measures the sorting as it stood when the first rows were drawn. What has happened since
+is then allowed for exactly, where a person checked it, and at its worst and best where not. So the
+interval holds whatever the answers are used for. Naming and merging say what the categories were
+all along, so the sample is judged by them, and they are no errors.
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cdad.common.errors import CdadError
+from cdad.project.edits import corrections as edits
+from cdad.project.sorting import ASIDE, Category, Placed, Sorting, SpotCheck
+
+_TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Interval:
+    """For the share of the sorted images that is right now, with 95% confidence."""
+
+    low: float
+    high: float
+    checked: int  # The sample's size.
+    wrong: int  # How many of the sample had to be corrected.
+    checks_needed: int  # More, for `low` to reach the goal, if errors keep turning up as they did.
+
+
+def waiting(sorting: Sorting) -> np.ndarray:
+    """The drawn rows that have no answer yet, in order."""
+    rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
+    return rows[sorting.placed[rows] != Placed.BY_HAND]
+
+
+def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
+    """Have at least `count` rows waiting, or all that are unchecked.
+
+    The sample grows, unless a refit or a merge has since moved images: then a new one begins.
+    """
+    if count < 1:
+        raise CdadError("A spot check needs at least one image.")
+    unchecked, check = sorting.placed != Placed.BY_HAND, sorting.spot_check
+    if check is None or _moved(sorting, check):
+        check = SpotCheck(np.where(unchecked, sorting.labels, ASIDE), *np.zeros((3, 0), int))
+    missing = count - unchecked[check.rows].sum()
+    order = rng.permutation(np.setdiff1d(np.flatnonzero(check.labels != ASIDE), check.rows))
+    # A row that was checked in the meantime stays in the draw, or the sample would not be random.
+    more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
+    rows = np.concatenate([check.rows, more]).astype(int)
+    check = check._replace(rows=rows, sizes=np.r_[check.sizes, len(rows)])
+    sorting = replace(sorting, spot_check=check)
+    return edits.finish(sorting, f"Drew {edits.images(waiting(sorting))} for a spot check")
+
+
+def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
+    """Take a new name, given to drawn `rows`, as that of the nameless category that they were in.
+
+    The first of them may be a stray, so the name stays with whichever category most answers give
+    it to, and a category takes the name that most of its answers give it.
+    """
+    rows = np.intersect1d(rows, waiting(before))
+    for label in np.unique(before.labels[rows]).tolist():
+        row = rows[before.labels[rows] == label][0]
+        after = _renamed_by_vote(after, label, int(after.labels[row]))
+    return after
+
+
+def named(sorting: Sorting, row: int, name: str) -> Sorting:
+    """Confirm a drawn image, and give its nameless category a name that answers may yet outvote."""
+    category = sorting.category(sorting.labels[row])
+    sorting = edits.rename(edits.confirm(sorting, np.array([row])), category.name, name)
+    if check := sorting.spot_check:
+        check = check._replace(named=np.union1d(check.named, [category.id]))
+    return replace(sorting, spot_check=check)
+
+
+def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
+    """Exchange two categories' names, if more of the sample is then right where it was drawn."""
+    check, ids = sorting.spot_check, [category.id for category in sorting.categories]
+    if check is None or label == answer or label not in ids:
+        return sorting
+    own, other = sorting.category(label), sorting.category(answer)
+    if (own.named and label not in check.named) or not _is_spare(sorting, check, other):
+        return sorting
+    sample = check.rows[sorting.checked[check.rows]]
+
+    def votes(drawn_from: int, put_in: int) -> int:
+        return int(
+            np.sum((check.labels[sample] == drawn_from) & (sorting.labels[sample] == put_in))
+        )
+
+    if votes(label, answer) + votes(answer, label) <= votes(label, label) + votes(answer, answer):
+        return sorting
+    # Checked images go with the name that they were given. One confirmed earlier was given none.
+    leaving = (sorting.labels == label) & sorting.checked
+    if not own.named:
+        leaving &= np.isin(np.arange(len(leaving)), sample)
+    labels = sorting.labels.copy()
+    labels[leaving], labels[(sorting.labels == answer) & sorting.checked] = answer, label
+    exchanged = {
+        own: replace(own, name=other.name, named_by_user=True),
+        other: replace(other, name=own.name, named_by_user=own.named_by_user),
+    }
+    by_answers = np.union1d(np.setdiff1d(check.named, [answer]), [label, answer][: 1 + own.named])
+    result = replace(
+        sorting,
+        labels=labels,
+        categories=tuple(exchanged.get(c, c) for c in sorting.categories),
+        spot_check=check._replace(named=by_answers),
+    )
+    return edits.finish(result, f"Renamed {own.name} to {other.name}")
+
+
+def _is_spare(sorting: Sorting, check: SpotCheck, category: Category) -> bool:
+    """Whether its name is the answers' to give: they gave it, or only checked images have it."""
+    if category.id in check.named:
+        return True
+    is_bound = category.known or category.inherited or category.id in sorting.merged.values()
+    unchecked = (sorting.labels == category.id) & ~sorting.checked
+    holds_more = unchecked.any() or category.id in check.labels
+    return category.named_by_user and not is_bound and not holds_more
+
+
+def interval(sorting: Sorting, goal: float) -> Interval | None:
+    """From the largest request that has been answered whole, since a skipped image may be hard."""
+    if not 0 < goal <= 1:
+        raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
+    check, done = sorting.spot_check, sorting.placed == Placed.BY_HAND
+    whole = [size for size in check.sizes if done[check.rows[:size]].all()] if check else []
+    total = int(np.sum(sorting.labels != ASIDE))
+    if check is None or not whole or not total:
+        return None
+    sample, population = check.rows[: max(whole)], check.labels != ASIDE
+    wrong = population & done & (sorting.labels != check.labels)
+    # Leaving a nameless category for one made since may only have given that category its name.
+    with_names = [c.id for c in sorting.categories if c.named]
+    surely = wrong & (np.isin(check.labels, with_names) | np.isin(sorting.labels, check.labels))
+    size, left, moved = int(population.sum()), int(np.sum(~done)), _moved(sorting, check)
+    found = int(wrong[sample].sum())
+    evidence = _evidence(check, sample, wrong)
+    most = _most_wrong(size, *evidence) - wrong.sum() + moved
+    fewest = size - _most_wrong(size, len(sample), len(sample) - int(surely[sample].sum()))
+    fewest -= surely.sum() + moved
+    low, high = (1 - float(np.clip(errors, 0, left)) / total for errors in (most, fewest))
+
+    # Moved images would count against any sample that goes on from this one.
+    start = (left, 0, 0, 0) if moved else (size, *evidence, int(wrong.sum()))
+    rate = found / max(len(sample), 1)
+    needed = 0 if low >= goal else _checks_needed(*start, rate, (1 - goal) * total, left)
+    return Interval(low, high, len(sample), found, needed)
+
+
+def _evidence(check: SpotCheck, sample: np.ndarray, wrong: np.ndarray) -> tuple[int, int]:
+    """The size and the errors that the sample counts for.
+
+    An answer that names a category cannot be wrong, so another answer about such a category stands
+    in for it. Where there are too few of those, it does not count.
+    """
+    of_named = sample[np.isin(check.labels[sample], check.named)]
+    naming = len(np.unique(check.labels[of_named[~wrong[of_named]]]))
+    others = len(of_named) - naming
+    size = len(sample) - max(naming - others, 0)
+    errors = wrong[sample].sum() + naming * wrong[of_named].sum() / max(others, 1)
+    return size, math.ceil(errors * size / max(len(sample), 1))
+
+
+def _moved(sorting: Sorting, check: SpotCheck) -> int:
+    """Unchecked images that are not where the sample's sorting had them."""
+    return int(np.sum((sorting.placed != Placed.BY_HAND) & (sorting.labels != check.labels)))
+
+
+def _most_wrong(population: int, sample: int, found: int) -> int:
+    """The exact upper bound for sampling without replacement."""
+    from scipy.stats import hypergeom  # Slow to import, and opening a run does not need it.
+
+    def unlikely(wrong: int) -> bool:
+        return hypergeom.cdf(found, population, wrong, sample) <= _TAIL
+
+    return bisect_left(range(population + 1), True, key=unlikely) - 1 if sample else population
+
+
+def _checks_needed(
+    population: int, sample: int, found: int, corrected: int, rate: float, allowed: float, left: int
+) -> int:
+    def enough(more: int) -> bool:
+        new = round(rate * more)
+        bound = _most_wrong(population, min(sample + more, population), found + new)
+        return bound - corrected - new <= allowed
+
+    return max(bisect_left(range(left), True, key=enough), 1)

@@ -1,0 +1,1 @@
+"""Why one image is where it is."""

@@ -1,0 +1,121 @@
+"""What the page, the report and the command line say about a run."""
+
+import base64
+import colorsys
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdad.project.folder import SKIPPED, RunFolder
+from cdad.project.sorting import ASIDE, Sorting
+from cdad.queries.quality import describe_features, review
+from cdad.queries.suggestions import suggestions
+from cdad.queries.training import account
+
+MOST_MAP_POINTS = 20_000
+_MOST_LISTED = 30
+_MOST_COMPARED = 200
+_FIRST_COLOURS = "3b82f6 f97316 16a34a e11d48 9333ea 0891b2 ca8a04 db2777 65a30d a16207"
+
+
+@dataclass(frozen=True)
+class Card:
+    id: int
+    name: str
+    known: bool
+    size: int
+    colour: str
+    suggestions: list[str]
+    previews: list[int]
+
+
+def colour(category_id: int) -> str:
+    """A function of the id alone, so that a category keeps its colour through every edit."""
+    first = _FIRST_COLOURS.split()
+    if category_id < len(first):
+        return "#94a3b8" if category_id == ASIDE else f"#{first[category_id]}"
+    hue, lightness = category_id * 0.618034 % 1, (0.38, 0.5, 0.62)[category_id % 3]
+    return "#" + bytes(round(255 * c) for c in colorsys.hls_to_rgb(hue, lightness, 0.65)).hex()
+
+
+def summary(sorting: Sorting) -> str:
+    used = set(np.unique(sorting.labels).tolist())
+    known = sum(category.known for category in sorting.categories if category.id in used)
+    new = sum(not category.known for category in sorting.categories if category.id in used)
+    if not any(category.known for category in sorting.categories):
+        return f"{new} categor{'y' if new == 1 else 'ies'} found"
+    return f"{known} known class{'' if known == 1 else 'es'} found, {new} new"
+
+
+def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
+    """The lines that the command line ends with."""
+    lines = [summary(sorting)]
+    for card in cards(folder, sorting, samples=0)[:_MOST_LISTED]:
+        hint = f"  (perhaps {', '.join(card.suggestions)})" if card.suggestions else ""
+        lines.append(f"{card.size:7,}  {card.name}{hint}")
+    if len(sorting.categories) > _MOST_LISTED:
+        lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
+    if unfit := int(sorting.unfit.sum()):
+        lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
+    if skipped := len(folder.skipped()):
+        lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
+    quality = review(folder, sorting)
+    lines += [describe_features(folder), *account(folder)]
+    if quality.expected is None:
+        lines.append("There are too few images to say how many are likely to be right.")
+    else:
+        lines.append(f"About {quality.expected:.0%} of the images are likely to be right.")
+    if proven := quality.interval:
+        lines.append(f"A spot check puts it between {proven.low:.1%} and {proven.high:.1%}.")
+    return lines + [f"Warning: {warning}" for warning in quality.warnings]
+
+
+def typicality(folder: RunFolder, sorting: Sorting) -> np.ndarray:
+    """Each image's cosine to the mean of its category."""
+    result = np.zeros(len(sorting.labels), dtype=np.float32)
+    for label in np.unique(sorting.labels):
+        rows = np.flatnonzero(sorting.labels == label)
+        members = folder.features[rows]
+        centre = members.mean(axis=0)
+        result[rows] = members @ centre / max(float(np.linalg.norm(centre)), 1e-9)
+    return result
+
+
+def previews(features: np.ndarray, rows: np.ndarray, count: int) -> list[int]:
+    """The most typical row, then those that stand for most of the rest, and last the oddest."""
+    rows = rows[:_MOST_COMPARED]  # Rows are in order of content hash, so this is a random sample.
+    likeness = features[rows] @ features[rows].T
+    covered = np.full(len(rows), -1.0)
+    chosen: list[int] = []
+    while len(chosen) < min(count, len(rows)):
+        last = 0 < len(chosen) == count - 1
+        gain = -covered if last else np.maximum(likeness, covered).sum(axis=1)
+        gain[chosen] = -np.inf
+        chosen.append(int(gain.argmax()))
+        covered = np.maximum(covered, likeness[chosen[-1]])
+    return rows[chosen].tolist()
+
+
+def cards(folder: RunFolder, sorting: Sorting, samples: int) -> list[Card]:
+    """New categories first, since they are what needs a look, and then by falling size."""
+    words = suggestions(folder, sorting)
+    found = []
+    for category in sorting.categories:
+        rows = sorting.rows(category)
+        found.append(
+            Card(
+                id=category.id,
+                name=category.name,
+                known=category.known,
+                size=len(rows),
+                colour=colour(category.id),
+                suggestions=words.get(category.id, []),
+                previews=previews(folder.features, rows, samples),
+            )
+        )
+    return sorted(found, key=lambda card: (card.known, -card.size, card.id))
+
+
+def data_url(jpeg: bytes) -> str:
+    """Pictures travel inside the page's own replies, so there is no URL for anyone to guess."""
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()

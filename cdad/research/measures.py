@@ -1,0 +1,119 @@
+"""What is measured on a finished run, given the true classes."""
+
+import io
+import re
+from collections import Counter
+
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+from cdad.research.person import names_of
+from cdad.queries.explain.gradcam import category_score, grad_cam
+from cdad.queries.explain.inpaint import fill_hole, mean_colour_fill
+from cdad.intake.pixels.decode import decode, square
+from cdad.intake.containers.entries import Entry
+from cdad.model.geometry import evenly_spaced, unit
+from cdad.train.holes import MASK_GREY, random_hole
+from cdad.encode.backbones.tail import last_step
+from cdad.project.folder import EMBEDDINGS, RunFolder
+from cdad.project.weights import load_model
+from cdad.project.sorting import Sorting
+from cdad.queries.suggestions import suggestions
+from cdad.queries.scoring import named_right, scores
+
+PROBES = 32
+
+
+def accuracy(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float | None]:
+    predicted = names_of(sorting)
+    right = named_right(truth, predicted, folder.classes)
+    auroc = float(roc_auc_score(right, sorting.confidence)) if 0 < right.mean() < 1 else None
+    counts = {"k": len(set(predicted)), "true_k": len(set(truth)), "auroc": auroc}
+    counts["expected"] = 100 * float(sorting.confidence.mean())
+    return scores(truth.tolist(), predicted.tolist(), folder.classes) | counts
+
+
+def suggested(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, list[str]]:
+    """Each new class -> the names on the card that holds most of it."""
+    words = suggestions(folder, sorting)
+    return {
+        name: words.get(Counter(sorting.labels[truth == name].tolist()).most_common(1)[0][0], [])
+        for name in sorted(set(truth.tolist()) - set(folder.classes))
+    }
+
+
+def name_hits(cards: dict[str, list[str]]) -> float | None:
+    """Percent whose true name, or its last word, is suggested. A synonym does not count."""
+
+    def hit(name: str, words: list[str]) -> bool:
+        parts = re.findall("[a-z]+", name.lower())
+        wanted = {form.removesuffix("s") for form in ("".join(parts), *parts[-1:])}
+        return any(word.replace(" ", "").removesuffix("s") in wanted for word in words)
+
+    return (
+        100 * float(np.mean([hit(*card) for card in cards.items()]))
+        if any(cards.values())
+        else None
+    )
+
+
+@torch.no_grad()
+def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> dict[str, float]:
+    """How far the category score falls when a fifth of the patches is greyed out."""
+    model = load_model(folder)
+    backbone, rng = model.backbone, np.random.default_rng(0)
+    after = torch.from_numpy(folder.array(EMBEDDINGS, "target_after")).float()
+    patches, patch_of = (
+        backbone.grid**2,
+        torch.arange(backbone.side) * backbone.grid // backbone.side,
+    )
+    drops = []
+    for row in evenly_spaced(len(after), count):
+        image = Image.open(io.BytesIO(folder.thumbnail("target", row)))
+        pixels = torch.from_numpy(square(image, backbone.side))
+        points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)
+        tokens = backbone.trunk(pixels[None]).float()
+        end, pooled = last_step(model.tail, tokens)
+        heat = grad_cam(end, pooled[0], *points, backbone.grid).flatten()
+        blanked = []
+        for order in (heat.argsort(descending=True), torch.from_numpy(rng.permutation(patches))):
+            hidden = torch.zeros(patches, dtype=torch.bool).index_fill(
+                0, order[: patches // 5], True
+            )
+            mask = hidden.view(backbone.grid, -1)[patch_of][:, patch_of]
+            blanked.append(pixels.masked_fill(mask, MASK_GREY))
+        tokens = torch.cat([tokens, backbone.trunk(torch.stack(blanked)).float()])
+        score = category_score(model.tail, tokens, *points)
+        drops.append(score[0] - score[1:])
+    hottest, random = torch.stack(drops).mean(dim=0).tolist()
+    return {"drop_hottest": hottest, "drop_random": random}
+
+
+@torch.no_grad()
+def inpainting_psnr(folder: RunFolder, unseen: list[Entry]) -> dict[str, float]:
+    """Mean PSNR over a random hole of images that the run never saw."""
+    model = load_model(folder)
+    if model.decoder is None:
+        return {}
+    backbone, rng = model.backbone, np.random.default_rng(0)
+    after = folder.array(EMBEDDINGS, "target_after").astype(np.float32)
+    results = []
+    for entry in unseen:
+        pixels = torch.from_numpy(
+            square(decode(entry.read(), folder.config.limits.pixels), backbone.side)
+        )
+        hole = random_hole(folder.config.losses.masked_cells, backbone.side, rng)
+        own = model.embed(pixels[None])[0]
+        likeness = after @ unit(own.numpy())
+        companions = torch.from_numpy(
+            np.stack([own, after[likeness.argmax()], after[likeness.argmin()]])
+        )
+        fills = [
+            *fill_hole(model.decoder, pixels, hole, companions, model.embed),
+            mean_colour_fill(pixels, hole),
+        ]
+        results.append([fill.psnr for fill in fills])
+    names = ("psnr_itself", "psnr_similar", "psnr_different", "psnr_mean_colour")
+    return dict(zip(names, np.mean(results, axis=0).tolist(), strict=True))

@@ -1,1 +1,0 @@
-"""The run folder, its corrections and its exports."""

@@ -1,1 +1,0 @@
-"""What changes a run. The page and `cdad.Run` both go through these."""

@@ -1,1 +1,0 @@
-"""What is shown of a run, and its exports."""

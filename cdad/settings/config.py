@@ -1,0 +1,244 @@
+"""Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from cdad.common.errors import CdadError
+from cdad.common.locations import CONFIGS, absolute
+from cdad.settings.plain_yaml import parse_yaml
+
+PRESETS = ("default", "thorough", "quick", "paper")
+GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
+AUTO = "auto"
+# What `backbone: auto` weighs, and their names in a sentence. The first reads words, and leads.
+CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
+UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
+VETTED_IMAGES = 24
+_AUTO_STEPS = (15, 60)
+_FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
+Share = Annotated[float, Field(ge=0, le=1)]
+Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Input(_Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    labels: str | None = None
+    labels_from: Literal["folders", "table", "names"] | None = None
+    class_depth: Annotated[int, Field(ge=1, le=32)] = 1
+    file_column: str | None = None
+    label_column: str | None = None
+    no_label: Literal["all", "plain", "none"] | None = None
+    spellings: Literal["joined", "apart"] | None = None
+    text_encoding: str | None = None
+    zip_encoding: str | None = None
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _from_anywhere(cls, path: Any) -> Any:
+        return str(absolute(path)) if isinstance(path, str | os.PathLike) else path
+
+    @field_validator("text_encoding", "zip_encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError as error:
+            raise ValueError("Name an encoding, such as cp1252, cp866, cp932 or gbk") from error
+        return name
+
+
+class Train(_Section):
+    objective: Literal["cdad", "gcd", "simgcd"]
+    warmup_steps: NonNegativeInt
+    steps: NonNegativeInt | Literal["auto"]
+    epoch_steps: PositiveInt
+    batch_size: Annotated[int, Field(ge=4)]
+    learning_rate: PositiveFloat
+    head_learning_rate: PositiveFloat
+    max_images: Annotated[int, Field(ge=16)]
+    source_share: Annotated[float, Field(gt=0, le=0.5)]
+    optimiser: Literal["adam", "sgd"]
+    tail_blocks: PositiveInt
+    adapter_rank: NonNegativeInt
+    view_share: Annotated[float, Field(ge=0, le=100)]
+    max_views: NonNegativeInt
+    changes: Literal["auto"] | tuple[Change, ...]
+    token_share: Annotated[float, Field(gt=0, le=1)]
+    centre_domains: bool
+    whiten: bool
+    guard: bool
+
+    def step_count(self, images: int) -> int:
+        """After the warm-up, for a sample of that many images."""
+        fewest, most = _AUTO_STEPS
+        return min(max(images // 8, fewest), most) if self.steps == "auto" else self.steps
+
+    def view_count(self, images: int) -> int:
+        """For a sample of that many images. Each costs a trunk pass."""
+        return min(round(images * self.view_share), self.max_views) * bool(self.steps)
+
+    def vetting_count(self, labelled: int, images: int) -> int:
+        """The trunk passes that it takes to try every change."""
+        asked = self.changes == "auto" and self.view_count(images) > 0
+        return asked * min(labelled, VETTED_IMAGES) * len(get_args(Change))
+
+
+class Losses(_Section):
+    temperature: PositiveFloat
+    alignment: NonNegativeFloat
+    alignment_kind: Literal["entropy", "dann", "osda"]
+    alignment_direction: Literal["equation", "reversed", "selective"]
+    source_contrast: NonNegativeFloat
+    source_temperature: PositiveFloat
+    target_contrast: NonNegativeFloat
+    mining: Literal["memory", "batch"]
+    negatives: PositiveInt
+    profile_over: Literal["known", "discovered"]
+    self_training: NonNegativeFloat
+    inpainting: NonNegativeFloat
+    hinge: NonNegativeFloat
+    hinge_margin: NonNegativeFloat
+    masked_cells: Annotated[int, Field(ge=1, le=15)]
+    dbscan_radius: PositiveFloat | Literal["auto"]
+
+
+class Cluster(_Section):
+    method: Literal["graph", "semi_supervised", "kmeans", "classifier"]
+    estimate: Literal["auto", "brent", "elbow"]
+    pin_threshold: Share
+    use_vocabulary: bool
+
+
+class Limits(_Section):
+    pixels: PositiveInt
+    file_megabytes: PositiveFloat
+    files: PositiveInt
+    total_megabytes: PositiveFloat
+    unpacked_megabytes: PositiveFloat
+    nesting: PositiveInt
+    classes: PositiveInt
+    queued_jobs: PositiveInt
+    jobs_per_visitor: PositiveInt
+    keep_hours: PositiveFloat | None
+    cache_gigabytes: NonNegativeFloat
+
+
+class Config(_Section):
+    backbone: Annotated[str, Field(min_length=1)]
+    clusters: PositiveInt | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    precision: Literal["auto", "float32", "bfloat16", "float16"]
+    exact: bool
+    words: Annotated[tuple[str, ...], Field(max_length=5000)]
+    input: Input
+    train: Train
+    losses: Losses
+    cluster: Cluster
+    limits: Limits
+
+    @model_validator(mode="after")
+    def _has_its_classifier(self) -> "Config":
+        if self.cluster.method == "classifier" and self.train.objective != "simgcd":
+            raise ValueError("cluster.method=classifier needs train.objective=simgcd")
+        return self
+
+    def may_glance(self, beyond_sample: int) -> bool:
+        """Whether a CPU tries to spare that many images a full look."""
+        return (
+            not self.exact and self.cluster.method == "graph" and beyond_sample >= _FEWEST_GLANCED
+        )
+
+    def of_the_machine(self) -> dict[str, Any]:
+        """The settings that a server keeps, whichever preset is chosen."""
+        return self.model_dump(include={"limits", "device", "precision"})
+
+    def updated(self, changes: Mapping[str, Any]) -> "Config":
+        return _validate(_merge(self.model_dump(), changes))
+
+
+def load_config(source: ConfigSource = "default", **chosen: Any) -> Config:
+    """Lay a preset, YAML file or mapping over the default, then each `chosen` that is not None."""
+    values = _merge(read_layer("default"), layer_of(source))
+    return _validate(_merge(values, {k: v for k, v in chosen.items() if v is not None}))
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read the command line's KEY=VALUE pairs."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise CdadError(f"--set takes KEY=VALUE, as in train.steps=100, not {assignment!r}.")
+        changes[key.strip()] = parse_yaml(value, f"The value of {key}")
+    return changes
+
+
+def layer_of(source: ConfigSource) -> dict[str, Any]:
+    return dict(source) if isinstance(source, Mapping) else read_layer(source)
+
+
+def read_layer(source: str | os.PathLike[str]) -> dict[str, Any]:
+    path = CONFIGS / f"{source}.yaml" if source in PRESETS else Path(source).expanduser()
+    if not path.is_file():
+        raise CdadError(f"{source} is neither a preset ({', '.join(PRESETS)}) nor a file.")
+    values = parse_yaml(path.read_bytes(), str(source)) or {}
+    if not isinstance(values, dict):
+        raise CdadError(f"{source} must hold settings as `key: value` lines.")
+    keys = Counter(_dotted_keys(values))
+    if repeated := [key for key, count in keys.items() if count > 1]:
+        raise CdadError(f"{source} sets {repeated[0]} twice. Keep one of them.")
+    return values
+
+
+def _dotted_keys(values: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for dotted, value in changes.items():
+        key, _, rest = str(dotted).partition(".")
+        value = {rest: value} if rest else value
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if nested else value
+    return merged
+
+
+def _validate(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"][:2]))
+        if not key:
+            raise CdadError(f"{problem['ctx']['error']}.") from error
+        if problem["type"] == "extra_forbidden":
+            raise CdadError(f"There is no setting called {key}.") from error
+        given, why = problem["input"], problem["msg"].removeprefix("Value error, ")
+        shown = str(given) if isinstance(given, date) else repr(given)
+        raise CdadError(f"{key} cannot be {shown:.60}. {why}.") from error

@@ -1,1 +1,0 @@
-"""Running the frozen trunk once per image, and keeping its tokens."""

@@ -1,0 +1,96 @@
+// Talking to the server.
+import { identity, keepKey, randomHex } from "./identity.js";
+import { state, update } from "./store.js";
+
+const { root, api_prefix } = window.gradio_config;
+const API = `${root}/cdad-api`;
+const AWAY = {
+  down: "The server did not answer. Check that it is running and that you are online, and try again.",
+  "signed-out": "You have been signed out. Sign in, and try again.",
+};
+
+export class Failure extends Error {
+  /** @param {{ error: string, kind?: string, field?: string, part?: number, id?: number, paths?: string[], waysIn?: WaysIn }} reply */
+  constructor({ error, kind, field, part, id, paths, waysIn }) {
+    super(error);
+    this.kind = kind;
+    this.field = field;
+    this.part = part;
+    this.id = id;
+    this.paths = paths;
+    this.waysIn = waysIn;
+  }
+}
+
+/** @param {unknown} error */
+export const asFailure = (error) =>
+  error instanceof Failure ? error : new Failure({ error: error instanceof Error ? error.message : `${error}` });
+
+/** @param {string} address @param {BodyInit} body */
+const post = (address, body) => fetch(address, { method: "POST", headers: identity(), body }).catch(() => null);
+
+/** @param {Response | null} response */
+async function unanswered(response) {
+  const connection = response?.status === 401 ? "signed-out" : "down";
+  update({ connection });
+  return new Failure({ error: AWAY[connection], kind: "away", waysIn: await response?.json().catch(() => {}) });
+}
+
+/** @param {Response | null} response */
+async function answerIn(response) {
+  const reply = response?.status === 401 ? null : await response?.json().catch(() => null);
+  if (!(reply instanceof Object && ("value" in reply || "error" in reply))) throw await unanswered(response);
+  if (state.connection !== "up") update({ connection: "up" });
+  if ("error" in reply) throw new Failure(reply);
+  return reply.value;
+}
+
+/** @param {string} name @param {object} [args] @returns {Promise<any>} */
+export const call = (name, args = {}) =>
+  post(`${API}/call`, JSON.stringify({ data: { name, arguments: args } })).then(answerIn);
+
+/** @param {string} secret The owner's token, or the password. */
+export const signIn = (secret) => post(`${API}/sign-in`, secret).then(answerIn).then(keepKey);
+
+/** @param {Blob} blob @returns {Promise<string>} Its path on the server. */
+export async function sendBlob(blob) {
+  const form = new FormData();
+  // Gradio files uploads by content and name; a random name keeps two visitors' copies apart.
+  form.append("files", blob, `${randomHex()}.part`);
+  const response = await post(`${root}${api_prefix}/upload`, form);
+  if (response?.ok) return (await response.json())[0];
+  if (response?.status === 401) throw await unanswered(response);
+  if (response?.status === 413)
+    throw new Error("The server, or a proxy before it, takes nothing so large. Add less at a time.");
+  if (response)
+    throw new Error(
+      `The server could not store the upload (${response.status}). Check its disk, and add the images again.`,
+    );
+  throw new Error("The upload broke off. Check the connection and that the files are still there, and add them again.");
+}
+
+/** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
+export async function download(format, how, name = "download") {
+  const { path, notes } = await call(name, { run: state.place.run, format, ...how });
+  const parts = path.split(/[\\/]/).slice(-3);
+  const href = `${API}/download/${parts.map(encodeURIComponent).join("/")}`;
+  Object.assign(document.createElement("a"), { href, download: parts.at(-1) }).click();
+  return notes;
+}
+
+/** @type {Promise<any> | null} */
+let plotly = null;
+
+export function loadPlotly() {
+  plotly ??= new Promise((resolve, reject) => {
+    const onerror = () => {
+      plotly = null;
+      reject(new Error("The map could not be loaded."));
+    };
+    const src = new URL("../plotly.js", import.meta.url);
+    document.head.append(
+      Object.assign(document.createElement("script"), { src, onerror, onload: () => resolve(window.Plotly) }),
+    );
+  });
+  return plotly;
+}

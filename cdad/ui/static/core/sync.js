@@ -1,0 +1,195 @@
+// Moving to a place, and keeping what is shown there in step with the server.
+import { say } from "./actions.js";
+import { address, NOWHERE, parse, queryOf, sameView, unpackRows } from "./address.js";
+import { asFailure, call } from "./api.js";
+import { holdUploads } from "../add/draft.js";
+import { scrollPage } from "./frame.js";
+import { followGallery } from "./selection.js";
+import { remember } from "./storage.js";
+import { state, update } from "./store.js";
+
+export const UNFINISHED_KEY = "cdad-unfinished";
+const LOST = "That run is no longer here: a Space forgets its runs when it restarts. ";
+const POLL_MILLISECONDS = { training: 700, otherwise: 2500 };
+
+/** @param {{ state: string } | null} run */
+export const isActive = (run) => run?.state === "queued" || run?.state === "running";
+
+/** @param {Partial<Place>} changes */
+export function go(changes, { replace = false } = {}) {
+  const place = { ...state.place, ...changes };
+  const moved = place.step !== state.place.step || place.run !== state.place.run;
+  if (replace) history.replaceState(history.state, "", address(place));
+  else if (address(place) !== address(state.place)) history.pushState(null, "", address(place));
+  if (moved) scrollPage(0);
+  return arrive(place);
+}
+
+/** @param {string} run */
+export const openRun = (run) => go({ ...NOWHERE, run });
+
+/** A Space has a finished demo for each visitor, and forgets all runs when it restarts. @returns {Promise<string | false>} */
+export const demoIfNoRuns = async () => state.site.demoReady && !(await call("runs")).length && call("demo");
+
+/** @param {string} [why] */
+export async function openDemoIfNoRuns(why = "") {
+  const run = await demoIfNoRuns();
+  if (!run) return false;
+  await go({ ...NOWHERE, run }, { replace: true });
+  say(`${why}This is a finished demo, and yours to edit. Add images to sort your own.`);
+  return true;
+}
+
+/** @param {Place} place */
+function arrive(place) {
+  const before = state.place;
+  if (place.run !== before.run) update({ run: null, bench: null, problem: null, cardSearch: "" });
+  if (!sameView(place, before)) update({ selection: new Map(), cursor: null });
+  if (place.step !== before.step) update({ message: null, dialog: null });
+  update({ place });
+  return refresh();
+}
+
+/** After Back, Forward, a reload or a pasted address. */
+export async function followAddress() {
+  const scrolled = history.state?.scrolled ?? 0;
+  update({ dialog: null });
+  await arrive(parse(location.hash));
+  scrollPage(scrolled);
+}
+
+/** @type {Promise<void> | null} */
+let loading = null;
+
+/** Resolves once the newest answer is drawn. */
+export function refresh() {
+  let gone = false;
+  /** @type {Promise<void>} */
+  const mine = load(state.place)
+    .catch((error) => {
+      const { kind, message } = asFailure(error);
+      gone = kind === "gone";
+      return kind === "away" ? {} : { problem: message, run: null, bench: null, dialog: null };
+    })
+    .then(async (found) => {
+      if (loading !== mine) return void (await loading);
+      loading = null;
+      await take(found);
+      if (gone) await openDemoIfNoRuns(LOST).catch(() => {});
+    });
+  loading = mine;
+  return mine;
+}
+
+export async function poll() {
+  if (!document.hidden && !loading && !state.working.has("edit")) await refresh();
+  const watching = state.place.step === "train" && isActive(state.run?.retraining ?? state.run);
+  setTimeout(poll, POLL_MILLISECONDS[watching ? "training" : "otherwise"]);
+}
+
+/** @param {Place} place @returns {Promise<Partial<State>>} */
+async function load(place) {
+  const runs = place.step === "runs" ? await call("runs") : state.runs;
+  const elsewhere = place.step === "add" || place.step === "runs";
+  if (place.step === "add" || place.step === "export") await holdUploads();
+  /** @type {Run | null} */
+  const run =
+    place.run &&
+    (await call("status", { run: place.run }).catch((error) => {
+      if (!elsewhere || error.kind === "away") throw error;
+      return null;
+    }));
+  const wanted = run?.state === "done" && !elsewhere && place.step !== "train";
+  return { runs, run, problem: null, bench: wanted ? await loadBench(place, run) : state.bench };
+}
+
+/** Fetches only what has changed. @param {Place} place @param {Run} status @returns {Promise<Bench>} */
+async function loadBench(place, { id: run, made, version, project }) {
+  const identity = `${run} ${made}`;
+  const old = state.bench?.identity === identity ? state.bench : null;
+  const edited = old?.overview.version !== version;
+  const [review, notes, inspected, asking] = await Promise.all([
+    old && !edited && sameView(place, old.place)
+      ? old
+      : call("review", { run, query: queryOf(place), known: old?.overview.version }),
+    old?.notes ?? call("notes", { run }),
+    old && !edited && old.place.image === place.image ? old.inspected : inspect(run, place.image),
+    old && !edited && address(old.place) === address(place) ? old.asking : loadAsking(place),
+  ]);
+  /** @type {Overview} */
+  const overview = review.overview ?? old?.overview;
+  const score = old?.overview === overview ? old.score : null;
+  if (!old) call("warm_up", { run }).catch(() => {}); // The inspector says why, if the backbone is missing.
+  return {
+    identity,
+    place,
+    overview,
+    cards: new Map(overview.cards.map((card) => [card.id, card])),
+    gallery: review.gallery,
+    notes,
+    inspected,
+    asking,
+    project: place.step === "export" && project.length > 1 ? await loadProject(place, edited ? null : old) : null,
+    score: score ?? (place.step === "export" && notes.scorable ? await call("score", { run }) : null),
+  };
+}
+
+/** Counting is slow in a large project, so it is done on arriving and after an edit. @param {Place} place @param {Bench | null} old */
+const loadProject = ({ run }, old) => old?.project ?? call("project", { run });
+
+/** @param {Place} place @returns {Promise<Asking> | null} */
+function loadAsking({ step, run, skipped, goal }) {
+  if (step === "teach") return call("question", { run, skipped: unpackRows(skipped) });
+  return step === "check" ? call("sign_off", { run, goal: goal / 100 }) : null;
+}
+
+/** An address may name an image that the run does not have. @param {string} run @param {number | null} row */
+async function inspect(run, row) {
+  if (row === null) return null;
+  return call("inspect", { run, row }).catch((error) => (error.kind ? Promise.reject(error) : null));
+}
+
+/** The version that a retraining made, until the person has been told of it. @type {string | null} */
+let retrainedAt = null;
+
+/** @param {Partial<State>} found */
+async function take(found) {
+  const { place, run: before, bench } = state;
+  const { run } = found;
+  if (found.bench && found.bench !== bench) followGallery(found.bench, bench);
+  const asked = found.bench?.asking?.questions[0];
+  if (asked && asked.items[0].row !== bench?.asking?.questions[0]?.items[0].row) state.dropped = new Set();
+  const drawn = update(found);
+  if (run === undefined) return drawn;
+  settleUnanswered();
+  if (before?.retraining && run?.id === before.id && run.made !== before.made) retrainedAt = run.version;
+  if (retrainedAt && found.bench?.overview.version === retrainedAt) {
+    say(found.bench.overview.undo, { undoes: retrainedAt });
+    retrainedAt = null;
+  }
+  // Coming back without an address leads to a run only until its end has been seen.
+  if (run || place.run) remember(UNFINISHED_KEY, run && isActive(run) ? run.id : "");
+  const step = stepFor(place, run, before);
+  if (step !== place.step) return go({ step }, { replace: true });
+  if (!run && place.run && !found.problem) return go({ ...NOWHERE, step }, { replace: true });
+  const page = (found.bench?.gallery.page ?? 0) + 1;
+  if (step === "review" && found.bench && page !== place.page) return go({ page }, { replace: true });
+  return drawn;
+}
+
+/** An edit that got no answer may still have reached the server. */
+function settleUnanswered() {
+  const { unanswered, bench } = state;
+  if (!unanswered) return;
+  const saved = bench && bench.overview.version !== unanswered;
+  update({ unanswered: null, dialog: saved ? null : state.dialog });
+  if (saved) say(`Saved after all. The last change is now: ${bench.overview.undo || "none"}`);
+}
+
+/** The nearest step that has something to show. @param {Place} place @param {Run | null} run @param {Run | null} before */
+function stepFor(place, run, before) {
+  if (place.step === "add" || place.step === "runs") return place.step;
+  if (!run) return place.run ? (place.step ?? "review") : "add";
+  if (run.state !== "done") return "train";
+  return !place.step || (place.step === "train" && isActive(before)) ? "review" : place.step;
+}

@@ -1,0 +1,174 @@
+// The corrections. Each tells the server what the person saw, and only what has been saved is drawn.
+import { say } from "../core/actions.js";
+import { ALL_IMAGES, queryOf, unpackRows } from "../core/address.js";
+import { asFailure, call, Failure } from "../core/api.js";
+import { button } from "../core/controls.js";
+import { ask, submit } from "../core/dialogs.js";
+import { pickCategory } from "./picker.js";
+import { forgetOrder, shownItems } from "../core/selection.js";
+import { state, update } from "../core/store.js";
+import { go, refresh } from "../core/sync.js";
+import { count } from "../core/words.js";
+
+export const ASIDE = -1;
+export const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
+const NOT_SAVED = {
+  "signed-out": "That change was not saved, because you have been signed out. Sign in, and make it again.",
+  down: "That change was not saved, because the server did not answer. Make it again once the server is back.",
+};
+
+/** @param {Card} card */
+export const seen = ({ id, name, stamp }) => ({ id, name, stamp });
+
+/** @param {string} name @param {{ images?: Images, [more: string]: unknown }} args */
+export async function edit(name, args) {
+  const before = state.bench?.overview.version ?? null;
+  try {
+    const { action, version } = await call(name, { run: state.place.run, ...args });
+    const done = new Map(args.images);
+    state.selection = new Map([...state.selection].filter(([row]) => !done.has(row)));
+    if (name === "refit") forgetOrder();
+    await refresh();
+    if (lassoIsSpent(done)) await go({ lasso: null, page: 1 });
+    say(action, { undoes: version });
+  } catch (error) {
+    const { kind } = asFailure(error);
+    if (kind === "away") update({ unanswered: before });
+    if (kind === "away")
+      throw new Failure({ error: NOT_SAVED[state.connection === "signed-out" ? "signed-out" : "down"], kind });
+    await refresh();
+    throw error;
+  }
+}
+
+/** Whether the lassoed images, or the open sub-group, have all left their category. @param {Map<number, number>} edited */
+function lassoIsSpent(edited) {
+  const { place, bench } = state;
+  if (!bench || !place.lasso || place.step !== "review") return false;
+  if (!bench.gallery.count) return !place.filter;
+  const moved = bench.gallery.items.some(({ row, label }) => edited.get(row) !== label);
+  return moved && unpackRows(place.lasso).every((row) => edited.has(row));
+}
+
+/** For the edits that depend on the whole run. @param {string} name @param {object} [args] */
+export const editRun = (name, args) => edit(name, { seen: state.bench?.overview.version, ...args });
+
+export const showMoved = () => go({ ...ALL_IMAGES, step: "review", moved: true, image: null });
+
+export async function undo() {
+  const takesBackTheView = state.place.moved && state.bench?.overview.moved;
+  await editRun("undo");
+  if (takesBackTheView) await go(ALL_IMAGES);
+}
+
+export async function refit() {
+  await editRun("refit");
+  if (state.bench?.overview.moved) await showMoved();
+}
+
+/** @param {number} change */
+export const regroup = (change) => editRun("regroup", { change });
+/** @param {Images} images */
+export const confirm = (images) => edit("confirm", { images });
+/** As much of it as the gallery holds, on all of its pages. @param {Card} card */
+export const confirmCategory = (card) =>
+  edit("confirm_category", { category: seen(card), query: state.bench && queryOf(state.bench.place) });
+/** @param {Images} images */
+export const setAside = (images, run = state.place.run) =>
+  edit("set_aside", { run, images: images.filter(([, label]) => label !== ASIDE) });
+/** @param {Images} images */
+export const bringBack = (images) => edit("bring_back", { images });
+/** @param {Images} images @param {Card} to */
+export const move = (images, to) => edit("move", { images, to: seen(to) });
+
+/** @param {Item} item */
+export const runnerUpOf = ({ label, runnerUp }) =>
+  label === ASIDE || runnerUp === label ? undefined : state.bench?.cards.get(runnerUp);
+
+/** The runners-up of these images, commonest first. @param {Item[]} items */
+function likelyFor(items) {
+  const votes = Map.groupBy(items, (item) => runnerUpOf(item)?.id);
+  const ranked = [...votes].sort(([, a], [, b]) => b.length - a.length);
+  return ranked.flatMap(([id]) => id ?? []).slice(0, 3);
+}
+
+/** @param {Failure} problem @param {string} verb @param {(card: Card) => unknown} use */
+export function offerNamesake({ kind, id }, verb, use) {
+  const card = kind === "taken" && state.bench?.cards.get(Number(id));
+  return card && button(`${verb} “${card.name}”`, () => submit(() => use(card)));
+}
+
+/** @param {Images} images */
+export function askMove(images) {
+  const rows = new Map(images);
+  const labels = new Set(rows.values());
+  const inspected = state.bench?.inspected;
+  return pickCategory({
+    title: `Move ${count(images.length, "image")} to…`,
+    except: labels.size === 1 ? images[0][1] : null,
+    likely: likelyFor([...shownItems(), ...(inspected ? [inspected] : [])].filter(({ row }) => rows.has(row))),
+    choose: (card) => move(images, card),
+    uses: (name) => [{ label: `New category “${name}”`, take: () => edit("create", { images, name }) }],
+  });
+}
+
+/** @param {Images} images */
+export const askCreate = (images) =>
+  ask({
+    title: `New category for ${count(images.length, "image")}`,
+    field: NAME_FIELD,
+    confirm: "Create",
+    answer: (name) => edit("create", { images, name }),
+    instead: (problem) => offerNamesake(problem, "Move to", (card) => move(images, card)),
+  });
+
+/** @param {Card} card @param {Card} into */
+async function merge(card, into) {
+  await edit("merge", { category: seen(card), into: seen(into) });
+  if (state.place.category === card.id) await go({ ...ALL_IMAGES, category: into.id });
+}
+
+/** @param {Card} card @param {string} name */
+export const rename = (card, name) => edit("rename", { category: seen(card), name });
+
+/** @param {Card} card */
+export const askRename = (card, value = card.name) =>
+  ask({
+    title: `Rename “${card.name}”`,
+    field: { ...NAME_FIELD, value },
+    confirm: "Rename",
+    answer: (name) => name.trim() === card.name || rename(card, name),
+    instead: (problem) => offerNamesake(problem, "Merge into", (into) => merge(card, into)),
+  });
+
+/** A suggestion that is taken leads to the dialog, which offers the merge. @param {Card} card @param {string} name */
+export const takeName = (card, name) =>
+  rename(card, name).catch((error) => {
+    if (error.kind === "taken") askRename(card, name);
+    throw error;
+  });
+
+/** @param {Card} card */
+export const askMerge = (card) =>
+  pickCategory({
+    title: `Merge “${card.name}” into…`,
+    except: card.id,
+    likely: likelyFor(shownItems().filter(({ label }) => label === card.id)),
+    choose: (into) => merge(card, into),
+  });
+
+/** @param {Card} card */
+export const askSplit = (card) =>
+  ask({
+    title: `Split “${card.name}” into how many parts?`,
+    note: "The largest part keeps the name.",
+    field: { type: "number", "aria-label": "Parts", value: 2, min: 2, max: Math.min(card.size, 50) },
+    confirm: "Split",
+    answer: (parts) => edit("split", { category: seen(card), parts: Number(parts) }),
+  });
+
+/** @param {Card} card */
+export async function deleteCategory(card) {
+  await edit("delete_category", { category: seen(card) });
+  await go(ALL_IMAGES);
+}

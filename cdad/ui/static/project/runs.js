@@ -1,0 +1,92 @@
+// The list of past runs.
+import { NOWHERE } from "../core/address.js";
+import { call } from "../core/api.js";
+import { button, link } from "../core/controls.js";
+import { ask } from "../core/dialogs.js";
+import { h } from "../core/dom.js";
+import { OWNERS_WAY_IN } from "../entrance.js";
+import { state } from "../core/store.js";
+import { refresh } from "../core/sync.js";
+import { againButton, settingsLine } from "../train/train.js";
+import { joined, when } from "../core/words.js";
+
+const STATES = {
+  done: "Finished",
+  queued: "Waiting",
+  running: "Running",
+  failed: "Stopped",
+  cancelled: "Cancelled",
+  missing: "Not found",
+};
+
+/** @param {ListedRun} run */
+const askName = ({ id: run, name: value }) =>
+  ask({
+    title: "Name this run",
+    field: { "aria-label": "Name", value, maxlength: 120 },
+    confirm: "Save",
+    answer: (name) => call("name_run", { run, name }).then(refresh),
+  });
+
+/** @param {ListedRun} run */
+const askDelete = ({ id: run, name, folder }) =>
+  ask({
+    title: folder ? `Remove “${name}” from this list?` : `Delete “${name}”?`,
+    note: folder
+      ? `The run stays in ${folder}, with its corrections.`
+      : "Its corrections, its downloads and its unfinished batches go with it, and so do the uploaded images that no other run was given. Your own files are not touched.",
+    confirm: folder ? "Remove" : "Delete",
+    answer: () => call("delete", { run }).then(refresh),
+  });
+
+/** @param {ListedRun} run */
+function row(run) {
+  const { id, name, created, expires, folder, own, result } = run;
+  const dates = [
+    STATES[run.state],
+    `${folder ? "first opened" : "started"} ${when(created)}`,
+    expires && `kept until ${when(expires)}`,
+    folder,
+  ];
+  return h(
+    "li.row.wrap.run",
+    { key: id },
+    h(".about", h("strong", name), result && h("p", result), settingsLine(run), h("p.muted", joined(dates))),
+    h(
+      ".row.wrap",
+      link(id === state.place.run ? { step: null } : { ...NOWHERE, run: id }, { class: "button primary" }, "Open"),
+      againButton(run),
+      own && [button("Rename", () => askName(run)), button(folder ? "Remove" : "Delete", () => askDelete(run))],
+    ),
+  );
+}
+
+/** Each first run with its batches. The project that changed last leads. @param {ListedRun[]} runs */
+const projectsOf = (runs) => [...Map.groupBy(runs, ({ id, earlier }) => earlier[0] ?? id)];
+
+/** @param {[string, ListedRun[]]} project */
+const projectView = ([key, batches]) =>
+  batches.length === 1
+    ? row(batches[0])
+    : h(
+        "li.batches",
+        { key },
+        h("h3", `${batches.at(-1)?.name}: one project, ${batches.length} batches`),
+        h("ul", batches.map(row)),
+      );
+
+export function runsStep() {
+  const { runs } = state;
+  const empty = h(
+    "p.empty",
+    runs ? "No runs yet. Add images, or try the demo, and they will be listed here." : "Opening…",
+  );
+  return h(
+    "section.panel.narrow.runs",
+    h("h2", "Your runs"),
+    runs?.length ? h("ul", projectsOf(runs).map(projectView)) : empty,
+    state.site.public &&
+      state.site.hasOwner &&
+      h("p.muted", "You are a visitor here. Is this your server? ", OWNERS_WAY_IN),
+  );
+}

@@ -1,0 +1,205 @@
+// The paged gallery, with the tools for its category and for the selection.
+import { ALL_IMAGES, SORTS } from "../core/address.js";
+import { suggestionsView } from "./cards.js";
+import { button, dot, link, searchBox, select } from "../core/controls.js";
+import { find, h } from "../core/dom.js";
+import {
+  ASIDE,
+  askCreate,
+  askMerge,
+  askMove,
+  askRename,
+  askSplit,
+  bringBack,
+  confirm,
+  confirmCategory,
+  deleteCategory,
+  setAside,
+} from "../edit/edits.js";
+import { picture } from "../core/pictures.js";
+import { asSeen, clearSelection, selectEveryPage, selectPage, shownItems } from "../core/selection.js";
+import { setLooks, state } from "../core/store.js";
+import { subgroupsView } from "./subgroups.js";
+import { go } from "../core/sync.js";
+import { tileView } from "./tiles.js";
+import { count, number } from "../core/words.js";
+
+/** Scrolls only if the gallery's head is out of sight, or nearly so. */
+export function revealGallery() {
+  const gallery = find(".gallery");
+  const top = gallery?.getBoundingClientRect().top ?? 0;
+  if (top < 0 || top > innerHeight - 250) gallery?.scrollIntoView({ block: "start" });
+}
+
+/** @param {Partial<Place>} view */
+export const showView = (view) => go({ ...ALL_IMAGES, ...view }).then(revealGallery);
+
+/** @param {number} step */
+export function turnPage(step) {
+  const page = state.place.page + step;
+  return page >= 1 && page <= (state.bench?.gallery.pages ?? 0) && go({ page }).then(revealGallery);
+}
+
+const unchecked = () => shownItems().filter(({ byHand }) => !byHand);
+
+export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked()));
+
+/** @param {Place} place */
+function viewName({ category, doubtful, moved, like, lasso }) {
+  if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
+  if (doubtful) return "Needs review";
+  if (moved) return "Moved by cdad";
+  if (lasso) return "Lassoed on the map";
+  return like === null ? "All images" : "Most similar first";
+}
+
+/** @param {Card} card @param {number} shown How many of its images the view holds. */
+const categoryTools = (card, shown) =>
+  h(
+    ".row.wrap",
+    card.size > 0 &&
+      button("Confirm all", () => confirmCategory(card), {
+        work: "edit",
+        disabled: card.checked === card.size || !shown,
+        title: `Every image in this ${shown < card.size ? "view" : "category"} is right (W)`,
+      }),
+    button("Rename", () => askRename(card)),
+    button("Merge", () => askMerge(card), { disabled: card.known && !card.size }),
+    card.size || card.known
+      ? button("Split", () => askSplit(card), { disabled: card.size < 2 })
+      : button("Delete", () => deleteCategory(card), { work: "edit" }),
+  );
+
+/** @param {Bench} bench @param {Card | undefined} card */
+function headView({ place, gallery, overview }, card) {
+  const example = card?.example ?? null;
+  const like = place.like !== null && place.like < overview.count ? place.like : null;
+  return h(
+    ".row.wrap.gallery-head",
+    h(
+      ".row.title",
+      example !== null &&
+        picture(example, "source", { class: "example", alt: "Your labelled example", title: "Your labelled example" }),
+      like !== null && picture(like, "target", { alt: "The image that these are like" }),
+      card && dot(card.colour),
+      h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
+      h(
+        "span.muted.total",
+        card && gallery.count < card.size && `${number(gallery.count)} of `,
+        count(card?.size ?? gallery.count, "image"),
+      ),
+      card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
+    ),
+    card && [categoryTools(card, gallery.count), suggestionsView(card)],
+  );
+}
+
+/** @param {Bench} bench */
+function toolsView({ gallery, place, cards }) {
+  const isWholeCard = gallery.items.length === cards.get(place.category ?? ASIDE)?.size;
+  const { filter, sort, doubtful, like } = state.place;
+  const size = { type: "range", min: 72, max: 232, step: 16, value: state.looks.tile };
+  return h(
+    ".row.wrap.gallery-tools",
+    searchBox(
+      "Filter by file name",
+      filter,
+      (text) => go({ filter: text, page: 1 }, { replace: Boolean(filter && text) }),
+      { class: "filter" },
+    ),
+    !doubtful && like === null && select("Order", SORTS, sort, (chosen) => go({ sort: chosen, page: 1 })),
+    h(
+      "label.row.muted.small",
+      "Tile size",
+      h("input", { ...size, oninput: (event) => setLooks({ tile: Number(event.target.value) }) }),
+    ),
+    button(gallery.pages > 1 ? "Select page" : "Select all", selectPage, { disabled: !gallery.count }),
+    !isWholeCard &&
+      place.category !== ASIDE &&
+      button("Confirm page", confirmPage, {
+        work: "edit",
+        disabled: !unchecked().length,
+        title: "Every image shown is right (P)",
+      }),
+  );
+}
+
+/** @param {Place} place @param {Card | undefined} card */
+function emptyView({ category, doubtful, filter }, card) {
+  if (category !== null && category !== ASIDE && !card) {
+    return h(
+      "p.empty",
+      "It was emptied or merged, which Undo takes back. ",
+      link(ALL_IMAGES, { class: "inline" }, "Show all images"),
+    );
+  }
+  if (filter) return h("p.empty", "No file name here contains that.");
+  if (!doubtful) return h("p.empty", "There are no images here.");
+  return h(
+    "p.empty",
+    "No doubtful image is left. ",
+    link({ step: "check" }, { class: "inline" }, "Measure the result with a spot check"),
+  );
+}
+
+/** @param {Bench} bench */
+export function galleryView(bench) {
+  const { place, gallery } = bench;
+  const { items, page, pages } = gallery;
+  const card = place.category === null ? undefined : bench.cards.get(place.category);
+  return h(
+    "section.panel.gallery",
+    { "aria-label": "Images" },
+    h(".row.wrap.gallery-top", headView(bench, card), toolsView(bench)),
+    card && subgroupsView(bench, card),
+    items.length
+      ? h(
+          "ul.tiles",
+          { style: `--tile:${state.looks.tile}px`, class: (place.doubtful || place.moved) && "deciding" },
+          items.map((item) => tileView(item, bench)),
+        )
+      : emptyView(place, card),
+    pages > 1 &&
+      h(
+        ".row.pager",
+        button("Previous", () => turnPage(-1), { disabled: page === 0 }),
+        h("span.muted", `Page ${page + 1} of ${pages}`),
+        button("Next", () => turnPage(1), { disabled: page + 1 === pages }),
+      ),
+    items.length > 0 &&
+      h(
+        "p.muted.small.hint",
+        "Click to select, and shift-click for a range. The magnifier shows why an image is where it is.",
+      ),
+  );
+}
+
+/** @param {Bench} bench */
+export function selectionBar({ gallery }) {
+  /** @type {Images} */
+  const images = [...state.selection];
+  if (!images.length) return null;
+  const labels = new Set(state.selection.values());
+  const placed = labels.size > Number(labels.has(ASIDE));
+  const beyond = images.length > gallery.items.length;
+  return h(
+    ".row.wrap.bar.selection",
+    { role: "group", "aria-label": "Selection" },
+    h("strong.grow", `${number(images.length)} selected${beyond ? `, on ${gallery.pages} pages` : ""}`),
+    images.length === gallery.items.length &&
+      gallery.pages > 1 &&
+      button(`Select all ${number(gallery.count)}`, selectEveryPage, { key: "every", work: "select" }),
+    button("Move to…", () => askMove(images), { key: "move", class: "primary" }),
+    button("New category…", () => askCreate(images), { key: "new" }),
+    placed &&
+      button("Confirm", () => confirm(images), {
+        key: "confirm",
+        work: "edit",
+        title: "They are in the right category",
+      }),
+    placed && button("Set aside", () => setAside(images), { key: "aside", work: "edit" }),
+    labels.has(ASIDE) && button("Bring back", () => bringBack(images), { key: "back", work: "edit" }),
+    button("Find similar", () => showView({ like: images[0][0] }), { key: "like", disabled: images.length > 1 }),
+    button("Clear", clearSelection, { key: "clear" }),
+  );
+}

@@ -1,0 +1,77 @@
+// Step 3: the cards, the map, the gallery and the inspector, side by side where there is room.
+import { download } from "../core/api.js";
+import { cardsView } from "./cards.js";
+import { button, link } from "../core/controls.js";
+import { dock } from "../edit/dock.js";
+import { h } from "../core/dom.js";
+import { refit, undo } from "../edit/edits.js";
+import { galleryView, selectionBar } from "./gallery.js";
+import { inspectorView } from "./inspector.js";
+import { showKeys } from "./keys.js";
+import { mapIsOpen, mapView } from "./map.js";
+import { notesView } from "./notes.js";
+import { setLooks } from "../core/store.js";
+import { retrainButton, retrainingLine } from "../train/training.js";
+import { count, joined, number, percent, when } from "../core/words.js";
+
+/** @param {Run} run @param {Overview} overview */
+function headView(run, { summary, count: images, corrected, checked, aside, unfit, quality, undo: last }) {
+  const { id, expires, project } = run;
+  const facts = [
+    count(images, "image"),
+    quality.expected !== null && `about ${percent(quality.expected)} likely to be right`,
+    checked && `${number(checked)} checked`,
+    aside && `${number(aside)} set aside`,
+    unfit && `${number(unfit)} fit no category`,
+    expires && `kept until ${when(expires)}`,
+  ];
+  const refitHint = corrected
+    ? "Learn from your corrections, and sort the other images again"
+    : "Correct some images first";
+  return h(
+    ".row.wrap.head",
+    h(
+      ".about",
+      h("h2.summary", summary),
+      h(
+        "p.muted",
+        joined(facts),
+        project.length > 1 && [
+          " · ",
+          link({ step: "export" }, { class: "inline" }, `batch ${project.indexOf(id) + 1} of ${project.length}`),
+        ],
+      ),
+    ),
+    h(
+      ".row.wrap",
+      button("Keys", showKeys, { class: "keys-button", title: "The keyboard's shortcuts (?)" }),
+      button(mapIsOpen() ? "Hide map" : "Show map", () => setLooks({ map: !mapIsOpen() })),
+      button("Undo", undo, { work: "edit", disabled: !last, title: last && `Undo: ${last}` }),
+      button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
+      checked > 0 && retrainButton(run),
+      button("Download CSV", () => download("csv"), { work: "download csv" }),
+      link(
+        { step: "teach" },
+        { class: "button primary", title: "The quickest way to a right result" },
+        "Answer questions",
+      ),
+    ),
+  );
+}
+
+/** @param {Run} run @param {Bench} bench */
+export const reviewStep = (run, bench) =>
+  h(
+    ".review",
+    { key: bench.identity },
+    headView(run, bench.overview),
+    retrainingLine(run),
+    notesView(bench),
+    h(
+      ".bench",
+      { class: bench.inspected && "inspecting" },
+      cardsView(bench),
+      h(".work", mapIsOpen() && mapView(), galleryView(bench), dock(selectionBar(bench))),
+      bench.inspected && inspectorView(bench, bench.inspected),
+    ),
+  );

@@ -1,0 +1,94 @@
+// Sign off: a spot check of random images, and what it proves about the others.
+import { button, link } from "../core/controls.js";
+import { h } from "../core/dom.js";
+import { editRun } from "../edit/edits.js";
+import { questionView, undoButton } from "./question.js";
+import { go } from "../core/sync.js";
+import { shownQuestion, unanswered } from "./unsaved.js";
+import { count, number, tenths } from "../core/words.js";
+
+const FIRST_SAMPLE = 50;
+const RULES = `Press 1 if it is right where it is. Naming its category is no mistake, but Del counts as a mistake.
+  None can be skipped, or the sample would not be random.`;
+
+/** @param {number} goal */
+function goalField(goal) {
+  /** @param {{ target: HTMLInputElement }} event */
+  const oninput = ({ target }) =>
+    void (target.checkValidity() && go({ goal: target.valueAsNumber }, { replace: true }));
+  // Given its value only once, so that a redraw leaves half-typed numbers alone.
+  const mounted = (/** @type {HTMLInputElement} */ input) => Object.assign(input, { value: goal });
+  const limits = { type: "number", min: 1, max: 100, step: 0.1, required: true };
+  return h("label.row.wrap", "My goal: at least", h("input.goal", { ...limits, mounted, oninput }), "% right");
+}
+
+/** @param {number} size @param {string} label @param {boolean} primary */
+const drawButton = (size, label, primary = true) =>
+  button(label, () => editRun("draw_spot_check", { count: size }), { work: "edit", class: primary && "primary" });
+
+/** @param {Interval} interval @param {number} goal @param {number} unchecked */
+function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, unchecked) {
+  // Rounded outwards, so that the words claim no more than was proved.
+  const [least, most] = [Math.floor(1000 * low + 1e-9) / 1000, Math.ceil(1000 * high - 1e-9) / 1000].map(tenths);
+  const more = Math.min(needed || FIRST_SAMPLE, unchecked);
+  return [
+    h("h2.interval", `Between ${least} and ${most} of the images are right`),
+    h("p.muted", `With 95% confidence. You corrected ${number(wrong)} of ${count(checked, "random image")}.`),
+    goalField(goal),
+    h(
+      "p.verdict",
+      { role: "status" },
+      needed
+        ? `To show ${goal}% takes about ${count(needed, "more check")}, if mistakes keep turning up at this rate.`
+        : `Your goal of ${goal}% is met.`,
+    ),
+    h(
+      ".row.wrap",
+      !needed && link({ step: "export" }, { class: "button primary" }, "Export the result"),
+      more > 0 && drawButton(more, `Check ${number(more)} more`, needed > 0),
+      more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
+      needed > 0 && wrong > 0 && link({ step: "teach" }, { class: "button" }, "Teach it more first"),
+    ),
+  ];
+}
+
+/** @param {number} goal @param {number} unchecked */
+function invitationView(goal, unchecked) {
+  if (!unchecked) return h("h2", "You have checked every image, so there is nothing left to measure.");
+  const size = Math.min(FIRST_SAMPLE, unchecked);
+  return [
+    h("h2", "How much of it is right?"),
+    h("p", "Check some images drawn at random, one key each. That bounds the share that is right among all of them."),
+    goalField(goal),
+    h(".row", drawButton(size, `Check ${count(size, "random image")}`)),
+  ];
+}
+
+/** @param {Bench} bench @param {Asking} asking */
+export function signOffStep({ overview, place: { goal } }, asking) {
+  const { questions, drawn = 0, interval } = asking;
+  const unchecked = overview.count - overview.aside - overview.checked;
+  const question = shownQuestion(asking);
+  const waiting = (asking.waiting ?? 0) - questions.length + unanswered(asking).length;
+  if (overview.aside === overview.count)
+    return h("section.panel.narrow.sign-off", h("h2", "Every image is set aside, so there is nothing to measure."));
+  if (!questions.length)
+    return h(
+      "section.panel.narrow.sign-off",
+      interval ? resultView(interval, goal, unchecked) : invitationView(goal, unchecked),
+    );
+  return h(
+    ".stack.teach",
+    h(
+      ".row.wrap",
+      h(
+        ".about",
+        h("h2", `Spot check: ${number(Math.min(drawn - waiting + 1, drawn))} of ${number(drawn)}`),
+        h("progress", { value: 1 - waiting / drawn, "aria-label": "Checked so far" }),
+        h("p.muted", RULES),
+      ),
+      undoButton(overview),
+    ),
+    question ? questionView(question) : h("p.panel.empty", "Saving your answers…"),
+  );
+}

@@ -1,0 +1,63 @@
+// Teach: cdad asks about the images that would teach it most, and each answer spreads to similar ones.
+import { button, link } from "../core/controls.js";
+import { h } from "../core/dom.js";
+import { cardPictures } from "../core/pictures.js";
+import { keyed, namingView, questionView, undoButton } from "./question.js";
+import { skip } from "./skips.js";
+import { shownQuestion } from "./unsaved.js";
+import { count, joined, number, tenths } from "../core/words.js";
+
+/** @param {Bench} bench */
+function nothingToAsk({ place, overview }) {
+  if (overview.aside === overview.count) return h("p.panel.empty", "Every image is set aside.");
+  return h(
+    "p.panel.empty",
+    place.skipped
+      ? [
+          "Only the images that you skipped are left. ",
+          link({ skipped: null }, { class: "inline" }, "Ask about them again"),
+        ]
+      : ["You have checked every image. ", link({ step: "export" }, { class: "inline" }, "Export the result")],
+  );
+}
+
+/** @param {Card} card */
+const leftNameless = (card) => h(".left-nameless", { key: card.id }, cardPictures(card, 4), namingView(card));
+
+/** @param {Bench} bench @param {Asking} asking */
+export function teachStep(bench, asking) {
+  const { overview } = bench;
+  const { quality, checked, count: images, aside, cards, doubtful } = overview;
+  const question = shownQuestion(asking);
+  const unnamed = cards.filter(({ named, size }) => size && !named);
+  const nameless = unnamed.length;
+  const facts = [
+    `${number(checked)} of ${count(images - aside, "image")} checked`,
+    `${number(doubtful)} doubtful`,
+    nameless && `${count(nameless, "category", "categories")} without a name`,
+  ];
+  return h(
+    ".stack.teach",
+    h(
+      ".row.wrap",
+      h(
+        ".about",
+        quality.expected === null
+          ? h("h2", "Too few images to say how many are right")
+          : [
+              h("h2.expected", `About ${tenths(quality.expected)} likely to be right`),
+              h("progress", { value: quality.expected, "aria-label": "Likely to be right" }),
+            ],
+        h("p.muted", joined(facts)),
+      ),
+      undoButton(overview),
+      link({ step: "check" }, { class: `button${nameless || doubtful ? "" : " primary"}` }, "Measure it"),
+    ),
+    question
+      ? questionView(
+          question,
+          button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
+        )
+      : [unnamed.map(leftNameless), nothingToAsk(bench)],
+  );
+}

@@ -1,0 +1,91 @@
+// What training did, and training again on what the person has checked.
+import { call } from "../core/api.js";
+import { button, link, problem } from "../core/controls.js";
+import { dialogFoot, openDialog, submit } from "../core/dialogs.js";
+import { h } from "../core/dom.js";
+import { state } from "../core/store.js";
+import { go, isActive, refresh } from "../core/sync.js";
+import { count, duration, number, percent } from "../core/words.js";
+
+const HELD_OUT = "held_out";
+
+/** @param {number[]} values @param {number} size @param {number} low @param {number} high */
+const scaled = (values, size, low, high) => values.map((value) => (size * (value - low)) / (high - low || 1));
+
+/** @param {[string, [number, number][]]} named */
+function curve([name, points]) {
+  const [steps, values] = [0, 1].map((column) => points.map((point) => point[column]));
+  const accuracy = name === HELD_OUT;
+  const heights = scaled(values, 56, Math.min(0, ...values), accuracy ? 1 : Math.max(...values));
+  const line = scaled(steps, 196, steps[0], Math.max(...steps)).map((x, index) => `${x + 2},${58 - heights[index]}`);
+  const last = values[values.length - 1];
+  return h(
+    "figure.curve",
+    { key: name, class: accuracy && "accuracy" },
+    h(
+      "figcaption.row",
+      h("span.grow", accuracy ? "Held-out labelled images recognised" : `${name.replaceAll("_", " ")} loss`),
+      h("span.muted", accuracy ? `${percent(values[0])} → ${percent(last)}` : last.toFixed(3)),
+    ),
+    h("svg", { viewBox: "0 0 200 60", "aria-hidden": "true" }, h("polyline", { points: [line[0], ...line].join(" ") })),
+    accuracy && h(".row.muted", h("span.grow", `step ${steps[0]}`), `step ${number(Math.max(...steps))}`),
+  );
+}
+
+/** The accuracy first, since it is the one that a person can judge. @param {Curves} curves */
+export const curvesView = (curves) =>
+  h(
+    ".curves",
+    Object.entries(curves)
+      .sort(([a], [b]) => Number(b === HELD_OUT) - Number(a === HELD_OUT))
+      .map(curve),
+  );
+
+/** @param {Run} run */
+export const accountView = ({ training: { account, curves } }) =>
+  account.length > 0 && [h("h3", "What training did"), h("p.account", account.join(" ")), curvesView(curves)];
+
+/** @param {Run} run */
+export async function askRetrain({ id }) {
+  /** @type {{ checked: number, seconds: Record<string, number> }} */
+  const { checked, seconds } = await call("retraining_offer", { run: id });
+  /** @param {string} preset @param {string} label @param {Attributes} [attributes] */
+  const offer = (preset, label, attributes) =>
+    preset in seconds &&
+    button(`${label}, about ${duration(seconds[preset])}`, () => submit(() => start(id, preset)), attributes);
+  return openDialog("Train again", () => [
+    h(
+      "p",
+      checked
+        ? `The model learns from the ${count(checked, "image")} that you checked, and sorts the others again.`
+        : "You have checked no image yet, so there is nothing new to learn from. Answer some questions first.",
+    ),
+    h("p.muted", "Your names and checks stay, you can go on working meanwhile, and Undo takes it back."),
+    dialogFoot(offer("same", "As before"), offer("thorough", "Thoroughly", { class: "primary" })),
+  ]);
+}
+
+/** @param {string} run @param {string} preset */
+async function start(run, preset) {
+  await call("retrain", { run, preset });
+  await refresh();
+  if (isActive(state.run?.retraining ?? null)) await go({ step: "train" });
+}
+
+/** @param {Run} run */
+export const retrainButton = (run) =>
+  run.own &&
+  button("Train again…", () => askRetrain(run), {
+    work: "retrain",
+    disabled: isActive(run.retraining),
+    title: "Train the model itself on what you have checked",
+  });
+
+/** A line for the steps other than Train. @param {Run} run */
+export function retrainingLine({ retraining: now }) {
+  if (!now) return null;
+  const more = link({ step: "train" }, { class: "inline" }, "Details");
+  if (!isActive(now)) return problem("Training again did not finish, and the run is as it was. ", more);
+  const left = now.seconds_left == null ? "" : `, about ${duration(now.seconds_left)} left`;
+  return h("p.notice.retraining", `Training again${left}. You can go on working. `, more);
+}

@@ -1,0 +1,225 @@
+"""Clustering on made-up embeddings, where the right answer is known."""
+
+import itertools
+
+import numpy as np
+import pytest
+from clusters import CENTRES, NUISANCES, draw
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.cluster import KMeans
+
+from cdad import CategoryDiscovery
+from cdad.model.baselines import estimate
+from cdad.model.baselines.kmeans import semi_supervised_kmeans
+from cdad.model.embeddings import Embeddings
+from cdad.model.geometry import class_sample, nearest, unit
+from cdad.model.methods import sort_pile
+from cdad.model.vocabulary import Vocabulary
+from cdad.queries.scoring import scores
+from cdad.settings.config import load_config
+
+KNOWN = 6
+
+
+def named(truth, found, known=KNOWN):
+    return scores(truth.astype(str), found.astype(str), [str(c) for c in range(known)])["named"]
+
+
+def sort(pile, truth, shots=15, known=KNOWN, count=None, **options):
+    rows, labels = draw([shots] * known, 0, **options)
+    model = CategoryDiscovery(count).fit(np.r_[rows, pile], np.r_[labels, [-1] * len(pile)])
+    found = model.labels_[len(rows) :]
+    return named(truth, found, known), np.unique(found)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        [25] * 10,
+        [0, 25, 25, 0] + [25] * 6,
+        [25] * KNOWN,
+        [100, 10, 60, 15, 30, 12, 80, 10, 20],
+        [40, 40],
+    ],
+    ids=["ordinary", "absent", "nothing new", "long tail", "two classes"],
+)
+@pytest.mark.parametrize("shots", [15, 1])
+@pytest.mark.parametrize("domain", [0, 1], ids=["one domain", "shifted"])
+def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots, domain):
+    score, found = sort(*draw(sizes, domain, seed=1), shots)
+    assert score > 96
+    assert len(found) == pytest.approx(np.count_nonzero(sizes), abs=int(shots == 1 and 10 in sizes))
+    assert found[found < KNOWN].tolist() == np.flatnonzero(sizes[:KNOWN]).tolist()
+
+
+def test_two_labelled_classes_are_enough():
+    score, found = sort(*draw([25] * 8, 1), known=2)
+    assert score > 98 and len(found) == 8
+
+
+def test_variation_that_dwarfs_the_classes_is_learned_away():
+    pile, truth = draw([30] * 10, 0, seed=1, nuisance=2)
+    assert named(truth, KMeans(10, random_state=0).fit_predict(pile) + KNOWN, known=0) < 60
+    assert sort(pile, truth, nuisance=2)[0] > 95
+
+
+@pytest.mark.parametrize(("families", "categories"), [(False, 12), (True, 6)])
+def test_the_labels_say_how_fine_a_category_is(families, categories):
+    """The same pile of six pairs of look-alikes, labelled by kind or by pair."""
+    (rows, labels), (pile, _) = (draw([25] * n, 0, seed=n, kinship=0.6) for n in (6, 12))
+    y = np.r_[labels // 2 if families else labels, [-1] * len(pile)]
+    assert len(set(CategoryDiscovery().fit_predict(np.r_[rows, pile], y))) == categories
+
+
+@pytest.mark.parametrize("domain", [0, 1], ids=["one domain", "shifted"])
+def test_new_categories_do_not_go_to_500_absent_classes(domain):
+    sizes = np.zeros(503, int)
+    sizes[[3, 77, 402, 500, 501, 502]] = 10
+    score, found = sort(*draw(sizes, domain, seed=1), shots=3, known=500)
+    assert score >= 95 and {3, 77, 402} <= set(found)
+
+
+def test_two_styles_in_one_pile_follow_content():
+    pile, truth = map(np.concatenate, zip(draw([20] * 10, 1), draw([20] * 10, 2), strict=True))
+    score, found = sort(pile, truth)
+    assert (score, len(found)) == (100, 10)
+
+
+def test_a_burst_is_not_a_category():
+    pile, truth = draw([25] * 10, 1)
+    odd, _ = draw([1], 1, seed=5, noise=0.1)
+    burst = odd + 0.005 * np.random.default_rng(0).normal(size=(25, odd.shape[1]))
+    score, found = sort(np.r_[pile, burst], np.r_[truth, [0] * 25])
+    assert (score, len(found)) == (100, 10)
+
+
+def test_a_pile_of_nothing_but_bursts_keeps_its_categories():
+    score, found = sort(*draw([15] * 10, 1, noise=0.005, nuisance=0))
+    assert (score, len(found)) == (100, 10)
+
+
+@pytest.mark.parametrize("share", [0.7, 0.9])
+def test_a_class_that_fills_the_pile_leaves_the_new_ones_apart(share):
+    score, found = sort(*draw([round(100 * share / (1 - share))] + [0] * 5 + [20] * 5, 0, seed=1))
+    assert (score, len(found)) == (100, 6)
+
+
+def test_a_rare_class_that_the_pool_misses_is_found(monkeypatch):
+    for module in ("pile", "growing"):
+        monkeypatch.setattr(f"cdad.model.{module}.MOST_POOLED", 300)
+    score, found = sort(*draw([500] * KNOWN + [8], 0, seed=1))
+    assert (score, len(found)) == (100, KNOWN + 1)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 99), st.sampled_from([None, 8]))
+def test_copies_get_one_name(seed, count):
+    (rows, labels), (pile, _) = draw([5] * 3, 0), draw([10] * 8, 1, seed, noise=0.25)
+    copied = np.random.default_rng(seed).integers(len(pile), size=40)
+    y = np.r_[labels, [-1] * (len(pile) + len(copied))]
+    found = CategoryDiscovery(count).fit_predict(np.r_[rows, pile, pile[copied]], y)[len(rows) :]
+    assert found[len(pile) :].tolist() == found[copied].tolist()
+
+
+@pytest.mark.parametrize("count", [1, 4, 10, 17, 120])
+def test_a_given_number_is_kept(count):
+    assert len(sort(*draw([20] * 10, 1), count=count)[1]) == count
+
+
+def blocks(useful, rows, seed):
+    """Embeddings with `rows` as one kind of feature, and noise as the two others."""
+    parts = list(unit(np.random.default_rng(seed).normal(size=(3, *rows.shape))))
+    parts[useful] = unit(rows)
+    return Embeddings(parts[0], parts[0], np.hstack(parts[1:]))
+
+
+@pytest.mark.parametrize("useful", [0, 1, 2])
+def test_the_kind_of_feature_that_tells_hidden_classes_apart_gets_the_weight(useful):
+    (rows, labels), (pile, truth) = draw([15] * KNOWN, 0), draw([20] * 10, 1)
+    learned, found = sort_pile(
+        blocks(useful, rows, 0), labels, blocks(useful, pile, 1), None, load_config()
+    )
+    assert [block.weight for block in learned.space.blocks.values()][useful] > 0.8
+    assert named(truth, found.labels) == 100
+
+
+@pytest.mark.parametrize("fitting", [True, False])
+def test_words_count_only_where_they_help(fitting):
+    (rows, labels), (pile, _) = draw([15] * KNOWN, 0), draw([20] * 10, 0, seed=1)
+    source, target = blocks(0, rows, 0), blocks(0, pile, 1)
+    vectors = CENTRES[:40] if fitting else NUISANCES
+    words = Vocabulary(unit(vectors) / 4, np.zeros(len(vectors)))
+    space = sort_pile(source, labels, target, words, load_config())[0].space
+    weight = sum(block.weight for name, block in space.blocks.items() if "word" in name)
+    assert weight > 0.3 if fitting else weight < 0.1
+
+
+@given(
+    st.integers(1, 30), st.integers(0, 99), st.sampled_from(["graph", "semi_supervised", "kmeans"])
+)
+def test_any_small_pile_gets_a_valid_result(size, seed, method):
+    rows, labels = draw([1 + seed % 3] * 2, 0)
+    pile = np.random.default_rng(seed).normal(size=(size, rows.shape[1]))
+    config = load_config({"cluster.method": method})
+    _, found = sort_pile(blocks(0, rows, 0), labels, blocks(0, pile, 1), None, config)
+    assert len(found.labels) == size
+    assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
+
+
+def test_pinned_images_stay_with_their_class():
+    def at(*degrees):
+        return np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], axis=1)
+
+    source, labels, target = at(*[0] * 50, 180), np.array([0] * 50 + [1]), at(22, 33, 34, 35)
+    assert semi_supervised_kmeans(source, labels, target, 3, 0.9, 0)[0].tolist() == [0, 2, 2, 2]
+    assert semi_supervised_kmeans(source, labels, target, 3, 1.0, 0)[0].tolist() == [2, 2, 2, 2]
+
+
+def test_brent_and_elbow_land_near_the_truth_within_one_domain():
+    (source, labels), (target, _) = (draw([20] * n, 0, seed=n, nuisance=0) for n in (KNOWN, 12))
+    assert 8 <= estimate.brent(source, labels, target, 0) <= 18
+    assert 11 <= estimate.elbow(target, KNOWN, 0) <= 13
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=12), st.integers(24, 200))
+def test_a_sample_keeps_every_class_within_its_bound(sizes, most):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    rows = class_sample(labels, most)
+    assert len(set(labels[rows])) == len(sizes)
+    assert len(rows) <= most
+    assert len(rows) == len(labels) or len(labels) > most
+
+
+def test_chunked_neighbours_are_exact():
+    points = unit(np.random.default_rng(0).normal(size=(1500, 8)))
+    _, cosines = nearest(points, points[:200], 3)
+    np.testing.assert_allclose(cosines, -np.sort(-points @ points[:200].T)[:, :3], atol=1e-6)
+
+
+def test_named_wants_the_right_name_where_all_does_not():
+    truth = ["dog", "dog", "cat", "cat", "owl", "owl", "fox", "fox"]
+    found = ["cat", "cat", "dog", "dog", "new-1", "new-1", "new-2", "new-1"]
+    assert scores(truth, found, ["cat", "dog"]) == {
+        "all": 87.5,
+        "old": 100,
+        "new": 75,
+        "named": 37.5,
+    }
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abxy")), min_size=1))
+def test_all_is_the_best_of_every_matching(pairs):
+    matchings = [dict(zip("abxy", order, strict=True)) for order in itertools.permutations("abcd")]
+    best = max(np.mean([m[found] == truth for truth, found in pairs]) for m in matchings)
+    result = scores(*zip(*pairs, strict=True), ["a", "b"])
+    assert result["all"] == pytest.approx(100 * best)
+    assert result["named"] <= result["all"] + 1e-9
+
+
+def test_an_embedding_that_is_not_finite_is_refused_and_not_placed():
+    rows = unit(np.random.default_rng(0).standard_normal((40, 8)))
+    source, pile = Embeddings(rows, rows, np.hstack([rows, rows])).split(12)
+    pile.middle[-1, 0] = np.inf
+    with pytest.raises(ValueError, match="Input contains infinity"):
+        sort_pile(source, np.arange(12) % 3, pile, None, load_config())

@@ -1,0 +1,172 @@
+"""Sign-off: the sample, and whether its interval tells the truth."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cdad import CdadError, Run
+from cdad.project.edits import corrections as edits
+from cdad.project.edits import spot_check
+from cdad.project.sorting import Category, Placed, unedited
+
+CATEGORIES = tuple(Category(id_, name, True) for id_, name in enumerate("abc"))
+
+
+def test_the_interval_comes_once_the_sample_is_answered(run, tmp_path):
+    run.confirm("red/0.png")
+    paths = run.spot_check(20)
+    assert len(set(paths)) == 20 and "red/0.png" not in paths
+    assert run.spot_check(20) == paths
+    run.confirm(paths[:-1])
+    assert "low" not in run.quality()
+    run.move(paths[-1], "other")
+    quality = Run.open(run.path).quality()
+    assert 0.7 < quality["low"] <= quality["expected"] <= quality["high"] <= 1
+    assert quality["checks_needed"] > run.quality(goal=0.7)["checks_needed"] == 0
+    assert f"{quality['low']:.1%}" in run.export(tmp_path / "r.html", "report").read_text("utf-8")
+
+    more = run.spot_check(quality["checks_needed"])
+    assert not set(more) & set(paths) and run.quality()["low"] == quality["low"]
+    run.confirm(more)
+    assert run.quality()["low"] >= 0.95
+    run.confirm(run.spot_check(1000))
+    assert run.spot_check(5) == [] and run.quality()["low"] == 1
+    with pytest.raises(CdadError, match="such as"):
+        run.quality(goal=95)
+
+
+def colour(path):
+    return path.split("/")[0]
+
+
+def bounds(run):
+    return run.quality()["low"], run.quality()["high"]
+
+
+def test_naming_is_no_error(run, tmp_path):
+    paths = run.spot_check(40)
+    confirming = Run.open(shutil.copytree(run.path, tmp_path / "confirming"))
+    confirming.confirm(paths)
+    for path in paths:
+        run.move(path, colour(path))
+    table = run.assignments()
+    assert table["category"].equals(table["path"].map(colour)) and table["checked"].sum() == 40
+    assert bounds(run) == bounds(confirming) and bounds(run)[0] > 0.9
+
+
+def test_a_category_that_was_confirmed_before_is_named_too(run):
+    run.confirm("yellow/0.png")
+    run.move([path for path in run.spot_check(50) if colour(path) == "yellow"], "lemon")
+    assert (run.assignments()["category"] == "lemon").sum() == 12
+
+
+def test_a_stray_that_is_answered_first_does_not_keep_the_name(run):
+    run.merge(["new-1"], "new-2")
+    paths = run.spot_check(55)
+    stray, *others = (path for path in paths if colour(path) == "purple")
+    for path in [stray, *(path for path in paths if colour(path) == "yellow")]:
+        run.move(path, colour(path))
+    table = run.assignments()
+    assert table.query("category == 'purple'")["path"].tolist() == [stray]
+    assert (table["category"] == "yellow").sum() == 23
+    run.rename("yellow", "lemon")  # A name given by hand is not outvoted.
+    run.move(others, "purple")
+    assert (run.assignments()["category"] == "purple").sum() == 1 + len(others)
+
+
+def test_a_merge_does_not_widen_the_interval(run):
+    run.split("red", 2)
+    run.confirm(run.spot_check(20))
+    before = bounds(run)
+    run.merge(["new-3"], "red")
+    assert bounds(run) == before
+    run.merge(["new-1", "new-2"], "other")
+    assert bounds(run) == before
+    run.spot_check(5)
+    assert bounds(run) == before
+
+
+def named_truly(sorting, truth):
+    for row in spot_check.waiting(sorting):
+        rows = np.array([row])
+        sorting = spot_check.answered(
+            sorting, edits.move(sorting, rows, f"kind {truth[row]}"), rows
+        )
+    return sorting
+
+
+def nameless(labels):
+    ids = np.unique(labels).tolist()
+    return unedited(tuple(Category(id_, f"new-{id_ + 1}", False) for id_ in ids), labels)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
+def test_whatever_names_change_hands_each_answer_stands(images):
+    labels, truth = np.array(images).T
+    drawn = spot_check.draw(nameless(labels), 15, np.random.default_rng(0))
+    sorting = named_truly(drawn, truth)
+    names, rows = sorting.names(), spot_check.waiting(drawn)
+    assert [names[sorting.labels[row]] for row in rows] == [f"kind {truth[row]}" for row in rows]
+    assert np.array_equal(np.delete(sorting.labels, rows), np.delete(labels, rows))
+    assert len(set(names.values())) == len(names)
+
+
+@pytest.mark.parametrize(("kinds", "accuracy"), [(3, 0.9), (25, 0.8), (60, 0.7)])
+def test_with_naming_it_covers_the_truth(kinds, accuracy):
+    rng, covered = np.random.default_rng(0), 0
+    truth = rng.integers(kinds, size=600)
+    labels = np.where(rng.random(600) < accuracy, truth, rng.integers(kinds, size=600))
+    for _ in range(40):
+        sorting = named_truly(spot_check.draw(nameless(labels), 50, rng), truth)
+        meant = {c.id: int(c.name[5:]) if c.named else c.id for c in sorting.categories}
+        found = spot_check.interval(sorting, goal=0.01)
+        right = np.mean([meant[label] for label in sorting.labels] == truth)
+        covered += found.low <= right <= found.high
+    assert covered >= 38
+
+
+def answered(sorting, truth):
+    rows = spot_check.waiting(sorting)
+    for label in np.unique(truth[rows]):
+        sorting = edits.move(sorting, rows[truth[rows] == label], "abc"[label])
+    return sorting
+
+
+@pytest.mark.parametrize("accuracy", [0.6, 0.9, 0.98])
+@pytest.mark.parametrize("refit", ["none", "mends", "breaks"])
+def test_it_covers_the_truth_95_times_in_100(accuracy, refit):
+    rng, covered, widths = np.random.default_rng(0), 0, []
+    truth = rng.integers(3, size=500)
+    start = unedited(CATEGORIES, (truth + (rng.random(500) > accuracy)) % 3)
+    for _ in range(100):
+        sorting = answered(spot_check.draw(start, 80, rng), truth)
+        free, right = sorting.placed == Placed.BY_MODEL, sorting.labels == truth
+        moving = (
+            free & (right == (refit == "breaks")) & (rng.random(500) < 0.05 * (refit != "none"))
+        )
+        sorting = replace(sorting, labels=np.where(moving, (truth + right) % 3, sorting.labels))
+        found = spot_check.interval(sorting, goal=0.01)
+        covered += found.low <= np.mean(sorting.labels == truth) <= found.high
+        widths.append(found.high - found.low)
+    assert covered >= 94 and np.mean(widths) < 0.3
+
+
+def test_after_a_refit_a_new_sample_begins():
+    rng, truth = np.random.default_rng(0), np.zeros(400, int)
+    sorting = answered(spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 30, rng), truth)
+    sorting = replace(sorting, labels=truth)
+    assert spot_check.interval(sorting, 0.95).low < 0.5
+    found = spot_check.interval(answered(spot_check.draw(sorting, 80, rng), truth), 0.95)
+    assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)
+
+
+def test_a_merge_mends_the_errors_that_asked_for_it():
+    drawn = spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 80, np.random.default_rng(0))
+    sorting = answered(drawn, np.zeros(400, int))
+    assert spot_check.interval(sorting, 0.95).high < 0.8
+    found = spot_check.interval(edits.merge(sorting, ["b"], "a"), 0.95)
+    assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)

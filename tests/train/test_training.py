@@ -1,0 +1,281 @@
+"""The parts of training: what each loss reaches, the schedule, the cut and the views."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from apple_gpu import apple_gpu
+from helpers import KNOWN, blob, make_backbone, needs_cuda
+from needles import LOSSES, sorter_for
+from PIL import Image, ImageDraw
+
+from cdad import CdadError
+from cdad.common.progress import silent
+from cdad.encode.augment import CHANGES, View
+from cdad.encode.backbones.adapters import merged_copy, trainable_copy
+from cdad.encode.backbones.backbone import load_backbone
+from cdad.encode.backbones.tail import DeepTail, run_tail
+from cdad.encode.embedding import embed
+from cdad.encode.hardware import choose_hardware
+from cdad.encode.runner import TrunkRunner
+from cdad.intake.pixels.decode import square
+from cdad.intake.scan import Picture
+from cdad.settings.config import load_config
+from cdad.train import trainer
+from cdad.train.cdad_net import CdadNet
+from cdad.train.data import Sample, TrainingData
+from cdad.train.decoder import Decoder
+from cdad.train.guide import guide_from
+from cdad.train.holes import enlarged, random_hole
+from cdad.train.stepper import rate_share, schedule
+from cdad.train.vetting import suitable_changes
+
+VIEWS = {"train.view_share": 2}
+
+
+def picture(colour, number):
+    return Picture(f"{colour}{number}", "", lambda side: square(blob(colour, number), side))
+
+
+def prepare(settings, draw=picture, kinds=KNOWN):
+    config = load_config(settings)
+    backbone = load_backbone(config.backbone, config.train.tail_blocks)
+    runner = TrunkRunner(backbone, choose_hardware(config.device, config.precision), 0)
+    source = [draw(kind, n) for kind in kinds for n in range(6)]
+    target = [draw(kind, n) for n in range(10, 20) for kind in (*kinds, "yellow")]
+    data = TrainingData(Sample(source, np.repeat([0, 1, 2], 6), target), runner, config, bool)
+    data.add_views(suitable_changes(data, config, bool), bool)
+    return backbone, data, config
+
+
+def train(data, config):
+    return trainer.train(data, sorter_for(config), config, silent)
+
+
+def objective_for(settings):
+    backbone, data, config = prepare(settings)
+    guide = guide_from(data, data.untrained, sorter_for(config), None)
+    objective = trainer.build_objective(data, config, guide)
+    objective.refresh(data.untrained.after, guide)
+    return backbone, objective
+
+
+def moved_by(loss, objective):
+    loss.backward()
+    parameters = objective.named_parameters()
+    return {name.split(".")[0] for name, p in parameters if p.grad is not None and p.grad.any()}
+
+
+@pytest.mark.parametrize(
+    ("stage", "loss", "expected", "changes"),
+    [
+        ("warm_up", "warm_up", {"tail", "classifier"}, {}),
+        ("alignment", "alignment", {"tail", "discriminator"}, {}),
+        ("alignment", "discriminator", {"discriminator"}, {}),
+        ("metric", "source_contrast", {"tail"}, {}),
+        ("metric", "target_contrast", {"tail"}, {}),
+        ("metric", "target_contrast", {"tail", "projector"}, {"losses.mining": "batch"}),
+        ("metric", "self_training", {"tail"}, {}),
+        ("metric", "inpainting", {"tail", "decoder"}, {}),
+        ("classic_alignment", "alignment", {"tail", "critic"}, {"losses.alignment_kind": "dann"}),
+        ("classic_alignment", "alignment", {"tail", "critic"}, {"losses.alignment_kind": "osda"}),
+        ("contrast", "gcd", {"tail", "projector"}, {"train.objective": "gcd"}),
+        ("contrast", "simgcd", {"tail", "categories"}, {"train.objective": "simgcd"}),
+    ],
+)
+def test_each_loss_moves_its_own_parameters_and_no_others(tiny, stage, loss, expected, changes):
+    backbone, objective = objective_for(tiny | changes)
+    assert moved_by(getattr(objective, stage)(16)[loss], objective) == expected
+    assert all(parameter.grad is None for parameter in backbone.trunk.parameters())
+
+
+@pytest.mark.parametrize(
+    ("direction", "player", "falls"),
+    [("equation", "tail", True), ("equation", "discriminator", False), ("reversed", "tail", False)],
+)
+def test_eq_2_is_minimised_by_the_tail_and_maximised_by_the_discriminator(
+    tiny, direction, player, falls
+):
+    _, objective = objective_for(
+        tiny | {"losses.alignment_direction": direction, "losses.alignment": 1}
+    )
+
+    def value():
+        objective.rng = np.random.default_rng(0)
+        return objective.alignment(16)["alignment"]
+
+    before = value()
+    before.backward()
+    torch.optim.SGD(getattr(objective, player).parameters(), lr=1e-4).step()
+    assert bool(value() < before) == falls
+
+
+def test_the_schedule_warms_up_then_alternates_and_anneals(tiny):
+    _, objective = objective_for(tiny | {"train.steps": 20, "train.epoch_steps": 10})
+    warm_up, *epochs = schedule(objective)
+    assert [stage.__name__ for stage, _ in warm_up] == ["warm_up"] * 2
+    for epoch in epochs:
+        assert [stage.__name__ for stage, _ in epoch] == ["alignment"] * 2 + ["metric"] * 8
+    rates = [rate_share(progress) for epoch in epochs for _, progress in epoch]
+    assert 0 < rates[0] < rates[2] and rates[2:] == sorted(rates[2:], reverse=True)
+    assert len(rates) == 20 and max(rates) > 0.9 and rates[-1] < 0.01
+
+
+@pytest.mark.parametrize("architecture", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224"])
+def test_the_cut_and_adapters_leave_the_function_as_it_was(tmp_path, architecture):
+    whole = make_backbone(tmp_path / "deep", architecture, depth=4)
+    pixels = torch.randint(256, (3, 3, 32, 32), generator=torch.Generator().manual_seed(0))
+    cuts = [load_backbone(str(tmp_path / "deep"), blocks) for blocks in (1, 2, 3, 99)]
+    assert len({backbone.fingerprint for backbone in cuts[:3]}) == 3
+    for backbone in cuts:
+        tokens, adapted = backbone.trunk(pixels.byte()).float(), trainable_copy(backbone.tail, 2)
+        torch.testing.assert_close(adapted(tokens), whole(pixels / 127.5 - 1), atol=0.01, rtol=0)
+        trained = [p for p in adapted.parameters() if p.requires_grad]
+        for parameter in trained:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+        # An adapter that the one-query tail passed over would get no gradient.
+        gradients = torch.autograd.grad(adapted(tokens)[:, 0].sum(), trained)
+        assert all(gradient.any() for gradient in gradients)
+        torch.testing.assert_close(merged_copy(adapted)(tokens), adapted(tokens), atol=1e-4, rtol=0)
+
+
+def sided(kind, number):
+    """The class is the side that the dark part is on."""
+    image, reach = Image.new("RGB", (48, 48), "white"), 18 + number % 6
+    boxes = {"left": (0, 0, reach, 48), "right": (48 - reach, 0, 48, 48), "top": (0, 0, 48, reach)}
+    ImageDraw.Draw(image).rectangle(boxes.get(kind, (9, 9, reach, reach)), (30 + number,) * 3)
+    return Picture(f"{kind}{number}", "", lambda side: square(image, side))
+
+
+def test_the_labels_refuse_a_change_that_would_change_the_class(tiny):
+    assert {"flip", "turn"} <= set(prepare(tiny | VIEWS)[1].changes)
+    kept = set(prepare(tiny | VIEWS, sided, ("left", "right", "top"))[1].changes)
+    assert "colour" in kept and not kept & {"flip", "turn"}
+
+
+def test_views_are_real_repeatable_and_of_both_domains(tiny):
+    views = [View.drawn(picture("red", 0), tuple(CHANGES), draw) for draw in range(8)]
+    pixels = torch.from_numpy(views[0].picture.pixels(32))
+    assert len({view.changed(pixels).numpy().tobytes() for view in views}) == 8
+    assert all(torch.equal(view.changed(pixels), view.changed(pixels)) for view in views)
+    _, data, _ = prepare(tiny | VIEWS | {"train.token_share": 1, "train.changes": ["crop"]})
+    for row in (0, len(data) - 1):
+        drawn = data.augmented(np.full(40, row), np.random.default_rng(0))
+        assert len(drawn.double().sum(dim=(1, 2)).round(decimals=3).unique()) >= 3
+
+
+def test_holes_vary_and_their_pixels_never_reach_the_decoder():
+    holes = torch.stack([random_hole(9, 64, np.random.default_rng(n)) for n in range(12)]).float()
+    assert (holes.sum(dim=(1, 2, 3)) == 9 * 16 * 16).all() and len(holes.unique(dim=0)) > 6
+    decoder, image, companions = Decoder(4), torch.rand(12, 3, 64, 64), torch.randn(2, 12, 4)
+    fills = decoder(image, holes, companions)
+    assert torch.equal(fills, decoder(image * (1 - holes), holes, companions))
+    assert not torch.equal(fills[0], fills[1])
+
+
+def test_a_nan_loss_stops_with_a_message(tiny, monkeypatch):
+    _, data, config = prepare(tiny)
+    monkeypatch.setattr("cdad.train.cdad_net.memory_contrast", lambda x, *_: x.sum() * torch.nan)
+    with pytest.raises(CdadError, match="loss is NaN"):
+        train(data, config)
+
+
+def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
+    _, data, config = prepare(tiny)
+    sizes, metric, room = [], CdadNet.metric, 4
+
+    def cramped(self, size):
+        sizes.append(size)
+        if size > room:
+            raise torch.OutOfMemoryError
+        return metric(self, size)
+
+    monkeypatch.setattr(CdadNet, "metric", cramped)
+    assert "inpainting" in train(data, config).curves
+    assert sizes[:4] == [16, 8, 4, 4]
+    room = 0
+    with pytest.raises(CdadError, match="out of memory"):
+        train(data, config)
+
+
+def test_a_deep_tail_that_runs_out_of_memory_is_given_fewer_images(tiny, tmp_path, monkeypatch):
+    make_backbone(tmp_path / "deep", depth=4)
+    settings = tiny | {"backbone": str(tmp_path / "deep"), "train.tail_blocks": 3}
+    roomy, forward = prepare(settings)[1], DeepTail.forward
+    assert isinstance(roomy.runner.backbone.tail, DeepTail)
+
+    def cramped(self, tokens):
+        if len(tokens) > 5:
+            raise torch.OutOfMemoryError
+        return forward(self, tokens)
+
+    monkeypatch.setattr(DeepTail, "forward", cramped)
+    _, data, config = prepare(settings)
+    streamed = embed(data.sample.pictures, data.runner, None, lambda _: None)
+    for found in (data.untrained.after, streamed.after):
+        np.testing.assert_allclose(found, roomy.untrained.after, atol=1e-5)
+    assert train(data, config).course.done > 0
+
+
+def test_on_a_gpu_no_gradient_is_summed_in_an_order_left_to_chance(tiny, tmp_path):
+    """By PyTorch's list of such operations. `gather`'s indices are all different here."""
+    make_backbone(tmp_path / "deep", depth=4)
+    deep = {"backbone": str(tmp_path / "deep"), "train.tail_blocks": 3, "device": "mps"}
+    with apple_gpu():
+        objective = objective_for(tiny | deep)[1]
+        nodes = [sum(objective.metric(16).values()).grad_fn]
+    for node in nodes:
+        nodes += {earlier for earlier, _ in node.next_functions if earlier and earlier not in nodes}
+    seen = {node.name() for node in nodes}
+    assert {"ConvolutionBackward0", "NativeLayerNormBackward0"} <= seen
+    unsteady = "Upsample|Adaptive|ScaledDot|IndexSelect|RepeatInterleave|Pad[123]d|GridSampler"
+    assert not [name for name in seen if re.search(unsteady, name)]
+
+
+@pytest.mark.parametrize(("small", "large"), [(1, 4), (16, 64), (32, 64)])
+def test_enlarging_by_matrix_products_is_bilinear(small, large):
+    squares = torch.rand(2, 3, small, small, generator=torch.Generator().manual_seed(0))
+    bilinear = torch.nn.functional.interpolate(squares, large, mode="bilinear")
+    torch.testing.assert_close(enlarged(squares, large), bilinear)
+
+
+def test_bfloat16_tokens_stay_close_to_float32(tiny):
+    tokens = [
+        prepare(tiny | {"precision": p})[1].tokens(np.arange(4)) for p in ("float32", "bfloat16")
+    ]
+    assert torch.cosine_similarity(*tokens, dim=-1).min() > 0.99
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_cuda_trains_in_mixed_precision(tiny, precision):
+    _, data, config = prepare(tiny | VIEWS | {"device": "cuda", "precision": precision})
+    rows, rng = np.arange(4), np.random.default_rng(0)
+    assert data.tokens(rows).is_cuda
+    assert not torch.equal(data.augmented(rows, rng), data.augmented(rows, rng))
+    assert train(data, config).curves.keys() >= set(LOSSES)
+
+
+@needs_cuda
+def test_a_cuda_step_never_waits_for_the_device(tiny):
+    _, objective = objective_for(tiny | {"device": "cuda", "precision": "auto"})
+    data = objective.data
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with data.hardware.autocast():
+            losses = objective.alignment(16) | objective.metric(16)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(loss.isfinite() for loss in losses.values())
+
+
+def test_a_deep_tail_follows_the_trunk_into_bfloat16_and_still_learns(tmp_path):
+    make_backbone(tmp_path / "net", "vit_tiny_patch16_224", depth=4)
+    tail = trainable_copy(load_backbone(str(tmp_path / "net"), 3).tail, rank=2)
+    tokens = torch.randn(4, 17, 24, generator=torch.Generator().manual_seed(0))
+    mixed, plain = (run_tail(tail, tokens, dtype) for dtype in (torch.bfloat16, torch.float32))
+    assert mixed.dtype == torch.float32 and torch.equal(plain, tail(tokens))
+    assert 0 < (mixed - plain).norm() < 0.05 * plain.norm()
+    mixed[:, 0].sum().backward()
+    assert tail.blocks[0].mlp.fc1.up.grad.any()
