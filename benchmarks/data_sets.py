@@ -135,7 +135,7 @@ def _embed(folder: Path, most: float, backbone: str, file: Path) -> None:
     limits = load_config().limits
     runner = TrunkRunner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes)
     with open_listing(folder, limits) as listing, tempfile.TemporaryDirectory() as scratch:
-        pictures = Scanner(Path(scratch), Path(scratch), lambda: None).target(listing).pictures
+        pictures = Scanner(Path(scratch), lambda: None).target(listing).pictures
         names = pd.Series([picture.path.split("/")[0] for picture in pictures])
         rows = np.flatnonzero(names.groupby(names).cumcount() < most)
         found = embed([pictures[row] for row in rows], runner, None, lambda _: None)

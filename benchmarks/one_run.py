@@ -9,7 +9,7 @@ from cdad.cli import collect_seldom
 from cdad.cli.console import print_outcome
 from cdad.common.progress import Update
 from cdad.pipeline.discover import run_discovery
-from cdad.project.folder import RunFolder
+from cdad.project.store import Project
 from cdad.settings.config import load_config
 
 if __name__ == "__main__":
@@ -30,11 +30,11 @@ if __name__ == "__main__":
     print_outcome(out)
     moments = [started + share * (ended - started) for share in (0.25, 0.5, 0.75)]
     nearest = [min(updates, key=lambda update: abs(update[0] - moment)) for moment in moments]
-    folder = RunFolder(out)
+    project = Project(out)
     result = {
         "forecasts": [round(left / (ended - at), 2) for at, left in nearest],
-        "stages": folder.manifest["seconds"],
-        "backbone": folder.manifest["backbone"],
-        "glanced": folder.training_facts["glanced"],
+        "stages": project.manifest["seconds"],
+        "backbone": project.manifest["backbone"],
+        "glanced": project.training_facts["glanced"],
     }
     print(json.dumps(result | first_look))

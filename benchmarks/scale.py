@@ -1,15 +1,18 @@
 """Time the stages after the trunk, and the page's calls, on synthetic embeddings.
 
-    python -m benchmarks.scale [--images 100000] [--classes 345] [--known 250]
+    python -m benchmarks.scale [--images 100000] [--classes 345] [--known 250] [--keep FOLDER]
 
-Training is left out: it sees a sample of fixed size, however many images there are. SigLIP-B is
-loaded and used once, so that the peak memory is that of a whole run.
+Training is left out: it sees a sample of fixed size, however many images there are. Both backbones
+are loaded and used once, so that the peak memory is that of a whole run. With `--keep`, a project
+that is already in that folder is not made again.
 """
 
 import argparse
 import json
 import os
 import resource
+import shutil
+import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,143 +25,208 @@ import torch
 from PIL import Image
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
+from cdad.common import atomic
 from cdad.common.locations import VOCABULARY
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.text import everyday_nouns, read_vectors
 from cdad.encode.hardware import choose_hardware
 from cdad.encode.runner import TrunkRunner
 from cdad.intake.pixels.decode import thumbnail
+from cdad.intake.thumbnails import Thumbnails
 from cdad.jobs.job import OWNER, Job
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import unit
+from cdad.model.maps.mapper import start_mapper
 from cdad.model.methods import sort_pile
 from cdad.model.vocabulary import Vocabulary
-from cdad.model.word_shares import likeliest_words
+from cdad.pipeline.apply import join
+from cdad.pipeline.batch_views import seen_by
+from cdad.pipeline.name_suggestions import offered_words
+from cdad.pipeline.new_project import create_project
 from cdad.pipeline.train_and_embed import Outcome
 from cdad.pipeline.training_files import save_training
-from cdad.project import folder, save
+from cdad.project.batches import Details, NewBatch, Role
+from cdad.project.editor import Editor
+from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key
+from cdad.project.opening import open_project
 from cdad.project.sorting import first_sorting
-from cdad.settings.config import load_config
+from cdad.settings.config import CANDIDATES, load_config
 from cdad.train.trainer import Course, Trained
 from cdad.ui.access import Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
 
 _LABELLED_PER_CLASS = 40
+_BATCH, _PART, _EDITS = 1000, 4096, 9
+_COMPANION_WIDTH = 384
 
 
 @contextmanager
 def timing(name: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
-    print(f"{name:24}{time.perf_counter() - started:8.2f} s", flush=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
+    print(f"{name:32}{time.perf_counter() - started:8.2f} s   peak {peak:.1f} GB", flush=True)
 
 
-def synthetic(content: np.ndarray, labels: np.ndarray, seed: int) -> Embeddings:
-    """Each class is a noun's direction, plus the domain's style, plus noise as large as both.
+class World:
+    """Each class is a noun's direction, plus the domain's style, plus noise as large as both."""
 
-    Each kind of feature has noise of its own.
-    """
-    rng = np.random.default_rng(seed)
-    styled = content + unit(rng.standard_normal(content.shape[1:]))
+    def __init__(self, classes: int) -> None:
+        self.rng, self.nouns = (
+            np.random.default_rng(0),
+            read_vectors(next(VOCABULARY.glob("*.npz"))),
+        )
+        chosen = self.rng.choice(len(self.nouns), classes, replace=False)
+        content = unit(self.nouns - self.nouns.mean(axis=0))[chosen]
+        styles = unit(self.rng.standard_normal((2, content.shape[1])))
+        self._styled = {"source": content + styles[0], "target": content + styles[1]}
 
-    def kind(of: np.ndarray) -> np.ndarray:
-        noise = unit(rng.standard_normal((len(of), content.shape[1]), dtype=np.float32))
-        return unit(styled[of] + 1.2 * noise)
+    def embeddings(self, role: Role, labels: np.ndarray) -> Embeddings:
+        styled = self._styled[role]
 
-    def part(of: np.ndarray) -> Embeddings:
-        before, middle = kind(of), np.hstack([kind(of), kind(of)], dtype=np.float16)
-        return Embeddings(before, unit(before + 0.01 * kind(of)), middle)
+        def kind(of: np.ndarray, width: int | None = None) -> np.ndarray:
+            noise = unit(self.rng.standard_normal((len(of), styled.shape[1]), dtype=np.float32))
+            return unit((styled[of] + 1.2 * noise)[:, :width])
 
-    whole = part(labels[:1]).blank(len(labels))
-    for rows in np.array_split(np.arange(len(labels)), 100):
-        whole.put(rows, part(labels[rows]))
-    return whole
+        def part(of: np.ndarray) -> Embeddings:
+            before, middle = kind(of), np.hstack([kind(of), kind(of)], dtype=np.float16)
+            companion = np.hstack([kind(of, _COMPANION_WIDTH) for _ in range(3)], dtype=np.float16)
+            return Embeddings(before, unit(before + 0.01 * kind(of)), middle, companion)
 
+        whole = part(labels[:1]).blank(len(labels))
+        for rows in np.split(np.arange(len(labels)), range(_PART, len(labels), _PART)):
+            whole.put(rows, part(labels[rows]))
+        return whole
 
-def build_run(path: Path, images: int, classes: int, known: int) -> None:
-    config, rng = load_config(), np.random.default_rng(0)
-    nouns = read_vectors(next(VOCABULARY.glob("*.npz")))
-    content = unit(nouns - nouns.mean(axis=0))[rng.choice(len(nouns), classes, replace=False)]
-    labels, truth = (
-        np.arange(known * _LABELLED_PER_CLASS) % known,
-        rng.integers(classes, size=images),
-    )
-    runner = TrunkRunner(load_backbone("siglip-base"), choose_hardware(), 0)
-    runner.compute(torch.zeros(8, 3, 224, 224, dtype=torch.uint8))
-    source, target = synthetic(content, labels, 1), synthetic(content, truth, 2)
-    (path / folder.THUMBNAILS).mkdir(parents=True)
-    (path / folder.THUMBNAILS / "0.jpg").write_bytes(thumbnail(Image.effect_noise((224, 224), 20)))
-    with timing("clustering"):
-        vocabulary = Vocabulary(nouns.astype(np.float32), np.zeros(len(nouns)))
-        learned, found = sort_pile(source, labels, target, vocabulary, config)
-        features = learned.pile(target, np.float16)
-    with timing("names"):
-        numbers, shares = likeliest_words(target.before, target.before.mean(axis=0), nouns)
-        words = {"words": np.array(everyday_nouns()), "numbers": numbers, "shares": shares}
-        folder.save_arrays(path / folder.WORDS, words)
-    with timing("the map, and saving"):
-        trained = Trained(runner.backbone.tail, untrained=learned, course=Course(1, 1, 1))
-        outcome = Outcome(trained, source, target, glanced=0)
-        save_training(path, outcome, learned, features, np.arange(images), 0)
-        del outcome, source, target, features
-        names = [f"c{number:04}" for number in range(known)]
-        listed: dict[str, list[Any]] = {"source_labels": labels.tolist()}
-        for side, of in (("source", labels), ("target", truth)):
-            listed[f"{side}_paths"] = [f"c{label:04}/{row}.jpg" for row, label in enumerate(of)]
-            listed[f"{side}_digests"] = ["0"] * len(of)
-        sorting = first_sorting(names, found, np.arange(images))
-        place = folder.describe_location(path.parent / "target", path)
-        facts = {"classes": names, "warnings": [], "backbone": runner.backbone.name}
-        save.finish(path, config, sorting, listed, {}, target=place, **facts)
-    print(f"peak {_peak():.1f} GB so far")
+    def batch(self, role: Role, name: str, labels: np.ndarray, path: Path, prefix: str) -> NewBatch:
+        """Its images share one thumbnail."""
+        files = [f"c{label:04}/{row}.jpg" for row, label in enumerate(labels)]
+        digests, thumbnails = [os.urandom(16).hex() for _ in files], Thumbnails(path / new_key())
+        thumbnails.put("", thumbnail(Image.effect_noise((224, 224), 20)))
+        thumbnails.places = dict.fromkeys(digests, thumbnails.places[""])
+        return NewBatch(role, name, files, digests, thumbnails, Details(prefix)).store(path)
 
 
-def _peak() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_PER_GIGABYTE
+def build(path: Path, world: World, lead: TrunkRunner, truth: np.ndarray, known: int) -> None:
+    config, labels = load_config(), np.arange(known * _LABELLED_PER_CLASS) % known
+    rows, names = np.arange(len(truth)), [f"c{number:04}" for number in range(known)]
+    source, target = world.embeddings("source", labels), world.embeddings("target", truth)
+    start_mapper()
+    with timing("sorting, the map and saving"):
+        with timing("  sorting"):
+            vocabulary = Vocabulary(world.nouns.astype(np.float32), np.zeros(len(everyday_nouns())))
+            learned, found, features = sort_pile(source, labels, target, vocabulary, config)
+        with timing("  names"):
+            words = offered_words(lead, target, config)
+        with timing("  the map, and the arrays"):
+            added = [world.batch("source", "labelled", labels, path, "")]
+            added.append(world.batch("target", "pile", truth, path, ""))
+            atomic.write_json(path / WORDS, words.words)
+            words.save(path / BATCHES / added[1].key, rows)
+            trained = Trained(lead.backbone.tail, untrained=learned, course=Course(1, 1, 1))
+            outcome, model = Outcome(trained, source, target, glanced=0), path / MODELS / new_key()
+            batches = {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
+            save_training(model, outcome, learned, features, batches, 0)
+            del outcome, source, target, features
+        with timing("  the database and the CSV"):
+            facts = {"classes": names, "warnings": [], "backbone": lead.backbone.name}
+            sorting = first_sorting(names, labels, found, rows)
+            editor = Editor(create_project(path, config, facts))
+            editor.rearrange("start", lambda *_: sorting, added=added, model=model.name)
 
 
-def main(images: int, classes: int, known: int, scratch: Path) -> None:
-    os.environ["CDAD_HOME"] = str(scratch)
-    site = Site(load_config(), False, scratch)
-    job = Job.create(site.queue.root, {"owner": OWNER, "name": "synthetic"}, {})
-    build_run(job.run_path, images, classes, known)
-
-    def call(label: str, name: str, **arguments: Any) -> Any:
-        with timing(label):
-            message = {"name": name, "arguments": {"run": job.id} | arguments}
-            reply = dispatch(Caller(OWNER, site), json.dumps({"data": message}))
-            json.dumps(reply)
+def time_the_calls(site: Site, job: Job) -> None:
+    def call(name: str, **arguments: Any) -> Any:
+        message = {"name": name, "arguments": {"run": job.id} | arguments}
+        reply = dispatch(Caller(OWNER, site), json.dumps({"data": message}))
+        json.dumps(reply)
         return reply["value"]
 
-    version = call("page: open the run", "review", query={})["overview"]["version"]
-    call("page: map", "points", layout="umap", when="after")
-    shown = call("page: open a category", "review", query={"category": 0}, known=version)
-    call("page: turn a page", "review", query={"page": 1}, known=version)
-    call("page: inspector's facts", "inspect", row=0)
-    score = call("page: score", "score")
-    for label, tile in zip(("first move", "next move"), shown["gallery"]["items"], strict=False):
-        to = {"id": 1, "name": "c0001", "stamp": 0}
-        version = call(f"page: {label}", "move", images=[(tile["row"], 0)], to=to)["version"]
-    call("page: export the CSV", "download", format="csv")
-    call("page: refit", "refit", seen=version)
-    print(
-        f"peak {_peak():.1f} GB; Named {score['named']:.1f} with {score['categories']} categories"
-    )
+    def move() -> None:
+        tile = next(tiles)
+        call("move", images=[(tile["row"], 0)], to={"id": 1, "name": "c0001", "stamp": 0})
+
+    def answer() -> None:
+        """Truly, with the name of the first image's folder."""
+        name, items = question["items"][0]["path"].split("/")[0], question["items"]
+        cards = (card for card in shown["overview"]["cards"] if card["name"] == name)
+        images = [(item["row"], item["label"]) for item in items if item["path"].startswith(name)]
+        seen = question["version"]
+        call("answer", seen=seen, images=images, to=next(cards, name), left_out=[], skipped=[])
+
+    def note(name: str, work: Any) -> Any:
+        started = time.perf_counter()
+        result = work()
+        seconds.setdefault(name, []).append(time.perf_counter() - started)
+        return result
+
+    with timing("page: open"):
+        shown = call("review", query={})
+    with timing("page: warm up, unseen"):
+        call("warm_up")
+    with timing("page: the map"):
+        call("points", layout="umap", when="after")
+    with timing("page: a category"):
+        listed = call("review", query={"category": 0}, known=shown["overview"]["version"])
+    seconds: dict[str, list[float]] = {}
+    tiles = iter(listed["gallery"]["items"])
+    for _ in range(_EDITS):
+        note("an edit", move)
+        shown = note("the cards after it", lambda: call("review", query={"category": 0}))
+    for _ in range(_EDITS):
+        (question,) = note("a question", lambda: call("question", skipped=[]))["questions"]
+        note("an answer", answer)
+        shown = call("review", query={})
+    for name, each in seconds.items():
+        usual = (
+            f"{statistics.median(each):8.2f} s   the first {each[0]:.2f}, at most {max(each):.2f}"
+        )
+        print(f"page: {name:26}{usual}")
+    score = call("score")
+    print(f"Named {score['named']:.1f} with {score['categories']} categories")
+
+
+def main(images: int, classes: int, known: int, kept: Path, scratch: Path) -> None:
+    os.environ["CDAD_HOME"], world = str(scratch), World(classes)
+    runners = [TrunkRunner(load_backbone(name), choose_hardware(), 0) for name in CANDIDATES]
+    for runner in runners:
+        runner.compute(torch.zeros(8, 3, 224, 224, dtype=torch.uint8))
+    if not (kept / MANIFEST).exists():
+        kept.mkdir(parents=True, exist_ok=True)
+        build(kept, world, runners[0], world.rng.integers(classes, size=images), known)
+    site = Site(load_config(), False, scratch)
+    job = Job.create(site.queue.root, {"owner": OWNER, "name": "synthetic"}, {"run": kept})
+
     with serving() as url, browsing() as tab:
-        with timing("Chromium: open the run"):
-            tab.goto(f"{url}&run={job.id}")
+        tab.goto(url)
+        tab.get_by_text("Try the demo").wait_for()
+        with timing("Chromium: open"):
+            tab.evaluate(f"location.hash = 'run={job.id}'")
             for shown in (".card", ".tile"):
                 tab.locator(shown).first.wait_for(state="attached")
         name = tab.locator(".card strong").nth(1)
         with timing("Chromium: a category"):
             name.click()
             tab.locator(".gallery h2", has_text=name.inner_text()).wait_for()
+    truth = world.rng.integers(classes, size=_BATCH)
+    embedded = world.embeddings("target", truth)
+    with timing(f"a batch of {_BATCH:,}"):
+        project = open_project(job.run_path)
+        batch = world.batch("target", "more", truth, project.path, "more/")
+        seen = seen_by(project, runners[0], embedded, np.arange(_BATCH), labelled=False)
+        join(Editor(project), batch, seen, discover=True)
+    Editor(open_project(job.run_path)).undo()
+    time_the_calls(site, job)
+    shutil.rmtree(job.path)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for flag, default in (("--images", 100_000), ("--classes", 345), ("--known", 250)):
         parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--keep", type=Path)
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
-        main(**vars(parser.parse_args()), scratch=Path(home))
+        folder = given.keep or Path(home) / "project"
+        main(given.images, given.classes, given.known, folder, Path(home))

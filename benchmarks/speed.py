@@ -153,9 +153,10 @@ def main() -> None:
     chosen, seconds = parser.parse_args(), {}
     config = load_config({"precision": chosen.precision})
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CDAD_HOME"] = f"{scratch}/home"
         copy_images(chosen.source, chosen.target, chosen.known, chosen.images, Path(scratch))
         for part in chosen.only:
+            # Each side has a cache of its own, or the second would not be cold.
+            os.environ["CDAD_HOME"] = f"{scratch}/{'release' * part.startswith('release')}-home"
             result = measure(part, Path(scratch), config, chosen.sample, chosen.release)
             seconds[part] = result["seconds"]
             rounded = {k: round(v, 3) if isinstance(v, float) else v for k, v in result.items()}

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 from cdad.common.errors import CdadError
 
 if TYPE_CHECKING:
+    from cdad.api import apply, discover
     from cdad.model.estimator import CategoryDiscovery
-    from cdad.pipeline import apply, discover
     from cdad.run import Run
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
 
 # Loaded on first use, so that `cdad --help` does not wait for torch.
 _LAZY = {
     "CategoryDiscovery": "cdad.model.estimator",
     "Run": "cdad.run",
-    "apply": "cdad.pipeline",
-    "discover": "cdad.pipeline",
+    "apply": "cdad.api",
+    "discover": "cdad.api",
 }
 
 

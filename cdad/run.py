@@ -1,9 +1,10 @@
-"""The public face of a finished run."""
+"""The public face of a project."""
 
 import logging
 import os
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,20 @@ import pandas as pd
 from cdad.common.errors import CdadError
 from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
+from cdad.project import claims, table_files
+from cdad.project.editor import Editor, checked_reviewer
 from cdad.project.edits import corrections as edits
-from cdad.project.edits import spot_check, teaching
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
+from cdad.project.edits import labelling, regrouping, spot_check, teaching
+from cdad.project.items import Items
+from cdad.project.opening import open_project
+from cdad.project.removal import remove_batch
 from cdad.project.sorting import Sorting
+from cdad.project.store import Project
+from cdad.project.table import assignments
 from cdad.queries.evaluate import evaluate
+from cdad.queries.history import history
 from cdad.queries.quality import review
-from cdad.queries.table import assignments, questions_table
-from cdad.settings.config import ConfigSource, layer_of
+from cdad.settings.config import ConfigSource, Input, layer_of
 
 PathLike = str | os.PathLike[str]
 
@@ -30,30 +36,32 @@ PathLike = str | os.PathLike[str]
 class Run:
     """A finished run. Each edit is on disk, and in assignments.csv, when its method returns."""
 
-    def __init__(self, path: PathLike) -> None:
-        self._path = absolute(path)
+    def __init__(self, path: PathLike, reviewer: str | None = None) -> None:
+        self._path, self._reviewer = absolute(path), checked_reviewer(reviewer)
         self._load()
+        table_files.catch_up(self._opened.project)
 
     def _load(self) -> None:
-        self._opened = History(RunFolder(self._path))
-        self._opened.settle()
+        self._opened = Editor(open_project(self._path), self._reviewer)
         self._asked: dict[int, np.ndarray] = {}  # Each with the rows that were listed before it.
-        self._row_of: dict[str, int] = {}
 
     @property
-    def _history(self) -> History:
-        """Of the run that is in the folder now, which may have replaced the one that was opened."""
-        if self._opened.folder.is_replaced():
+    def _editor(self) -> Editor:
+        """Of what is in the folder now, which may have replaced what was opened."""
+        if self._opened.project.is_replaced():
             self._load()
         return self._opened
 
     @property
-    def _folder(self) -> RunFolder:
-        return self._history.folder
+    def _now(self) -> tuple[Project, Sorting]:
+        project = self._editor.project
+        table_files.catch_up(project)  # The page writes them only after a pause.
+        return project, project.sorting()
 
     @classmethod
-    def open(cls, path: PathLike) -> "Run":
-        return cls(path)
+    def open(cls, path: PathLike, reviewer: str | None = None) -> "Run":
+        """Edits are made in the name of `reviewer`, or else of the one unnamed reviewer."""
+        return cls(path, reviewer)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -62,9 +70,17 @@ class Run:
     def path(self) -> Path:
         return self._path
 
+    @property
+    def reviewer(self) -> str | None:
+        return self._reviewer or None
+
     def assignments(self) -> pd.DataFrame:
-        """One row for each target image, with the columns of assignments.csv."""
-        return assignments(self._folder, self._history.current())
+        """One row for each image of every batch, with the columns of assignments.csv."""
+        return assignments(*self._now).reset_index(drop=True)
+
+    def history(self) -> pd.DataFrame:
+        """Who did what, oldest first: `time`, `reviewer`, `action` and the number of `images`."""
+        return history(self._now[0])
 
     def move(self, paths: PathLike | Iterable[PathLike], to: str) -> None:
         """Move images to a category, which is made if there is none of that name."""
@@ -81,11 +97,14 @@ class Run:
 
         Answer with `move` or `confirm`. Such an answer spreads to similar images at once.
         """
-        sorting = self._history.current()
-        found = teaching.questions(self._folder, sorting, _count(n, least=0))
+        project, sorting = self._now
+        found, names = claims.ask(self._opened, _count(n, least=0)), sorting.names()
         rows = np.array([question.row for question in found], int)
         self._asked |= {row: rows[:place] for place, row in enumerate(rows.tolist())}
-        return questions_table(self._folder, sorting, found)
+        likeliest = [[*map(names.get, question.choices), "", ""][:3] for question in found]
+        table = pd.DataFrame(likeliest, columns=["category", "second", "third"])
+        table.insert(0, "path", project.target.paths_of(rows))
+        return table.assign(confidence=sorting.confidence[rows])
 
     def spot_check(self, n: int = 50) -> list[str]:
         """A random sample of unchecked images. Once each is answered, `quality` has an interval.
@@ -93,10 +112,11 @@ class Run:
         A new name for an image of a nameless category names that category, and is no error.
         """
         count, rng = _count(n, least=1), np.random.default_rng()
-        self._history.edit(lambda sorting: spot_check.draw(sorting, count, rng))
-        rows = spot_check.waiting(self._history.current()).tolist()
+        self._editor.edit(lambda sorting: spot_check.draw(sorting, count, rng))
+        project, sorting = self._now
+        rows = spot_check.waiting(sorting).tolist()
         self._forget(rows)
-        return [self._folder.paths[row] for row in rows]
+        return project.target.paths_of(rows)
 
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Take images out of every category, and out of the exported data sets."""
@@ -104,24 +124,53 @@ class Run:
         self._opened.edit(lambda sorting: edits.set_aside(sorting, rows))
 
     def rename(self, old: str, new: str) -> None:
-        self._history.edit(lambda sorting: edits.rename(sorting, old, new))
+        self._editor.edit(lambda sorting: edits.rename(sorting, old, new))
 
     def merge(self, categories: Iterable[str], into: str) -> None:
         """`into` may be one of `categories`, another category or a fresh name."""
         names = [categories] if isinstance(categories, str) else list(categories)
-        self._history.edit(lambda sorting: edits.merge(sorting, names, into))
+        self._editor.edit(lambda sorting: edits.merge(sorting, names, into))
 
     def split(self, category: str, parts: int = 2) -> None:
         """The largest part keeps the name, and the others become new categories."""
-        self._history.edit(lambda sorting: edits.split(sorting, self._folder, category, parts))
+        editor = self._editor
+        editor.edit(lambda sorting: edits.split(sorting, editor.project, category, parts))
 
     def regroup(self, new_categories: int) -> None:
         """Have this many new categories, without retraining or touching a correction."""
-        self._history.edit(lambda sorting: edits.regroup(sorting, self._folder, new_categories))
+        editor = self._editor
+        editor.edit(lambda now: regrouping.regroup(now, editor.project, new_categories), "regroup")
 
     def refit(self) -> None:
         """Treat the checked images as labels, and move what clearly belongs elsewhere."""
-        self._history.edit(lambda sorting: teaching.refit(sorting, self._folder))
+        editor = self._editor
+        editor.edit(lambda sorting: teaching.refit(sorting, editor.project))
+
+    def relabel(self, paths: PathLike | Iterable[PathLike], to: str | None) -> None:
+        """Mend the label of source images, or with None take it away. All teaching is kept."""
+        editor = self._editor
+        rows = _rows_of(editor.project.source, paths, "labelled image")
+        editor.edit(lambda sorting: labelling.relabel(sorting, editor.project, rows, to))
+
+    def add_labelled(
+        self,
+        source: PathLike,
+        *,
+        batch: str | None = None,
+        labels: PathLike | None = None,
+        device: str = "auto",
+    ) -> None:
+        """Add labelled images, of known classes or further ones. A flat folder is one class."""
+        from cdad.intake.parts import Part
+        from cdad.pipeline.apply import Addition, add_labelled
+
+        place, answers = absolute(source), Input(labels=str(absolute(labels)) if labels else None)
+        addition = Addition(self.path, {"device": device}, batch, self._reviewer)
+        add_labelled(addition, [Part(place, place.name, answers=answers)], place)
+
+    def remove_batch(self, name: str) -> None:
+        """Delete a batch's rows, features and thumbnails. This cannot be undone."""
+        remove_batch(self._editor, name)
 
     def retrain(self, config: ConfigSource | None = None, *, device: str = "auto") -> None:
         """Train again, with the checked images as labels. Names, checks and history stay.
@@ -130,10 +179,13 @@ class Run:
         """
         from cdad.pipeline.retrain import run_retraining
 
-        run_retraining(self.path, {"device": device} | layer_of(config or {}))
+        run_retraining(
+            self.path, {"device": device} | layer_of(config or {}), reviewer=self._reviewer
+        )
 
     def undo(self) -> None:
-        self._history.undo()
+        """Take back this reviewer's last edit, unless another has built on it."""
+        self._editor.undo()
 
     def export(
         self,
@@ -153,8 +205,7 @@ class Run:
         """
         originals = None if images is None else absolute(images)
         choices = Choices(only_checked, min_confidence, convert, skip_missing)
-        sorting = self._history.current()
-        path, notes = export(self._folder, sorting, absolute(dest), format, originals, choices)
+        path, notes = export(*self._now, absolute(dest), format, originals, choices)
         for note in notes:
             logging.getLogger("cdad").warning(note)
         return path
@@ -164,7 +215,7 @@ class Run:
 
         `by_name` is the percentage whose category is called what their subfolder is.
         """
-        return evaluate(self._folder, self._history.current())
+        return evaluate(*self._now)
 
     def quality(self, goal: float = 0.95) -> dict[str, Any]:
         """`expected`, the share of images that is likely to be right, and `warnings`.
@@ -174,7 +225,7 @@ class Run:
         After a spot check also `low` and `high`, a 95% interval for that share, and
         `checks_needed` for `low` to reach `goal`.
         """
-        found = review(self._folder, self._history.current(), goal)
+        found = review(*self._now, goal)
         result = {"expected": found.expected, "warnings": found.warnings}
         proven = ("low", "high", "checks_needed") if found.interval else ()
         return result | {name: getattr(found.interval, name) for name in proven}
@@ -190,13 +241,13 @@ class Run:
         return show(self.path)
 
     def _place(self, rows: np.ndarray, change: Callable[[Sorting], Sorting]) -> None:
-        asked = rows[np.isin(rows, list(self._asked))]
+        project, asked = self._opened.project, rows[np.isin(rows, list(self._asked))]
         earlier = {row for own in asked.tolist() for row in self._asked[own].tolist()}
         skipped = (earlier & self._asked.keys()) - set(asked.tolist())
 
         def answer(now: Sorting) -> Sorting:
             if len(asked):
-                return teaching.answered(now, change(now), self._folder, asked, skipped=skipped)
+                return teaching.answered(now, change(now), project, asked, skipped=skipped)
             return spot_check.answered(now, change(now), rows)
 
         self._opened.edit(answer)
@@ -207,20 +258,25 @@ class Run:
             self._asked.pop(row, None)
 
     def _rows(self, paths: PathLike | Iterable[PathLike]) -> np.ndarray:
-        """Rows of `_opened`, whose edits are refused if it has been replaced since."""
-        rows, own = [], self._folder.paths
-        if not self._row_of:
-            exact = {path: row for row, path in enumerate(own)}
-            self._row_of = {
-                unicodedata.normalize("NFC", p): row for p, row in exact.items()
-            } | exact
-        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-            text = Path(path).as_posix()  # Also drops the `./` that the CSV may put in front.
-            row = self._row_of.get(text, self._row_of.get(unicodedata.normalize("NFC", text)))
-            if row is None:
-                raise CdadError(f"This run has no image with the path {text!r}.")
-            rows.append(row)
-        return np.array(rows, dtype=int)
+        """With their copies. They are `_opened`'s, which refuses edits once it is replaced."""
+        target = self._editor.project.target
+        return target.with_copies(_rows_of(target, paths, "image"))
+
+
+def _rows_of(items: Items, paths: PathLike | Iterable[PathLike], what: str) -> np.ndarray:
+    rows, row_of = [], _row_of_path(items)
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        text = Path(path).as_posix()  # Also drops the `./` that the CSV may put in front.
+        if (row := row_of.get(text, row_of.get(unicodedata.normalize("NFC", text)))) is None:
+            raise CdadError(f"This run has no {what} with the path {text!r}.")
+        rows.append(row)
+    return np.array(rows, dtype=int)
+
+
+@lru_cache(maxsize=2)
+def _row_of_path(items: Items) -> dict[str, int]:
+    exact = {path: row for row, path in enumerate(items.paths)}
+    return {unicodedata.normalize("NFC", path): row for path, row in exact.items()} | exact
 
 
 def _count(n: int, least: int) -> int:

@@ -159,7 +159,10 @@ def discover(
 def apply(
     run: RunPath,
     target: Target,
-    out: Out,
+    out: Annotated[
+        Path | None, Option(help="Make it a run of its own there, and leave RUN as it is.")
+    ] = None,
+    batch: Annotated[str | None, Option(help="The batch's name. By default its folder's.")] = None,
     device: Device = None,
     overwrite: Overwrite = False,
     zip_encoding: ZipEncoding = None,
@@ -167,21 +170,18 @@ def apply(
         bool, Option("--discover", help="Group what fits no category into new ones.")
     ] = False,
 ) -> None:
-    """Sort a new batch with a finished run's names and corrections, without training."""
-    from cdad.pipeline.apply import run_apply
+    """Sort a new batch with a finished run's names and corrections, and add it to the run."""
+    from cdad.pipeline.apply import Addition, add_batch, sort_apart
 
     with progress_bar() as report:
         changes = {"device": device or "auto", "input.zip_encoding": zip_encoding}
-        run_apply(
-            absolute(run),
-            absolute(target),
-            absolute(out),
-            changes,
-            report,
-            overwrite=overwrite,
-            discover=discover,
-        )
-    print_outcome(out)
+        addition = Addition(absolute(run), changes, batch, report=report)
+        if out is None:
+            add_batch(addition, absolute(target), discover=discover)
+        else:
+            how = {"overwrite": overwrite, "discover": discover}
+            sort_apart(addition, absolute(target), absolute(out), **how)
+    print_outcome(out or run)
 
 
 @app.command()
@@ -195,15 +195,14 @@ def retrain(
 ) -> None:
     """Train a run again, with your corrections and confirmations as labels."""
     from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
-    from cdad.project.folder import RunFolder
-    from cdad.project.history import History
+    from cdad.project.opening import open_project
     from cdad.settings.config import layer_of, parse_assignments
 
     chosen = (
         layer_of(config or {}) | {"device": device or "auto"} | parse_assignments(changes or [])
     )
-    folder = RunFolder(absolute(run))
-    check_retraining(folder, History(folder).current(), retraining_settings(folder, chosen))
+    project = open_project(absolute(run))
+    check_retraining(project.sorting(), retraining_settings(project, chosen))
     from cdad.pipeline.retrain import run_retraining
 
     with progress_bar() as report:

@@ -73,9 +73,9 @@ def telling() -> Iterator[None]:
 
 
 def print_outcome(out: Path) -> None:
-    from cdad.project.folder import ASSIGNMENTS, RunFolder
-    from cdad.project.history import History
+    from cdad.project.folder import ASSIGNMENTS
+    from cdad.project.opening import open_project
     from cdad.queries.overview import outcome
 
-    folder = RunFolder(absolute(out))
-    print(*outcome(folder, History(folder).current()), f"Wrote {out / ASSIGNMENTS}", sep="\n")
+    project = open_project(absolute(out))
+    print(*outcome(project, project.sorting()), f"Wrote {out / ASSIGNMENTS}", sep="\n")

@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class CdadError(ValueError):
     """Something the user can mend. The message names the cause and is shown as it is."""
@@ -38,7 +40,7 @@ def plain_file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in FULL_DISK:
             raise CdadError(
                 "The disk is full, and nothing that was saved before has changed. "
                 "Free some space (`cdad cache --clear` may help) and try again."

@@ -1,7 +1,7 @@
 """The exports that hold the original files."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,10 @@ import pandas as pd
 from cdad.common.errors import CdadError
 from cdad.export import fiftyone, folders, imagefolder, label_studio
 from cdad.export.names import Names
-from cdad.export.originals import MissingOriginals, Originals
+from cdad.export.originals import Finder, MissingOriginals
 from cdad.export.pictures import Converter, is_common, stem_and_ending
 from cdad.export.tags import holds_place_or_patient
-from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.formats import Unreadable
-from cdad.project.folder import RunFolder
 
 _MISSING = "image(s) are missing, and were left out."
 _UNCOMMON = (
@@ -52,18 +50,10 @@ LAYOUTS = {
 }
 
 
-@dataclass(frozen=True)
-class Part:
-    """The rows of one run that go into a data set, and where their files are."""
-
-    folder: RunFolder
-    table: pd.DataFrame
-    originals: Path
-
-
 def write(
     root: Path,
-    parts: list[Part],
+    finder: Finder,
+    whole: pd.DataFrame,
     categories: list[str],
     layout: Layout,
     *,
@@ -74,12 +64,14 @@ def write(
     names: dict[str, Names] = {}
     written: list[pd.DataFrame] = []
     notes: Counter[str] = Counter()
-    for part in parts:
-        table, folder = part.table, part.folder
-        converter = Converter(folder.config.limits.pixels, folder.scales("target"))
+    project = finder.project
+    for batch in project.target.batches:
+        table, prefix = whole[whole["batch"] == batch.name], batch.details.prefix
+        converter = Converter(project.config.limits.pixels, batch.details.scales)
         places, missing = {}, []
         homes = layout.folders(table, categories)
-        for path, home, data in zip(table["path"], homes, _read(part), strict=True):
+        files = finder.read(batch, [path.removeprefix(prefix) for path in table["path"]])
+        for path, home, data in zip(table["path"], homes, files, strict=True):
             if data is None:
                 missing.append(path)
             elif skip_missing or not missing:
@@ -91,10 +83,9 @@ def write(
                 (root / home).mkdir(parents=True, exist_ok=True)
                 (root / home / name).write_bytes(file)
                 places[path] = f"{home}/{name}"
-        is_last_hope = not written and part is parts[-1]
-        if missing and (not skip_missing or (is_last_hope and not places)):
-            raise MissingOriginals(str(part.originals), missing, len(missing) == len(table))
         notes[_MISSING] += len(missing)
+        if missing and (not skip_missing or notes[_MISSING] == len(whole)):
+            raise MissingOriginals(finder.place(batch), missing, len(missing) == len(table))
         if places:
             table = table[table["path"].isin(places)]
             written.append(table.assign(file_name=table["path"].map(places)))
@@ -115,14 +106,3 @@ def _file(
         notes[_PRIVATE] += holds_place_or_patient(file)
     notes[_UNCOMMON] += not is_common(file)
     return file
-
-
-def _read(part: Part) -> Iterator[bytes | None]:
-    folder, paths = part.folder, part.table["path"]
-    if not part.originals.exists():
-        yield from [None] * len(paths)
-        return
-    digests = dict(zip(folder.paths, folder.images["target_digests"], strict=True))
-    limits, encoding = folder.config.limits, folder.config.input.zip_encoding
-    with open_listing(part.originals, limits, None, encoding) as listing:
-        yield from map(Originals(listing, digests).read, paths)

@@ -19,7 +19,9 @@ _FACTS = {
     "origin": "String",
     "flag": "String",
     "checked": "Boolean",
+    "checked_by": "String",
     "path": "String",
+    "batch": "String",
     "umap_x": "Float",
     "umap_y": "Float",
 }

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cdad.export.names import Names
 from cdad.project.folder import ASSIGNMENTS
-from cdad.queries.table import NO_FIT, to_csv
+from cdad.project.table import NO_FIT, to_csv
 
 
 def folders(table: pd.DataFrame, categories: list[str]) -> list[str]:

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.export import datasets, parquet
 from cdad.export.destination import drafting
+from cdad.export.originals import Finder
 from cdad.export.report import report
-from cdad.project.folder import RunFolder
 from cdad.project.sorting import Sorting
-from cdad.queries.table import SET_ASIDE, assignments, to_csv
+from cdad.project.store import Project
+from cdad.project.table import DISPUTED, SET_ASIDE, assignments, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report")
@@ -23,52 +25,68 @@ class Choices:
     min_confidence: float | None = None
     convert: bool = False
     skip_missing: bool = False
+    batch: str | None = None
 
 
 def export(
-    folder: RunFolder,
+    project: Project,
     sorting: Sorting,
     dest: Path,
     format: str,
     originals: Path | None,
     choices: Choices,
+    found: set[str] | None = None,
 ) -> tuple[Path, list[str]]:
-    """Where it went, and what the person should know. A data set can go into a .zip."""
+    """Where it went, and what the person should know. A data set can go into a .zip.
+
+    `originals` is a further place to look for them. `found` gets the batches that have some there.
+    """
     if format not in FORMATS:
         raise CdadError(f"There is no format called {format!r}. Use one of {', '.join(FORMATS)}.")
-    originals = originals or folder.target_location()
+    places = [originals, *map(project.originals, project.target.batches)]
     layout = datasets.LAYOUTS.get(format)
-    if layout and dest.is_relative_to(originals):
+    if layout and any(place and dest.is_relative_to(place) for place in places):
         raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
-    table, notes = chosen(assignments(folder, sorting), choices, layout is not None), []
+    table, notes = chosen(assignments(project, sorting), choices, layout is not None), []
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
         if layout:
             how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
-            parts, names = (
-                [datasets.Part(folder, table, originals)],
-                [c.name for c in sorting.categories],
-            )
-            notes = datasets.write(draft, parts, names, layout, **how)
+            finder = Finder(project, originals, set() if found is None else found)
+            names = [category.name for category in sorting.categories]
+            notes = datasets.write(draft, finder, _each_once(project, table), names, layout, **how)
         elif format == "csv":
             draft.write_bytes(to_csv(table))
         elif format == "parquet":
-            parquet.write(draft, folder, table)
+            parquet.write(draft, project, table)
         else:
-            draft.write_text(report(folder, sorting, set(table["path"])), encoding="utf-8")
+            draft.write_text(report(project, sorting, table.index.to_numpy()), encoding="utf-8")
     return dest, notes
+
+
+def _each_once(project: Project, table: pd.DataFrame) -> pd.DataFrame:
+    """In a data set of several batches, a file that came twice is in the first of them alone."""
+    if table["batch"].nunique() == 1:
+        return table
+    rows = np.sort(table.index)
+    first = rows[np.unique(project.target.content[rows], return_index=True)[1]]
+    return table[table.index.isin(first)]
 
 
 def chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataFrame:
     least = choices.min_confidence
     if least is not None and not 0 <= least <= 1:
         raise CdadError(f"A confidence lies between 0 and 1, as in 0.9. It cannot be {least:g}.")
+    if choices.batch is not None and (table := table[table["batch"] == choices.batch]).empty:
+        raise CdadError(f"This run has no batch called {choices.batch!r}.")
     if is_data_set or choices.only_checked or least is not None:
         table = table[table["flag"] != SET_ASIDE]
     if table.empty:
         raise CdadError("Every image is set aside, so there is nothing to export.")
+    if choices.only_checked or least is not None:
+        table = table[table["flag"] != DISPUTED]
     if choices.only_checked:
         table = table[table["checked"]]
     if least is not None:

@@ -5,7 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 FOLDER = "train"
-_COLUMNS = ["category", "kind", "confidence", "origin", "path", "file_name", "flag", "checked"]
+_COLUMNS = [
+    *("category", "kind", "confidence", "origin", "path", "file_name", "flag", "checked"),
+    *("batch", "checked_by"),
+]
 
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:

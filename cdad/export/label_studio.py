@@ -33,7 +33,9 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
 def _task(row: dict[str, Any]) -> dict[str, Any]:
     """What a person checked is an annotation too, so that it is not asked again."""
     result = [_CHOICE | {"value": {"choices": [row["category"]]}}]
-    facts = {name: row[name] for name in ("path", "flag", "confidence", "checked")}
+    facts = {
+        name: row[name] for name in ("path", "flag", "confidence", "checked", "batch", "checked_by")
+    }
     return {
         "data": {"image": f"/data/local-files/?d={quote(row['file_name'])}"} | facts,
         "predictions": [{"model_version": "cdad", "score": row["confidence"], "result": result}],

@@ -2,12 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import Entry, Listing
+from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import digest_of, read_entry, reread
+from cdad.project.batches import Batch
+from cdad.project.store import Project
 
 
 class MissingOriginals(CdadError):
@@ -55,6 +61,38 @@ class Originals:
         for entries in (iter(self._by_name.get(_name(path), [])), self._unseen):
             while digest not in self._by_digest and (entry := next(entries, None)):
                 yield entry
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Looks for a batch's files where they were, and then at a further place."""
+
+    project: Project
+    further: Path | None
+    found: set[str]  # The batches that have files there.
+
+    def read(self, batch: Batch, files: Sequence[str]) -> Iterator[bytes | None]:
+        project, target = self.project, self.project.target
+        digests = dict(zip(*(target.column(batch, n) for n in ("file", "digest")), strict=True))
+        own = project.originals(batch)
+        with ExitStack() as stack:
+
+            @cache
+            def opened(place: Path | None) -> Originals | None:
+                if place is None or not place.exists():
+                    return None
+                limits, encoding = project.config.limits, batch.details.zip_encoding
+                listing = stack.enter_context(open_listing(place, limits, None, encoding))
+                return Originals(listing, digests)
+
+            for file in files:
+                data = there.read(file) if (there := opened(own)) else None
+                if not data and (there := opened(self.further)) and (data := there.read(file)):
+                    self.found.add(batch.name)
+                yield data
+
+    def place(self, batch: Batch) -> str:
+        return str(self.further or self.project.originals(batch))
 
 
 def _name(path: str) -> str:

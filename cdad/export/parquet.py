@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdad.project.folder import RunFolder
+from cdad.project.store import Project
 
 _ROWS_A_GROUP = 2000
 
 
-def write(path: Path, folder: RunFolder, table: pd.DataFrame) -> None:
+def write(path: Path, project: Project, table: pd.DataFrame) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -20,13 +20,14 @@ def write(path: Path, folder: RunFolder, table: pd.DataFrame) -> None:
     schema = schema.append(pa.field("image", image))
     features = {"info": {"features": {"image": {"_type": "Image"}}}}
     schema = schema.with_metadata({"huggingface": json.dumps(features)})
-    row_of = {name: row for row, name in enumerate(folder.paths)}
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         for start in range(0, len(table), _ROWS_A_GROUP):
             part = table.iloc[start : start + _ROWS_A_GROUP]
-            rows = [row_of[name] for name in part["path"]]
+            rows = part.index.to_numpy()
             more = {
-                "embedding": list(folder.features[rows]),
-                "image": [{"bytes": folder.thumbnail("target", r), "path": None} for r in rows],
+                "embedding": list(project.target.features[rows]),
+                "image": [
+                    {"bytes": jpeg, "path": None} for jpeg in project.target.thumbnails(rows)
+                ],
             }
             writer.write_table(pa.Table.from_pydict(part.to_dict("list") | more, schema))

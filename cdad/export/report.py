@@ -6,39 +6,42 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from cdad.project.folder import MAPS, RunFolder
+from cdad.model.geometry import evenly_spaced
 from cdad.project.sorting import ASIDE, Category, Placed, Sorting
+from cdad.project.store import Project
 from cdad.queries import overview, quality
 
 _MAP_SIZE = np.array([900, 520])
 _MARGIN = 40
 _LETTER, _LINE = 8.5, 16  # The room that a name on the map takes, in pixels.
-_MOST_POINTS = 5000  # Rows are in order of content hash, so the first are a random sample.
+_MOST_POINTS = 5000
 
 
-def report(folder: RunFolder, sorting: Sorting, chosen: set[str]) -> str:
-    """Of the images at the `chosen` paths."""
-    shown = np.array([path in chosen for path in folder.paths])
+def report(project: Project, sorting: Sorting, rows: np.ndarray) -> str:
+    """Of these images."""
+    shown = np.isin(np.arange(len(sorting.labels)), rows)
     checked = sorting.placed == Placed.BY_HAND
     limited = replace(sorting, labels=np.where(shown, sorting.labels, ASIDE))
-    place = folder.array(MAPS, "target_after")
+    place = project.target.places[:]
     place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
     place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
     place = (_MARGIN + place * (_MAP_SIZE - 2 * _MARGIN)).round(1)
-    cards = overview.cards(folder, limited, samples=8)
+    cards = overview.cards(project, limited, samples=8)
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True).render(
         summary=overview.summary(sorting),
-        manifest=folder.manifest,
-        quality=quality.review(folder, sorting),
-        source_paths=folder.images["source_paths"],
-        paths=folder.paths,
+        manifest=project.manifest,
+        quality=quality.review(project, sorting),
+        source_paths=project.source.paths,
+        names=sorting.names(),
+        batches=[b.name for b in project.target.batches if shown[project.target.rows(b)].any()],
+        paths=project.target.paths,
         corrected=int(np.sum(sorting.placed != Placed.BY_MODEL)),
         aside=int(np.sum(sorting.labels == ASIDE)),
         size=_MAP_SIZE,
         points=[
-            (*place[row], overview.colour(int(sorting.labels[row])), folder.paths[row])
-            for row in np.flatnonzero(shown)[:_MOST_POINTS]
+            (*place[row], overview.colour(int(sorting.labels[row])), project.target.paths[row])
+            for row in np.sort(rows)[evenly_spaced(len(rows), _MOST_POINTS)]
         ],
         labels=_labels(place, limited, cards),
         cards=cards,
@@ -46,7 +49,7 @@ def report(folder: RunFolder, sorting: Sorting, chosen: set[str]) -> str:
         facts={category.id: _facts(limited, category, checked) for category in sorting.categories},
         named={category.id for category in sorting.categories if category.named_by_user},
         unfit=sorting.unfit,
-        picture=lambda row, side="target": overview.data_url(folder.thumbnail(side, row)),
+        picture=lambda row, side="target": overview.data_url(project.items[side].thumbnail(row)),
     )
 
 

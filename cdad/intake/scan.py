@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from cdad.intake.pixels.decode import THUMBNAIL_SIDE, Shown, decode, show, squar
 from cdad.intake.pixels.formats import Unreadable, check_format
 from cdad.intake.pixels.levels import Extent
 from cdad.intake.pixels.scales import Scale, black_and_white, continued_scales, shared_scales
+from cdad.intake.thumbnails import Thumbnails
 from cdad.settings.config import Input
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class Side:
 
     pictures: list[Picture]
     skipped: list[tuple[str, str]]
+    thumbnails: Thumbnails
     labels: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     scales: list[Scale] = field(default_factory=list)
@@ -76,13 +79,14 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 class Scanner:
-    def __init__(self, thumbnails: Path, scratch: Path, advance: Callable[..., object]) -> None:
-        self.thumbnails = thumbnails
+    def __init__(self, scratch: Path, advance: Callable[..., object]) -> None:
         self.scratch = scratch
         self.advance = advance
         self._deep: dict[str, tuple[Entry, int]] = {}  # With the limit on pixels, by digest.
-        thumbnails.mkdir(exist_ok=True)
         scratch.mkdir(exist_ok=True)
+
+    def empty_side(self) -> Side:
+        return Side([], [], Thumbnails(self.scratch / secrets.token_hex(4)))
 
     def target(self, listing: Listing) -> Side:
         side = self._scan(listing)
@@ -95,12 +99,16 @@ class Scanner:
         """A listing that has not been given its labels gets those that it plainly has."""
         if listing.labels is None:
             listing = labelled(listing, read_labels(listing, Input()))
-        side, labels = self._scan(listing), listing.labels or {}
-        side.labels = [labels[picture.path] for picture in side.pictures]
+        side = self.labelled(listing)
         classes.check_classes(side.labels, listing.name, listing.limits.classes)
         side.warnings += classes.class_warnings(side.labels) + classes.conflict_warnings(
             [p.digest for p in side.pictures], [p.path for p in side.pictures], side.labels
         )
+        return side
+
+    def labelled(self, listing: Listing) -> Side:
+        side, labels = self._scan(listing), listing.labels or {}
+        side.labels = [labels[picture.path] for picture in side.pictures]
         return side
 
     def scale_alike(self, *sides: Side, earlier: Sequence[Scale] | None = None) -> None:
@@ -113,33 +121,33 @@ class Scanner:
         for side, scales in zip(sides, found, strict=True):
             side.scales = scales
             rescaled = []
-            for picture in in_threads(partial(self._rescaled, scales), side.pictures):
+            for picture in in_threads(partial(self._rescaled, side), side.pictures):
                 rescaled.append(picture)
                 if picture.extent:
                     self.advance(0)  # So that it can be cancelled.
             side.pictures = rescaled
 
-    def _rescaled(self, scales: list[Scale], picture: Picture) -> Picture:
-        extent = picture.extent
+    def _rescaled(self, side: Side, picture: Picture) -> Picture:
+        extent, scales = picture.extent, side.scales
         if extent is None or black_and_white(extent, scales) == black_and_white(extent, ()):
             return picture
         entry, max_pixels = self._deep[picture.file_digest]
         try:
             data = _unchanged(entry, picture.file_digest)
-            return replace(self._picture(entry, data, max_pixels, scales), path=picture.path)
+            return replace(self._picture(side, entry, data, max_pixels), path=picture.path)
         except MemoryError as error:
             raise out_of_memory(entry) from error
 
     def _scan(self, listing: Listing) -> Side:
         def attempt(entry: Entry) -> Picture | tuple[str, str]:
             try:
-                return self._picture(entry, read_entry(entry), listing.limits.pixels, ())
+                return self._picture(side, entry, read_entry(entry), listing.limits.pixels)
             except Unreadable as reason:
                 return entry.path, str(reason)
             except MemoryError as error:
                 raise out_of_memory(entry) from error
 
-        side = Side([], list(listing.skipped), warnings=list(listing.warnings))
+        side = replace(self.empty_side(), skipped=[*listing.skipped], warnings=[*listing.warnings])
         for result in in_threads(attempt, listing.entries):
             if isinstance(result, Picture):
                 side.pictures.append(result)
@@ -150,13 +158,12 @@ class Scanner:
         side.skipped.sort()
         return side
 
-    def _picture(
-        self, entry: Entry, data: bytes, max_pixels: int, scales: Sequence[Scale]
-    ) -> Picture:
+    def _picture(self, to: Side, entry: Entry, data: bytes, max_pixels: int) -> Picture:
+        scales = to.scales
         digest, shown = digest_of(data), show(data, max_pixels, scales=scales)
         if shown.extent:
             self._deep[digest] = entry, max_pixels
-        (self.thumbnails / f"{digest}.jpg").write_bytes(thumbnail(shown.image))
+        to.thumbnails.put(digest, thumbnail(shown.image))
         spilled = None
         if len(data) > _SPILL_BYTES:
             with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:

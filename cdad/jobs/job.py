@@ -1,6 +1,5 @@
 """One job's folder. All its state is there, so it outlives the tab, the worker and the server."""
 
-import filecmp
 import hashlib
 import os
 import secrets
@@ -8,19 +7,19 @@ import shutil
 import time
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
 from cdad.common import atomic
 from cdad.intake.parts import Part
-from cdad.project.folder import MANIFEST
+from cdad.project.batches import has_batch_of
+from cdad.project.folder import DATABASE, MANIFEST
 from cdad.settings.config import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
 ACTIVE = ("queued", "running")
 SIDES = ("source", "target")
-PARENT = "parent"  # A batch's copy of the run that sorts it, until the batch is finished.
 INTERRUPTED = (
     "This run stopped before it finished: its process was ended, or ran out of memory or disk. "
     "Running it again goes on from where it was."
@@ -37,15 +36,14 @@ class Job:
 
     @classmethod
     def create(cls, root: Path, request: dict[str, Any], inputs: dict[str, Path]) -> "Job":
-        """`inputs` are files or folders that the job keeps its own links to."""
+        """`inputs` are files that the job keeps its own links to, or folders that it copies."""
         job = cls(root / secrets.token_hex(16))
         job.path.mkdir(parents=True)
         try:
             for name, original in inputs.items():
                 (job.path / name).parent.mkdir(parents=True, exist_ok=True)
                 if original.is_dir():
-                    skip = shutil.ignore_patterns("lock")
-                    shutil.copytree(original, job.path / name, ignore=skip, copy_function=link)
+                    shutil.copytree(original, job.path / name, copy_function=_own_copy)
                 else:
                     link(str(original), str(job.path / name))
             job.set_status(state="queued", queued=time.time())
@@ -69,30 +67,33 @@ class Job:
 
     @property
     def run_path(self) -> Path:
-        return self.path / self.request.get("folder", "run")
+        """Of its own run, or of the one that it works on."""
+        home = self.path.with_name(self.works_on or self.id)
+        return home / self.request.get("folder", "run")
 
     @cached_property
     def request(self) -> dict[str, Any]:
         return atomic.read_json(self.path / "job.json")
 
     @property
-    def is_batch(self) -> bool:
-        return "target" in self.request and "source" not in self.request
+    def works_on(self) -> str | None:
+        """The id of the job whose run this one trains again or adds to. It has none of its own."""
+        return self.request.get("retrains") or self.request.get("adds_to")
 
     @property
-    def retrains(self) -> str | None:
-        """The id of the job whose run this one trains again. It has no run of its own."""
-        return self.request.get("retrains")
+    def kind(self) -> Literal["run", "training", "batch", "labelled"]:
+        if "adds_to" in self.request:
+            return "batch" if "target" in self.request else "labelled"
+        return "training" if self.works_on else "run"
 
-    @property
-    def earlier(self) -> list[str]:
-        """The ids of the runs that led to this batch, oldest first."""
-        return self.request.get("earlier", [])
+    def for_work(self, how: Literal["retrains", "adds_to"]) -> dict[str, Any]:
+        """The start of a request that works on this job's run."""
+        return {how: self.id} | {k: v for k, v in self.request.items() if k in ("owner", "folder")}
 
     @property
     def is_partly_labelled(self) -> bool:
         """The source's images without a label are the ones to sort."""
-        return "source" in self.request and self.request["source"] == self.request["target"]
+        return self.request.get("source", False) == self.request.get("target")
 
     def parts(self, side: str) -> list[Part]:
         """What was added to one side: uploads inside this folder, and paths anywhere."""
@@ -112,26 +113,9 @@ class Job:
         locations = [part.location for side in SIDES for part in self.parts(side)]
         return [location for location in locations if location.is_relative_to(self.path)]
 
-    def holds_copy_of(self, other: "Job") -> bool:
-        try:
-            return filecmp.cmp(self.path / PARENT / MANIFEST, other.run_path / MANIFEST)
-        except OSError:
-            return False
-
-    def drop_parent(self) -> None:
-        shutil.rmtree(self.path / PARENT, ignore_errors=True)
-
     def amend(self, **changes: Any) -> None:
-        atomic.write_json(self.path / "job.json", self.request | changes)
-
-    @property
-    def originals(self) -> Path | None:
-        """Where the page was told that the target has moved to, while it is there."""
-        place = self.request.get("originals")
-        return Path(place) if place and Path(place).exists() else None
-
-    def found_originals(self, place: Path) -> None:
-        self.amend(originals=str(place))
+        self.request = self.request | changes
+        atomic.write_json(self.path / "job.json", self.request)
 
     def lock(self) -> FileLock:
         """Held by the worker for its whole life. The system frees it if the worker dies."""
@@ -149,14 +133,17 @@ class Job:
         return status
 
     def _stored_status(self) -> dict[str, Any]:
-        if (self.run_path / MANIFEST).exists():
+        # The run has the last word, since a worker may die between its work and its report.
+        has_added = has_batch_of(self.run_path, self.id) if "adds_to" in self.request else None
+        if has_added or (not self.works_on and (self.run_path / MANIFEST).exists()):
             return {"state": "done"}
-        if self.cancel_flag.exists():
-            return {"state": "cancelled"}
         try:
-            return atomic.read_json(self.path / "status.json")
+            status = atomic.read_json(self.path / "status.json")
         except (OSError, ValueError):
-            return {"state": "failed", "message": INTERRUPTED}
+            status = {"state": "failed", "message": INTERRUPTED}
+        if status["state"] == "done" and has_added is False:
+            return {"state": "removed"}
+        return {"state": "cancelled"} if self.cancel_flag.exists() else status
 
     def _has_worker(self) -> bool:
         try:
@@ -167,8 +154,14 @@ class Job:
 
 
 def link(original: str, copy: str) -> None:
-    """Files are only ever replaced, never changed in place, so a hard link is a safe copy."""
+    """A safe copy of a file that is never changed in place."""
     try:
         os.link(original, copy)
     except OSError:
         shutil.copy2(original, copy)
+
+
+def _own_copy(original: str, copy: str) -> None:
+    """A project's database and locks are changed in place, and its other files only replaced."""
+    if not original.endswith("lock"):
+        (shutil.copy2 if Path(original).name.startswith(DATABASE) else link)(original, copy)

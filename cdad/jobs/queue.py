@@ -16,6 +16,8 @@ from typing import Any
 from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.jobs.job import ACTIVE, INTERRUPTED, OWNER, Job
+from cdad.jobs.migration import migrate
+from cdad.project.upkeep import sweep
 from cdad.settings.config import Limits
 
 _log = logging.getLogger(__name__)
@@ -48,25 +50,23 @@ class JobQueue:
                     found.append(job)
         return sorted(found, key=lambda job: -job.request["created"])
 
-    def get(self, owner: str, job_id: str) -> Job:
-        """Someone else's job gets the same answer as one that does not exist."""
+    def get(self, owner: str | None, job_id: str) -> Job:
+        """Someone else's job gets the same answer as one that does not exist. None is anyone."""
         job = Job(self.root / job_id)
         with suppress(OSError, ValueError):
-            if re.fullmatch("[0-9a-f]{32}", job_id) and job.request["owner"] == owner:
+            if re.fullmatch("[0-9a-f]{32}", job_id) and owner in (job.request["owner"], None):
                 return job
         raise NoSuchRun("There is no such run. It was deleted, has expired, or is someone else's.")
 
-    def project(self, job: Job, owner: str) -> list[Job]:
-        """The runs that lead through `job` to the owner's newest batch, oldest first."""
-        alive = [j for j in self.jobs(owner) if j.status()["state"] in ("done", *ACTIVE)]
-        newest = next((other for other in alive if job.id in other.earlier), job)
-        by_id = {other.id: other for other in (*alive, job)}
-        return [by_id[id_] for id_ in (*newest.earlier, newest.id) if id_ in by_id]
+    def work_on(self, job: Job) -> list[Job]:
+        """Oldest first. A batch's job stays, because it keeps what was uploaded."""
+        return [
+            other for other in self.jobs(job.request["owner"])[::-1] if other.works_on == job.id
+        ]
 
-    def retrainings(self, job: Job) -> list[Job]:
-        """Those that are waiting, running or have failed, newest first."""
-        found = [other for other in self.jobs(job.request["owner"]) if other.retrains == job.id]
-        return [other for other in found if not _is_spent(other)]
+    def migrate(self) -> None:
+        with self._lock:
+            migrate(self.jobs())
 
     def submit(self, request: dict[str, Any], inputs: dict[str, Path]) -> Job:
         """Asking again for a run that is still to finish gives that run."""
@@ -97,7 +97,9 @@ class JobQueue:
                 self._worker[1].kill()
                 self._worker[1].wait()
                 self._worker = None
-                if job.status()["state"] == "cancelled":
+                if job.works_on:
+                    sweep(job.run_path)
+                elif job.status()["state"] == "cancelled":
                     shutil.rmtree(job.run_path, ignore_errors=True)
         self._wake.set()
 
@@ -105,13 +107,9 @@ class JobQueue:
         """A run that was opened in place only leaves the list."""
         with self._lock:
             self.cancel(job)
-            for retraining in self.retrainings(job):
-                self.delete(retraining)
-            for batch in self.jobs(job.request["owner"]):
-                if batch.holds_copy_of(job) and batch.status()["state"] == "done":
-                    batch.drop_parent()
-                elif batch.holds_copy_of(job) and "folder" not in job.request:
-                    self.delete(batch)
+            for other in self.work_on(job):
+                if "folder" not in job.request or other.status()["state"] != "done":
+                    self.delete(other)
             self._before_delete(job)
             atomic.remove(job.path / "job.json")
             shutil.rmtree(job.path, ignore_errors=True)
@@ -121,10 +119,11 @@ class JobQueue:
         return ids.index(job.id) if job.id in ids else 0
 
     def expiry(self, job: Job) -> float | None:
-        """The runs of the server's owner never expire."""
-        if self.limits.keep_hours is None or job.request["owner"] == OWNER:
+        """The runs of the server's owner never expire, and no batch expires before its project."""
+        if self.limits.keep_hours is None or job.request["owner"] == OWNER or job.works_on:
             return None
-        return job.request["created"] + 3600 * self.limits.keep_hours
+        batches = [other for other in self.work_on(job) if other.kind == "batch"]
+        return (batches or [job])[-1].request["created"] + 3600 * self.limits.keep_hours
 
     def tick(self) -> None:
         with self._lock:
@@ -132,6 +131,7 @@ class JobQueue:
                 (job, process), self._worker = self._worker, None
                 if process.returncode and job.status()["state"] == "queued":
                     job.set_status(state="failed", message=INTERRUPTED)
+            self.migrate()
             for job in self.jobs():
                 if (self.expiry(job) or float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
@@ -165,15 +165,19 @@ class JobQueue:
 
 
 def _is_spent(job: Job) -> bool:
-    return bool(job.retrains) and job.status()["state"] in ("done", "cancelled")
+    ends = ("done", "cancelled") if job.kind == "training" else ("removed",)
+    return bool(job.works_on) and job.status()["state"] in ends
 
 
 def start_worker(job: Job) -> subprocess.Popen[bytes]:
-    # The package may be an uninstalled checkout, as on a Space.
-    search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
     command = [sys.executable, "-P", "-m", "cdad.jobs.worker", str(job.path)]
-    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+    return subprocess.Popen(command, env=own_environment(), stdin=subprocess.DEVNULL)
+
+
+def own_environment() -> dict[str, str]:
+    """For a further process. The package may be an uninstalled checkout, as on a Space."""
+    search = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(search)}
 
 
 def _give_way_to_the_page(worker: subprocess.Popen[bytes]) -> None:

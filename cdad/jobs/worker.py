@@ -11,8 +11,8 @@ from typing import Any
 from cdad.common import atomic
 from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.common.progress import FirstLook, Update
-from cdad.intake.parts import PACKED, pack
-from cdad.jobs.job import PARENT, SIDES, Job
+from cdad.intake.parts import PACKED, Part, pack
+from cdad.jobs.job import SIDES, Job
 from cdad.settings.config import Limits, load_config
 
 _SECONDS_BETWEEN_WRITES = 0.4
@@ -70,30 +70,38 @@ def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
     # After the first report, because these imports take a while.
-    from cdad.pipeline.apply import run_apply
+    from cdad.pipeline.apply import Addition, add_batch, add_labelled
     from cdad.pipeline.discover import run_discovery
 
-    request = job.request
-    if job.retrains:
+    request, config = job.request, load_config(job.request["config"])
+    reviewer = request.get("reviewer", "")
+    addition = Addition(
+        job.run_path, request["config"], request.get("name"), reviewer, job.id, report
+    )
+    if job.kind == "training":
         from cdad.pipeline.retrain import run_retraining
 
-        retrained = Job(job.path.with_name(job.retrains))
-        run_retraining(retrained.run_path, request["config"], report, retrained.originals)
-        job.set_status(state="done")
-        return
-    config = load_config(request["config"])
-    target = _location(job, "source" if job.is_partly_labelled else "target", config.limits)
-    if job.is_batch:
-        parent, discover = job.path / PARENT, request.get("discover", False)
-        run_apply(parent, target, job.run_path, request["config"], report, discover=discover)
-        job.drop_parent()
-    elif request["source"] is None:
-        run_discovery(None, target, job.run_path, config, report)
+        run_retraining(job.run_path, request["config"], report, reviewer)
+    elif job.kind == "batch":
+        target = _location(job, "target", config.limits)
+        add_batch(addition, target, discover=request.get("discover", False))
+    elif job.kind == "labelled":
+        source = _location(job, "source", config.limits)
+        is_packed = "parts" in request["source"]
+        parts = (
+            [Part(source, request["name"], answers=PACKED)] if is_packed else job.parts("source")
+        )
+        add_labelled(addition, parts, source)
     else:
-        source = target if job.is_partly_labelled else _location(job, "source", config.limits)
-        reading = PACKED if "parts" in request["source"] else job.parts("source")[0].answers
-        config = config.updated({"input": reading.model_dump()})
-        run_discovery(source, target, job.run_path, config, report)
+        source, side = None, "source" if job.is_partly_labelled else "target"
+        target = _location(job, side, config.limits)
+        if request["source"] is not None:
+            source = target if job.is_partly_labelled else _location(job, "source", config.limits)
+            reading = PACKED if "parts" in request["source"] else job.parts("source")[0].answers
+            config = config.updated({"input": reading.model_dump()})
+        name = request.get("batch") or request[side]["name"]
+        run_discovery(source, target, job.run_path, config, report, name=name)
+    job.set_status(state="done")
 
 
 def _location(job: Job, side: str, limits: Limits) -> Path:
@@ -108,7 +116,7 @@ def _without_server_paths(message: str, job: Job) -> str:
     for side in SIDES:
         if place := job.request.get(side):
             message = message.replace(str(job.path / place["path"]), place["name"])
-    owner = job.path.with_name(job.retrains or job.id)
+    owner = job.path.with_name(job.works_on or job.id)
     return message.replace(str(owner), "the run's folder")
 
 

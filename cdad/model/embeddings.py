@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cdad.common import spill
 from cdad.model.space import KINDS, Views, view_name
 from cdad.model.vocabulary import Vocabulary
 
@@ -32,14 +33,17 @@ class Embeddings:
 
     def blank(self, count: int) -> "Embeddings":
         """Room for that many rows like these."""
-        return Embeddings(*(np.empty((count, a.shape[1]), a.dtype) for a in vars(self).values()))
+        return Embeddings(*(spill.empty((count, a.shape[1]), a.dtype) for a in vars(self).values()))
 
     def put(self, rows: np.ndarray, part: "Embeddings") -> None:
         for name, values in vars(part).items():
             getattr(self, name)[rows] = values
+        spill.let_go(*vars(self).values())
 
     def take(self, rows: np.ndarray | slice) -> "Embeddings":
-        return Embeddings(*(part[rows] for part in vars(self).values()))
+        if isinstance(rows, slice):
+            return Embeddings(*(part[rows] for part in vars(self).values()))
+        return Embeddings(*(spill.take(part, rows) for part in vars(self).values()))
 
     def split(self, sources: int) -> tuple["Embeddings", "Embeddings"]:
         return self.take(slice(sources)), self.take(slice(sources, None))
@@ -57,6 +61,10 @@ class Embeddings:
         """At least one. A large pile's views are several times the size of its features."""
         for start in range(0, max(len(self), 1), _BATCH):
             yield self.take(slice(start, start + _BATCH))
+            spill.let_go(*vars(self).values())
+
+    def mean_before(self) -> np.ndarray:
+        return np.sum([batch.before.sum(axis=0) for batch in self.batches()], axis=0) / len(self)
 
     def views(self, vocabulary: Vocabulary | None, of_pile: bool) -> Views:
         """The words are those of the lead."""

@@ -42,7 +42,7 @@ def first_categories(
         features, known, evenly_spaced(len(features), max(MOST_POOLED, 2 * count)), count
     )
     groups = with_count(pile, gathered(pile, nowhere, pile.pool, nets.merge), count, nets.merge)
-    classes = _linked(Groups(pile, groups), nets.link, one_each=True)
+    classes = linked(Groups(pile, groups), nets.link, one_each=True)
     classes[classes < 0] = len(known) + np.arange(np.sum(classes < 0))
     labels = np.where(groups < 0, LOOSE, classes[groups])
     closed = tuple(np.setdiff1d(np.arange(len(known)), classes).tolist())
@@ -90,7 +90,7 @@ def _grown(categories: Categories, rows: np.ndarray, first_id: int) -> Categorie
     found = gathered(pile, start, rows, nets.merge)
 
     groups = Groups(pile, found, settled=len(ids))
-    classes = _linked(groups, nets.link, one_each=False)
+    classes = linked(groups, nets.link, one_each=False)
     classes[np.isin(classes, categories.closed)] = -1
     fewest = (
         SMALLEST_CATEGORY if len(categories.ids) else min(SMALLEST_CATEGORY, groups.shots.max())
@@ -106,7 +106,7 @@ def _grown(categories: Categories, rows: np.ndarray, first_id: int) -> Categorie
     return _by_falling_size(result.settled(rows[~founders]), first_id)
 
 
-def _linked(groups: Groups, link: Net, *, one_each: bool) -> np.ndarray:
+def linked(groups: Groups, link: Net, *, one_each: bool) -> np.ndarray:
     """Each group's labelled class, or -1."""
     found = np.full(len(groups), -1)
     if not len(groups.known):

@@ -1,6 +1,8 @@
 """Choose how embeddings become categories: the default, the paper's way, or plain k-means."""
 
 import warnings
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -26,7 +28,13 @@ from cdad.settings.config import Config
 
 OUTPUT = view_name(LEAD, EMBEDDING)
 _MOST_ESTIMATED = 8000
-Sorted = tuple[Learned, Placement]
+_MOST_PLACED = 50_000  # At a time.
+
+
+class Sorted(NamedTuple):
+    learned: Learned
+    placement: Placement
+    features: np.ndarray  # The pile's.
 
 
 def sort_pile(
@@ -63,7 +71,7 @@ def count_categories(
     if config.clusters:
         return config.clusters
     if config.cluster.estimate == "auto":
-        return len(np.unique(_discover(source, labels, pile, words, None)[1].labels))
+        return len(np.unique(_discover(source, labels, pile, words, None).placement.labels))
     target = pile.after[evenly_spaced(len(pile), _MOST_ESTIMATED)]
     if config.cluster.estimate == "elbow":
         return estimate.elbow(target, int(labels.max()) + 1, config.seed)
@@ -88,7 +96,7 @@ def learn_from(
     untrained: Learned | None = None,
 ) -> Learned:
     """Features that were trained on the labels flatter them, so the untrained ones are weighed."""
-    weights = None
+    weights, pile = None, pile.take(evenly_spaced(len(pile), MOST_STUDIED))
     if untrained:
         words = untrained.vocabulary
         weights = {name: block.weight for name, block in untrained.space.blocks.items()}
@@ -122,11 +130,14 @@ def _discover(
     count: int | None,
     untrained: Learned | None = None,
 ) -> Sorted:
-    for values in (*vars(source).values(), *vars(pile).values()):
-        assert_all_finite(values)
+    for batch in chain(source.batches(), pile.batches()):
+        for values in vars(batch).values():
+            assert_all_finite(values)
     learned = learn_from(source, labels, pile, words, untrained)
     features = learned.pile(pile)
-    return learned, discovered(learned.labelled(source), labels, features, count).predict(features)
+    model = discovered(learned.labelled(source), labels, features, count)
+    parts = np.split(features, range(_MOST_PLACED, len(features), _MOST_PLACED))
+    return Sorted(learned, Placement.joined(list(map(model.predict, parts))), features)
 
 
 def _as_in_the_paper(
@@ -164,7 +175,6 @@ def _centring(source: Embeddings, pile: Embeddings, centred: bool) -> Learned:
 def _with_confidence(
     learned: Learned, source: Embeddings, labels: np.ndarray, pile: Embeddings, found: np.ndarray
 ) -> Sorted:
-    categories = Categories.of(
-        learned.pile(pile), found, Known.of(learned.labelled(source), labels)
-    )
-    return learned, categories.place(np.arange(len(pile)))
+    features = learned.pile(pile)
+    categories = Categories.of(features, found, Known.of(learned.labelled(source), labels))
+    return Sorted(learned, categories.place(np.arange(len(pile))), features)

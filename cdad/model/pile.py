@@ -18,6 +18,7 @@ NEIGHBOURS = 10
 _NEAR_IDENTICAL = 0.12  # Of the usual distance within a class, or between neighbours.
 _SAME_ROW = 1e-4
 _MOST_MEASURED = 300
+Around = tuple[np.ndarray, np.ndarray, np.ndarray]  # Leaders, neighbours and cosines.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Pile:
         for reach in (burst_reach(features[pool], known.width), _SAME_ROW):
             if len(shots := pool[first_shots(features[pool], reach)]) >= fewest:
                 break
-        return cls(features, known, shots, reach, *_around(features, 0, shots, reach))
+        around = _around(features, np.arange(len(features)), features[shots], shots, reach)
+        return cls(features, known, shots, reach, *around)
 
     def of_its_pool(self) -> "Pile":
         pool, rows = self.pool, np.arange(len(self.pool))
@@ -45,15 +47,21 @@ class Pile:
             self.features[pool], self.known, rows, self.reach, rows, neighbours, self.cosines[pool]
         )
 
-    def extended(self, features: np.ndarray) -> "Pile":
-        """With further rows, which are nobody's neighbours."""
-        joined = np.concatenate([self.features, features])
-        found = _around(joined, len(self), self.pool, self.reach)
+    def extended(self, features: np.ndarray, around: Around | None = None) -> "Pile":
+        """With further rows, which are nobody's neighbours. `around` is theirs, if at hand."""
+        joined, rows = np.concatenate([self.features, features]), np.arange(len(features))
+        leaders, *near = around or self.around(features)
+        found = np.where(leaders < 0, len(self) + rows, leaders), *near
         own = self.leaders, self.neighbours, self.cosines
         leaders, neighbours, cosines = map(np.concatenate, zip(own, found, strict=True))
         return replace(
             self, features=joined, leaders=leaders, neighbours=neighbours, cosines=cosines
         )
+
+    def around(self, features: np.ndarray) -> Around:
+        """Of further rows. One that is of no burst here has the leader -1."""
+        strangers = np.full(len(features), -1)
+        return _around(features, strangers, self.features[self.pool], self.pool, self.reach)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -122,11 +130,9 @@ def first_shots(features: np.ndarray, reach: float) -> np.ndarray:
 
 
 def _around(
-    features: np.ndarray, start: int, pool: np.ndarray, reach: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(leaders, neighbours, cosines) of the rows from `start` on."""
-    rows = np.arange(start, len(features))
-    places, cosines = nearest(features[start:], features[pool], NEIGHBOURS + 1)
+    features: np.ndarray, rows: np.ndarray, pooled: np.ndarray, pool: np.ndarray, reach: float
+) -> Around:
+    places, cosines = nearest(features, pooled, NEIGHBOURS + 1)
     found = pool[places]
     leaders = np.where((cosines[:, 0] > 1 - reach) & ~np.isin(rows, pool), found[:, 0], rows)
     others = np.argsort(found == leaders[:, None], axis=1, kind="stable")[

@@ -1,55 +1,181 @@
-"""Sort a new batch with a finished run. Bad input is refused here, before torch is imported."""
+"""Give a project further images. Bad input is refused here, before torch is imported."""
 
+import logging
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.progress import Report, counter, silent
+from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import check_target, open_input
-from cdad.intake.scan import Scanner
+from cdad.intake.layouts.labels import labelled
+from cdad.intake.parts import Part, open_parts
+from cdad.intake.scan import Scanner, Side
 from cdad.model.maps.mapper import start_mapper
 from cdad.pipeline.forecast import Forecaster
-from cdad.project.folder import THUMBNAILS, RunFolder, describe_location, new_run
-from cdad.settings.config import UNTRAINED
+from cdad.pipeline.new_project import details_of, name_of, store_side
+from cdad.pipeline.offspring import start_from
+from cdad.project.batches import NewBatch, Role, checked_name
+from cdad.project.editor import Editor
+from cdad.project.edits.arrivals import sort_arrivals
+from cdad.project.edits.corrections import images
+from cdad.project.edits.labelling import with_labels
+from cdad.project.folder import new_run
+from cdad.project.opening import open_project
+from cdad.project.sorting import Sorting
+from cdad.project.store import Project
+from cdad.project.upkeep import working
+from cdad.settings.config import UNTRAINED, Config
+
+if TYPE_CHECKING:
+    from cdad.pipeline.batch_views import Seen
 
 
-def run_apply(
-    run: Path,
-    target: Path,
-    out: Path,
-    changes: Mapping[str, Any],
-    report: Report = silent,
-    *,
-    overwrite: bool = False,
-    discover: bool = False,
+@dataclass(frozen=True)
+class Addition:
+    run: Path
+    changes: Mapping[str, Any]  # To the project's settings, for this once.
+    name: str | None = None  # Must be free. Without one, the batch is called after its place.
+    reviewer: str = ""
+    job: str = ""  # If a batch of this job is there already, it is not added again.
+    report: Report = silent
+
+
+def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> None:
+    """In place, whole or not at all."""
+    with working(open_project(addition.run), wait=True) as scratch:
+        project = open_project(addition.run)
+        config, name = (
+            project.config.updated(addition.changes),
+            _name(addition, project, "target", target),
+        )
+        if name is None:
+            return
+        with open_input(target, config) as listing:
+            check_target(listing)
+            side, seen = _look_at(listing, project, config, scratch, addition.report)
+        details = details_of(target, project.path, config, prefix=f"{name}/", job=addition.job)
+        batch = store_side(side, "target", name, details, project.path)
+        join(Editor(project, addition.reviewer), batch, seen, discover=discover)
+
+
+def join(editor: Editor, batch: NewBatch, seen: "Seen", *, discover: bool) -> None:
+    seen.save_in(editor.project, batch)
+    action = f"Added the batch {batch.name}, with {images(batch.files)}"
+
+    def change(now: Sorting, grown: Project) -> Sorting:
+        _check_model(editor.project, grown)
+        return replace(sort_arrivals(now, grown, discover=discover), action=action)
+
+    editor.rearrange("batch", change, added=[batch])
+
+
+def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None:
+    """Further examples, also of a single class. `place` is where they can be found again."""
+    with working(open_project(addition.run), wait=True) as scratch:
+        project = open_project(addition.run)
+        config, name = (
+            project.config.updated(addition.changes),
+            _name(addition, project, "source", place),
+        )
+        if name is None:
+            return
+        with open_parts(parts, config.limits, labelled=True) as joined:
+            listing = labelled(joined.listing, joined.labelling)
+            for note in (*listing.notes, *listing.warnings):
+                logging.getLogger("cdad").info(note)
+            side, seen = _look_at(listing, project, config, scratch, addition.report)
+        prefix = f"{name}/" if project.source.batches else ""
+        details = details_of(place, project.path, config, prefix=prefix, job=addition.job)
+        batch, labels = (
+            store_side(side, "source", name, details, project.path),
+            np.array(side.labels),
+        )
+        seen.save_in(project, batch)
+        action = f"Added {images(labels).replace('image', 'labelled image')} as {name}"
+
+        def change(now: Sorting, grown: Project) -> Sorting:
+            _check_model(project, grown)
+            rows = grown.source.rows(grown.batch(name))
+            by_name: dict[Any, np.ndarray] = {
+                c: rows[labels == c] for c in sorted(set(side.labels))
+            }
+            result = with_labels(now, grown, by_name, action)
+            if len(result.classes) > config.limits.classes:
+                raise CdadError(
+                    f"That makes over {config.limits.classes:,} classes (limits.classes)."
+                )
+            return result
+
+        Editor(project, addition.reviewer).rearrange("batch", change, added=[batch])
+
+
+def sort_apart(
+    addition: Addition, target: Path, out: Path, *, overwrite: bool = False, discover: bool = False
 ) -> None:
-    parent = RunFolder(run)
-    if out.is_relative_to(run):
+    """Into a new project, which keeps this one's images as its examples."""
+    parent = open_project(addition.run)
+    if out.is_relative_to(addition.run):
         raise CdadError("The new batch needs a folder of its own, outside the run that sorts it.")
-    config = parent.config.updated(changes)
+    config = parent.config.updated(addition.changes)
+    name = name_of(target) if addition.name is None else checked_name(addition.name)
     with plain_file_errors(), open_input(target, config) as listing:
         check_target(listing)
         with (
             new_run(out, overwrite=overwrite, inputs=[target]) as draft,
             tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch,
         ):
-            started, advance = time.perf_counter(), counter(report, "read", len(listing.entries))
-            scanner = Scanner(draft / THUMBNAILS, Path(scratch), advance)
-            batch = scanner.target(listing)
-            if parent.scales_alike:
-                scanner.scale_alike(batch, earlier=parent.scales("all"))
-            reading = time.perf_counter() - started
-            counter(report, "load", 1)
             start_mapper()
-            from cdad.encode.hardware import choose_hardware
-            from cdad.pipeline.later_batch import sort_and_save
+            side, seen = _look_at(listing, parent, config, Path(scratch), addition.report)
+            batch = store_side(side, "target", name, details_of(target, out, config), draft)
+            start_from(parent, draft, out, config, batch, seen, discover)
 
-            hardware = choose_hardware(config.device, config.precision)
-            work = {"backbone": parent.manifest["backbone"], "exact": True} | UNTRAINED
-            forecaster = Forecaster(config.updated(work), report, hardware.in_words(), reading)
-            sides = {"source": parent.location("source"), "target": target}
-            places = {side: describe_location(at, out) for side, at in sides.items() if at}
-            sort_and_save(draft, parent, batch, places, config, hardware, forecaster, discover)
+
+def _name(addition: Addition, project: Project, role: Role, place: Path) -> str | None:
+    if addition.job and any(batch.details.job == addition.job for batch in project.batches):
+        return None
+    if addition.name is None:
+        return project.free_name(name_of(place), role)
+    if addition.job:  # The page took it from a folder's name.
+        return project.free_name(addition.name, role)
+    if (name := checked_name(addition.name)) != project.free_name(name, role):
+        raise CdadError(
+            f"This run already has a batch or a folder called {name!r}. Choose another name."
+        )
+    return name
+
+
+def _look_at(
+    listing: Listing, project: Project, config: Config, scratch: Path, report: Report
+) -> tuple[Side, "Seen"]:
+    started = time.perf_counter()
+    scanner = Scanner(scratch, counter(report, "read", len(listing.entries)))
+    side = scanner.target(listing) if listing.labels is None else scanner.labelled(listing)
+    if not side.pictures:
+        raise CdadError(
+            f"{listing.name} has no readable images with a label. Give a folder for each class, "
+            "or a table of file names and labels."
+        )
+    if project.manifest.get("shared_scales"):
+        piles_first = (*project.earlier.batches, *project.target.batches, *project.source.batches)
+        scanner.scale_alike(side, earlier=[s for b in piles_first for s in b.details.scales])
+    reading = time.perf_counter() - started
+    counter(report, "load", 1)
+    from cdad.encode.hardware import choose_hardware
+    from cdad.pipeline.batch_views import see
+
+    hardware = choose_hardware(config.device, config.precision)
+    work = {"backbone": project.manifest["backbone"], "exact": True} | UNTRAINED
+    forecaster = Forecaster(config.updated(work), report, hardware.in_words(), reading)
+    return side, see(side, project, config, hardware, forecaster)
+
+
+def _check_model(then: Project, now: Project) -> None:
+    if (then.model, then.manifest) != (now.model, now.manifest):
+        raise CdadError("The run's model was changed meanwhile. Add the images again.")

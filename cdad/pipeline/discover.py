@@ -8,10 +8,12 @@ from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.progress import Report, counter, silent
 from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import open_inputs
-from cdad.intake.scan import Scanner, Side, distinct
+from cdad.intake.scan import Scanner, distinct
 from cdad.model.maps.mapper import start_mapper
 from cdad.pipeline.forecast import Forecaster
-from cdad.project.folder import THUMBNAILS, describe_location, new_run
+from cdad.pipeline.new_project import details_of, name_of
+from cdad.project.batches import Details, usable_name
+from cdad.project.folder import new_run
 from cdad.settings.config import UNTRAINED, Config
 
 
@@ -24,8 +26,12 @@ def run_discovery(
     *,
     overwrite: bool = False,
     on_gpu: Config | None = None,
+    name: str | None = None,
 ) -> None:
-    """`on_gpu` takes the place of `config` if the run turns out to have a CUDA GPU."""
+    """`on_gpu` takes the place of `config` if the run turns out to have a CUDA GPU.
+
+    `name` is the first batch's, if that is not its folder's.
+    """
     if source is None and config.input.labels:
         source = target
     elif source is None:
@@ -36,15 +42,17 @@ def run_discovery(
         new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
         sides = {"source": source, "target": target}
-        locations = {side: describe_location(place, out) for side, place in sides.items() if place}
-        fill_run(draft, *listings, locations, config, report, on_gpu=on_gpu)
+        details = {side: details_of(place, out, config) for side, place in sides.items() if place}
+        name = usable_name(name) if name else name_of(target)
+        fill_run(draft, *listings, name, details, config, report, on_gpu=on_gpu)
 
 
 def fill_run(
     draft: Path,
     source_listing: Listing | None,
     target_listing: Listing,
-    locations: dict[str, dict[str, str]],
+    name: str,
+    details: dict[str, Details],
     config: Config,
     report: Report,
     *,
@@ -55,8 +63,8 @@ def fill_run(
     files = sum(len(side.entries) for side in (source_listing, target_listing) if side)
     with tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch:
         started = time.perf_counter()
-        scanner = Scanner(draft / THUMBNAILS, Path(scratch), counter(report, "read", files))
-        labelled = Side([], []) if source_listing is None else scanner.source(source_listing)
+        scanner = Scanner(Path(scratch), counter(report, "read", files))
+        labelled = scanner.source(source_listing) if source_listing else scanner.empty_side()
         unsorted = scanner.target(target_listing)
         scanner.scale_alike(labelled, unsorted)
         if (config.clusters or 0) > (different := len(distinct(unsorted.pictures)[0])):
@@ -74,7 +82,7 @@ def fill_run(
         hardware = choose_hardware(config.device, config.precision)
         config = on_gpu if on_gpu and hardware.is_cuda else config
         forecaster = Forecaster(config, report, hardware.in_words(), reading)
-        sort_and_save(draft, labelled, unsorted, locations, config, hardware, forecaster, maps)
+        sort_and_save(draft, labelled, unsorted, name, details, config, hardware, forecaster, maps)
 
 
 def _without_labels(config: Config) -> Config:

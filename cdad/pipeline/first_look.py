@@ -1,10 +1,9 @@
 """A provisional sorting of a few images, to show while a long run looks at the rest."""
 
-from pathlib import Path
-
 import numpy as np
 
 from cdad.common.progress import FirstLook, Group
+from cdad.intake.thumbnails import Thumbnails
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import class_sample
 from cdad.model.methods import sort_pile
@@ -32,7 +31,7 @@ def first_look_at(
     classes: list[str],
     words: Vocabulary | None,
     config: Config,
-    thumbnails: Path,
+    thumbnails: Thumbnails,
     forecaster: Forecaster,
     sample: Sample,
     embedded: Embeddings,
@@ -40,14 +39,14 @@ def first_look_at(
     source, pile = embedded.split(len(sample.source))
     # So few images may not have all the categories that were asked for.
     plainly = {"clusters": None, "cluster.method": "graph", "cluster.estimate": "auto"}
-    found = sort_pile(source, sample.labels, pile, words, config.updated(plainly))[1]
+    found = sort_pile(source, sample.labels, pile, words, config.updated(plainly)).placement
     labels, sizes = np.unique(found.labels, return_counts=True)
     groups = []
     for label in labels[np.argsort(-sizes, kind="stable")][:_GROUPS]:
         rows = np.flatnonzero(found.labels == label)
         surest = rows[np.argsort(-found.confidence[rows])[:_PREVIEWS]]
-        files = [thumbnails / f"{sample.target[row].file_digest}.jpg" for row in surest]
+        pictures = [thumbnails.get(sample.target[row].file_digest) for row in surest]
         name = classes[label] if label < len(classes) else None
-        groups.append(Group(name, len(rows) / len(pile), [file.read_bytes() for file in files]))
+        groups.append(Group(name, len(rows) / len(pile), pictures))
     known = int(np.sum(labels < len(classes)))
     forecaster.show(FirstLook(len(pile), known, len(labels) - known, groups))

@@ -1,11 +1,14 @@
 """A new run's stages after the reading: choose, learn, sort, name and save."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from cdad.common import atomic
 from cdad.common.progress import counter
+from cdad.encode.backbones.weights import weights_hash
 from cdad.encode.hardware import Hardware
 from cdad.intake.scan import Side, distinct
 from cdad.model.embeddings import Embeddings
@@ -14,11 +17,13 @@ from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
 from cdad.pipeline.backbone_choice import choose_backbones
 from cdad.pipeline.first_look import first_look_at
 from cdad.pipeline.forecast import Forecaster
-from cdad.pipeline.name_suggestions import save_words
+from cdad.pipeline.name_suggestions import first_words
+from cdad.pipeline.new_project import create_project, store_side
 from cdad.pipeline.train_and_embed import learn
 from cdad.pipeline.training_files import save_training
-from cdad.project import save
-from cdad.project.folder import THUMBNAILS, describe_scales
+from cdad.project.batches import SOURCE_NAMES, Details
+from cdad.project.editor import Editor
+from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.sorting import first_sorting
 from cdad.settings.config import Config
 from cdad.train.data import Sample
@@ -28,7 +33,8 @@ def sort_and_save(
     draft: Path,
     labelled: Side,
     unsorted: Side,
-    locations: dict[str, dict[str, str]],
+    name: str,
+    details: Mapping[str, Details],
     config: Config,
     hardware: Hardware,
     forecaster: Forecaster,
@@ -47,37 +53,48 @@ def sort_and_save(
     ) -> Sorted:
         return sort_pile(source, labels, pile, words, config, untrained)
 
-    show = partial(first_look_at, classes, words, config, draft / THUMBNAILS, forecaster)
+    show = partial(first_look_at, classes, words, config, unsorted.thumbnails, forecaster)
     outcome = learn(everything, choice.runners, sorter, config, forecaster, show_early=show)
     counter(forecaster, "cluster", 1)
     task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
     if config.cluster.method == "classifier" and classifier is not None:
-        learned, placement = sort_by_classifier(*task, classifier, config)
+        learned, placement, features = sort_by_classifier(*task, classifier, config)
     else:
-        learned, placement = sorter(*task, None)
-    features = learned.pile(outcome.target, np.float16)
-    before, new = outcome.target.before, placement.labels - len(classes)
-    warnings = save_words(draft, choice, pictures, before, features, new, rows, config)
+        learned, placement, features = sorter(*task, None)
+    new = placement.labels - len(classes)
+    suggested = first_words(choice, pictures, outcome.target, features, new, config)
     counter(forecaster, "map", 1)
-    save_training(draft, outcome, learned, features, rows, config.seed, "umap" if maps else "flat")
-    del outcome, features, before  # Most of a large run's memory.
-    counter(forecaster, "save", 1)
-    images = save.side_columns("source", labelled) | save.side_columns("target", unsorted)
-    save.finish(
-        draft,
-        config,
-        first_sorting(classes, placement, rows),
-        images | {"source_labels": labels.tolist()},
-        {"source": labelled.skipped, "target": unsorted.skipped},
-        classes=classes,
-        backbone=runner.backbone.name,
-        companion=companion and companion.backbone.name,
-        features=choice.reason,
-        warnings=labelled.warnings + warnings,
-        scales=describe_scales(labelled.scales, unsorted.scales),
-        seconds=forecaster.rounded_seconds(),
-        **locations,
+    pile = store_side(unsorted, "target", name, details.get("target", Details()), draft)
+    name = next(other for other in SOURCE_NAMES if other != name.casefold())
+    sources = [
+        store_side(side, "source", name, details.get("source", Details()), draft)
+        for side in [labelled] * bool(classes)
+    ]
+    if suggested:
+        atomic.write_json(draft / WORDS, suggested.words)
+        suggested.save(draft / BATCHES / pile.key, rows)
+    model = draft / MODELS / new_key()
+    batches = {batch.key: np.arange(len(labels)) for batch in sources}, {pile.key: rows}
+    save_training(
+        model, outcome, learned, features, batches, config.seed, "umap" if maps else "flat"
     )
+    del outcome, task, features  # Most of a large run's memory.
+    counter(forecaster, "save", 1)
+    unused = f"{config.backbone} has no text tower or tokenizer, so your names were not used."
+    facts = {
+        "classes": classes,
+        "backbone": runner.backbone.name,
+        "weights_sha256": weights_hash(runner.backbone.name),
+        "companion": companion and companion.backbone.name,
+        "companion_sha256": companion and weights_hash(companion.backbone.name),
+        "features": choice.reason,
+        "warnings": labelled.warnings + [unused] * bool(config.words and not choice.reader),
+        "shared_scales": True,
+        "seconds": forecaster.rounded_seconds(),
+    }
+    sorting = first_sorting(classes, labels, placement, rows)
+    editor = Editor(create_project(draft, config, facts))
+    editor.rearrange("start", lambda *_: sorting, added=[*sources, pile], model=model.name)
     if maps:
         forecaster.remember(runner.cache.namespace)
 

@@ -74,7 +74,7 @@ def try_glancing(
     sample: Sample, full: Embeddings, sorted_sample: Sorted, glance: Look
 ) -> Glancing | None:
     """`full` is of the sample's pictures. None where glances would harm, or not pay."""
-    (learned, found), sources = sorted_sample, len(sample.source)
+    (learned, found, features), sources = sorted_sample, len(sample.source)
     tested = min(_PAIRED_UNLABELLED, len(sample.target) // 3)
     if tested < _FEWEST_PAIRED or len(sample.target) < _FEWEST_EACH * len(set(found.labels)):
         return None
@@ -87,7 +87,6 @@ def try_glancing(
     for shown, hidden in KFold(8, shuffle=True, random_state=0).split(rows):
         correction = Correction(glanced.take(shown), paired.take(shown))
         corrected.put(hidden, correction(glanced.take(hidden)))
-    features = learned.pile(full.take(slice(sources, None)))
     known = Known.of(learned.labelled(full.take(slice(sources))), sample.labels)
     others = Categories.of(features[tested:], found.labels[tested:], known)
     placed = others.predict(learned.pile(corrected.take(slice(tested))))

@@ -7,23 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import Ridge
 
-from cdad.common.errors import plain_file_errors
 from cdad.common.progress import Report, counter, silent
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.hardware import choose_hardware
 from cdad.encode.runner import TrunkRunner
 from cdad.intake.scan import Picture
 from cdad.model.answers import Answers
+from cdad.model.carrying import carried
 from cdad.model.categories import Categories
 from cdad.model.embeddings import Embeddings
-from cdad.model.geometry import unit
 from cdad.model.known import Known
 from cdad.model.learned import Learned
 from cdad.model.maps.mapper import start_mapper
 from cdad.model.methods import Sorted, sort_pile
-from cdad.model.pile import MOST_POOLED
 from cdad.model.placement import Placement
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
@@ -32,54 +29,53 @@ from cdad.pipeline.stored_pictures import from_thumbnail, recall
 from cdad.pipeline.train_and_embed import learn
 from cdad.pipeline.training_files import save_training
 from cdad.pipeline.vocabulary import guiding_words
+from cdad.project.editor import Editor
 from cdad.project.edits import teaching
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
-from cdad.project.inherited import load_inherited, pictured_rows, save_inherited
+from cdad.project.fitted import ModelLabels, examples, features_of, rescored
+from cdad.project.folder import MODELS, new_key
+from cdad.project.model_files import save_views
+from cdad.project.opening import open_project
 from cdad.project.sorting import ASIDE, Placed, Sorting
-from cdad.project.trainings import new_training
+from cdad.project.store import Project
+from cdad.project.upkeep import working
 from cdad.project.weights import check_weights
 from cdad.train.data import Sample
-
-_CARRYING_PENALTY = 0.1
 
 
 @dataclass(frozen=True)
 class _Pile:
-    """The run's distinct images and some of earlier batches: checked first, set aside last."""
+    """The distinct images, with some earlier ones: checked first, set aside last."""
 
     pictures: list[Picture]
-    labels: np.ndarray
+    labels: np.ndarray  # As the model numbers them.
     placed: np.ndarray
-    features: np.ndarray  # As the run has them now.
     faulted: np.ndarray  # The categories from which a person has taken an image.
-    own: np.ndarray  # Each of the run's rows among them.
-    earlier: np.ndarray  # Likewise for the pictured rows of earlier batches.
+    own: np.ndarray  # Each of the target's rows among them.
+    earlier: np.ndarray  # Likewise for the earlier images, and -1 for one without a thumbnail.
 
 
 def run_retraining(
-    run: Path, changes: Mapping[str, Any], report: Report = silent, images: Path | None = None
+    run: Path, changes: Mapping[str, Any], report: Report = silent, reviewer: str = ""
 ) -> None:
-    """`images` is the target's place, if it has moved."""
-    folder = RunFolder(run)
-    sorting, config = History(folder).current(), retraining_settings(folder, changes)
-    check_retraining(folder, sorting, config)
-    hardware = choose_hardware(config.device, config.precision)
-    forecaster = Forecaster(config, report, hardware.in_words())
-    with plain_file_errors(), new_training(run) as draft, ExitStack() as stack:
-        advance = counter(forecaster, "read", len(folder.source_labels) + len(folder.paths))
-        source = recall(folder, "source", folder.location("source"), config, stack, advance)
-        place = images or folder.location("target")
-        pile = _pile_of(folder, sorting, recall(folder, "target", place, config, stack, advance))
+    with working(open_project(run), wait=False), ExitStack() as stack:
+        project = open_project(run)
+        sorting, config = project.sorting(), retraining_settings(project, changes)
+        check_retraining(sorting, config)
+        hardware = choose_hardware(config.device, config.precision)
+        forecaster = Forecaster(config, report, hardware.in_words())
+        advance = counter(forecaster, "read", len(project.source) + len(project.target))
+        source, target = (
+            [p for batch in items.batches for p in recall(project, batch, config, stack, advance)]
+            for items in (project.source, project.target)
+        )
+        pile, (rows, labels) = _pile_of(project, sorting, target), examples(sorting)
         counter(forecaster, "load", 1)
         start_mapper()
-        check_weights(folder)
+        check_weights(project)
         backbone = load_backbone(config.backbone, config.train.tail_blocks)
         runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
-        words, kept = (
-            guiding_words(runner, folder.classes, config),
-            int(np.sum(pile.labels != ASIDE)),
-        )
+        runners = Runners(runner, companion_of(project, config, hardware))
+        words = guiding_words(runner, [sorting.category(c).name for c in sorting.classes], config)
 
         def sorter(
             labelled: Embeddings,
@@ -87,50 +83,61 @@ def run_retraining(
             unsorted: Embeddings,
             untrained: Learned | None,
         ) -> Sorted:
-            learned = sort_pile(labelled, labels, unsorted, words, config, untrained)[0]
-            return learned, _as_taught(
-                learned.pile(unsorted), Known.of(learned.labelled(labelled), labels), pile
-            )
+            found = sort_pile(labelled, labels, unsorted, words, config, untrained)
+            known = Known.of(found.learned.labelled(labelled), labels)
+            return found._replace(placement=_as_taught(found.features, known, pile))
 
-        taught = pile.placed == Placed.BY_HAND
-        everything = Sample(source, folder.source_labels, pile.pictures, taught)
-        outcome = learn(
-            everything,
-            Runners(runner, companion_of(folder, config, hardware)),
-            sorter,
-            config,
-            forecaster,
-            most_of_target=kept,
-        )
+        kept, taught = int(np.sum(pile.labels != ASIDE)), pile.placed == Placed.BY_HAND
+        everything = Sample([source[row] for row in rows], labels, pile.pictures, taught)
+        outcome = learn(everything, runners, sorter, config, forecaster, most_of_target=kept)
         counter(forecaster, "cluster", 1)
         in_use = outcome.target.take(slice(kept))
-        learned = sort_pile(outcome.source, folder.source_labels, in_use, words, config)[0]
-        features = learned.pile(outcome.target)
+        learned = sort_pile(outcome.source, labels, in_use, words, config).learned
+        features = learned.pile(outcome.target, np.float16)
+        if len(unlabelled := np.flatnonzero(sorting.source < 0)):  # They may get a label again.
+            whole, pictures = outcome.target.blank(len(source)), [source[n] for n in unlabelled]
+            whole.put(rows, outcome.source)
+            whole.put(unlabelled, runners.embed(pictures, outcome.trained.tail, lambda _: None))
+            outcome = replace(outcome, source=whole)
+
         counter(forecaster, "map", 1)
+        model = project.path / MODELS / new_key()
+        batches = (
+            {batch.key: project.source.rows(batch) for batch in project.source.batches},
+            {batch.key: pile.own[project.target.rows(batch)] for batch in project.target.batches},
+        )
         facts: dict[str, Any] = {"config": config.model_dump(), "taught": int(taught[:kept].sum())}
-        save_training(draft, outcome, learned, features, pile.own, config.seed, **facts)
-        _carry_earlier_batches(folder, draft, pile, features)
+        save_training(model, outcome, learned, features, batches, config.seed, **facts)
+        _carry_earlier_images(project, model, pile, features)
         counter(forecaster, "save", 1)
-        History(folder).add_training(draft, teaching.after_retraining)
+
+        def change(now: Sorting, trained: Project) -> Sorting:
+            return rescored(trained, teaching.after_retraining(now, trained))
+
+        Editor(project, reviewer).rearrange("training", change, model=model.name)
 
 
-def _pile_of(folder: RunFolder, sorting: Sorting, pictures: list[Picture]) -> _Pile:
-    earlier = load_inherited(folder)
-    earlier = earlier.take(pictured_rows(folder, earlier))
-    pictures = pictures + [from_thumbnail(folder, digest.decode()) for digest in earlier.digests]
-    labels = np.concatenate([sorting.labels, sorting.follow_merges(earlier.labels)])
-    labels[~np.isin(labels, [category.id for category in sorting.categories])] = ASIDE
-    placed = np.concatenate([sorting.placed, earlier.placed])
+def _pile_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Pile:
+    earlier, theirs = project.earlier, sorting.existing(sorting.earlier)
+    shown = np.flatnonzero(
+        earlier.pictured() & (theirs >= 0) & ~np.isin(earlier.content, project.target.content)
+    )
+    pictures = pictures + [
+        from_thumbnail(earlier, row, earlier.digests[row]) for row in shown.tolist()
+    ]
+    numbers = ModelLabels(sorting)
+    labels = numbers.of(np.concatenate([sorting.labels, theirs[shown]]))
+    placed = np.concatenate([sorting.placed, sorting.earlier_placed[shown]])
     digests = np.array([picture.digest for picture in pictures])
     order = np.lexsort((digests, -placed, labels == ASIDE))
     # Of several copies, the one that a person has placed speaks for all.
     chosen = order[np.sort(np.unique(digests[order], return_index=True)[1])]
     place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
-    own, others = np.split(np.array([place_of[d] for d in digests.tolist()]), [len(sorting.labels)])
-    features = np.concatenate([folder.features, earlier.features])[chosen]
+    places, others = np.array([place_of[d] for d in digests.tolist()]), np.full(len(earlier), -1)
+    own, others[shown] = np.split(places, [len(sorting.labels)])
     faulted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
     distinct = [pictures[row] for row in chosen]
-    return _Pile(distinct, labels[chosen], placed[chosen], features, faulted, own, others)
+    return _Pile(distinct, labels[chosen], placed[chosen], numbers.of(faulted), own, others)
 
 
 def _as_taught(features: np.ndarray, known: Known, pile: _Pile) -> Placement:
@@ -147,17 +154,13 @@ def _as_taught(features: np.ndarray, known: Known, pile: _Pile) -> Placement:
     return replace(found, confidence=np.where(checked, 1, trusted))
 
 
-def _carry_earlier_batches(
-    folder: RunFolder, draft: Path, pile: _Pile, features: np.ndarray
-) -> None:
+def _carry_earlier_images(project: Project, model: Path, pile: _Pile, features: np.ndarray) -> None:
     """Those without a thumbnail get the features that their old ones predict."""
-    earlier = load_inherited(folder)
-    if not folder.is_batch:
+    if not len(project.earlier):
         return
-    carried = np.zeros((0, features.shape[1]), np.float32)
-    if len(earlier.labels):
-        rows = slice(MOST_POOLED)
-        model = Ridge(_CARRYING_PENALTY).fit(pile.features[rows], features[rows])
-        carried = unit(model.predict(earlier.features.astype(np.float32)))
-        carried[pictured_rows(folder, earlier)] = features[pile.earlier]
-    save_inherited(draft, replace(earlier, features=carried))
+    places = np.concatenate([pile.own, pile.earlier])
+    seen = np.flatnonzero(places >= 0)
+    found = carried(features_of(project, seen), features[places[seen]], project.earlier.features[:])
+    found[pile.earlier >= 0] = features[pile.earlier[pile.earlier >= 0]]
+    for batch in project.earlier.batches:
+        save_views(model / batch.key, project.earlier.rows(batch), features=found)

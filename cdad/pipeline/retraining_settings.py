@@ -4,26 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from cdad.common.errors import CdadError
-from cdad.project.folder import RunFolder
 from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.store import Project
 from cdad.settings.config import Config, load_config
 
 _LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
 
 
-def retraining_settings(folder: RunFolder, changes: Mapping[str, Any]) -> Config:
+def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
     """The run's own, with `changes`. The backbone stays, and a run that did not train now does."""
-    config = folder.config
+    config = project.config
     settings = {
         "train.steps": config.train.steps or load_config().train.steps,
         "train.learning_rate": max(config.train.learning_rate, _LEAST_RATE),
     }
-    fixed = {"backbone": folder.manifest["backbone"], "clusters": None}
+    fixed = {"backbone": project.manifest["backbone"], "clusters": None}
     return config.updated(settings).updated(changes).updated(fixed)
 
 
-def check_retraining(folder: RunFolder, sorting: Sorting, config: Config) -> None:
+def check_retraining(sorting: Sorting, config: Config) -> None:
     if (sorting.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to train on.")
-    if not folder.classes and config.train.objective != "cdad":
+    if not len(sorting.classes) and config.train.objective != "cdad":
         raise CdadError(f"train.objective={config.train.objective} needs labelled images.")

@@ -17,7 +17,7 @@ from cdad.intake.scan import Picture
 from cdad.model.embeddings import Embeddings
 from cdad.model.word_shares import words_fit
 from cdad.pipeline.forecast import COMPANION_COST, Forecaster
-from cdad.project.folder import RunFolder
+from cdad.project.store import Project
 from cdad.settings.config import Config
 
 
@@ -64,8 +64,8 @@ class Runners:
         return [(self.lead, 1.0), *([(self.companion, COMPANION_COST)] if self.companion else [])]
 
 
-def companion_of(folder: RunFolder, config: Config, hardware: Hardware) -> TrunkRunner | None:
-    name = folder.manifest.get("companion")
+def companion_of(project: Project, config: Config, hardware: Hardware) -> TrunkRunner | None:
+    name = project.manifest.get("companion")
     return (
         TrunkRunner(load_backbone(name), hardware, config.limits.cache_gigabytes) if name else None
     )

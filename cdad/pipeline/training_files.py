@@ -1,5 +1,6 @@
-"""Write what a training made: the model, its course, the embeddings, the metric and the maps."""
+"""Write what a training made: the model, its course, and every batch's features and map."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,36 +9,36 @@ import numpy as np
 
 from cdad.common import atomic
 from cdad.model.learned import Learned
-from cdad.model.maps.layout import Kind
+from cdad.model.maps.layout import Kind, layout
 from cdad.pipeline.train_and_embed import Outcome
-from cdad.project import save
-from cdad.project.folder import COURSE, EMBEDDINGS, LOSSES, save_arrays
+from cdad.project.folder import COURSE, LOSSES
 from cdad.project.learned import save_learned
+from cdad.project.model_files import save_views
 from cdad.project.weights import save_model
+
+RowsByBatch = Mapping[str, np.ndarray]  # For each batch's key, its rows among a side's embeddings.
 
 
 def save_training(
-    draft: Path,
+    folder: Path,
     outcome: Outcome,
     learned: Learned,
     features: np.ndarray,
-    rows: np.ndarray,
+    batches: tuple[RowsByBatch, RowsByBatch],
     seed: int,
     kind: Kind = "umap",
     **facts: Any,
 ) -> None:
-    """`features` are of the target's distinct pictures, and `rows` picks each row's."""
-    stored = save.side_arrays("source", outcome.source, learned.labelled(outcome.source))
-    stored |= save.side_arrays("target", outcome.target, features, rows)
-    if untrained := outcome.untrained_features():
-        stored["source_untrained"] = untrained[0].astype(np.float16, copy=False)
-        stored["target_untrained"] = untrained[1].astype(np.float16, copy=False)[rows]
-    save.save_maps(draft, stored, seed, kind)
-    save_arrays(draft / EMBEDDINGS, stored)
-    save_learned(draft, learned)
-    save_model(draft, outcome.trained.tail, outcome.trained.decoder)
-    atomic.write_json(draft / LOSSES, outcome.trained.curves)
-    atomic.write_json(
-        draft / COURSE,
-        {"course": asdict(outcome.trained.course), "glanced": outcome.glanced} | facts,
-    )
+    """`features` are the target's. `batches` are the source's and the target's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    sides, compared = (outcome.source, outcome.target), (learned.labelled(outcome.source), features)
+    untrained, places = outcome.untrained_features() or (None, None), layout(*compared, kind, seed)
+    for n, side in enumerate(sides):
+        for key, rows in batches[n].items():
+            views = {"features": compared[n], "untrained": untrained[n], "map": places[n]}
+            save_views(folder / key, rows, before=side.before, after=side.after, **views)
+    save_learned(folder, learned)
+    save_model(folder, outcome.trained.tail, outcome.trained.decoder)
+    atomic.write_json(folder / LOSSES, outcome.trained.curves)
+    course = {"course": asdict(outcome.trained.course), "glanced": outcome.glanced}
+    atomic.write_json(folder / COURSE, course | facts)

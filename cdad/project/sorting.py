@@ -1,25 +1,45 @@
-"""Which category each image is in: one revision of a run."""
+"""Which category each image is in, as it follows from the log up to some entry."""
 
 import itertools
-import json
 import unicodedata
+import zlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from pathlib import Path
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
 from cdad.model.placement import ASIDE as ASIDE
-from cdad.model.placement import LOOSE, Placement
+from cdad.model.placement import LOOSE as LOOSE
+from cdad.model.placement import Placement
 
 ASIDE_NAME = "set-aside"
 LONGEST_NAME = 100
-_ARRAYS = ("labels", "confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
+# A sorting's arrays, each with the entry of an item about which nothing has been said.
+BLANKS: dict[str, dict[str, np.generic]] = {
+    "target": {
+        "labels": np.int32(LOOSE),
+        "confidence": np.float32(0),
+        "runner_up": np.int32(ASIDE),
+        "unfit": np.False_,
+        "placed": np.int8(0),
+        "groups": np.int32(LOOSE),
+        "asked": np.False_,
+        "held": np.int8(0),
+        "homes": np.int32(LOOSE),
+        "placed_at_home": np.int8(0),
+        "by": np.int16(0),
+        "dissent": np.int32(LOOSE),
+        "dissenter": np.int16(0),
+        "sampled": np.int32(ASIDE),
+    },
+    "source": {"source": np.int32(LOOSE)},
+    "earlier": {"earlier": np.int32(LOOSE), "earlier_placed": np.int8(0)},
+}
 
 
 class Placed(IntEnum):
@@ -44,24 +64,16 @@ class Category:
     name: str
     known: bool
     named_by_user: bool = False
-    inherited: bool = False  # From an earlier batch, so it stays even while it is empty.
+    inherited: bool = False  # From an earlier project, so it stays even while it is empty.
 
     @property
     def named(self) -> bool:
         return self.known or self.named_by_user
 
 
-class Home(NamedTuple):
-    """Where a set-aside image was, and who had put it there."""
-
-    label: int
-    placed: int
-
-
 class SpotCheck(NamedTuple):
     """A random sample of the images that were unchecked when it was begun."""
 
-    labels: np.ndarray  # Of every row then, or ASIDE if it was checked.
     rows: np.ndarray  # In the order in which they were drawn.
     sizes: np.ndarray  # How many had been drawn after each request.
     named: np.ndarray  # The ids of the categories that have their names from its answers.
@@ -69,23 +81,31 @@ class SpotCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Sorting(Placement):
-    """The arrays have one entry for each target row, and are never changed in place.
-
-    A label is a category's id, or ASIDE.
-    """
+    """The arrays are never changed in place. A label is a category's id, or ASIDE."""
 
     categories: tuple[Category, ...]
+    # These have an entry for each target row.
     placed: np.ndarray
     groups: np.ndarray  # The labels as they would be without any single image's answer.
     asked: np.ndarray  # Whether the image was placed in answer to a question.
     held: np.ndarray
-    action: str = ""  # The edit that led here, for the undo button.
-    homes: Mapping[int, Home] = field(default_factory=dict)  # By row.
+    homes: np.ndarray  # Where a set-aside image was,
+    placed_at_home: np.ndarray  # and who had put it there.
+    by: np.ndarray  # The reviewer who last answered for it.
+    dissent: np.ndarray  # Another reviewer's answer, until someone decides. Otherwise LOOSE.
+    dissenter: np.ndarray
+    sampled: np.ndarray  # The labels when the spot check began, and ASIDE for checked rows.
+    # These are for the rows of other roles, which stay LOOSE if they have no label.
+    source: np.ndarray
+    earlier: np.ndarray
+    earlier_placed: np.ndarray
     retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
     merged: Mapping[int, int] = field(default_factory=dict)  # Where each absorbed id went.
-    moved: tuple[int, ...] = ()  # The rows that this edit moved unasked, by refitting.
     spot_check: SpotCheck | None = None
-    regrouped: bool = False  # Whether that edit was Fewer or More.
+    # These are about the edit that is being made, and are not kept.
+    editor: tuple[int, ...] = (0,)  # Who makes it, and then any other reviewer that is they.
+    action: str = ""
+    moved: tuple[int, ...] = ()  # The rows that it moved unasked.
 
     def lookup(self, name: str) -> Category | None:
         wanted = clean_name(name)
@@ -109,13 +129,39 @@ class Sorting(Placement):
     def rows(self, category: Category) -> np.ndarray:
         return np.flatnonzero(self.labels == category.id)
 
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """Of the labels that have rows."""
+        counts = np.bincount(self.labels - LOOSE)
+        return {int(label) + LOOSE: int(counts[label]) for label in np.flatnonzero(counts)}
+
+    @cached_property
+    def members(self) -> dict[int, np.ndarray]:
+        """Every category's rows, and those set aside."""
+        keys = (self.labels - LOOSE).astype(np.min_scalar_type(max(self.sizes, default=0) - LOOSE))
+        parts = np.split(np.argsort(keys, kind="stable"), np.cumsum(list(self.sizes.values())))
+        return dict.fromkeys(self.names(), parts[-1]) | dict(zip(self.sizes, parts, strict=False))
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The ids of the categories that have labelled images, in order."""
+        return np.unique(self.source[self.source >= 0])
+
+    @property
+    def disputed(self) -> np.ndarray:
+        return self.dissent != LOOSE
+
+    @property
+    def by_hand(self) -> np.ndarray:
+        return self.placed == Placed.BY_HAND.value  # An enum would widen the array first.
+
     @property
     def checked(self) -> np.ndarray:
         """Whether a person has put or confirmed each image in its category."""
-        return (self.placed == Placed.BY_HAND) & (self.labels != ASIDE)
+        return self.by_hand & (self.labels != ASIDE)
 
     def follow_merges(self, labels: np.ndarray) -> np.ndarray:
-        """Labels from before this revision, as the categories that have absorbed them."""
+        """Labels from before some merges, as the categories that have absorbed them."""
         target = np.arange(max(labels.max(initial=0), 0, *self.merged) + 1)
         target[list(self.merged)] = list(self.merged.values())
         return np.where(labels < 0, labels, target[labels.clip(min=0)])
@@ -141,7 +187,7 @@ class Sorting(Placement):
         every = (*self.categories, *self.retired)
         taken = [category.name for category in every]
         category = Category(
-            id=int(max(self.groups.max(), *self.merged, *(c.id for c in every))) + 1,
+            id=max([int(self.groups.max(initial=-1)), *self.merged, *(c.id for c in every)]) + 1,
             name=next(new_names(taken)) if name is None else self.free_name(name),
             known=False,
             named_by_user=name is not None,
@@ -160,54 +206,17 @@ class Sorting(Placement):
             raise CdadError(f"There is already a category called {name!r}. Merge them instead.")
         return name
 
-    def save(self, path: Path) -> None:
-        header = {
-            "action": self.action,
-            "regrouped": self.regrouped,
-            "merged": list(self.merged.items()),
-            "moved": self.moved,
-            "categories": [asdict(category) for category in self.categories],
-            "retired": [asdict(category) for category in self.retired],
-        }
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        arrays["homes"] = np.array([(row, *home) for row, home in self.homes.items()], np.int32)
-        if self.spot_check:
-            arrays |= {f"spot_{name}": part for name, part in self.spot_check._asdict().items()}
-        with atomic.writing(path) as file:
-            np.savez_compressed(file, header=json.dumps(header), **arrays)
 
-    @classmethod
-    def load(cls, path: Path) -> "Sorting":
-        with np.load(path) as archive:
-            header = json.loads(str(archive["header"]))
-            arrays = dict(archive) if "groups" in archive else _of_format_1(dict(archive))
-        # Revisions that were saved before there were such things lack these.
-        arrays.setdefault("held", np.zeros(len(arrays["labels"]), np.int8))
-        if "spot_rows" in arrays:
-            arrays.setdefault("spot_named", np.zeros(0, int))
-        spot = [arrays[key] for name in SpotCheck._fields if (key := f"spot_{name}") in arrays]
-        return cls(
-            categories=tuple(Category(**fields) for fields in header["categories"]),
-            action=header["action"],
-            regrouped=header.get("regrouped", False),
-            homes={row: Home(label, placed) for row, label, placed in arrays["homes"].tolist()},
-            retired=tuple(Category(**fields) for fields in header.get("retired", ())),
-            merged=dict(header.get("merged", ())),
-            moved=tuple(header.get("moved", ())),
-            spot_check=SpotCheck(*spot) if spot else None,
-            **{name: arrays[name] for name in _ARRAYS},
-        )
+def among(labels: np.ndarray, ids: Collection[int] | np.ndarray) -> np.ndarray:
+    """As `np.isin`, in one pass."""
+    table = np.zeros(max([labels.max(initial=0), *ids]) + 1 - LOOSE, bool)
+    table[list(ids)] = True
+    return table.take(labels)
 
 
-def _of_format_1(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """There, the category that a set-aside image had left was its runner-up."""
-    labels, left = arrays["labels"], arrays["runner_up"]
-    rows = np.flatnonzero(labels == ASIDE)
-    return arrays | {
-        "homes": np.column_stack([rows, left[rows], np.full(len(rows), Placed.BY_MODEL)]),
-        "groups": np.where(labels == ASIDE, left, labels),
-        "asked": np.zeros(len(labels), bool),
-    }
+def stamp(values: np.ndarray) -> int:
+    """Changes whenever they do."""
+    return zlib.crc32(values.tobytes())
 
 
 def new_names(taken: Collection[str]) -> Iterator[str]:
@@ -219,7 +228,9 @@ def _numbered(name: str) -> Iterator[str]:
     return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
 
 
-def first_sorting(classes: list[str], found: Placement, rows: np.ndarray) -> Sorting:
+def first_sorting(
+    classes: list[str], source: np.ndarray, found: Placement, rows: np.ndarray
+) -> Sorting:
     """Labels below len(classes) are the known classes; the rest are renumbered by falling size."""
     known, labels, runner_up = len(classes), found.labels[rows], found.runner_up[rows]
     new, sizes = np.unique(labels[labels >= known], return_counts=True)
@@ -228,23 +239,24 @@ def first_sorting(classes: list[str], found: Placement, rows: np.ndarray) -> Sor
     renumbered[new[np.argsort(-sizes, kind="stable")]] = known + np.arange(len(new))
     names = [*classes, *itertools.islice(new_names(classes), len(new))]
     categories = tuple(Category(id_, name, id_ < known) for id_, name in enumerate(names))
-    sorting = unedited(categories, renumbered[labels])
-    confidence = found.confidence[rows].astype(np.float32)
     return replace(
-        sorting, confidence=confidence, runner_up=renumbered[runner_up], unfit=found.unfit[rows]
+        unedited(categories, renumbered[labels]),
+        confidence=found.confidence[rows],
+        runner_up=renumbered[runner_up],
+        unfit=found.unfit[rows],
+        source=source,
     )
 
 
 def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:
     """With every image placed by the model, and no confidence worked out yet."""
-    return Sorting(
-        categories=categories,
-        labels=labels.astype(np.int32),
-        confidence=np.zeros(len(labels), np.float32),
-        runner_up=np.full(len(labels), ASIDE, np.int32),
-        placed=np.zeros(len(labels), np.int8),
-        unfit=np.zeros(len(labels), bool),
-        groups=labels.astype(np.int32),
-        asked=np.zeros(len(labels), bool),
-        held=np.zeros(len(labels), np.int8),
-    )
+    arrays: dict[str, Any] = blank_arrays({"target": len(labels)})
+    return replace(Sorting(categories=categories, **arrays), labels=labels, groups=labels)
+
+
+def blank_arrays(counts: Mapping[str, int]) -> dict[str, np.ndarray]:
+    return {
+        name: np.full(counts.get(role, 0), blank)
+        for role, blanks in BLANKS.items()
+        for name, blank in blanks.items()
+    }

@@ -13,8 +13,9 @@ from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.encode.backbones.backbone import Backbone, load_backbone
 from cdad.encode.backbones.weights import weights_hash
-from cdad.project.folder import MODEL, RunFolder
-from cdad.train.cell_decoder import Format1Decoder
+from cdad.project.folder import WEIGHTS
+from cdad.project.store import Project
+from cdad.train.cell_decoder import CellDecoder
 from cdad.train.decoder import Decoder, Refiner
 
 
@@ -31,12 +32,12 @@ class Model:
 def save_model(folder: Path, tail: nn.Module, decoder: nn.Module | None) -> None:
     parts = _together(tail, decoder)
     state = {name: value.cpu().contiguous().clone() for name, value in parts.state_dict().items()}
-    atomic.write_bytes(folder / MODEL, save(state))
+    atomic.write_bytes(folder / WEIGHTS, save(state))
 
 
-def check_weights(folder: RunFolder) -> None:
+def check_weights(project: Project) -> None:
     for key, hash_key in (("backbone", "weights_sha256"), ("companion", "companion_sha256")):
-        name, recorded = folder.manifest.get(key, ""), folder.manifest.get(hash_key)
+        name, recorded = project.manifest.get(key, ""), project.manifest.get(hash_key)
         if recorded and recorded != weights_hash(name):
             raise CdadError(
                 f"The weights of {name} are not the ones that this run was made with, whose "
@@ -44,18 +45,16 @@ def check_weights(folder: RunFolder) -> None:
             )
 
 
-def load_model(folder: RunFolder, load: Callable[[str, int], Backbone] = load_backbone) -> Model:
-    check_weights(folder)
-    name = folder.manifest["backbone"]
+def load_model(project: Project, load: Callable[[str, int], Backbone] = load_backbone) -> Model:
+    check_weights(project)
+    name = project.manifest["backbone"]
     try:
-        state = load_file(folder.file(MODEL))
+        state = load_file(project.model_folder / WEIGHTS)
         blocks = {key.split(".")[2] for key in state if key.startswith("tail.blocks.")}
         backbone = load(name, 1 + len(blocks))
         tail, decoder = copy.deepcopy(backbone.tail), None
         if any(key.startswith("decoder.") for key in state):
-            decoder = (Decoder if "decoder.sketch.bias" in state else Format1Decoder)(
-                backbone.width
-            )
+            decoder = (Decoder if "decoder.sketch.bias" in state else CellDecoder)(backbone.width)
         _together(tail, decoder).load_state_dict(state)
     except (OSError, RuntimeError, SafetensorError) as error:
         raise CdadError(

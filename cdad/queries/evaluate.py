@@ -9,17 +9,22 @@ import pandas as pd
 
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.folders import folder_classes
-from cdad.project.folder import RunFolder
+from cdad.model.geometry import evenly_spaced
 from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.store import Project
 from cdad.queries.scoring import matched, scores
 
-
-def has_true_classes(folder: RunFolder) -> bool:
-    return len(set(_true_classes(folder)) - {None}) > 1
+_MOST_PROBED = 2000
 
 
-def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
-    table = pd.DataFrame({"truth": _true_classes(folder), "label": sorting.labels}).dropna()
+def has_true_classes(project: Project) -> bool:
+    rows = evenly_spaced(len(project.target), _MOST_PROBED)
+    return len(set(_true_classes(project, rows)) - {None}) > 1
+
+
+def evaluate(project: Project, sorting: Sorting) -> dict[str, Any]:
+    subfolder = _true_classes(project, np.arange(len(sorting.labels)))
+    table = pd.DataFrame({"truth": subfolder, "label": sorting.labels}).dropna()
     if table.empty:
         raise CdadError("The target has no class subfolders, so there is nothing to score against.")
     subfolders, names = set(table["truth"]), sorting.names()
@@ -28,11 +33,14 @@ def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
         for category in sorting.categories
         if (found := _namesake(category.name, subfolders, names.values()))
     }
-    claims, old = _claims(folder, called, subfolders)
+    # A class of the first source is still that class under another name.
+    known = {c.id: c.name for c in sorting.categories if c.known}
+    known |= dict(enumerate(project.manifest["classes"]))
+    claims, old = _claims(known, called, subfolders)
     aside = table["label"] == ASIDE
     table = table[~aside]
     truth, labels = table["truth"].to_numpy(str), table["label"].to_numpy()
-    named = _named_right(truth, labels, claims, old, len(folder.classes))
+    named = _named_right(truth, labels, claims, old, list(known))
     confusion = pd.crosstab(table["truth"], table["label"].map(names))
     by_name = table["label"].map(called) == table["truth"]
     return scores(truth.tolist(), labels.astype(str).tolist(), old) | {
@@ -49,21 +57,27 @@ def evaluate(folder: RunFolder, sorting: Sorting) -> dict[str, Any]:
     }
 
 
-def _true_classes(folder: RunFolder) -> list[str | None]:
-    digests = dict(zip(folder.paths, folder.images["target_digests"], strict=True))
-    return folder_classes(folder.paths, digests.__getitem__)
+def _true_classes(project: Project, rows: np.ndarray) -> list[str | None]:
+    """Each batch has subfolders of its own. `rows` are in order."""
+    target, found = project.target, []
+    for number, batch in enumerate(target.batches):
+        own = rows[target.batch_numbers(rows) == number]
+        files = [path.removeprefix(batch.details.prefix) for path in target.paths_of(own)]
+        content = dict(zip(files, target.content[own].tolist(), strict=True))
+        found += folder_classes(files, content.__getitem__)
+    return found
 
 
 def _claims(
-    folder: RunFolder, called: dict[int, str], subfolders: set[str]
+    known: dict[int, str], called: dict[int, str], subfolders: set[str]
 ) -> tuple[dict[int, str], set[str]]:
     """The subfolder that each category's name says it is, and the subfolders of known classes.
 
     A known class whose new name is no subfolder's is still that class, unless another has its name.
     """
     claims, old = dict(called), set()
-    for label, name in enumerate(folder.classes):
-        found = _namesake(name, subfolders, folder.classes)
+    for label, name in known.items():
+        found = _namesake(name, subfolders, known.values())
         if found and found not in claims.values():
             claims.setdefault(label, found)
         old.add(found or claims.get(label))
@@ -83,11 +97,11 @@ def _plain(name: str) -> str:
 
 
 def _named_right(
-    truth: np.ndarray, labels: np.ndarray, claims: dict[int, str], old: set[str], known: int
+    truth: np.ndarray, labels: np.ndarray, claims: dict[int, str], old: set[str], known: list[int]
 ) -> np.ndarray:
     """New categories that claim no subfolder are matched to the new classes that none claims."""
     right = truth == np.array([claims.get(label, "") for label in labels.tolist()], dtype=str)
-    free = (labels >= known) & ~np.isin(labels, list(claims))
+    free = ~np.isin(labels, [*known, *claims])
     free &= ~np.isin(truth, [*old, *claims.values()])
     right[free] = matched(truth[free], labels[free])
     return right

@@ -1,22 +1,25 @@
 """Which images the gallery shows, and in what order."""
 
 import re
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
 from cdad.intake.layouts.classes import clean_name
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
-from cdad.project.sorting import ASIDE, Placed, Sorting
-from cdad.queries.overview import typicality
+from cdad.project.changes import CATEGORY
+from cdad.project.editor import Editor
+from cdad.project.items import Items
+from cdad.project.log import STANDING
+from cdad.project.sorting import ASIDE, LOOSE, Sorting, stamp
+from cdad.project.store import Project
+from cdad.queries.overview import likeness_to, typicality
 from cdad.queries.subgroups import subgroups
 
 PAGE_SIZE = 60
 _SURE_ENOUGH = 0.7
+_MOST_MEASURED = 10_000  # Of more images, the surest stand for the most typical.
 
 
 class Query(BaseModel):
@@ -25,58 +28,82 @@ class Query(BaseModel):
     like: NonNegativeInt | None = None
     review: bool = False
     moved: bool = False
+    disputed: bool = False
+    batch: str | None = None
     text: str = ""
     sort: Literal["typical", "uncertain", "name"] = "typical"
     page: NonNegativeInt = 0
 
 
-def gallery(history: History, sorting: Sorting, query: Query) -> dict[str, Any]:
-    folder, rows = history.folder, matching(history, sorting, query)
-    if query.like is not None and query.like < len(sorting.labels):
-        key = -(folder.features @ folder.features[query.like])
-    elif query.review or query.sort == "uncertain":
-        key = sorting.confidence - sorting.unfit
-    else:
-        key = _name_ranks(folder) if query.sort == "name" else -typicality(folder, sorting)
-    rows = rows[np.argsort(key[rows], kind="stable")]
-    pages = max(1, -(-len(rows) // PAGE_SIZE))
+def gallery(editor: Editor, sorting: Sorting, query: Query) -> dict[str, Any]:
+    project, rows = editor.project, matching(editor, sorting, query)
+    count, keys = len(rows), _order(project, sorting, rows, query)
+    pages = max(1, -(-count // PAGE_SIZE))
     page = min(query.page, pages - 1)
-    shown = rows[page * PAGE_SIZE : (page + 1) * PAGE_SIZE].tolist()
-    was = _last_moved(history) if query.moved else {}
-    items = [tile(folder, sorting, row) | {"was": was.get(row)} for row in shown]
+    if (end := (page + 1) * PAGE_SIZE) < count:  # Sorting a million takes a while.
+        early = keys <= np.partition(keys, end)[end]
+        rows, keys = rows[early], keys[early]
+    shown = rows[np.argsort(keys, kind="stable")][end - PAGE_SIZE : end].tolist()
+    was = _last_moved(editor, sorting) if query.moved else {}
+    items = [item | {"was": was.get(item["row"])} for item in tiles(project, sorting, shown)]
     groups = []
-    if query.category not in (None, ASIDE):
-        groups = subgroups(folder.features, np.flatnonzero(sorting.labels == query.category))
-    return {"count": len(rows), "page": page, "pages": pages, "items": items, "groups": groups}
+    if query.category != ASIDE and query.category in sorting.members:
+        members = sorting.members[query.category]
+        cut = partial(subgroups, project.target.features, members)
+        groups = project.remembered(subgroups, stamp(members), cut)
+    return {"count": count, "page": page, "pages": pages, "items": items, "groups": groups}
+
+
+def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -> np.ndarray:
+    if (like := query.like) is not None and like < len(sorting.labels):
+        return -project.remembered(likeness_to, like, partial(likeness_to, project, like))[rows]
+    if query.review or query.sort == "uncertain":
+        return sorting.confidence[rows] - sorting.unfit[rows]
+    if query.sort == "name":
+        return _name_ranks(project.target)[rows]
+    if len(rows) > _MOST_MEASURED:
+        return -sorting.confidence[rows]
+    return -typicality(project, sorting, rows)
 
 
 def needs_review(sorting: Sorting) -> np.ndarray:
-    unchecked = (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
+    unchecked = ~sorting.by_hand & (sorting.labels != ASIDE)
     return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.unfit)
 
 
-def _last_moved(history: History) -> dict[int, str]:
-    """The rows that a refit or an answer last moved, each with the category that it left."""
-    for after, before in pairwise(history.newest_first()):
-        if after.moved:
-            names = before.names()
-            return {row: names[before.labels[row]] for row in after.moved}
-    return {}
+def _last_moved(editor: Editor, sorting: Sorting) -> dict[int, str]:
+    """The rows that the reviewer's last refit or answer moved, with the categories they left."""
+    log = editor.project.log
+    entry = log.last_by(editor.own_ids(), f"moved AND {STANDING}")
+    if not entry or not (cells := (change := log.change(entry)).cells.get("labels")):
+        return {}
+    gone = {id_: then[1] for id_, (then, _) in change.facts_about(CATEGORY).items() if then}
+    names, unasked = sorting.names() | gone, np.isin(cells.ids, change.moved)
+    rows, there = editor.project.target.find(cells.ids[unasked])
+    left = cells.before[unasked][there].tolist()
+    return {row: names.get(label, "") for row, label in zip(rows.tolist(), left, strict=True)}
 
 
-def tile(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
-    home = sorting.homes.get(row)
-    homes = [c for c in (*sorting.categories, *sorting.retired) if home and c.id == home.label]
-    return {
-        "row": row,
-        "path": folder.paths[row],
-        "label": int(sorting.labels[row]),
-        "runnerUp": int(sorting.runner_up[row]),
-        "confidence": float(sorting.confidence[row]),
-        "byHand": bool(sorting.placed[row] == Placed.BY_HAND),
-        "unfit": bool(sorting.unfit[row]),
-        "home": homes[0].name if homes else None,
-    }
+def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[dict[str, Any]]:
+    names = {category.id: category.name for category in (*sorting.categories, *sorting.retired)}
+    reviewers, by_hand = project.reviewers(), sorting.by_hand
+    return [
+        {
+            "row": row,
+            "path": path,
+            "label": int(sorting.labels[row]),
+            "runnerUp": int(sorting.runner_up[row]),
+            "confidence": float(sorting.confidence[row]),
+            "byHand": bool(by_hand[row]),
+            "by": reviewers[sorting.by[row]],
+            "unfit": bool(sorting.unfit[row]),
+            "home": names.get(sorting.homes[row]),
+            "dissent": None
+            if sorting.dissent[row] == LOOSE
+            else {"label": int(sorting.dissent[row]), "by": reviewers[sorting.dissenter[row]]},
+        }
+        for row, path in zip(rows, project.target.paths_of(rows), strict=True)
+    ]
 
 
 def natural(path: str) -> list[Any]:
@@ -86,21 +113,34 @@ def natural(path: str) -> list[Any]:
 
 
 @lru_cache(maxsize=4)
-def _name_ranks(folder: RunFolder) -> np.ndarray:
-    paths = folder.paths
+def _name_ranks(items: Items) -> np.ndarray:
+    paths = items.paths
     return np.argsort(sorted(range(len(paths)), key=lambda row: natural(paths[row])))
 
 
-def matching(history: History, sorting: Sorting, query: Query) -> np.ndarray:
-    shown = np.ones(len(sorting.labels), dtype=bool)
+@lru_cache(maxsize=4)
+def _plain_paths(items: Items) -> list[str]:
+    return [clean_name(path).casefold() for path in items.paths]
+
+
+def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
+    target, shown = editor.project.target, np.ones(len(sorting.labels), dtype=bool)
+
+    def keep(rows: Any) -> None:
+        shown[np.isin(np.arange(len(shown)), rows, invert=True)] = False
+
     if query.category is not None:
         shown &= sorting.labels == query.category
     if query.rows is not None:
-        shown &= np.isin(np.arange(len(shown)), query.rows)
+        keep(query.rows)
+    if query.batch is not None:
+        keep(next((target.rows(b) for b in target.batches if b.name == query.batch), []))
     if query.review:
         shown &= needs_review(sorting)
+    if query.disputed:
+        shown &= sorting.disputed
     if query.moved:
-        shown &= np.isin(np.arange(len(shown)), list(_last_moved(history)))
+        keep(list(_last_moved(editor, sorting)))
     if text := clean_name(query.text).casefold():
-        shown &= np.array([text in clean_name(path).casefold() for path in history.folder.paths])
+        shown &= np.array([text in path for path in _plain_paths(target)])
     return np.flatnonzero(shown)

@@ -1,51 +1,90 @@
-"""A run's maps. The UMAP of the result comes with it, and the others are drawn when asked for."""
+"""A project's maps, of a sample. The first batch's UMAP is stored, and the others are drawn."""
 
 import threading
 from contextlib import suppress
-from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cdad.project.folder import DERIVED, EMBEDDINGS, MAPS, RunFolder, save_arrays
+from cdad.common.errors import CdadError
+from cdad.model.geometry import evenly_spaced
+from cdad.model.maps.layout import layout, turned_like
+from cdad.project.arrays import load_rows, save_rows
+from cdad.project.folder import DERIVED
+from cdad.project.items import Items
+from cdad.project.model_files import FEATURES, UNTRAINED
+from cdad.project.sorting import stamp
+from cdad.project.store import Project
 
-_SIDES = ("source", "target")
+Kind = Literal["umap", "tsne"]
+When = Literal["before", "after"]
+_MOST_POINTS = {"source": 3000, "target": 20_000}
 _laying_out = threading.Lock()
 
 
-def has_before(folder: RunFolder) -> bool:
+class Points(NamedTuple):
+    rows: np.ndarray
+    places: np.ndarray
+
+
+def has_before(project: Project) -> bool:
     """Whether training changed the features, so that there are two maps."""
-    return bool(folder.classes) if folder.training_format == 1 else bool(folder.course.get("kept"))
+    return _trained_on(project, project.target) > 0
 
 
-def positions(
-    folder: RunFolder, kind: Literal["umap", "tsne"], when: str
-) -> tuple[np.ndarray, np.ndarray]:
-    when = when if has_before(folder) else "after"
-    stored = kind == "umap" and (when == "after" or folder.training_format == 1)
-    file = MAPS if stored else f"{DERIVED}/{kind}-{when}.npz"
-    if not stored and not folder.file(file).exists():
-        with _laying_out:
-            return _drawn(folder, kind, when)
-    return folder.array(file, f"source_{when}"), folder.array(file, f"target_{when}")
+def mapped_rows(project: Project, side: Literal["source", "target"]) -> np.ndarray:
+    return evenly_spaced(len(project.items[side]), _MOST_POINTS[side])
 
 
-@lru_cache(maxsize=4)
+def positions(project: Project, kind: Kind, when: When) -> tuple[Points, Points]:
+    """The source's and the target's. Before training, only the batches that it saw are there."""
+    sides = project.source, project.target
+    rows = [mapped_rows(project, "source"), mapped_rows(project, "target")]
+    name = UNTRAINED if when == "before" and has_before(project) else FEATURES
+    if name == UNTRAINED:
+        rows = [own[own < _trained_on(project, s)] for own, s in zip(rows, sides, strict=True)]
+    source, target = (s.places[own].reshape(-1, 2) for own, s in zip(rows, sides, strict=True))
+    # A later batch's stored places are among the earlier images, where a new category is hidden.
+    if (kind, name) != ("umap", FEATURES) or max(len(side.batches) for side in sides) > 1:
+        source, target = _drawn(project, kind, name, rows, (source, target))
+    return Points(rows[0], source), Points(rows[1], target)
+
+
+def _trained_on(project: Project, items: Items) -> int:
+    return sum(
+        batch.count
+        for batch in items.batches
+        if (project.model_folder / batch.key / f"{UNTRAINED}.npy").exists()
+    )
+
+
 def _drawn(
-    folder: RunFolder, kind: Literal["umap", "tsne"], when: str
-) -> tuple[np.ndarray, np.ndarray]:
-    from cdad.model.maps.layout import layout, turned_like
+    project: Project,
+    kind: Kind,
+    name: str,
+    rows: list[np.ndarray],
+    stored: tuple[np.ndarray, np.ndarray],
+) -> list[np.ndarray]:
+    sides = project.source, project.target
+    ids = np.concatenate([side.ids[own] for own, side in zip(rows, sides, strict=True)])
+    file = project.model_folder / DERIVED / f"{kind}-{name}-{stamp(ids)}.npy"
 
-    shown = "features"
-    if when == "before":
-        shown = "before" if folder.training_format == 1 else "untrained"
-    source, target = (folder.array(EMBEDDINGS, f"{side}_{shown}") for side in _SIDES)
-    placed = layout(source, target, kind, folder.manifest["seed"])
-    if kind == "umap":
-        placed = turned_like(placed, positions(folder, kind, "after"))
-    with suppress(OSError):  # Looking at a run must work where nothing can be written.
-        if not folder.is_replaced():
-            folder.file(DERIVED).mkdir(exist_ok=True)
-            arrays = {f"{side}_{when}": place for side, place in zip(_SIDES, placed, strict=True)}
-            save_arrays(folder.file(DERIVED) / f"{kind}-{when}.npz", arrays)
-    return placed
+    def draw() -> np.ndarray:
+        with suppress(CdadError):
+            return load_rows(file)
+        source, target = (
+            side.of_model(name, own.max(initial=-1) + 1)[own]
+            for own, side in zip(rows, sides, strict=True)
+        )
+        source = source.reshape(-1, target.shape[1])
+        placed = layout(source, target, kind, project.manifest["seed"])
+        places = np.concatenate(turned_like(placed, stored) if kind == "umap" else placed)
+        with suppress(OSError):  # Looking at a run must work where nothing can be written.
+            if not project.is_replaced():
+                for outdated in file.parent.glob(f"{kind}-{name}-*"):
+                    outdated.unlink()
+                save_rows(file, places)
+        return places
+
+    with _laying_out:
+        return np.split(project.remembered(file, None, draw), [len(rows[0])])

@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 from cdad.model.geometry import evenly_spaced, means, renumber
-from cdad.project.folder import RunFolder
-from cdad.project.sorting import ASIDE
+from cdad.project.items import Items
+from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.store import Project
 
 _MOST_MEASURED = 400
 _SIDE = 32
@@ -22,14 +23,14 @@ _TRAITS = {
 }
 
 
-def followed_nuisance(folder: RunFolder, labels: np.ndarray) -> str | None:
-    rows, traits = _measured(folder, "target")
-    kept = labels[rows] != ASIDE
-    source_rows, of_source = _measured(folder, "source")
+def followed_nuisance(project: Project, sorting: Sorting) -> str | None:
+    (rows, traits), labels = _measured(project.target), sorting.labels
+    source_rows, of_source = _measured(project.source)
+    kept, classes = labels[rows] != ASIDE, sorting.source[source_rows]
     leads = {}
     for name, (columns, unnoticed) in _TRAITS.items():
         share = _explained(traits[kept, columns], labels[rows[kept]], unnoticed)
-        usual = _explained(of_source[:, columns], folder.source_labels[source_rows], unnoticed=0)
+        usual = _explained(of_source[classes >= 0, columns], classes[classes >= 0], unnoticed=0)
         if share > _FOLLOWED and share - usual > _BEYOND_THE_CLASSES:
             leads[name] = share - usual
     return " and ".join(leads) or None
@@ -46,9 +47,9 @@ def _explained(values: np.ndarray, labels: np.ndarray, unnoticed: float) -> floa
 
 
 @lru_cache(maxsize=8)
-def _measured(folder: RunFolder, side: str) -> tuple[np.ndarray, np.ndarray]:
-    rows = evenly_spaced(len(folder.images[f"{side}_paths"]), _MOST_MEASURED)
-    return rows, np.array([_traits(folder.thumbnail(side, row)) for row in rows]).reshape(-1, 6)
+def _measured(items: Items) -> tuple[np.ndarray, np.ndarray]:
+    rows = evenly_spaced(len(items), _MOST_MEASURED)
+    return rows, np.array(list(map(_traits, items.thumbnails(rows)))).reshape(-1, 6)
 
 
 def _traits(jpeg: bytes) -> list[float]:

@@ -3,18 +3,22 @@
 import base64
 import colorsys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from cdad.project.folder import SKIPPED, RunFolder
-from cdad.project.sorting import ASIDE, Sorting
+from cdad.model.geometry import evenly_spaced, unit
+from cdad.project.arrays import Rows
+from cdad.project.folder import SKIPPED
+from cdad.project.sorting import ASIDE, Sorting, stamp
+from cdad.project.store import Project
+from cdad.project.suggestions import suggestions
 from cdad.queries.quality import describe_features, review
-from cdad.queries.suggestions import suggestions
 from cdad.queries.training import account
 
-MOST_MAP_POINTS = 20_000
 _MOST_LISTED = 30
-_MOST_COMPARED = 200
+_MOST_COMPARED = 100
+_PART = 20_000
 _FIRST_COLOURS = "3b82f6 f97316 16a34a e11d48 9333ea 0891b2 ca8a04 db2777 65a30d a16207"
 
 
@@ -39,7 +43,7 @@ def colour(category_id: int) -> str:
 
 
 def summary(sorting: Sorting) -> str:
-    used = set(np.unique(sorting.labels).tolist())
+    used = sorting.sizes
     known = sum(category.known for category in sorting.categories if category.id in used)
     new = sum(not category.known for category in sorting.categories if category.id in used)
     if not any(category.known for category in sorting.categories):
@@ -47,20 +51,20 @@ def summary(sorting: Sorting) -> str:
     return f"{known} known class{'' if known == 1 else 'es'} found, {new} new"
 
 
-def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
+def outcome(project: Project, sorting: Sorting) -> list[str]:
     """The lines that the command line ends with."""
     lines = [summary(sorting)]
-    for card in cards(folder, sorting, samples=0)[:_MOST_LISTED]:
+    for card in cards(project, sorting, samples=0)[:_MOST_LISTED]:
         hint = f"  (perhaps {', '.join(card.suggestions)})" if card.suggestions else ""
         lines.append(f"{card.size:7,}  {card.name}{hint}")
     if len(sorting.categories) > _MOST_LISTED:
         lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
     if unfit := int(sorting.unfit.sum()):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
-    if skipped := len(folder.skipped()):
+    if skipped := len(project.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
-    quality = review(folder, sorting)
-    lines += [describe_features(folder), *account(folder)]
+    quality = review(project, sorting)
+    lines += [describe_features(project), *account(project)]
     if quality.expected is None:
         lines.append("There are too few images to say how many are likely to be right.")
     else:
@@ -70,21 +74,29 @@ def outcome(folder: RunFolder, sorting: Sorting) -> list[str]:
     return lines + [f"Warning: {warning}" for warning in quality.warnings]
 
 
-def typicality(folder: RunFolder, sorting: Sorting) -> np.ndarray:
-    """Each image's cosine to the mean of its category."""
-    result = np.zeros(len(sorting.labels), dtype=np.float32)
-    for label in np.unique(sorting.labels):
-        rows = np.flatnonzero(sorting.labels == label)
-        members = folder.features[rows]
-        centre = members.mean(axis=0)
-        result[rows] = members @ centre / max(float(np.linalg.norm(centre)), 1e-9)
+def likeness_to(project: Project, row: int) -> np.ndarray:
+    features = project.target.features
+    parts = (features[start : start + _PART] for start in range(0, len(features), _PART))
+    return np.concatenate([part @ features[row] for part in parts])
+
+
+def typicality(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+    """Each one's cosine to the mean of its category."""
+    features, labels = project.target.features, sorting.labels[rows]
+    result = np.zeros(len(rows), dtype=np.float32)
+    for label in np.unique(labels).tolist():
+        members = sorting.members[label]
+        centre = features[members[evenly_spaced(len(members), 10 * _MOST_COMPARED)]].mean(axis=0)
+        result[labels == label] = features[rows[labels == label]] @ unit(centre)
     return result
 
 
-def previews(features: np.ndarray, rows: np.ndarray, count: int) -> list[int]:
+def previews(features: np.ndarray | Rows, rows: np.ndarray, count: int) -> list[int]:
     """The most typical row, then those that stand for most of the rest, and last the oddest."""
-    rows = rows[:_MOST_COMPARED]  # Rows are in order of content hash, so this is a random sample.
-    likeness = features[rows] @ features[rows].T
+    if not (count and len(rows := rows[evenly_spaced(len(rows), _MOST_COMPARED)])):
+        return []
+    members = features[rows]
+    likeness = members @ members.T
     covered = np.full(len(rows), -1.0)
     chosen: list[int] = []
     while len(chosen) < min(count, len(rows)):
@@ -96,12 +108,13 @@ def previews(features: np.ndarray, rows: np.ndarray, count: int) -> list[int]:
     return rows[chosen].tolist()
 
 
-def cards(folder: RunFolder, sorting: Sorting, samples: int) -> list[Card]:
+def cards(project: Project, sorting: Sorting, samples: int) -> list[Card]:
     """New categories first, since they are what needs a look, and then by falling size."""
-    words = suggestions(folder, sorting)
+    words = suggestions(project, sorting)
     found = []
     for category in sorting.categories:
-        rows = sorting.rows(category)
+        rows = sorting.members[category.id]
+        choose = partial(previews, project.target.features, rows, samples)
         found.append(
             Card(
                 id=category.id,
@@ -110,7 +123,7 @@ def cards(folder: RunFolder, sorting: Sorting, samples: int) -> list[Card]:
                 size=len(rows),
                 colour=colour(category.id),
                 suggestions=words.get(category.id, []),
-                previews=previews(folder.features, rows, samples),
+                previews=project.remembered((Card, category.id, samples), stamp(rows), choose),
             )
         )
     return sorted(found, key=lambda card: (card.known, -card.size, card.id))

@@ -35,7 +35,7 @@ from cdad.encode.backbones.weights import CONFIG, WEIGHTS
 from cdad.pipeline.discover import run_discovery
 from cdad.common.progress import Report
 from cdad.run import Run
-from cdad.project.folder import RunFolder
+from cdad.project.store import Project
 from cdad.encode.runner import TrunkRunner
 from cdad.encode.augment import CHANGES, View
 
@@ -136,7 +136,7 @@ def _timed_run(scratch: Path, config: Config, images: int, report: Report) -> Ti
     started, out = time.perf_counter(), scratch / "run"
     run_discovery(scratch / "source", scratch / "target", out, config, report)
     seconds = time.perf_counter() - started
-    return Timing(seconds, RunFolder(out).manifest["seconds"], Run.open(out).evaluate()["named"])
+    return Timing(seconds, Project(out).manifest["seconds"], Run.open(out).evaluate()["named"])
 
 
 def _made_up(kind: int, number: int) -> Image.Image:

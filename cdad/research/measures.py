@@ -17,30 +17,30 @@ from cdad.intake.containers.entries import Entry
 from cdad.model.geometry import evenly_spaced, unit
 from cdad.train.holes import MASK_GREY, random_hole
 from cdad.encode.backbones.tail import last_step
-from cdad.project.folder import EMBEDDINGS, RunFolder
+from cdad.project.store import Project
 from cdad.project.weights import load_model
 from cdad.project.sorting import Sorting
-from cdad.queries.suggestions import suggestions
+from cdad.project.suggestions import suggestions
 from cdad.queries.scoring import named_right, scores
 
 PROBES = 32
 
 
-def accuracy(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float | None]:
+def accuracy(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float | None]:
     predicted = names_of(sorting)
-    right = named_right(truth, predicted, folder.classes)
+    right = named_right(truth, predicted, project.manifest["classes"])
     auroc = float(roc_auc_score(right, sorting.confidence)) if 0 < right.mean() < 1 else None
     counts = {"k": len(set(predicted)), "true_k": len(set(truth)), "auroc": auroc}
     counts["expected"] = 100 * float(sorting.confidence.mean())
-    return scores(truth.tolist(), predicted.tolist(), folder.classes) | counts
+    return scores(truth.tolist(), predicted.tolist(), project.manifest["classes"]) | counts
 
 
-def suggested(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, list[str]]:
+def suggested(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, list[str]]:
     """Each new class -> the names on the card that holds most of it."""
-    words = suggestions(folder, sorting)
+    words = suggestions(project, sorting)
     return {
         name: words.get(Counter(sorting.labels[truth == name].tolist()).most_common(1)[0][0], [])
-        for name in sorted(set(truth.tolist()) - set(folder.classes))
+        for name in sorted(set(truth.tolist()) - set(project.manifest["classes"]))
     }
 
 
@@ -60,18 +60,18 @@ def name_hits(cards: dict[str, list[str]]) -> float | None:
 
 
 @torch.no_grad()
-def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> dict[str, float]:
+def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> dict[str, float]:
     """How far the category score falls when a fifth of the patches is greyed out."""
-    model = load_model(folder)
+    model = load_model(project)
     backbone, rng = model.backbone, np.random.default_rng(0)
-    after = torch.from_numpy(folder.array(EMBEDDINGS, "target_after")).float()
+    after = torch.from_numpy(project.target.embeddings[:])
     patches, patch_of = (
         backbone.grid**2,
         torch.arange(backbone.side) * backbone.grid // backbone.side,
     )
     drops = []
     for row in evenly_spaced(len(after), count):
-        image = Image.open(io.BytesIO(folder.thumbnail("target", row)))
+        image = Image.open(io.BytesIO(project.target.thumbnail(row)))
         pixels = torch.from_numpy(square(image, backbone.side))
         points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)
         tokens = backbone.trunk(pixels[None]).float()
@@ -92,19 +92,19 @@ def grad_cam_drops(folder: RunFolder, sorting: Sorting, count: int = PROBES) -> 
 
 
 @torch.no_grad()
-def inpainting_psnr(folder: RunFolder, unseen: list[Entry]) -> dict[str, float]:
+def inpainting_psnr(project: Project, unseen: list[Entry]) -> dict[str, float]:
     """Mean PSNR over a random hole of images that the run never saw."""
-    model = load_model(folder)
+    model = load_model(project)
     if model.decoder is None:
         return {}
     backbone, rng = model.backbone, np.random.default_rng(0)
-    after = folder.array(EMBEDDINGS, "target_after").astype(np.float32)
+    after = project.target.embeddings[:]
     results = []
     for entry in unseen:
         pixels = torch.from_numpy(
-            square(decode(entry.read(), folder.config.limits.pixels), backbone.side)
+            square(decode(entry.read(), project.config.limits.pixels), backbone.side)
         )
-        hole = random_hole(folder.config.losses.masked_cells, backbone.side, rng)
+        hole = random_hole(project.config.losses.masked_cells, backbone.side, rng)
         own = model.embed(pixels[None])[0]
         likeness = after @ unit(own.numpy())
         companions = torch.from_numpy(

@@ -6,8 +6,8 @@ import numpy as np
 
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import teaching
-from cdad.project.rescoring import rescored
-from cdad.project.folder import RunFolder
+from cdad.project.fitted import rescored
+from cdad.project.store import Project
 from cdad.project.sorting import Placed, Sorting
 from cdad.queries.scoring import named_right
 
@@ -22,7 +22,7 @@ def names_of(sorting: Sorting) -> np.ndarray:
     return np.array([names[label] for label in sorting.labels.tolist()])
 
 
-def teaching_curves(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
+def teaching_curves(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
     """Percent under their right names, after answers on cdad's questions and on random images.
 
     A category that nobody has named yet has no right name. Both kinds of answer spread alike.
@@ -30,7 +30,7 @@ def teaching_curves(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> d
     shuffled = np.random.default_rng(0).permutation(len(truth))
 
     def asked(now: Sorting, count: int) -> np.ndarray:
-        return np.array([question.row for question in teaching.questions(folder, now, count)], int)
+        return np.array([question.row for question in teaching.questions(project, now, count)], int)
 
     def random(now: Sorting, count: int) -> np.ndarray:
         return shuffled[~now.checked[shuffled]][:count]
@@ -38,22 +38,22 @@ def teaching_curves(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> d
     return {
         f"{choose.__name__}_{each}": 100 * float(np.mean(names_of(now) == truth))
         for choose in (asked, random)
-        for each, now in _taught(folder, sorting, truth, choose)
+        for each, now in _taught(project, sorting, truth, choose)
         if each in ANSWERS
     }
 
 
-def refit_gain(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
+def refit_gain(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
     """The person labels the least certain images, and then refits."""
     predicted = names_of(sorting)
-    right = named_right(truth, predicted, folder.classes)
+    right = named_right(truth, predicted, project.manifest["classes"])
     name_of = dict(zip(truth[right], predicted[right], strict=True))
     wanted = np.array([name_of.get(name, name) for name in truth])
     looked_at = np.argsort(sorting.confidence, kind="stable")[
         : round(_CORRECTED_SHARE * len(truth))
     ]
     sorting = _placed(sorting, looked_at, wanted)
-    before, after = (names_of(s) == wanted for s in (sorting, teaching.refit(sorting, folder)))
+    before, after = (names_of(s) == wanted for s in (sorting, teaching.refit(sorting, project)))
     others = sorting.placed == Placed.BY_MODEL
     return {
         "looked_at": len(looked_at),
@@ -64,12 +64,12 @@ def refit_gain(folder: RunFolder, sorting: Sorting, truth: np.ndarray) -> dict[s
 
 
 def _taught(
-    folder: RunFolder, now: Sorting, truth: np.ndarray, choose: Chooser
+    project: Project, now: Sorting, truth: np.ndarray, choose: Chooser
 ) -> Iterator[tuple[int, Sorting]]:
     for turn in range(_ROUNDS_PER_ANSWER * max(ANSWERS) + 1):
         rows = choose(now, turn * len(set(truth)) // _ROUNDS_PER_ANSWER - int(now.checked.sum()))
         if len(rows):
-            now = rescored(folder, teaching.answered(now, _placed(now, rows, truth), folder, rows))
+            now = rescored(project, teaching.answered(now, _placed(now, rows, truth), project, rows))
         if turn % _ROUNDS_PER_ANSWER == 0:
             yield turn // _ROUNDS_PER_ANSWER, now
 

@@ -21,8 +21,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import Listing
 from cdad.pipeline.discover import fill_run
 from cdad.common.progress import Report
-from cdad.project.history import History
-from cdad.project.folder import RunFolder
+from cdad.project.store import Project
 from cdad.queries.quality import review
 
 Record = dict[str, Any]
@@ -84,35 +83,35 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
 
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
-        fill_run(Path(scratch), source, target, {}, config, report, maps=False)
+        fill_run(Path(scratch), source, target, "pile", {}, config, report, maps=False)
         seconds = time.perf_counter() - started
-        folder = RunFolder(Path(scratch))
-        if folder.course["done"] < folder.course["planned"]:  # No result to keep.
+        project = Project(Path(scratch))
+        if project.course["done"] < project.course["planned"]:  # No result to keep.
             raise KeyboardInterrupt
-        sorting = History(folder).current()
-        truth = np.array([images[int(path)][0] for path in folder.paths])
-        cards = measures.suggested(folder, sorting, truth)
+        sorting = project.sorting()
+        truth = np.array([images[int(path)][0] for path in project.target.paths])
+        cards = measures.suggested(project, sorting, truth)
         record: Record = {
             "source": task.source_name,
             "target": task.target_name,
-            "backbone": folder.manifest["backbone"],
+            "backbone": project.manifest["backbone"],
             "seed": config.seed,
             "k_given": config.clusters is not None,
-            **measures.accuracy(folder, sorting, truth),
+            **measures.accuracy(project, sorting, truth),
             "names": measures.name_hits(cards),
             "suggested": cards,
-            "warnings": review(folder, sorting).warnings,
+            "warnings": review(project, sorting).warnings,
             "seconds": seconds,
-            "training": folder.course,
+            "training": project.course,
         }
         if variant.study == "hinge":
-            record |= measures.inpainting_psnr(folder, [entry for _, entry in unseen])
+            record |= measures.inpainting_psnr(project, [entry for _, entry in unseen])
         elif variant.study == "grad-cam":
-            record |= measures.grad_cam_drops(folder, sorting)
+            record |= measures.grad_cam_drops(project, sorting)
         elif variant.study == "refit":
-            record |= person.refit_gain(folder, sorting, truth)
+            record |= person.refit_gain(project, sorting, truth)
         elif variant.study == "teach":
-            record |= person.teaching_curves(folder, sorting, truth)
+            record |= person.teaching_curves(project, sorting, truth)
     return record
 
 

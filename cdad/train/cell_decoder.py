@@ -1,4 +1,4 @@
-"""The decoder that runs of format 1 hold. It fills one cell, and only previews use it."""
+"""A decoder that fills one cell. Some stored models hold one, and only previews use it."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from cdad.train.decoder import Refiner
 from cdad.train.holes import smooth_fill
 
 
-class Format1Decoder(Refiner):
+class CellDecoder(Refiner):
     def __init__(self, width: int) -> None:
         super().__init__(2 * width)
 

@@ -31,10 +31,9 @@ def guide_from(
 ) -> Guide:
     """The held-out images have no part in the sorting, so that they can judge it."""
     labels, pile = data.sample.labels, embedded.take(slice(data.sources, None))
-    learned, found = sorter(
+    learned, found, features = sorter(
         embedded.take(data.shown), labels[data.shown], pile, first.learned if first else None
     )
-    features = learned.pile(pile)
     accuracies: tuple[float, ...] = ()
     if len(data.held_out):
         source, output = embedded.take(slice(data.sources)), learned.space.blocks[OUTPUT]

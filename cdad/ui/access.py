@@ -12,20 +12,48 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from cdad.common.errors import CdadError, plain_file_errors
-from cdad.jobs.job import OWNER
+from cdad.jobs.job import OWNER, Job
+from cdad.jobs.queue import NoSuchRun
+from cdad.project.editor import checked_reviewer
 from cdad.settings.config import Config
+from cdad.ui import sharing
 from cdad.ui.site import Site
 
 KEY_FILE = "owner-key"
 KEY_HEADER, VISITOR_HEADER = "x-cdad-key", "x-cdad-visitor"
+LINKS_HEADER, REVIEWER_HEADER = "x-cdad-links", "x-cdad-reviewer"
+GUEST = "guest"  # In place of a visitor's id: someone whom only a project's link lets in.
 
 
 @dataclass(frozen=True)
 class Caller:
     id: str  # Whose runs and uploads they have.
     site: Site  # As they may use it.
+    name: str = ""  # As they typed it, which proves nothing.
+    invited: frozenset[str] = frozenset()  # The runs that they may review, and no more.
+
+    @property
+    def reviewer(self) -> str:
+        return checked_reviewer(self.name or None)
+
+    def job(self, run: str) -> Job:
+        """One that they may look at and review."""
+        return self.site.queue.get(None, run) if run in self.invited else self.open_job(run)
+
+    def open_job(self, run: str) -> Job:
+        """One that they may also export."""
+        return self.own_job(run) if self.id == GUEST else self.site.job(self.id, run)
+
+    def own_job(self, run: str) -> Job:
+        try:
+            return self.site.queue.get(self.id, run)
+        except NoSuchRun:
+            if run in self.invited or (self.id != GUEST and self.site.is_shown(run)):
+                raise CdadError("Only the owner of this project can do that.") from None
+            raise
 
 
 class Access:
@@ -44,10 +72,13 @@ class Access:
     def caller(self, headers: Mapping[str, str]) -> Caller | None:
         """None for someone who is not let in."""
         key, visitor = headers.get(KEY_HEADER, ""), _visitor(headers)
+        links = sharing.invited(self.site.queue, headers.get(LINKS_HEADER, ""))
+        name = unquote(headers.get(REVIEWER_HEADER, ""))
         if _same(key, self._key):
-            return Caller(OWNER, self.site.for_owner(self._config))
-        invited = not self.has_password or _same(key, self._ticket())
-        return Caller(visitor, self.site) if visitor and invited and self.site.public else None
+            return Caller(OWNER, self.site.for_owner(self._config), name, links)
+        if visitor and self.site.public and (not self.has_password or _same(key, self._ticket())):
+            return Caller(visitor, self.site, name, links)
+        return Caller(GUEST, self.site.for_guests(), name, links) if links else None
 
     def new_token(self, *, once: bool = False) -> str:
         token = secrets.token_hex(16)

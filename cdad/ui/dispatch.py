@@ -14,12 +14,13 @@ from cdad.ui.calls.add import AddCalls
 from cdad.ui.calls.edit import EditCalls
 from cdad.ui.calls.export import ExportCalls
 from cdad.ui.calls.jobs import JobCalls
+from cdad.ui.calls.project import ProjectCalls
 from cdad.ui.calls.review import ReviewCalls
 from cdad.ui.calls.teach import TeachCalls
 from cdad.ui.refusal import Refusal
 
 _log = logging.getLogger(__name__)
-_OF_A_RUN = (ReviewCalls, EditCalls, TeachCalls, ExportCalls)
+_OF_A_RUN = (ReviewCalls, EditCalls, TeachCalls, ExportCalls, ProjectCalls)
 _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 
 
@@ -39,9 +40,10 @@ def dispatch(caller: Caller, body: bytes | str) -> dict[str, Any]:
         arguments = dict(message.arguments)
         for group in (AddCalls, JobCalls, *_OF_A_RUN):
             if method := _calls(group).get(message.name):
-                run = [str(arguments.pop("run", ""))] if group in _OF_A_RUN else []
+                run: list[Any] = [str(arguments.pop("run", ""))] if group in _OF_A_RUN else []
+                run += [arguments.pop("batches", None)] if group is EditCalls else []
                 with plain_file_errors():
-                    return {"value": method(group(caller.site, caller.id, *run), **arguments)}
+                    return {"value": method(group(caller, *run), **arguments)}
         return _OUT_OF_DATE
     except Refusal as error:
         return {"error": str(error)} | error.details

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cdad.intake.containers.entries import MEGABYTE
-from cdad.ui.access import Access
+from cdad.ui.access import GUEST, Access
 
 # The empty page and its scripts, which are the same for everyone.
 _FOR_ANYONE = re.compile(
@@ -19,6 +19,7 @@ _FOR_ANYONE = re.compile(
 _WITH_ITS_OWN_SECRET = re.compile(r"POST /cdad-api/sign-in|GET /cdad-api/download/.*")
 _FOR_CALLERS = re.compile(r"POST /(cdad-api/call|gradio_api/upload)")
 _SMALL_BODY = 10_000
+_GUEST_MEGABYTES = 32  # Enough to name a million images.
 _OTHER_NAME = (
     "cdad answers only to this machine's own names, such as 127.0.0.1. "
     "To serve others through a proxy or a tunnel, start it with CDAD_PUBLIC=1."
@@ -52,8 +53,11 @@ class Gate:
         if not (caller := self._access.caller(headers)):
             ways_in = {"password": self._access.has_password, "owner": self._access.has_owner}
             return JSONResponse(ways_in, 401)
+        if caller.id == GUEST and not asked.endswith("/call"):
+            return PlainTextResponse("A project's link lets you review it, and no more.", 403)
         scope["caller"] = caller
-        most = int(caller.site.config.limits.total_megabytes * MEGABYTE)
+        megabytes = caller.site.config.limits.total_megabytes
+        most = int((_GUEST_MEGABYTES if caller.id == GUEST else megabytes) * MEGABYTE)
         return RequestBodyLimitMiddleware(self.app, most + _SMALL_BODY)
 
 

@@ -48,7 +48,9 @@ class _Verdict:
 Sampler = Callable[[list[Entry]], list[str]]
 
 
-def preview(parts: Sequence[Part], is_source: bool, limits: Limits) -> dict[str, Any]:
+def preview(
+    parts: Sequence[Part], is_source: bool, limits: Limits, further: bool = False
+) -> dict[str, Any]:
     """A large input takes several calls. Until `unchecked` is 0, such files count as images."""
     lists: dict[int, dict[str, Any]] = {}
     try:
@@ -69,6 +71,8 @@ def preview(parts: Sequence[Part], is_source: bool, limits: Limits) -> dict[str,
             raise
         question = {"part": error.index, "setting": asked.setting, "options": asked.options}
         found = _NOTHING | {"lacks": asked.question, "question": question}
+    if further and len(found.get("classes", ())) == 1:  # The project has the other classes.
+        found["lacks"] = False
     return found | {"perhapsNames": list(lists.values())}
 
 

@@ -8,7 +8,7 @@ from cdad.common.errors import CdadError
 class Refusal(CdadError):
     def __init__(
         self,
-        kind: Literal["stale", "taken", "setting", "part", "missing"],
+        kind: Literal["stale", "taken", "setting", "part", "missing", "name"],
         message: str,
         **details: Any,
     ) -> None:

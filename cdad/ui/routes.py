@@ -7,7 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from fastapi.encoders import jsonable_encoder
 from gradio.routes import ORJSONResponse
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
@@ -49,7 +48,7 @@ def routes(access: Access) -> list[Route | Mount]:
 
 
 def _answer(caller: Caller, body: bytes) -> Response:
-    return ORJSONResponse(jsonable_encoder(dispatch(caller, body)))
+    return ORJSONResponse(dispatch(caller, body))
 
 
 def _sent_once(downloads: Path, folder: str, name: str) -> Response:

@@ -3,7 +3,6 @@
 import copy
 import shutil
 import threading
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,13 +13,15 @@ from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folde
 from cdad.intake.parts import Part
 from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
-from cdad.project.folder import RunFolder, stamp_of
-from cdad.project.history import History
+from cdad.project.opening import open_project
+from cdad.project.store import Project
 from cdad.settings.config import Config, Input
 from cdad.ui.preview import recently_opened
+from cdad.ui.table_writer import TableWriter
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600
+_MOST_OPEN = 8
 
 
 class Place(BaseModel):
@@ -46,7 +47,10 @@ class Site:
 
     def __init__(self, config: Config, public: bool, incoming: Path) -> None:
         self.config = config
-        self.public = public
+        self.public = self.has_visitors = public
+        self.tables = TableWriter()
+        self._open: dict[Path, Project] = {}  # The last to be used comes last.
+        self._opening = threading.Lock()
         self.queue = JobQueue(data_folder() / "runs", config.limits, self._forget)
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
         self.downloads = data_folder() / "downloads"
@@ -62,15 +66,24 @@ class Site:
         site.uploads = Uploads(self.uploads.root, self.uploads.incoming, config.limits)
         return site
 
+    def for_guests(self) -> "Site":
+        """Even a private server shows them none of its paths."""
+        site = copy.copy(self)
+        site.public = True
+        return site
+
     def adopt(self, run: Path) -> Job:
-        History(RunFolder(run)).current()  # A folder that is not a whole run is refused here.
+        open_project(run).sorting()  # A folder that is not a whole run is refused here.
         for job in self.queue.jobs(OWNER):
-            if job.run_path == run:
+            if job.run_path == run and not job.works_on:
                 return job
         return Job.pointing_at(self.queue.root, run, OWNER)
 
     def is_shown(self, job_id: str) -> bool:
         return self.shown is not None and self.shown.id == job_id
+
+    def is_shared(self, job: Job) -> bool:
+        return bool(job.request.get("share")) or (self.has_visitors and self.is_shown(job.id))
 
     def job(self, owner: str, job_id: str) -> Job:
         """The run that the server was started for is every visitor's."""
@@ -88,14 +101,25 @@ class Site:
             raise CdadError("Paths on the server cannot be used here. Upload the images instead.")
         return Part(_typed_path(place.path or ""), place.name, answers=answers)
 
-    def history(self, job: Job) -> History:
-        if job.status()["state"] != "done":
+    def project(self, job: Job) -> Project:
+        if job.works_on or job.status()["state"] != "done":
             raise CdadError("This run has not finished. Follow it under Train.")
-        return _open(job.run_path, stamp_of(job.run_path))
+        project = self._open.get(job.run_path)
+        if project is None or project.is_replaced():
+            project = open_project(job.run_path)
+            self.tables.soon(project)
+        with self._opening:
+            self._open.pop(job.run_path, None)
+            self._open[job.run_path] = project
+            for path in list(self._open)[:-_MOST_OPEN]:
+                del self._open[path]
+        return project
 
     def _forget(self, job: Job) -> None:
         """A run's downloads go with it, and so do the uploads that no other run was given."""
         shutil.rmtree(self.downloads / job.id, ignore_errors=True)
+        with self._opening:
+            self._open.pop(job.run_path, None)
         owner = job.request["owner"]
         others = [
             f for other in self.queue.jobs(owner) if other.id != job.id for f in other.uploads()
@@ -125,11 +149,3 @@ def _typed_path(text: str) -> Path:
     except (OSError, RuntimeError, ValueError) as error:
         raise CdadError(f"{typed} does not exist. Check the path for a typing mistake.") from error
     return location
-
-
-@lru_cache(maxsize=8)
-def _open(path: Path, stamp: object) -> History:
-    """`stamp` tells a run from one that has since replaced it in the same folder."""
-    history = History(RunFolder(path))
-    history.settle()
-    return history

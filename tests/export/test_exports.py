@@ -1,7 +1,6 @@
 """Where exports go, and where their originals come from."""
 
 import csv
-import json
 import shutil
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from helpers import ROOT, target_files, write_zip
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
+from projects import opened
 
 import cdad
 from cdad.export.destination import _unlimited
@@ -157,9 +157,8 @@ def test_the_report_suggests_no_names_for_a_category_that_has_one(run, tmp_path,
 
 
 def test_the_page_asks_where_the_originals_are(server, new_page, run, moved):
-    manifest = json.loads((run.path / "run.json").read_text())
-    manifest["target"] = {"absolute": str(moved.with_name("gone")), "relative": "../gone"}
-    (run.path / "run.json").write_text(json.dumps(manifest))
+    project = opened(run)
+    project.relocate(project.batch("pile"), moved.with_name("gone"))
     job = Job.create(server.home / "runs", {"owner": "local", "name": "a"}, {"run": run.path})
     (moved / "red/1.png").unlink()
     page = new_page()

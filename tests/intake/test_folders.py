@@ -20,9 +20,7 @@ IMAGE = encoded(blob("red", 0))
 def scan(tmp_path):
     def read(place, side="source", encoding=None, **limits):
         with open_listing(place, load_config({"limits": limits}).limits, None, encoding) as listing:
-            return getattr(Scanner(tmp_path / "thumbnails", tmp_path / "scratch", bool), side)(
-                listing
-            )
+            return getattr(Scanner(tmp_path / "scratch", bool), side)(listing)
 
     return read
 

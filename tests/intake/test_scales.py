@@ -1,7 +1,6 @@
 """Deep images are scaled alike, wherever they are decoded."""
 
 import io
-import json
 import shutil
 from contextlib import ExitStack
 
@@ -13,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from image_files import dicom, tiff
 from PIL import Image
+from projects import amend_manifest, opened
 
 import cdad
 from cdad.intake.containers.listing import open_listing
@@ -21,7 +21,6 @@ from cdad.intake.pixels.levels import Extent, Kind
 from cdad.intake.pixels.scales import black_and_white, continued_scales, shared_scales
 from cdad.intake.scan import Scanner, digest_of, shown_digest
 from cdad.pipeline.stored_pictures import recall
-from cdad.project.folder import RunFolder
 from cdad.settings.config import load_config
 
 PEAKS = {"dim": 900, "medium": 3600, "bright": 14_400}
@@ -46,8 +45,10 @@ def middle(data):
 
 
 def on_the_page(run):
-    folder = RunFolder(run.path)
-    return {path: middle(folder.thumbnail("target", row)) for row, path in enumerate(folder.paths)}
+    folder = opened(run)
+    return {
+        path: middle(folder.target.thumbnail(row)) for row, path in enumerate(folder.target.paths)
+    }
 
 
 def extents(*peaks):
@@ -80,22 +81,24 @@ def test_later_batches_retraining_and_converting_keep_the_scale(deep, tmp_path):
     assert all(level == pytest.approx(15, abs=2) for level in shown.values())
     files = batch.export(tmp_path / "out", "folders", convert=True).glob("*/*")
     assert [middle(file.read_bytes()) for file in files] == pytest.approx([15] * 6, abs=1)
-    folder = RunFolder(batch.path)
-    for side in ("source", "target"):
+    folder = opened(batch)
+    for items in (folder.source, folder.target):
         with ExitStack() as stack:
-            pictures = recall(folder, side, folder.location(side), folder.config, stack, bool)
+            pictures = recall(folder, items.batches[0], folder.config, stack, bool)
             for row, picture in enumerate(pictures):
-                level = middle(folder.thumbnail(side, row))
+                level = middle(items.thumbnail(row))
                 assert picture.path and picture.pixels(48)[0, 24, 24] == pytest.approx(level, abs=2)
 
 
-def test_a_run_without_scales_and_its_batches_stretch_each_image(deep, tmp_path):
-    old = shutil.copytree(deep.path, tmp_path / "old")
-    manifest = json.loads((old / "run.json").read_text())
-    del manifest["scales"]
-    (old / "run.json").write_text(json.dumps(manifest))
-    files = cdad.Run.open(old).export(tmp_path / "out", "folders", convert=True).glob("*/*")
-    assert min(middle(file.read_bytes()) for file in files) > 220
+def test_a_batch_in_place_keeps_the_scale(deep, tmp_path):
+    run = shutil.copytree(deep.path, tmp_path / "run")
+    shown = on_the_page(cdad.apply(run, write(tmp_path / "more", discs(80, ["dim"]))))
+    assert [shown[f"more/dim/{n}"] for n in range(6)] == pytest.approx([15] * 6, abs=2)
+
+
+def test_the_batches_of_a_run_without_shared_scales_stretch_each_image(deep, tmp_path):
+    old = cdad.Run.open(shutil.copytree(deep.path, tmp_path / "old"))
+    amend_manifest(old, shared_scales=False)
     batch = cdad.apply(old, write(tmp_path / "next", discs(80)), tmp_path / "batch")
     assert min(on_the_page(batch).values()) > 220
 
@@ -112,7 +115,7 @@ def test_a_run_without_scales_and_its_batches_stretch_each_image(deep, tmp_path)
     ids=["TIFF", "DICOM", "float", "signed", "colour"],
 )
 def test_each_kind_of_deep_file_is_scaled_alike(file, tmp_path):
-    scanner = Scanner(tmp_path / "thumbnails", tmp_path / "scratch", bool)
+    scanner = Scanner(tmp_path / "scratch", bool)
     place = write(tmp_path / "pile", discs(0, file=file))
     with open_listing(place, load_config().limits) as listing:
         side = scanner.target(listing)

@@ -137,7 +137,7 @@ def blocks(useful, rows, seed):
 @pytest.mark.parametrize("useful", [0, 1, 2])
 def test_the_kind_of_feature_that_tells_hidden_classes_apart_gets_the_weight(useful):
     (rows, labels), (pile, truth) = draw([15] * KNOWN, 0), draw([20] * 10, 1)
-    learned, found = sort_pile(
+    learned, found, _ = sort_pile(
         blocks(useful, rows, 0), labels, blocks(useful, pile, 1), None, load_config()
     )
     assert [block.weight for block in learned.space.blocks.values()][useful] > 0.8
@@ -162,7 +162,7 @@ def test_any_small_pile_gets_a_valid_result(size, seed, method):
     rows, labels = draw([1 + seed % 3] * 2, 0)
     pile = np.random.default_rng(seed).normal(size=(size, rows.shape[1]))
     config = load_config({"cluster.method": method})
-    _, found = sort_pile(blocks(0, rows, 0), labels, blocks(0, pile, 1), None, config)
+    _, found, _ = sort_pile(blocks(0, rows, 0), labels, blocks(0, pile, 1), None, config)
     assert len(found.labels) == size
     assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
 

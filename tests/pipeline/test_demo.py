@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import encoded, write
 from PIL import Image
+from projects import opened
 from scipy.ndimage import gaussian_filter
 
 import cdad
@@ -16,8 +17,8 @@ from cdad.encode.hardware import choose_hardware
 from cdad.encode.runner import TrunkRunner
 from cdad.intake.pixels.decode import square
 from cdad.pipeline.vocabulary import guiding_words
-from cdad.project.folder import EMBEDDINGS, WORDS, RunFolder
-from cdad.project.history import History
+from cdad.project.opening import open_project
+from cdad.project.suggestions import stored_words
 from cdad.project.weights import load_model
 from cdad.queries.explain.inpaint import fill_hole
 from cdad.queries.explain.picture import busiest_hole
@@ -29,8 +30,8 @@ def demo(tmp_path_factory):
     out = tmp_path_factory.mktemp("demo") / "run"
     with pytest.raises(SystemExit, match="0"):
         main(["demo", "--out", str(out)])
-    folder = RunFolder(out)
-    return folder, History(folder).current()
+    folder = open_project(out)
+    return folder, folder.sorting()
 
 
 def test_accuracy_without_being_told_the_number(demo):
@@ -40,12 +41,14 @@ def test_accuracy_without_being_told_the_number(demo):
 
 
 def test_suggested_names(demo):
-    cards = measures.suggested(*demo, np.array([path.split("/")[0] for path in demo[0].paths]))
+    cards = measures.suggested(
+        *demo, np.array([path.split("/")[0] for path in demo[0].target.paths])
+    )
     assert "clock" in cards["clock"] and "hand" in cards["hand"]
 
 
 def test_unwelcome_nouns_are_never_offered(demo):
-    offered = set(demo[0].array(WORDS, "words"))
+    offered = set(stored_words(demo[0])[0])
     assert set(everyday_nouns()) - offered == set(unwelcome_names()) != set()
 
 
@@ -56,10 +59,10 @@ def test_blanking_grad_cams_hottest_fifth_hurts_more_than_a_random_fifth(demo):
 
 def test_a_similar_companion_helps_the_decoder(demo):
     folder, model = demo[0], load_model(demo[0])
-    after = torch.from_numpy(folder.array(EMBEDDINGS, "source_after")).float()
+    after = torch.from_numpy(folder.source.embeddings[:])
     leads = []
     for row in range(0, len(after), 8):
-        image = Image.open(io.BytesIO(folder.thumbnail("source", row)))
+        image = Image.open(io.BytesIO(folder.source.thumbnail(row)))
         pixels, ranked = torch.from_numpy(square(image, 224)), (after @ after[row]).argsort()
         hole = busiest_hole(pixels, 3)
         similar, different = fill_hole(model.decoder, pixels, hole, after[ranked[[-2, 0]]], None)
@@ -69,7 +72,7 @@ def test_a_similar_companion_helps_the_decoder(demo):
 
 def test_training_is_kept_and_changes_the_embeddings(demo):
     folder = demo[0]
-    before, after = (folder.array(EMBEDDINGS, f"target_{when}") for when in ("before", "after"))
+    before, after = (folder.target.of_model(when)[:] for when in ("before", "after"))
     assert folder.course["kept"] == folder.course["planned"] > 0
     assert np.mean(np.sum(before * after, axis=1, dtype=float)) < 0.999
 
@@ -82,10 +85,10 @@ def test_the_backbone_that_reads_words_leads_and_candidates_guide_it(demo):
     config = folder.config.updated({"words": ["a raised palm", "a timepiece"]})
     vocabulary = guiding_words(runner, ["c01", "RedPanda_2"], config)
     assert len(vocabulary.vectors) == len(everyday_nouns()) + 1 + 2
-    before = folder.array(EMBEDDINGS, "target_before").astype(np.float32)
+    before = folder.target.of_model("before")[:]
     shares = vocabulary.shares(before, before.mean(axis=0))[:, -2:]
     for column, kind in enumerate(("hand", "clock")):
-        inside = np.array([path.startswith(kind) for path in folder.paths])
+        inside = np.array([path.startswith(kind) for path in folder.target.paths])
         assert shares[inside, column].mean() > 0.5 > shares[~inside, column].mean()
 
 
@@ -101,7 +104,7 @@ def test_textures_are_sorted_and_get_no_names(tmp_path):
     pile = {f"{kind}/{n}.png": texture(kind, n) for kind in range(3) for n in range(3, 9)}
     folders = write(tmp_path / "s", labelled), write(tmp_path / "t", pile)
     run = cdad.discover(*folders, tmp_path / "run", {"train.steps": 0, "train.warmup_steps": 0})
-    manifest = RunFolder(run.path).manifest
+    manifest = opened(run).manifest
     assert "dinov2-small" in f"{manifest['backbone']} {manifest['companion']}"
     assert min(manifest["seconds"].values()) >= 0
     assert run.evaluate()["named"] == 100 and set(run.assignments()["suggested_name"]) == {""}

@@ -79,9 +79,9 @@ def test_damaged_speeds_are_ignored(clock, home):
     assert before_run() == usual
 
 
-def test_auto_expects_the_slower_backbone_and_a_probe():
+def test_auto_expects_both_backbones():
     auto = forecast.forecast_before_run(load_config(exact=True), SOURCE, TARGET, [])
-    assert before_run() < auto < 1.1 * before_run()
+    assert 1.2 * before_run() < auto < (1 + forecast.COMPANION_COST) * before_run()
 
 
 def test_a_real_run_leaves_speeds_that_the_next_one_uses(

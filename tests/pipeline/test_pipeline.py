@@ -6,10 +6,10 @@ import sys
 import pandas as pd
 import pytest
 from helpers import ROOT, blob, encoded, set_flags, source_files, target_files, write, write_zip
+from projects import opened
 
 import cdad
 from cdad.cli.options import read_words
-from cdad.project.folder import EMBEDDINGS, RunFolder
 from cdad.project.weights import load_model
 from cdad.settings.config import load_config
 
@@ -19,13 +19,13 @@ COLUMNS = "path cluster category kind confidence suggested_name origin umap_x um
 def test_the_colours_are_sorted_and_the_csv_says_so(finished):
     table = pd.read_csv(finished.path / "assignments.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(table, finished.assignments(), check_dtype=False)
-    assert list(table) == COLUMNS.split()
+    assert list(table) == [*COLUMNS.split(), "batch", "checked_by"]
     assert sorted(table["path"]) == sorted(target_files())
     assert set(table.query("kind == 'new'")["category"]) == {"new-1", "new-2"}
     assert table["confidence"].between(0, 1).all()
     assert finished.evaluate()["named"] == 100
     suffixes = {path.suffix for path in finished.path.rglob("*.*")}
-    assert suffixes == {".json", ".csv", ".npz", ".safetensors", ".jpg"}
+    assert suffixes <= {".json", ".csv", ".npy", ".npz", ".safetensors", ".sqlite", ".lock"}
 
 
 def test_names_and_bad_files_change_nothing(finished, source, tiny, tmp_path):
@@ -34,8 +34,8 @@ def test_names_and_bad_files_change_nothing(finished, source, tiny, tmp_path):
     run = cdad.discover(
         source, write_zip(tmp_path / "t.zip", renamed | bad), tmp_path / "run", tiny
     )
-    ours = run.assignments()[::-1].reset_index(drop=True).drop(columns="path")
-    pd.testing.assert_frame_equal(ours, finished.assignments().drop(columns="path"))
+    ours = run.assignments()[::-1].reset_index(drop=True).drop(columns=["path", "batch"])
+    pd.testing.assert_frame_equal(ours, finished.assignments().drop(columns=["path", "batch"]))
     skipped = pd.read_csv(run.path / "skipped.csv")
     assert list(skipped) == ["side", "path", "reason"]
     assert skipped["path"].tolist() == sorted(bad)
@@ -195,20 +195,21 @@ def test_help_and_opening_a_run_do_not_load_torch(finished):
 
 
 def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
-    folder = RunFolder(finished.path)
+    folder = opened(finished)
     model = load_model(folder)
     stored, untrained = model.tail.state_dict(), model.backbone.tail.state_dict()
     assert not any(
         stored[name].equal(untrained[name]) for name in ("block.mlp.fc1.weight", "norm.bias")
     )
-    before, after = (folder.array(EMBEDDINGS, f"target_{when}") for when in ("before", "after"))
+    before, after = (folder.target.of_model(when)[:] for when in ("before", "after"))
     assert (before != after).mean() > 0.5
 
 
 def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
-        "assignments confirm evaluate export merge move open path quality questions refit regroup "
-        "rename retrain set_aside show split spot_check undo"
+        "add_labelled assignments confirm evaluate export history merge move open path quality "
+        "questions refit regroup relabel remove_batch rename retrain reviewer set_aside show split "
+        "spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

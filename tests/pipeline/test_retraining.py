@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import COLOURS, make_backbone, source_files, target_files, write
+from projects import categories, opened
 
 import cdad
 from cdad.pipeline.retrain import run_retraining
-from cdad.project.folder import EMBEDDINGS, MODEL, RunFolder
-from cdad.project.history import History
-from cdad.project.inherited import load_inherited
-from cdad.project.sorting import Sorting
-from cdad.project.trainings import new_training
+from cdad.project.log import Log
+from cdad.project.upkeep import working
 from cdad.queries.explain.inspection import explain
 from cdad.queries.maps import has_before, positions
 from cdad.queries.training import account
@@ -24,12 +22,8 @@ from cdad.train.guard import Guard
 KEPT = ["path", "category", "origin", "flag", "checked"]
 
 
-def categories(run):
-    return run.assignments().set_index("path")["category"]
-
-
 def model_of(run):
-    return RunFolder(run.path).file(MODEL).read_bytes()
+    return (opened(run).model_folder / "model.safetensors").read_bytes()
 
 
 def test_names_checks_and_history_stay_and_undo_brings_everything_back(run, tmp_path):
@@ -49,7 +43,7 @@ def test_names_checks_and_history_stay_and_undo_brings_everything_back(run, tmp_
     pd.testing.assert_frame_equal(other.assignments()[KEPT], table[KEPT])
     stored = pd.read_csv(run.path / "assignments.csv")
     np.testing.assert_allclose(stored["umap_x"], run.assignments()["umap_x"], atol=1e-3)
-    assert "with 3 checked images" in account(RunFolder(run.path))[0]
+    assert "with 3 checked images" in account(opened(run))[0]
     moved = cdad.Run.open(shutil.copytree(run.path, tmp_path / "moved"))
     later = cdad.apply(moved, write(tmp_path / "more", target_files(2, 700)), tmp_path / "later")
     assert model_of(later) == model_of(run) and categories(later)["yellow/0.png"] == "lemon"
@@ -57,7 +51,7 @@ def test_names_checks_and_history_stay_and_undo_brings_everything_back(run, tmp_
     other.undo()
     pd.testing.assert_frame_equal(run.assignments(), table)
     assert model_of(run) == model and (run.path / "assignments.csv").read_bytes() == csv
-    assert not list(run.path.glob("trainings/0*"))
+    assert len(list(run.path.glob("models/*"))) == 1
     run.undo()
     assert categories(run)["green/0.png"] == "green"
 
@@ -92,34 +86,34 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
         shutil.rmtree(folder)
     code, said, _ = cli("retrain", run.path, "--config", "thorough", "--set", "train.steps=10")
     assert code == 0 and "It also saw the images" in said
-    folder = RunFolder(run.path)
+    folder = opened(run)
     assert b"tail.blocks.1." in model_of(run) and run.evaluate()["named"] == 100
-    assert explain(folder, History(folder).current(), 0)["inpainting"][-1]["psnr"] > 0
-    assert has_before(folder) and len(positions(folder, "tsne", "before")[1]) == 60
+    assert explain(folder, folder.sorting(), 0)["inpainting"][-1]["psnr"] > 0
+    assert has_before(folder) and len(positions(folder, "tsne", "before")[1].places) == 60
     assert cdad.apply(run, batch, tmp_path / "later").evaluate()["named"] == 100
 
 
 def test_a_later_batch_keeps_the_categories_that_it_does_not_show(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("cdad.pipeline.later_batch._MOST_PICTURED", 25)
+    monkeypatch.setattr("cdad.pipeline.offspring._MOST_PICTURED", 25)
     run.rename(categories(run)["yellow/0.png"], "lemon")
     reds = {path: data for path, data in target_files(9, 700).items() if path.startswith("red")}
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")
     later.confirm("red/0.png")
     later.retrain()
-    folder = RunFolder(later.path)
-    assert load_inherited(folder).features.shape == (60, folder.features.shape[1])
+    folder = opened(later)
+    assert folder.earlier.features[:].shape == (60, folder.target.features[:].shape[1])
     last = cdad.apply(later, write(tmp_path / "all", target_files(2, 900)), tmp_path / "last")
     assert categories(last)["yellow/1.png"] == "lemon" and last.evaluate()["named"] == 100
 
 
 def test_a_run_without_labelled_images(target, tiny, tmp_path):
     run = cdad.discover(None, target, tmp_path / "run", tiny)
-    assert account(RunFolder(run.path)) == []
+    assert account(opened(run)) == []
     for colour in COLOURS:
         run.rename(categories(run)[f"{colour}/0.png"], colour)
         run.confirm(f"{colour}/0.png")
     run.retrain()
-    assert RunFolder(run.path).course["kept"] > 0
+    assert opened(run).course["kept"] > 0
     assert all(path.startswith(name) for path, name in categories(run).items())
 
 
@@ -135,15 +129,14 @@ def test_edits_made_meanwhile_are_kept(run):
 def test_dying_at_the_last_moment_changes_nothing(run, monkeypatch):
     model = model_of(run)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Sorting, "save", lambda *_: sys.exit())
+        patch.setattr(Log, "append", lambda *_: sys.exit())
         run.retrain()
-    assert list(run.path.glob("trainings/0*"))
     run.rename("new-1", "fox")
     assert model_of(run) == model
 
 
 def test_refusals(run):
-    with new_training(run.path), pytest.raises(cdad.CdadError, match="already"):
+    with working(opened(run), wait=False), pytest.raises(cdad.CdadError, match="already"):
         run.retrain()
     with pytest.raises(cdad.CdadError, match="no setting"):
         run.retrain({"train.stepz": 1})
@@ -160,7 +153,7 @@ def test_a_training_that_does_harm_is_not_kept_and_that_is_said(
         Guard, "accepts", lambda guard, step, *_: accepts(guard, step, (not step,), 5)
     )
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"train.learning_rate": 0.1})
-    folder = RunFolder(run.path)
+    folder = opened(run)
     assert "the untrained features were kept" in account(folder)[0] and not has_before(folder)
-    before, after = (folder.array(EMBEDDINGS, f"target_{when}") for when in ("before", "after"))
+    before, after = (folder.target.of_model(when)[:] for when in ("before", "after"))
     assert np.array_equal(before, after)

@@ -9,12 +9,12 @@ import pytest
 from helpers import target_files
 from hypothesis import given
 from hypothesis import strategies as st
+from projects import apply_edit, opened
 
 from cdad import CdadError, Run
 from cdad.project.edits import corrections as edits
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
-from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.edits.regrouping import count_new
+from cdad.project.sorting import ASIDE
 from cdad.queries import overview
 
 PATHS = sorted(target_files())
@@ -69,12 +69,6 @@ def paths_in(run, category):
     return run.assignments().query("category == @category")["path"].tolist()
 
 
-def apply_edit(run, edit, *arguments):
-    history = History(RunFolder(run.path))
-    history.edit(lambda sorting: edit(sorting, *arguments))
-    return history.current()
-
-
 def bring_all_back(run):
     return apply_edit(run, edits.bring_back, np.arange(len(PATHS)))
 
@@ -84,7 +78,7 @@ def test_images_come_back_to_a_category_that_was_emptied(run):
     run.move(["red/0.png"], "blue")
     before = on_disk(run)[columns]
     run.set_aside([*paths_in(run, "new-2"), "red/0.png"])
-    assert "new-2" not in History(RunFolder(run.path)).current().names().values()
+    assert "new-2" not in opened(run).sorting().names().values()
     run.split("green")
     run.merge(["new-3"], into="green")
     assert bring_all_back(run).action == "Brought 13 images back to 2 categories"
@@ -100,24 +94,16 @@ def test_images_come_back_to_where_their_category_was_merged(run):
     assert on_disk(run).loc[path, "category"] == "red"
 
 
-def test_images_set_aside_in_format_1_come_back(tmp_path):
-    arrays = {"labels": [0, ASIDE, ASIDE], "runner_up": [ASIDE, 0, ASIDE], "placed": [0, 2, 2]}
-    header = '{"action": "", "categories": [{"id": 0, "name": "dog", "known": true}]}'
-    np.savez(tmp_path / "old.npz", header=header, confidence=[1.0] * 3, unfit=[False] * 3, **arrays)
-    back = edits.bring_back(Sorting.load(tmp_path / "old.npz"), np.array([1, 2]))
-    assert [back.names()[label] for label in back.labels] == ["dog", "dog", "new-1"]
-
-
 def test_an_empty_new_category_is_not_counted_and_can_be_deleted_or_merged(run):
     for name in ("fox", "owl"):
         run.move(["red/0.png"], name)
-    sorting = apply_edit(
-        run, edits.move, np.array([RunFolder(run.path).paths.index("red/0.png")]), "red"
-    )
-    assert edits.count_new(sorting) == 2
+    run.move("red/0.png", "red")
+    sorting = opened(run).sorting()
+    assert count_new(sorting) == 2
     assert overview.summary(sorting).endswith(", 2 new")
     run.merge(["fox"], into="red")
-    assert {"fox", "owl"}.isdisjoint(apply_edit(run, edits.delete, "owl").names().values())
+    apply_edit(run, edits.delete, "owl")
+    assert {"fox", "owl"}.isdisjoint(opened(run).sorting().names().values())
     with pytest.raises(CdadError, match="Only an empty"):
         apply_edit(run, edits.delete, "new-1")
 
@@ -189,10 +175,11 @@ def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, s
                 corrected = before["origin"] == "user"
                 assert after["category"][corrected].equals(before["category"][corrected])
         if (on_disk(run)["flag"] == "set-aside").any():
-            back = bring_all_back(run)
+            bring_all_back(run)
+            back = opened(run).sorting()
             assert set(back.labels) <= {category.id for category in back.categories}
             assert len(set(back.names().values())) == len(back.categories) + 1
-            assert not back.homes and not back.retired
+            assert (back.homes < ASIDE).all() and not back.retired
             run.undo()
         for saved in reversed(history):
             run.undo()
@@ -209,11 +196,14 @@ def test_fewer_and_more_undo_each_other(run, steps):
 
 
 def test_fewer_and_more_say_what_they_did_and_spare_named_categories(run):
-    folder = RunFolder(run.path)
+    def regrouped(count):
+        run.regroup(count)
+        return run.history()["action"].iloc[-1]
+
     run.rename("new-1", "fox")
     fox = paths_in(run, "fox")
-    assert apply_edit(run, edits.regroup, folder, 3).action.endswith("from new-2, as new-1")
-    assert apply_edit(run, edits.regroup, folder, 2).action == "Joined new-1 to new-2"
+    assert regrouped(3).endswith("from new-2, as new-1")
+    assert regrouped(2) == "Joined new-1 to new-2"
     run.regroup(1)
     run.regroup(5)
     assert paths_in(run, "fox") == fox

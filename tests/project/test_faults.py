@@ -58,7 +58,7 @@ def test_a_job_killed_at_each_stage_says_so_and_then_gives_the_same_result(
     finished, source, target, tiny, home
 ):
     places = {
-        side: {"name": side, "path": str(path)}
+        side: {"name": path.name, "path": str(path)}
         for side, path in (("source", source), ("target", target))
     }
     request = places | {"owner": "local", "name": "a", "config": load_config(tiny).model_dump()}
@@ -130,17 +130,16 @@ def test_out_is_not_overwritten_unasked(run, source, target, tiny, tmp_path):
 def test_a_full_disk_leaves_the_earlier_run_whole(run, source, target, tiny, monkeypatch):
     run.rename("new-1", "fox")
     before = run.assignments()
-    fill_the_disk(monkeypatch, "embeddings")
+    fill_the_disk(monkeypatch, "features")
     with pytest.raises(cdad.CdadError, match="disk is full"):
         cdad.discover(source, target, run.path, tiny, overwrite=True)
     pd.testing.assert_frame_equal(cdad.Run.open(run.path).assignments(), before)
 
 
-@pytest.mark.parametrize("file", ["revisions", "assignments.csv"])
-def test_a_full_disk_refuses_an_edit_whole(run, monkeypatch, file):
+def test_no_room_for_the_csv_refuses_an_edit_whole(run, monkeypatch):
     before = run.assignments()
     with monkeypatch.context() as patch, pytest.raises(cdad.CdadError, match="disk is full"):
-        fill_the_disk(patch, file)
+        fill_the_disk(patch, "assignments.csv")
         run.rename("new-1", "fox")
     pd.testing.assert_frame_equal(cdad.Run.open(run.path).assignments(), before)
     assert "fox" not in (run.path / "assignments.csv").read_text()
@@ -148,16 +147,21 @@ def test_a_full_disk_refuses_an_edit_whole(run, monkeypatch, file):
 
 def test_dying_between_an_edit_and_its_csv_is_mended_on_opening(run, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(atomic, "write_bytes", lambda *_: sys.exit())
+        patch.setattr(atomic, "_patiently", lambda *_: sys.exit())
+        patch.setattr(atomic, "read_json", lambda path: json.loads(path.read_bytes()))
         run.rename("new-1", "fox")
     cdad.Run.open(run.path)
     assert "fox" in (run.path / "assignments.csv").read_text()
 
 
 def test_a_newer_or_damaged_run_is_refused_clearly(run):
-    (run.path / "maps.npz").write_bytes(b"PK")
-    with pytest.raises(cdad.CdadError, match=r"maps\.npz is missing or damaged"):
+    for file in run.path.glob("models/*/*/map.npy"):
+        file.write_bytes(b"PK")
+    with pytest.raises(cdad.CdadError, match=r"map\.npy is missing or damaged"):
         cdad.Run.open(run.path).assignments()
+    (run.path / "project.sqlite").write_bytes(b"SQLite format 3" + bytes(999))
+    with pytest.raises(cdad.CdadError, match=r"project\.sqlite is missing or damaged"):
+        cdad.Run.open(run.path)
     (run.path / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(cdad.CdadError, match=r"format version 99.*Upgrade"):
         cdad.Run.open(run.path)
@@ -191,7 +195,6 @@ def test_the_draft_of_a_killed_write_is_swept_and_a_live_one_is_not(run):
         assert len(list(path.parent.glob(".*.tmp"))) == 1
 
     kill(run.path / "assignments.csv")
-    kill(run.path / "revisions" / "000001.npz")
     cdad.Run.open(run.path)
     assert not list(run.path.rglob("*.tmp"))
     folder = write(run.path / "other", {".mine.tmp.txt": b""})

@@ -10,13 +10,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import target_files, write
+from projects import opened
 
 import cdad
 from cdad.common import atomic
 from cdad.encode.backbones import weights
+from cdad.project.editor import Editor
 from cdad.project.edits import corrections as edits
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
 from cdad.queries.maps import positions
 
 
@@ -42,7 +42,7 @@ def lock_the_csv(patch):
 
 def test_a_run_that_is_kept_across_an_overwrite_edits_the_new_one(run, source, tiny, tmp_path):
     run.move("red/0.png", to="before")
-    held = History(RunFolder(run.path))
+    held = Editor(opened(run))
     other = write(tmp_path / "other", target_files(4, first=700))
     fresh = cdad.discover(source, other, run.path, tiny, overwrite=True)
     run.move("red/0.png", to="after")
@@ -87,12 +87,12 @@ def test_reading_never_needs_to_write(run, tmp_path, monkeypatch, code):
         return real(path, mode, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", refusing)
-    with pytest.raises(cdad.CdadError, match=r"disk is full|000001\.npz"):
+    with pytest.raises(cdad.CdadError, match=r"disk is full|assignments\.csv"):
         run.rename("new-1", "fox")
     again = cdad.Run.open(run.path)
     pd.testing.assert_frame_equal(again.assignments(), before)
     assert len(list(again.export(tmp_path / "out", "folders").glob("*/*"))) == 60
-    assert positions(RunFolder(run.path), "tsne", "after")[1].shape == (60, 2)
+    assert positions(opened(run), "tsne", "after")[1].places.shape == (60, 2)
 
 
 def test_apply_refuses_other_weights(run, tiny, target, tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from clusters import draw
 from helpers import COLOURS, target_files, write
+from projects import apply_edit, categories, last_entry, opened
 
 import cdad
 from cdad.model.categories import Categories
@@ -13,14 +14,8 @@ from cdad.model.geometry import unit
 from cdad.model.known import Known
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import teaching as operations
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
 
 PATHS = sorted(target_files())
-
-
-def categories(run):
-    return run.assignments().set_index("path")["category"]
 
 
 def answer(run, count):
@@ -47,7 +42,7 @@ def test_one_answer_names_a_category_and_one_undo_takes_it_back(run):
     answer(run, 2)
     assert categories(run).tolist() == [path.split("/")[0] for path in PATHS]
     assert (run.assignments()["origin"] == "user").sum() == 2
-    assert History(RunFolder(run.path)).current().action.endswith("and 11 more followed")
+    assert last_entry(run).action.endswith("and 11 more followed")
     run.undo()
     run.undo()
     assert categories(run).equals(before)
@@ -75,15 +70,16 @@ def test_after_a_skipped_question_an_answer_is_for_its_image_alone(run):
 
 def answer_leaving_out(run, count, name):
     """As the page does, which shows a question with its companions."""
-    history = History(RunFolder(run.path))
-    (question,) = operations.questions(history.folder, history.current(), 1)
+    project = opened(run)
+    (question,) = operations.questions(project, project.sorting(), 1)
     rows, left_out = np.split(np.array([question.row, *question.companions]), [-count])
-    history.edit(
+    apply_edit(
+        run,
         lambda now: operations.answered(
-            now, edits.move(now, rows, name), history.folder, rows, left_out=left_out.tolist()
-        )
+            now, edits.move(now, rows, name), project, rows, left_out=left_out.tolist()
+        ),
     )
-    return sorted(history.folder.paths[row] for row in left_out)
+    return sorted(project.target.paths_of(left_out))
 
 
 def test_images_left_out_of_an_answer_stay_and_are_asked_about_next(run):
@@ -128,12 +124,12 @@ def test_refit_says_what_it_moved_and_a_second_moves_nothing(run):
     run.regroup(1)
     run.move(["yellow/0.png", "yellow/1.png"], "lemon")
     run.refit()
-    folder = RunFolder(run.path)
-    sorting = History(folder).current()
-    assert sorting.action == "Refit, which moved 10 images to lemon"
-    assert {folder.paths[row][:6] for row in sorting.moved} == {"yellow"}
+    project, entry = opened(run), last_entry(run)
+    assert entry.action == "Refit, which moved 10 images to lemon"
+    moved = project.target.find(project.log.change(entry).moved)[0]
+    assert [path[:6] for path in project.target.paths_of(moved)] == ["yellow"] * 10
     run.refit()
-    assert History(folder).current().moved == ()
+    assert last_entry(run).moved == 0
 
 
 def noisy_sorting():

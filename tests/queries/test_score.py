@@ -1,17 +1,16 @@
 """The score, against counts by hand. The run has 12 images of each of five colours, all right."""
 
-import json
-
 import pytest
 from helpers import target_files, write
+from projects import opened
 
 import cdad
 
 
 def with_subfolders(run, rename):
-    images = json.loads((run.path / "images.json").read_text())
-    images["target_paths"] = [rename(n, path) for n, path in enumerate(images["target_paths"])]
-    (run.path / "images.json").write_text(json.dumps(images))
+    project = opened(run)
+    for n, (id_, path) in enumerate(zip(project.target.ids, project.target.paths, strict=True)):
+        project.database.write("UPDATE items SET file = ? WHERE id = ?", rename(n, path), int(id_))
     return type(run).open(run.path)
 
 

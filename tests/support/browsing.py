@@ -11,9 +11,7 @@ import pandas as pd
 import pytest
 from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
-
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
+from projects import apply_edit
 
 CALLS = "**/cdad-api/call"
 OWNERS_KEY = "0123456789abcdef" * 4
@@ -68,7 +66,7 @@ def serving(home, settings, port=None, run=(), host="127.0.0.1", **environment):
 
 def doubt_all(run):
     """Put every unchecked image on the shortlist, by flagging it no-fit."""
-    History(RunFolder(run.path)).edit(lambda now: replace(now, unfit=~now.checked))
+    apply_edit(run, lambda now: replace(now, unfit=~now.checked))
 
 
 def button(scope, name):
@@ -159,7 +157,8 @@ def csv(page):
 
 def call(page, name, /, **arguments):
     """One of the page's own calls, as this visitor."""
-    script = """([name, args]) => import("/cdad-page/core/api.js").then((api) => api.call(name, args))
+    script = """([name, args]) => import("/cdad-page/core/api.js")
+        .then((api) => api.call(name, args))
         .then((value) => ({ value }), (error) => ({ error: error.message }))"""
     return page.evaluate(script, [name, arguments])
 

@@ -69,10 +69,11 @@ def sorter_for(config, told=None):
     """With `told`, those target rows have their true category, and the others are in doubt."""
 
     def sorter(source, labels, pile, untrained):
-        learned, found = sort_pile(source, labels, pile, None, config, untrained)
+        result = sort_pile(source, labels, pile, None, config, untrained)
         if told is None:
-            return learned, found
-        return learned, replace(found, labels=np.where(told, TRUTH, 5), confidence=told * 1.0)
+            return result
+        found = replace(result.placement, labels=np.where(told, TRUTH, 5), confidence=told * 1.0)
+        return result._replace(placement=found)
 
     return sorter
 

@@ -1,24 +1,24 @@
 """An answer in Teach or Sign off reaches the images that were meant, and none is lost."""
 
+import json
+
 import numpy as np
 from browsing import button, edit, hold_back, link, said, wait_in
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
+from projects import categories, opened
 from test_page_teaching import asked, checked
 
-from cdad.project.folder import WORDS
+from cdad.pipeline.name_suggestions import Words
 
 UNHURRIED = 250  # Milliseconds between keys: a fast rhythm, but no double press.
 
 
-def categories(stored):
-    return stored.assignments().set_index("path")["category"]
-
-
 def suggest(page, stored, word):
     """The tiny backbone suggests no names of its own."""
-    votes = {"numbers": np.zeros((60, 1), int), "shares": np.ones((60, 1))}
-    np.savez(stored.path / WORDS, words=[word], **votes)
+    (stored.path / "words.json").write_text(json.dumps([word]))
+    batch = stored.path / "batches" / opened(stored).target.batches[0].key
+    Words([word], np.zeros((60, 1), int), np.ones((60, 1))).save(batch, np.arange(60))
     page.reload()
 
 

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from zones import found, only_job, open_add, type_path
 
 from cdad.intake.parts import Part
-from cdad.project.folder import RunFolder
+from cdad.project.opening import open_project
 from cdad.settings.config import load_config
 from cdad.ui.preview import preview
 
@@ -88,7 +88,7 @@ def test_a_forgotten_class_folder_joins_a_table_and_a_folder_of_zips_is_sorted(
     found(page, "target", "25 images")
     expect(zone(page, "target")).to_contain_text("No image of cut.zip is used")
     assert len(sort(page)) == 25
-    assert list(RunFolder(only_job(server).run_path).classes) == list(KNOWN)
+    assert list(open_project(only_job(server).run_path).manifest["classes"]) == list(KNOWN)
 
 
 def test_an_archive_for_each_class_and_a_question_about_a_table(adding, source, tmp_path):
@@ -118,7 +118,7 @@ def test_the_deeper_level_of_nested_folders_is_offered(adding, server, target, t
         found(page, "source", f"24 images in {classes} classes")
     shown = shown_classes(page)
     sort(page)
-    assert list(RunFolder(only_job(server).run_path).classes) == shown
+    assert list(open_project(only_job(server).run_path).manifest["classes"]) == shown
     page.evaluate("localStorage.removeItem('cdad-draft')")
     page.reload()
     link(page, "Your runs").click()

@@ -1,6 +1,5 @@
 """Starting with no labels, and going on with more batches."""
 
-import shutil
 import zipfile
 
 import pandas as pd
@@ -8,11 +7,6 @@ from browsing import button, choose, download, finished, link, said
 from helpers import target_files, write
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
-
-import cdad
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
-from cdad.queries import batches as project
 
 
 def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):
@@ -55,18 +49,3 @@ def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):
         assert sum(name.startswith("Fox/") for name in archive.namelist()) == len(foxes)
     link(page, "Your runs").click()
     expect(page.locator(".batches .run")).to_have_count(2)
-
-
-def test_earlier_batches_take_the_newest_names(run, target, tmp_path):
-    more = write(tmp_path / "more", target_files(2, first=700))
-    shutil.copy(target / "red/5.png", more / "again.png")
-    second = cdad.apply(run, more, tmp_path / "second")
-    second.rename("red", "ruby")
-    second.merge(["green"], "blue")
-    second.move(["again.png"], "odd")
-    run.move(["red/1.png"], "late")  # It takes the id that "odd" has in the second batch.
-    table = pd.concat(project.tables([History(RunFolder(r.path)) for r in (run, second)]))
-    first = table[table["batch"] == 1].set_index("path")["category"]
-    assert (len(first), len(table)) == (60, 70)
-    paths = ["red/0.png", "green/0.png", "again.png", "red/1.png"]
-    assert first[paths].tolist() == ["ruby", "blue", "odd", "late"]

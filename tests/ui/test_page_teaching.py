@@ -5,9 +5,7 @@ import re
 from browsing import button, card, edit, link, open_card, said, showing, shown_paths
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
-
-from cdad.project.folder import RunFolder
-from cdad.project.history import History
+from projects import opened
 
 
 def asked(page):
@@ -123,7 +121,7 @@ def test_a_spot_check_ends_in_an_interval(page, stored):
     expect(page.locator(".teach h2")).to_have_text("Spot check: 49 of 50")
     page.keyboard.press("2")
     expect(page.locator(".teach h2")).to_have_text("Spot check: 50 of 50")
-    assert not History(RunFolder(stored.path)).current().asked.any()
+    assert not opened(stored).sorting().asked.any()
     page.keyboard.press("1")
 
     expect(page.locator(".sign-off")).to_contain_text("You corrected 1 of 50")

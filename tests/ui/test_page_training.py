@@ -3,8 +3,7 @@
 from browsing import button, drop, start
 from helpers import target_files, write
 from playwright.sync_api import expect
-
-from cdad.project.folder import RunFolder
+from projects import opened
 
 LONG = {"timeout": 180_000}
 
@@ -35,7 +34,7 @@ def test_a_long_run_shows_a_first_look_that_says_it_is_one(server, new_page, sou
 def test_training_again_can_be_stopped_and_undone(page, stored):
     stored.confirm("red/0.png")
     stored.retrain({"train.steps": 5})
-    facts = RunFolder(stored.path).file("training.json")
+    facts = opened(stored).model_folder / "training.json"
     facts.write_text(facts.read_text().replace('"steps": 5,', '"steps": 100000,'))
     page.reload()
     page.get_by_role("button", name="Train again…").click()
@@ -53,6 +52,6 @@ def test_training_again_can_be_stopped_and_undone(page, stored):
     expect(page.get_by_text("Retrain, which moved 0 images")).to_be_visible()
     page.locator(".head").get_by_role("button", name="Undo").click()
     expect(page.get_by_text("Undid: Retrain")).to_be_visible()
-    assert RunFolder(stored.path).course["planned"] == 7
+    assert opened(stored).course["planned"] == 7
     page.get_by_role("link", name="Your runs").click()
     expect(page.locator(".run")).to_have_count(1)

@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
-from sklearn.utils.extmath import randomized_svd
 
 from cdad.model.geometry import evenly_spaced, nearest, unit
 from cdad.model.maps.mapper import umap
@@ -32,14 +31,17 @@ def layout(
     def placed(side: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
         found = np.empty((len(side), 2), dtype=np.float32)
         found[rows], rest = places, np.setdiff1d(np.arange(len(side)), rows)
-        for start in range(0, len(rest), _BATCH):
-            some = rest[start : start + _BATCH]
-            # The median, so that an image between two islands lands on one and not in the sea.
-            found[some] = np.median(flat[nearest(unit(side[some]), fitted, 3)[0]], axis=1)
+        for some in np.split(rest, range(_BATCH, len(rest), _BATCH)):
+            found[some] = placed_among(side[some], fitted, flat)
         return found
 
     of_source, of_target = np.split(flat, [len(source_rows)])
     return placed(source, source_rows, of_source), placed(target, target_rows, of_target)
+
+
+def placed_among(rows: np.ndarray, others: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The median, so that an image between two islands lands on one and not in the sea."""
+    return np.median(places[nearest(unit(rows), others, 3)[0]], axis=1)
 
 
 def turned_like(
@@ -54,6 +56,8 @@ def turned_like(
 
 
 def _principal_plane(points: np.ndarray) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd  # Too slow an import for opening a run.
+
     centred = points - points.mean(axis=0)
     return centred @ randomized_svd(centred, 2, random_state=0)[2].T
 

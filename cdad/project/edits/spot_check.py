@@ -14,7 +14,7 @@ import numpy as np
 
 from cdad.common.errors import CdadError
 from cdad.project.edits import corrections as edits
-from cdad.project.sorting import ASIDE, Category, Placed, Sorting, SpotCheck
+from cdad.project.sorting import ASIDE, Category, Sorting, SpotCheck, among
 
 _TAIL = 0.025
 
@@ -33,7 +33,7 @@ class Interval:
 def waiting(sorting: Sorting) -> np.ndarray:
     """The drawn rows that have no answer yet, in order."""
     rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
-    return rows[sorting.placed[rows] != Placed.BY_HAND]
+    return rows[~sorting.by_hand[rows]]
 
 
 def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
@@ -43,11 +43,12 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
     """
     if count < 1:
         raise CdadError("A spot check needs at least one image.")
-    unchecked, check = sorting.placed != Placed.BY_HAND, sorting.spot_check
-    if check is None or _moved(sorting, check):
-        check = SpotCheck(np.where(unchecked, sorting.labels, ASIDE), *np.zeros((3, 0), int))
+    unchecked, check = ~sorting.by_hand, sorting.spot_check
+    if check is None or _moved(sorting):
+        check = SpotCheck(*np.zeros((3, 0), int))
+        sorting = replace(sorting, sampled=np.where(unchecked, sorting.labels, ASIDE))
     missing = count - unchecked[check.rows].sum()
-    order = rng.permutation(np.setdiff1d(np.flatnonzero(check.labels != ASIDE), check.rows))
+    order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
@@ -90,7 +91,7 @@ def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
 
     def votes(drawn_from: int, put_in: int) -> int:
         return int(
-            np.sum((check.labels[sample] == drawn_from) & (sorting.labels[sample] == put_in))
+            np.sum((sorting.sampled[sample] == drawn_from) & (sorting.labels[sample] == put_in))
         )
 
     if votes(label, answer) + votes(answer, label) <= votes(label, label) + votes(answer, answer):
@@ -109,6 +110,9 @@ def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
     result = replace(
         sorting,
         labels=labels,
+        dissent=np.select(
+            [sorting.dissent == label, sorting.dissent == answer], [answer, label], sorting.dissent
+        ),
         categories=tuple(exchanged.get(c, c) for c in sorting.categories),
         spot_check=check._replace(named=by_answers),
     )
@@ -121,7 +125,7 @@ def _is_spare(sorting: Sorting, check: SpotCheck, category: Category) -> bool:
         return True
     is_bound = category.known or category.inherited or category.id in sorting.merged.values()
     unchecked = (sorting.labels == category.id) & ~sorting.checked
-    holds_more = unchecked.any() or category.id in check.labels
+    holds_more = unchecked.any() or category.id in sorting.sampled
     return category.named_by_user and not is_bound and not holds_more
 
 
@@ -129,19 +133,20 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     """From the largest request that has been answered whole, since a skipped image may be hard."""
     if not 0 < goal <= 1:
         raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
-    check, done = sorting.spot_check, sorting.placed == Placed.BY_HAND
+    check, done = sorting.spot_check, sorting.by_hand
     whole = [size for size in check.sizes if done[check.rows[:size]].all()] if check else []
     total = int(np.sum(sorting.labels != ASIDE))
     if check is None or not whole or not total:
         return None
-    sample, population = check.rows[: max(whole)], check.labels != ASIDE
-    wrong = population & done & (sorting.labels != check.labels)
+    sample, population = check.rows[: max(whole)], sorting.sampled != ASIDE
+    wrong = population & done & (sorting.labels != sorting.sampled)
     # Leaving a nameless category for one made since may only have given that category its name.
     with_names = [c.id for c in sorting.categories if c.named]
-    surely = wrong & (np.isin(check.labels, with_names) | np.isin(sorting.labels, check.labels))
-    size, left, moved = int(population.sum()), int(np.sum(~done)), _moved(sorting, check)
+    drawn_from = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
+    surely = wrong & (among(sorting.sampled, with_names) | among(sorting.labels, drawn_from))
+    size, left, moved = int(population.sum()), int(np.sum(~done)), _moved(sorting)
     found = int(wrong[sample].sum())
-    evidence = _evidence(check, sample, wrong)
+    evidence = _evidence(sorting.sampled[sample], check.named, wrong[sample])
     most = _most_wrong(size, *evidence) - wrong.sum() + moved
     fewest = size - _most_wrong(size, len(sample), len(sample) - int(surely[sample].sum()))
     fewest -= surely.sum() + moved
@@ -154,23 +159,23 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     return Interval(low, high, len(sample), found, needed)
 
 
-def _evidence(check: SpotCheck, sample: np.ndarray, wrong: np.ndarray) -> tuple[int, int]:
+def _evidence(labels: np.ndarray, named: np.ndarray, wrong: np.ndarray) -> tuple[int, int]:
     """The size and the errors that the sample counts for.
 
     An answer that names a category cannot be wrong, so another answer about such a category stands
     in for it. Where there are too few of those, it does not count.
     """
-    of_named = sample[np.isin(check.labels[sample], check.named)]
-    naming = len(np.unique(check.labels[of_named[~wrong[of_named]]]))
-    others = len(of_named) - naming
-    size = len(sample) - max(naming - others, 0)
-    errors = wrong[sample].sum() + naming * wrong[of_named].sum() / max(others, 1)
-    return size, math.ceil(errors * size / max(len(sample), 1))
+    of_named = np.isin(labels, named)
+    naming = len(np.unique(labels[of_named & ~wrong]))
+    others = int(of_named.sum()) - naming
+    size = len(labels) - max(naming - others, 0)
+    errors = wrong.sum() + naming * wrong[of_named].sum() / max(others, 1)
+    return size, math.ceil(errors * size / max(len(labels), 1))
 
 
-def _moved(sorting: Sorting, check: SpotCheck) -> int:
+def _moved(sorting: Sorting) -> int:
     """Unchecked images that are not where the sample's sorting had them."""
-    return int(np.sum((sorting.placed != Placed.BY_HAND) & (sorting.labels != check.labels)))
+    return int(np.sum(~sorting.by_hand & (sorting.labels != sorting.sampled)))
 
 
 def _most_wrong(population: int, sample: int, found: int) -> int:

@@ -7,15 +7,18 @@ import numpy as np
 
 from cdad.common.errors import CdadError
 from cdad.model import questions as asking
-from cdad.model.categories import Categories
+from cdad.model.geometry import evenly_spaced
 from cdad.project.edits import corrections as edits
-from cdad.project.folder import RunFolder
-from cdad.project.rescoring import categories_of, concerned
-from cdad.project.sorting import ASIDE, Held, Placed, Sorting
+from cdad.project.fitted import Fitted, concerned, in_parts, worth_judging
+from cdad.project.sorting import ASIDE, Held, Placed, Sorting, among
+from cdad.project.store import Project
 
 _CHOICES = 9  # One for each number key.
 _MOST_COMPANIONS = 11
 _CLOSE_COMPANION = 0.6  # Of the distance to the nearest image of another category.
+_MOST_COMPARED = 5000  # Of one category's images.
+_PLACEMENT = ("labels", "confidence", "runner_up", "unfit")
+_FURTHER_CANDIDATES = 200  # Beside the rows that stand for a large pile.
 
 
 @dataclass(frozen=True)
@@ -26,42 +29,60 @@ class Question:
 
 
 def questions(
-    folder: RunFolder, sorting: Sorting, count: int, skipped: Collection[int] = ()
+    project: Project,
+    sorting: Sorting,
+    count: int,
+    skipped: Collection[int] = (),
+    taken: Collection[int] = (),
 ) -> list[Question]:
-    """Images that were left out of an answer come first, while the person remembers why."""
-    is_open = (sorting.placed != Placed.BY_HAND) & (sorting.labels != ASIDE)
+    """Images that were left out of an answer come first, while the person remembers why.
+
+    `taken` are being answered by others, and are asked about only if nothing else is left.
+    """
+    is_open, left_out = open_rows(sorting, skipped), sorting.held == Held.LEFT_OUT.value
+    if (free := open_rows(sorting, [*skipped, *taken])).any():
+        is_open = free
+    first = _best(project, sorting, is_open & left_out, count, taken)
+    return first + _best(project, sorting, is_open & ~left_out, count - len(first), taken)
+
+
+def open_rows(sorting: Sorting, skipped: Collection[int] = ()) -> np.ndarray:
+    is_open = ~sorting.by_hand & (sorting.labels != ASIDE)
     is_open[list(skipped)] = False
-    left_out = sorting.held == Held.LEFT_OUT
-    first = _best(folder, sorting, is_open & left_out, count)
-    return first + _best(folder, sorting, is_open & ~left_out, count - len(first))
+    return is_open
 
 
-def _best(folder: RunFolder, sorting: Sorting, is_open: np.ndarray, count: int) -> list[Question]:
-    if not count or not is_open.any():
+def _best(
+    project: Project, sorting: Sorting, is_open: np.ndarray, count: int, taken: Collection[int]
+) -> list[Question]:
+    if not count or not len(rows := np.flatnonzero(is_open)):
         return []
-    now = categories_of(folder, sorting)
-    labels = np.concatenate([sorting.labels, now.labels[len(is_open) :]])
-    named = np.isin(labels, [c.id for c in sorting.categories if c.named])
-    doubt, checked = 1 - sorting.confidence, now.answers.checked
-    rows = asking.questions(now.pile, labels, checked, doubt, named, np.flatnonzero(is_open), count)
+    further = rows[evenly_spaced(len(rows), max(count, _FURTHER_CANDIDATES))]
+    fitted = Fitted(project, sorting, np.union1d(further, list(taken)).astype(int))
+    labels = fitted.each(sorting.labels, sorting.existing(sorting.earlier))
+    named = among(labels, [c.id for c in sorting.categories if c.named])
+    told = fitted.categories.answers.checked | np.isin(fitted.rows, list(taken))
+    doubt, candidates = 1 - fitted.each(sorting.confidence), np.flatnonzero(fitted.each(is_open))
+    pile = fitted.categories.pile
+    rows = fitted.rows[asking.questions(pile, labels, told, doubt, named, candidates, count)]
     return [
-        Question(row, _companions(folder, sorting, row, is_open), choices)
-        for row, choices in zip(rows.tolist(), _choices(sorting, now, rows), strict=True)
+        Question(row, _companions(fitted, sorting, row, is_open), choices)
+        for row, choices in zip(rows.tolist(), _choices(sorting, fitted, rows), strict=True)
     ]
 
 
-def questions_about(folder: RunFolder, sorting: Sorting, rows: np.ndarray) -> list[Question]:
+def questions_about(project: Project, sorting: Sorting, rows: np.ndarray) -> list[Question]:
     """For images that are in a category, each on its own."""
     if not len(rows):
         return []
-    choices = _choices(sorting, categories_of(folder, sorting), rows)
+    choices = _choices(sorting, Fitted(project, sorting, rows), rows)
     return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
 def answered(
     before: Sorting,
     after: Sorting,
-    folder: RunFolder,
+    project: Project,
     rows: np.ndarray,
     *,
     left_out: Collection[int] = (),
@@ -74,19 +95,19 @@ def answered(
     asked, held = after.asked.copy(), after.held.copy()
     for label in np.unique(before.labels[rows]).tolist():
         group = before.labels == label
-        own, loose = rows[group[rows]], group & ~after.checked & (held != Held.LEFT_OUT)
-        if speaks_for_group(folder, before, own, left_out=left_out, skipped=skipped):
+        own, loose = rows[group[rows]], group & ~after.checked & (held != Held.LEFT_OUT.value)
+        if speaks_for_group(project, before, own, left_out=left_out, skipped=skipped):
             asked[own], held[loose] = True, Held.NOT
         elif (after.labels[own] != label).any() and not before.checked[group].any():
             held[loose] = Held.WITH_GROUP
     held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
-    result = _spread(replace(after, asked=asked, held=held), folder, concerned(before, after))
+    result = spread(replace(after, asked=asked, held=held), project, concerned(before, after), rows)
     followed = f", and {len(result.moved):,} more followed" if result.moved else ""
     return replace(result, action=after.action + followed)
 
 
 def speaks_for_group(
-    folder: RunFolder,
+    project: Project,
     sorting: Sorting,
     rows: np.ndarray,
     *,
@@ -103,22 +124,24 @@ def speaks_for_group(
     passed_over = group[list(skipped)].any() and not sorting.checked[group].any()
     if not passed_over and (sorting.held[rows] != Held.LEFT_OUT).all():
         return True
-    likeness = folder.features @ folder.features[group].mean(axis=0)
-    return len(rows) > 1 and bool(likeness[rows].max() >= np.median(likeness[group]))
+    members = project.target.features[_some(np.flatnonzero(group))]
+    centre = members.mean(axis=0)
+    best = (project.target.features[rows] @ centre).max()
+    return len(rows) > 1 and bool(best >= np.median(members @ centre))
 
 
-def refit(sorting: Sorting, folder: RunFolder) -> Sorting:
+def refit(sorting: Sorting, project: Project) -> Sorting:
     if (sorting.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to refit.")
     is_edited = bool(np.any(sorting.placed != Placed.BY_MODEL))
-    return _told("Refit", _spread(_with_groups_free(sorting), folder, is_edited))
+    return _told("Refit", spread(_with_groups_free(sorting), project, is_edited))
 
 
-def after_retraining(sorting: Sorting, folder: RunFolder) -> Sorting:
+def after_retraining(sorting: Sorting, project: Project) -> Sorting:
     """As a refit, but new features can move images even where nothing has been checked."""
     if (sorting.labels == ASIDE).all():
         return _told("Retrain", edits.finish(sorting, ""))
-    return _told("Retrain", _spread(_with_groups_free(sorting), folder, True))
+    return _told("Retrain", spread(_with_groups_free(sorting), project, True))
 
 
 def _with_groups_free(sorting: Sorting) -> Sorting:
@@ -131,33 +154,63 @@ def _told(name: str, result: Sorting) -> Sorting:
     return replace(result, action=f"{name}, which moved {edits.images(rows)}{where}")
 
 
-def _spread(sorting: Sorting, folder: RunFolder, wanted: np.ndarray | bool) -> Sorting:
-    """Place the `wanted` rows again, as far as they are the model's to place."""
-    free = (sorting.placed == Placed.BY_MODEL) & (sorting.held == Held.NOT)
+def spread(
+    sorting: Sorting, project: Project, wanted: np.ndarray | bool, near: np.ndarray | None = None
+) -> Sorting:
+    """Place the `wanted` rows again, as far as they are the model's to place.
+
+    For the sake of the rows `near`, only so many are judged, and the others follow those.
+    """
+    free = (sorting.placed == Placed.BY_MODEL.value) & (sorting.held == Held.NOT.value)
     rows = np.flatnonzero(wanted & free & (sorting.labels != ASIDE))
-    labels, unfit = sorting.labels.copy(), sorting.unfit.copy()
-    if len(rows):
-        found = categories_of(folder, sorting).settled(rows).place(rows)
-        labels[rows], unfit[rows] = found.labels, found.unfit
-    named = [category.id for category in sorting.categories if category.named_by_user]
-    emptied = np.isin(sorting.labels, np.setdiff1d(named, labels))
-    labels[emptied] = sorting.labels[emptied]
-    result = edits.finish(replace(sorting, labels=labels, unfit=unfit), "")
-    return replace(result, moved=tuple(np.flatnonzero(labels != sorting.labels).tolist()))
+    judged = rows if near is None else worth_judging(project, rows, near)
+    result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PLACEMENT})
+    for part in in_parts(project, result, judged):
+        found = Fitted(project, result, part).settle(part)
+        for name in _PLACEMENT:
+            getattr(result, name)[part] = getattr(found, name)
+    followers, leaders = _followers(project, sorting, result, np.setdiff1d(rows, judged), judged)
+    for name in _PLACEMENT:
+        getattr(result, name)[followers] = getattr(result, name)[leaders]
+    named = {category.id for category in sorting.categories if category.named_by_user}
+    if emptied := named & (sorting.sizes.keys() - replace(result).sizes.keys()):
+        kept = among(sorting.labels, emptied)
+        result.labels[kept] = sorting.labels[kept]
+    moved = tuple(np.flatnonzero(result.labels != sorting.labels).tolist())
+    return replace(edits.finish(replace(result), ""), moved=moved)
 
 
-def _choices(sorting: Sorting, now: Categories, rows: np.ndarray) -> list[list[int]]:
+def _followers(
+    project: Project, before: Sorting, after: Sorting, rows: np.ndarray, judged: np.ndarray
+) -> np.ndarray:
+    """[2, n]: the `rows` whose closest judged row of their category has moved, and that row."""
+    features, pairs = project.target.features, [np.zeros((2, 0), int)]
+    has_moved = before.labels != after.labels
+    for label in np.unique(before.labels[judged[has_moved[judged]]]):
+        own, leaders = (some[before.labels[some] == label] for some in (rows, judged))
+        for part in np.array_split(own, 1 + len(own) // _MOST_COMPARED):
+            closest = leaders[(features[part] @ features[leaders].T).argmax(axis=1)]
+            pairs.append(np.stack([part, closest])[:, has_moved[closest]])
+    return np.hstack(pairs)
+
+
+def _choices(sorting: Sorting, fitted: Fitted, rows: np.ndarray) -> list[list[int]]:
     return [
         list(dict.fromkeys([int(sorting.labels[row]), *ranked]))[:_CHOICES]
-        for row, ranked in zip(rows, now.ranked(rows).tolist(), strict=True)
+        for row, ranked in zip(rows, fitted.ranked(rows).tolist(), strict=True)
     ]
 
 
-def _companions(folder: RunFolder, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:
-    distances = 1 - folder.features @ folder.features[row]
-    alike = sorting.labels == sorting.labels[row]
-    reach = _CLOSE_COMPANION * distances[~alike].min(initial=1)
-    rows = np.flatnonzero(alike & is_open & (distances < reach))
-    return [other for other in rows[np.argsort(distances[rows])].tolist() if other != row][
-        :_MOST_COMPANIONS
-    ]
+def _companions(fitted: Fitted, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:
+    features, label = fitted.project.target.features, sorting.labels[row]
+    others = fitted.each(sorting.labels != label)
+    closest = (fitted.categories.pile.features @ features[row]).max(initial=0, where=others)
+    rows = _some(np.flatnonzero((sorting.labels == label) & is_open))
+    distances = 1 - features[rows] @ features[row]
+    order = np.argsort(distances)
+    close = rows[order[distances[order] < _CLOSE_COMPANION * (1 - closest)]]
+    return close[close != row][:_MOST_COMPANIONS].tolist()
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return rows[evenly_spaced(len(rows), _MOST_COMPARED)]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdad.train.cell_decoder import Format1Decoder
+from cdad.train.cell_decoder import CellDecoder
 from cdad.train.decoder import Refiner
 from cdad.train.holes import MASK_GREY, SIDE, shrink
 from cdad.train.losses.inpainting import hole_psnr
@@ -33,7 +33,7 @@ def fill_hole(
     """
     small = shrink(pixels[None]), F.adaptive_max_pool2d(hole[None].float(), SIDE)
     inputs = [*(part.to(companions.device) for part in small), companions[:, None]]
-    if isinstance(decoder, Format1Decoder):
+    if isinstance(decoder, CellDecoder):
         inputs.append(embed(pixels.masked_fill(hole, MASK_GREY)[None]))
     fills = decoder(*inputs)[:, 0].cpu()
     large = F.interpolate(fills, pixels.shape[-2:], mode="bicubic").clamp(0, 1)

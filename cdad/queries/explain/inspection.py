@@ -4,6 +4,7 @@ torch is imported where it is used, so that the page starts without waiting for 
 """
 
 import io
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +14,11 @@ from PIL import Image, ImageOps
 from scipy.special import softmax
 
 from cdad.intake.pixels.decode import square, thumbnail
-from cdad.model.geometry import sums, unit
-from cdad.project.folder import EMBEDDINGS, RunFolder
-from cdad.project.sorting import Placed, Sorting
-from cdad.queries.overview import data_url
+from cdad.model.geometry import evenly_spaced, unit
+from cdad.project.fitted import examples, known_of
+from cdad.project.sorting import Sorting
+from cdad.project.store import Project
+from cdad.queries.overview import data_url, likeness_to
 
 if TYPE_CHECKING:
     from cdad.encode.backbones.backbone import Backbone
@@ -24,23 +26,20 @@ if TYPE_CHECKING:
 
 _NEIGHBOURS = 5
 _PROFILE_ROWS = 8
+_MOST_AVERAGED = 2000
 _CAPTIONS = ("itself", "similar", "different")
 
 
-def describe(folder: RunFolder, sorting: Sorting, row: int) -> dict[str, Any]:
-    source = folder.source_features
-    feature, labels = folder.features[row], folder.source_labels
-    logits = unit(sums(source, labels)) @ feature / folder.config.losses.temperature
-    profile = softmax(logits) if len(logits) else logits
+def describe(project: Project, sorting: Sorting, row: int) -> dict[str, Any]:
+    (rows, labels), feature = examples(sorting), project.target.features[row]
+    cosines = project.source.features[rows].reshape(-1, len(feature)) @ feature
+    centres = unit(known_of(project, sorting).centroids)
+    logits = centres @ feature / project.config.losses.temperature
+    profile, ids = softmax(logits) if len(logits) else logits, sorting.classes.tolist()
+    nearest, likeliest = np.argsort(-cosines)[:_NEIGHBOURS], np.argsort(-profile)[:_PROFILE_ROWS]
     return {
-        "path": folder.paths[row],
-        "label": int(sorting.labels[row]),
-        "confidence": float(sorting.confidence[row]),
-        "byHand": bool(sorting.placed[row] == Placed.BY_HAND),
-        "neighbours": [
-            (int(n), int(labels[n])) for n in np.argsort(-source @ feature)[:_NEIGHBOURS]
-        ],
-        "profile": [(int(c), float(profile[c])) for c in np.argsort(-profile)[:_PROFILE_ROWS]],
+        "neighbours": [(int(rows[n]), ids[labels[n]]) for n in nearest],
+        "profile": [(ids[c], float(profile[c])) for c in likeliest],
     }
 
 
@@ -51,38 +50,45 @@ def _backbone(name: str, tail_blocks: int) -> "Backbone":
     return load_backbone(name, tail_blocks)
 
 
-def load_networks(folder: RunFolder, device: str = "auto") -> "Model":
-    return _networks(folder.path, folder.stamp, device)
+@dataclass(frozen=True)
+class _Weights:
+    """A model is the same whatever batches its project has."""
+
+    folder: Path
+    project: Project = field(compare=False)
+
+
+def load_networks(project: Project, device: str = "auto") -> "Model":
+    return _networks(_Weights(project.model_folder, project), device)
 
 
 @lru_cache(maxsize=2)
-def _networks(path: Path, stamp: object, device: str) -> "Model":
-    """`stamp` tells a run from one that has since replaced it in the same folder."""
+def _networks(weights: _Weights, device: str) -> "Model":
     from cdad.encode.hardware import choose_hardware
     from cdad.project.weights import load_model
 
-    model, hardware = load_model(RunFolder(path), _backbone), choose_hardware(device)
+    model, hardware = load_model(weights.project, _backbone), choose_hardware(device)
     if hardware.is_cuda:  # Apple's GPU is not safe to use from the page's several threads.
         for network in filter(None, (model.backbone.trunk, model.tail, model.decoder)):
             network.to(hardware.device)
     return model
 
 
-def explain(folder: RunFolder, sorting: Sorting, row: int, device: str = "auto") -> dict[str, Any]:
+def explain(project: Project, sorting: Sorting, row: int, device: str = "auto") -> dict[str, Any]:
     from cdad.queries.explain.picture import explain_picture
 
-    model = load_networks(folder, device)
-    image = Image.open(io.BytesIO(folder.thumbnail("target", row))).convert("RGB")
-    after = folder.array(EMBEDDINGS, "target_after")
-    others = companions(folder, row)
+    model = load_networks(project, device)
+    image = Image.open(io.BytesIO(project.target.thumbnail(row))).convert("RGB")
+    after, members = project.target.embeddings, sorting.members[sorting.labels[row]]
+    others = companions(project, row)
     found = explain_picture(
         model.backbone,
         model.tail,
         model.decoder,
         square(image, model.backbone.side),
-        origin=after.mean(axis=0, dtype=np.float32),
-        centre=after[sorting.labels == sorting.labels[row]].mean(axis=0, dtype=np.float32),
-        companions=after[others].astype(np.float32),
+        origin=after[evenly_spaced(len(after), _MOST_AVERAGED)].mean(axis=0),
+        centre=after[members[evenly_spaced(len(members), _MOST_AVERAGED)]].mean(axis=0),
+        companions=after[others],
     )
     shape = ImageOps.contain(image, (224, 224)).size
 
@@ -103,9 +109,9 @@ def explain(folder: RunFolder, sorting: Sorting, row: int, device: str = "auto")
     }
 
 
-def companions(folder: RunFolder, row: int) -> list[int]:
+def companions(project: Project, row: int) -> list[int]:
     """The image itself, its nearest neighbour, and the image least like it."""
-    likeness = folder.features @ folder.features[row]
+    likeness = likeness_to(project, row)
     different = int(likeness.argmin())
     likeness[row] = -np.inf
     return [row, int(likeness.argmax()), different]

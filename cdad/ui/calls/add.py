@@ -9,16 +9,19 @@ from pydantic import Field
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET
+from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.parts import BadPart, Part, blaming
-from cdad.jobs.job import ACTIVE, PARENT, SIDES, Job
+from cdad.jobs.job import SIDES, Job
 from cdad.pipeline.forecast import forecast_before_run
+from cdad.project.batches import checked_name
 from cdad.settings.config import PRESETS, UNTRAINED, Config, Input
+from cdad.ui.access import GUEST, Caller
 from cdad.ui.calls.jobs import settings_of
 from cdad.ui.name_lists import read_name_list
 from cdad.ui.preview import preview
 from cdad.ui.refusal import Refusal
 from cdad.ui.settings import Settings
-from cdad.ui.site import Place, Site
+from cdad.ui.site import Place
 from cdad.ui.uploads import Batch
 
 DEMO_NAME = "Demo: 3D emoji to line drawings"
@@ -31,9 +34,10 @@ Places = Annotated[list[Place], Field(min_length=1, max_length=2000)]
 
 
 class AddCalls:
-    def __init__(self, site: Site, owner: str) -> None:
-        self._site = site
-        self._owner = owner
+    def __init__(self, caller: Caller) -> None:
+        if caller.id == GUEST:
+            raise CdadError("A project's link lets you review it, and no more.")
+        self._caller, self._site, self._owner = caller, caller.site, caller.id
 
     def upload(
         self, name: str, batches: Annotated[list[Batch], Field(min_length=1)], zipped: bool
@@ -48,8 +52,11 @@ class AddCalls:
         for token in uploads:
             self._site.uploads.discard(self._owner, token)
 
-    def preview(self, side: Side, places: Places, extra: str = "") -> dict[str, Any]:
-        return self._preview(side, places, self._reading(extra))
+    def preview(
+        self, side: Side, places: Places, extra: str = "", further: bool = False
+    ) -> dict[str, Any]:
+        """`further` labelled images may be of one class alone."""
+        return self._preview(side, places, self._reading(extra), further)
 
     def candidate_names(self, place: Place) -> dict[str, Any]:
         """The file's names, or the question of its encoding."""
@@ -94,29 +101,28 @@ class AddCalls:
         names = [*map(_short, sides.values()), *([] if target else [own_images])]
         request = {
             "source": None,
+            "batch": without_archive_ending(_short(target or source or [])),
             "name": DEMO_NAME if is_demo else " → ".join(names),
             "config": config.model_dump(mode="json"),
             "settings": settings.model_dump(),
         }
-        return self._submit(request, {}, config, **sides)
+        return self._submit(request, config, **sides)
 
-    def start_batch(self, run: str, target: Places, discover: bool = True) -> str:
-        """It goes on from the project's newest batch, whichever of them is open."""
-        parent = self._site.queue.project(self._site.job(self._owner, run), self._owner)[-1]
-        if parent.status()["state"] in ACTIVE:
-            raise CdadError(
-                f"“{parent.request['name']}” is still being sorted. Let it finish first."
-            )
-        self._site.history(parent)
-        reading = self._reading()
-        self._whole("target", target, reading)
-        request = {
-            "name": _short(target),
-            "earlier": [*parent.earlier, parent.id],
+    def start_batch(self, run: str, side: Side, places: Places, name: str, discover: bool) -> None:
+        """Images to sort, or further labelled ones."""
+        job, reading = self._caller.own_job(run), self._reading()
+        project, name = self._site.project(job), name.strip() and checked_name(name)
+        project.check_writable()
+        if name and name != project.free_name(name, side):
+            raise CdadError(f"There is already a batch or a folder called “{name}”.")
+        self._whole(side, places, reading, further=True)
+        request = job.for_work("adds_to") | {
+            "name": name or without_archive_ending(_short(places)),
+            "reviewer": self._caller.reviewer,
             "discover": discover,
             "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None},
         }
-        return self._submit(request, {PARENT: parent.run_path}, reading, target=target)
+        self._submit(request, reading, **{side: places})
 
     def demo(self) -> str:
         """Always with the server's own settings, whatever the page holds."""
@@ -144,14 +150,13 @@ class AddCalls:
         for side in SIDES:
             parts = [] if side == "target" and job.is_partly_labelled else job.parts(side)
             if "folder" in job.request and side == "target":
-                location = self._site.history(job).folder.target_location()
-                parts = [Part(location, str(location))]
+                project = self._site.project(job)
+                location = project.originals(project.target.batches[0])
+                parts = [Part(location, str(location))] if location else []
             places = [self._place(job, part, typed) for part in parts]
             places = [_DEMO[side]] if job.request.get("demo") else places
             found[side] = [place.model_dump(exclude_defaults=True) for place in places]
-        found["lostSource"] = "folder" in job.request and bool(
-            self._site.history(job).folder.classes
-        )
+        found["lostSource"] = "folder" in job.request and bool(len(self._site.project(job).source))
         return found
 
     def _reading(self, extra: str = "") -> Config:
@@ -161,14 +166,18 @@ class AddCalls:
             return Settings(extra=extra).resolve(site.config, site.public)
         return self._reading()
 
-    def _preview(self, side: Side, places: Places, reading: Config) -> dict[str, Any]:
+    def _preview(
+        self, side: Side, places: Places, reading: Config, further: bool
+    ) -> dict[str, Any]:
         try:
-            return preview(self._parts(places, reading), side == "source", reading.limits)
+            return preview(self._parts(places, reading), side == "source", reading.limits, further)
         except BadPart as error:
             raise Refusal("part", str(error), part=error.index) from error
 
-    def _whole(self, side: Side, places: Places, reading: Config) -> dict[str, Any]:
-        found = self._preview(side, places, reading)
+    def _whole(
+        self, side: Side, places: Places, reading: Config, further: bool = False
+    ) -> dict[str, Any]:
+        found = self._preview(side, places, reading, further)
         if found["lacks"]:
             raise CdadError(found["lacks"])
         return found
@@ -191,9 +200,8 @@ class AddCalls:
                 parts.append(replace(self._site.locate(self._owner, place), answers=answers))
         return parts
 
-    def _submit(
-        self, request: dict[str, Any], kept: dict[str, Path], reading: Config, **sides: list[Place]
-    ) -> str:
+    def _submit(self, request: dict[str, Any], reading: Config, **sides: list[Place]) -> str:
+        kept: dict[str, Path] = {}
         for side, places in sides.items():
             stored, parts = [], self._parts(places, reading)
             for index, (place, part) in enumerate(zip(places, parts, strict=True)):
@@ -209,7 +217,8 @@ class AddCalls:
             # A run has one encoding for both sides, so a ZIP that needs its own is written anew.
             as_it_is = len(stored) == 1 and not parts[0].answers.zip_encoding
             request[side] = stored[0] if as_it_is else joined
-        request.setdefault("target", request.get("source"))
+        if "adds_to" not in request:
+            request.setdefault("target", request["source"])
         request |= {"owner": self._owner, "from": sorted(map(str, kept.values()))}
         return self._site.queue.submit(request, kept).id
 

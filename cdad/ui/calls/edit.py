@@ -1,20 +1,19 @@
 """The page's edits. Each says what the person saw, and is refused if that has changed."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, PositiveInt
 
-from cdad.common.errors import CdadError
 from cdad.project.edits import corrections as edits
-from cdad.project.edits import spot_check, teaching
-from cdad.project.history import CSV_IS_LOCKED
-from cdad.project.sorting import Category, Sorting
+from cdad.project.edits import regrouping, spot_check, teaching
+from cdad.project.log import Kind
+from cdad.project.sorting import Category, Sorting, stamp
 from cdad.queries.gallery import Query, matching
+from cdad.ui.access import Caller
+from cdad.ui.calls.of_a_run import OfARun, existing_rows
 from cdad.ui.refusal import Refusal
-from cdad.ui.site import Site
 
 Images = list[tuple[int, int]]  # Each row, and the category that it was shown in.
 
@@ -27,31 +26,36 @@ class Seen(BaseModel):
     stamp: int
 
 
-def stamp(rows: np.ndarray) -> int:
-    """Changes whenever a category's members do."""
-    return zlib.crc32(rows.tobytes())
-
-
-class EditCalls:
-    def __init__(self, site: Site, owner: str, run: str) -> None:
-        self._history = site.history(site.job(owner, run))
-        self._folder = self._history.folder
+class EditCalls(OfARun):
+    def __init__(self, caller: Caller, run: str, batches: list[str] | None = None) -> None:
+        """`batches` are the keys of those that were shown. Without one, the rows are others."""
+        super().__init__(caller, run)
+        self._check_named()
+        if batches and batches != [b.key for b in self._project.target.batches][: len(batches)]:
+            raise _stale("A batch was removed elsewhere in the meantime")
 
     def move(self, images: Images, to: Seen) -> dict[str, Any]:
-        return self._edit(lambda now: edits.move(now, _unmoved(now, images), _named(now, to).name))
+        return self._edit(
+            lambda now: edits.move(now, self._unmoved(now, images), _named(now, to).name)
+        )
 
     def create(self, images: Images, name: str) -> dict[str, Any]:
-        return self._edit(lambda now: edits.move(now, _unmoved(now, images), _free(now, name)))
+        return self._edit(lambda now: edits.move(now, self._unmoved(now, images), _free(now, name)))
 
     def confirm(self, images: Images) -> dict[str, Any]:
-        return self._edit(lambda now: edits.confirm(now, _unmoved(now, images)))
+        return self._edit(lambda now: edits.confirm(now, self._unmoved(now, images)))
 
     def confirm_category(self, category: Seen, query: Query) -> dict[str, Any]:
         """Those of its images that the gallery holds for `query`."""
 
         def change(now: Sorting) -> Sorting:
             rows = now.rows(now.find(_unchanged(now, category)))
-            return edits.confirm(now, np.intersect1d(rows, matching(self._history, now, query)))
+            rows = np.intersect1d(rows, matching(self._editor, now, query))
+            # What has been checked stays in its checker's name, and no dispute is settled unseen.
+            unchecked = rows[~now.by_hand[rows]]
+            if len(rows) and not len(unchecked):
+                raise _stale("Those images have all been checked")
+            return edits.confirm(now, self._project.target.with_copies(unchecked))
 
         return self._edit(change)
 
@@ -61,13 +65,13 @@ class EditCalls:
         """In Teach. `to` is a category, or the name of a new one."""
 
         def change(now: Sorting) -> Sorting:
-            rows = _unmoved(now, images)
+            rows = self._unmoved(now, images)
             return teaching.answered(
                 now,
                 edits.move(now, rows, _name_of(now, to)),
-                self._folder,
+                self._project,
                 rows,
-                left_out=_unmoved(now, left_out).tolist(),
+                left_out=self._unmoved(now, left_out).tolist(),
                 skipped=existing(now, skipped),
             )
 
@@ -77,7 +81,7 @@ class EditCalls:
         """A new name is for these images alone. `name_drawn` gives it to their category."""
 
         def change(now: Sorting) -> Sorting:
-            rows = _drawn(now, images)
+            rows = self._drawn(now, images)
             placed = edits.move(now, rows, _name_of(now, to))
             return placed if isinstance(to, str) else spot_check.answered(now, placed, rows)
 
@@ -85,7 +89,7 @@ class EditCalls:
 
     def name_drawn(self, images: Images, name: str) -> dict[str, Any]:
         def change(now: Sorting) -> Sorting:
-            row = _drawn(now, images)[0]
+            row = self._drawn(now, images)[0]
             if now.category(now.labels[row]).named:
                 raise _stale("That category was named elsewhere in the meantime")
             return spot_check.named(now, row, _free(now, name))
@@ -96,10 +100,10 @@ class EditCalls:
         return self._edit(lambda now: spot_check.draw(now, count, np.random.default_rng()), seen)
 
     def set_aside(self, images: Images) -> dict[str, Any]:
-        return self._edit(lambda now: edits.set_aside(now, _unmoved(now, images)))
+        return self._edit(lambda now: edits.set_aside(now, self._unmoved(now, images)))
 
     def bring_back(self, images: Images) -> dict[str, Any]:
-        return self._edit(lambda now: edits.bring_back(now, _unmoved(now, images)))
+        return self._edit(lambda now: edits.bring_back(now, self._unmoved(now, images)))
 
     def rename(self, category: Seen, name: str) -> dict[str, Any]:
         def change(now: Sorting) -> Sorting:
@@ -115,59 +119,60 @@ class EditCalls:
 
     def split(self, category: Seen, parts: int) -> dict[str, Any]:
         return self._edit(
-            lambda now: edits.split(now, self._folder, _unchanged(now, category), parts)
+            lambda now: edits.split(now, self._project, _unchanged(now, category), parts)
         )
 
     def delete_category(self, category: Seen) -> dict[str, Any]:
         return self._edit(lambda now: edits.delete(now, _unchanged(now, category)))
 
     def regroup(self, seen: str, change: Literal[-1, 1]) -> dict[str, Any]:
-        return self._edit(
-            lambda now: edits.regroup(now, self._folder, edits.count_new(now) + change), seen
-        )
+        def regrouped(now: Sorting) -> Sorting:
+            if seen != self._version(self._project.log.last_id()):
+                raise _stale("This run was just changed elsewhere")
+            return regrouping.regroup(now, self._project, regrouping.count_new(now) + change)
+
+        return self._edit(regrouped, kind="regroup")
 
     def refit(self, seen: str) -> dict[str, Any]:
-        return self._edit(lambda now: teaching.refit(now, self._folder), seen)
+        return self._edit(lambda now: teaching.refit(now, self._project), seen)
 
     def undo(self, seen: str) -> dict[str, Any]:
-        action = self._history.current().action
-        self._history.undo(seen)
-        return {"action": f"Undid: {action}"}
+        return self._saved(self._editor.undo(lambda: self._check_seen(seen))) | {"version": None}
 
     def _edit(
-        self, change: Callable[[Sorting], Sorting], seen: str | None = None
+        self, change: Callable[[Sorting], Sorting], seen: str | None = None, kind: Kind = "edit"
     ) -> dict[str, Any]:
         def checked(now: Sorting) -> Sorting:
-            if seen not in (None, self._history.version()):
-                raise _stale("This run was just changed elsewhere")
+            if seen is not None:
+                self._check_seen(seen)
             return change(now)
 
-        self._history.edit(checked)
-        version, sorting = self._history.latest()
-        behind = f". {CSV_IS_LOCKED}" * self._history.csv_is_behind()
-        return {"action": sorting.action + behind, "version": version}
+        return self._saved(self._editor.edit(checked, kind))
+
+    def _check_seen(self, version: str) -> None:
+        """Other reviewers' edits do not count, or nobody could work beside them."""
+        last, entry = self._project.log.last_by(self._editor.own_ids()), version.rpartition(" ")[2]
+        if not entry.isdecimal() or (last and last.id > int(entry[:18])):
+            raise _stale("This run was just changed elsewhere")
+
+    def _unmoved(self, sorting: Sorting, images: Images) -> np.ndarray:
+        """With their copies."""
+        rows = existing_rows(self._project.target, list(dict(images)))
+        if moved := int(np.sum(sorting.labels[rows] != list(dict(images).values()))):
+            which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
+            raise _stale(f"{which} moved elsewhere in the meantime")
+        return self._project.target.with_copies(rows)
+
+    def _drawn(self, sorting: Sorting, images: Images) -> np.ndarray:
+        rows = self._unmoved(sorting, images)
+        if not images or not np.isin(list(dict(images)), spot_check.waiting(sorting)).all():
+            raise _stale("That image was answered for elsewhere in the meantime")
+        return rows
 
 
 def existing(sorting: Sorting, rows: list[int]) -> list[int]:
     """An address may name rows that the run does not have."""
     return [row for row in rows if 0 <= row < len(sorting.labels)]
-
-
-def _unmoved(sorting: Sorting, images: Images) -> np.ndarray:
-    rows, labels = np.array(list(dict(images).items()), dtype=int).reshape(-1, 2).T
-    if not np.all((rows >= 0) & (rows < len(sorting.labels))):
-        raise CdadError("This run has no such image. Reload the page.")
-    if moved := int(np.sum(sorting.labels[rows] != labels)):
-        which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
-        raise _stale(f"{which} moved elsewhere in the meantime")
-    return rows
-
-
-def _drawn(sorting: Sorting, images: Images) -> np.ndarray:
-    rows = _unmoved(sorting, images)
-    if not len(rows) or not np.isin(rows, spot_check.waiting(sorting)).all():
-        raise _stale("That image was answered for elsewhere in the meantime")
-    return rows
 
 
 def _named(sorting: Sorting, seen: Seen) -> Category:

@@ -1,152 +1,134 @@
 """The page's calls for looking at a finished run."""
 
 from dataclasses import asdict
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from cdad.common.errors import CdadError
-from cdad.project.folder import EMBEDDINGS, RunFolder
-from cdad.project.sorting import ASIDE, Placed, Sorting
-from cdad.queries import overview, quality
-from cdad.queries.evaluate import evaluate, has_true_classes
+from cdad.project.fitted import Fitted
+from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, stamp
+from cdad.queries import maps, overview, quality
+from cdad.queries.evaluate import has_true_classes
 from cdad.queries.explain import inspection
-from cdad.queries.gallery import Query, gallery, matching, needs_review, tile
-from cdad.queries.maps import has_before, positions
-from cdad.ui.calls.edit import stamp
-from cdad.ui.site import Site
+from cdad.queries.gallery import Query, gallery, matching, needs_review, tiles
+from cdad.ui.calls.of_a_run import OfARun, existing_rows
 
 Side = Literal["source", "target"]
-_MOST_SOURCE_POINTS = 3000
 _MOST_SUSPECTS = 24
 
 
-class ReviewCalls:
-    def __init__(self, site: Site, owner: str, run: str) -> None:
-        self._site = site
-        self._job = site.job(owner, run)
-        self._history = site.history(self._job)
-        self._folder = self._history.folder
-
+class ReviewCalls(OfARun):
     def review(self, query: Query, known: str | None = None) -> dict[str, Any]:
-        """The cards and the gallery of one revision. A page that has the cards gets none."""
-        version, sorting = self._history.latest()
+        """The cards and the gallery of one moment. A page that has the cards gets none."""
+        entry, sorting = self._project.log.latest()
+        version = self._version(entry)
         return {
             "overview": None if version == known else self._overview(version, sorting),
-            "gallery": gallery(self._history, sorting, query),
+            "gallery": gallery(self._editor, sorting, query),
         }
 
     def every_image(self, query: Query) -> dict[str, Any]:
-        version, sorting = self._history.latest()
-        rows = matching(self._history, sorting, query)
+        entry, sorting = self._project.log.latest()
+        rows = matching(self._editor, sorting, query)
         return {
-            "version": version,
+            "version": self._version(entry),
             "images": np.column_stack([rows, sorting.labels[rows]]).tolist(),
         }
 
     def notes(self) -> dict[str, Any]:
-        skipped = self._folder.skipped()
+        skipped = self._project.skipped()
         return {
             "skipped": skipped[:200],
             "skippedCount": len(skipped),
-            "scorable": has_true_classes(self._folder),
+            "scorable": has_true_classes(self._project),
         }
 
-    def points(
-        self, layout: Literal["umap", "tsne"], when: Literal["before", "after"]
-    ) -> dict[str, Any]:
-        folder, result = self._folder, {}
-        for side, place in zip(("source", "target"), positions(folder, layout, when), strict=True):
-            most = _MOST_SOURCE_POINTS if side == "source" else overview.MOST_MAP_POINTS
-            # Rows are in order of content hash, so the first are a random sample.
-            x, y = place[:most].astype(float).round(3).T.tolist()
-            paths = folder.images[f"{side}_paths"]
-            result[side] = {"x": x, "y": y, "paths": paths[:most]}
-        result["source"]["labels"] = folder.source_labels[:_MOST_SOURCE_POINTS].tolist()
+    def points(self, layout: maps.Kind, when: maps.When) -> dict[str, Any]:
+        project, result = self._project, {}
+        sides = {"source": project.source, "target": project.target}
+        for side, (rows, places) in zip(sides, maps.positions(project, layout, when), strict=True):
+            x, y = places.astype(float).round(3).T.tolist()
+            paths = sides[side].paths_of(rows)
+            result[side] = {"x": x, "y": y, "rows": rows.tolist(), "paths": paths}
         return result
 
     def pictures(self, side: Side, rows: Annotated[list[int], Field(max_length=200)]) -> list[str]:
-        checked = self._checked(rows, side)
-        return [overview.data_url(self._folder.thumbnail(side, row)) for row in checked]
+        items = self._project.items[side]
+        return list(map(overview.data_url, items.thumbnails(existing_rows(items, rows))))
 
     def inspect(self, row: int) -> dict[str, Any]:
-        self._checked([row])
-        sorting = self._history.current()
-        return inspection.describe(self._folder, sorting, row) | tile(self._folder, sorting, row)
+        project, sorting = self._project, self._project.sorting()
+        existing_rows(project.target, [row])
+        return inspection.describe(project, sorting, row) | tiles(project, sorting, [row])[0]
 
     def warm_up(self) -> None:
+        """What the first edit and the inspector would otherwise wait for."""
+        Fitted(self._project, self._project.sorting())
         with self._site.heavy:
-            inspection.load_networks(self._folder, self._site.config.device)
+            inspection.load_networks(self._project, self._site.config.device)
 
     def explain(self, row: int) -> dict[str, Any]:
-        self._checked([row])
+        project = self._project
+        existing_rows(project.target, [row])
         with self._site.heavy:
-            return inspection.explain(
-                self._folder, self._history.current(), row, self._site.config.device
-            )
-
-    def score(self) -> dict[str, Any]:
-        return evaluate(self._folder, self._history.current())
+            return inspection.explain(project, project.sorting(), row, self._site.config.device)
 
     def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
-        examples, cards = _examples(self._folder), []
-        checked = sorting.checked
-        named = {c.id for c in sorting.categories if c.named}
-        for card in overview.cards(self._folder, sorting, samples=4):
-            rows = np.flatnonzero(sorting.labels == card.id)
+        project, cards, checked = self._project, [], sorting.checked
+        examples = project.remembered(
+            "examples", stamp(sorting.source), lambda: self._examples(sorting)
+        )
+        named, last = {c.id for c in sorting.categories if c.named}, self._editor.undoable()
+        for card in overview.cards(project, sorting, samples=4):
+            rows = sorting.members[card.id]
             facts = {
                 "stamp": stamp(rows),
                 "checked": int(checked[rows].sum()),
                 "named": card.id in named,
-                "example": examples.get(card.id) if card.known else None,
+                "example": examples.get(card.id),
                 "confidence": float(sorting.confidence[rows].mean()) if len(rows) else None,
             }
-            cards.append(asdict(card) | facts)
+            cards.append(vars(card) | facts)
         return {
             "version": version,
+            "batches": [{"key": b.key, "name": b.name} for b in project.target.batches],
             "summary": overview.summary(sorting),
             "quality": self._quality(sorting),
             "cards": cards,
             "count": len(sorting.labels),
-            "aside": int(np.sum(sorting.labels == ASIDE)),
-            "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL)),
+            "aside": sorting.sizes.get(ASIDE, 0),
+            "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),
             "checked": int(checked.sum()),
             "doubtful": int(needs_review(sorting).sum()),
-            "moved": len(sorting.moved),
-            "labelled": bool(self._folder.classes),
-            "trained": has_before(self._folder),
+            "disputed": int(sorting.disputed.sum()),
+            "moved": last.moved if last else 0,
+            "labelled": bool(len(sorting.classes)),
+            "unlabelled": int(np.sum(sorting.source == LOOSE)),
+            "trained": maps.has_before(project),
             "unfit": int(sorting.unfit.sum()),
-            "undo": sorting.action,
-            "labels": sorting.labels[: overview.MOST_MAP_POINTS].tolist(),
+            "undo": last.action if last else "",
+            "undoesBatch": last is not None and last.kind == "batch",
+            "labels": {
+                "target": sorting.labels[maps.mapped_rows(project, "target")].tolist(),
+                "source": sorting.source[maps.mapped_rows(project, "source")].tolist(),
+            },
         }
 
     def _quality(self, sorting: Sorting) -> dict[str, Any]:
-        folder = self._folder
-        found = quality.review(folder, sorting)
+        found, names = quality.review(self._project, sorting), sorting.names()
+        shown = found.suspects[:_MOST_SUSPECTS]
+        paths = self._project.source.paths_of([row for row, _ in shown])
         suspects = [
-            {
-                "row": row,
-                "path": folder.images["source_paths"][row],
-                "label": folder.classes[folder.source_labels[row]],
-                "looksLike": folder.classes[other],
-            }
-            for row, other in found.suspects[:_MOST_SUSPECTS]
+            {"row": row, "path": path, "label": names[sorting.source[row]], "looksLike": other}
+            for (row, other), path in zip(shown, paths, strict=True)
         ]
         return asdict(found) | {"suspects": suspects, "suspectCount": len(found.suspects)}
 
-    def _checked(self, rows: list[int], side: Side = "target") -> np.ndarray:
-        if rows and not 0 <= min(rows) <= max(rows) < len(self._folder.images[f"{side}_paths"]):
-            raise CdadError("This run has no such image. Choose one in the gallery.")
-        return np.array(rows, dtype=int)
-
-
-@lru_cache(maxsize=4)
-def _examples(folder: RunFolder) -> dict[int, int]:
-    """The most typical labelled image of each known class."""
-    features = folder.array(EMBEDDINGS, "source_features").astype(np.float32)
-    return {
-        label: overview.previews(features, np.flatnonzero(folder.source_labels == label), 1)[0]
-        for label in np.unique(folder.source_labels).tolist()
-    }
+    def _examples(self, sorting: Sorting) -> dict[int, int]:
+        """The most typical labelled image of each known class."""
+        features = self._project.source.features
+        return {
+            label: overview.previews(features, np.flatnonzero(sorting.source == label), 1)[0]
+            for label in sorting.classes.tolist()
+        }

@@ -6,46 +6,45 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from cdad.project import claims
 from cdad.project.edits import spot_check, teaching
 from cdad.project.sorting import Sorting
-from cdad.queries.gallery import tile
+from cdad.queries.gallery import tiles
 from cdad.queries.overview import data_url
 from cdad.ui.calls.edit import existing
-from cdad.ui.site import Site
+from cdad.ui.calls.of_a_run import OfARun
 
 _AHEAD = 25  # How far a spot check's keys may run ahead of the saving.
 
 
-class TeachCalls:
-    def __init__(self, site: Site, owner: str, run: str) -> None:
-        self._history = site.history(site.job(owner, run))
-        self._folder = self._history.folder
-
+class TeachCalls(OfARun):
     def question(self, skipped: list[int]) -> dict[str, Any]:
-        version, sorting = self._history.latest()
-        skipped, shown = existing(sorting, skipped), []
-        for found in teaching.questions(self._folder, sorting, 1, skipped):
-            rows = np.array([found.row, *found.companions])
+        self._check_named()
+        project, shown = self._project, []
+        entry, sorting = project.log.latest()
+        skipped = existing(sorting, skipped)
+        for found in claims.ask(self._editor, 1, skipped, again=True):
+            rows, sorting = np.array([found.row, *found.companions]), project.sorting()
             is_first = not sorting.checked[sorting.labels == sorting.labels[found.row]].any()
-            speaks = teaching.speaks_for_group(self._folder, sorting, rows, skipped=skipped)
-            shown.append(self._shown(found, version, sorting) | {"leads": is_first and speaks})
+            speaks = teaching.speaks_for_group(project, sorting, rows, skipped=skipped)
+            shown.append(self._shown(found, entry, sorting) | {"leads": is_first and speaks})
         return {"questions": shown}
 
     def sign_off(self, goal: Annotated[float, Field(gt=0, le=1)]) -> dict[str, Any]:
-        version, sorting = self._history.latest()
+        entry, sorting = self._project.log.latest()
         waiting, proven = spot_check.waiting(sorting), spot_check.interval(sorting, goal)
-        found = teaching.questions_about(self._folder, sorting, waiting[:_AHEAD])
+        found = teaching.questions_about(self._project, sorting, waiting[:_AHEAD])
         return {
-            "questions": [self._shown(each, version, sorting) | {"leads": True} for each in found],
+            "questions": [self._shown(each, entry, sorting) | {"leads": True} for each in found],
             "waiting": len(waiting),
             "drawn": len(sorting.spot_check.rows) if sorting.spot_check else 0,
             "interval": proven and asdict(proven),
         }
 
-    def _shown(self, question: teaching.Question, version: str, sorting: Sorting) -> dict[str, Any]:
-        folder = self._folder
-        items = [
-            tile(folder, sorting, row) | {"picture": data_url(folder.thumbnail("target", row))}
-            for row in (question.row, *question.companions)
-        ]
-        return {"version": version, "items": items, "choices": question.choices}
+    def _shown(self, question: teaching.Question, entry: int, sorting: Sorting) -> dict[str, Any]:
+        rows = [question.row, *question.companions]
+        shown = zip(
+            tiles(self._project, sorting, rows), self._project.target.thumbnails(rows), strict=True
+        )
+        items = [tile | {"picture": data_url(jpeg)} for tile, jpeg in shown]
+        return {"version": self._version(entry), "items": items, "choices": question.choices}

@@ -2,7 +2,8 @@
 import { asFailure, call, signIn } from "./core/api.js";
 import { problem } from "./core/controls.js";
 import { h, patch } from "./core/dom.js";
-import { token, tokenIn } from "./core/identity.js";
+import { hasLinkTo, token, tokenIn } from "./core/identity.js";
+import { state } from "./core/store.js";
 
 const RETRY_MILLISECONDS = 2000;
 const STALE = "This address is from an earlier start of cdad, or has been used. Open the one that it printed last.";
@@ -26,6 +27,7 @@ function entranceView({ password, owner }, error, enter) {
     { onsubmit },
     h("h1", "cdad"),
     h("p.muted", "Sorts images into your classes, and discovers the categories that nobody labelled."),
+    hasLinkTo(state.place.run) && problem("The link to this project no longer works. Ask its owner for a new one."),
     h("h2", password ? "Sign in" : "Only its owner can use this server"),
     !password && h("p", "Is it yours? ", OWNERS_WAY_IN),
     h("label", { for: "secret" }, password ? "Password" : "Or paste that address here"),

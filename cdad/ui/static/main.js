@@ -1,27 +1,40 @@
 // Starts the page, and draws it from the state.
-import { say } from "./core/actions.js";
+
 import { addStep } from "./add/add.js";
+import { restoreDraft } from "./add/draft.js";
+import { say } from "./core/actions.js";
 import { NOWHERE } from "./core/address.js";
-import { onAnswerKey } from "./teach/answers.js";
 import { call } from "./core/api.js";
 import { link, problem } from "./core/controls.js";
 import { dialogView } from "./core/dialogs.js";
-import { dock } from "./edit/dock.js";
 import { find, h, patch } from "./core/dom.js";
-import { restoreDraft } from "./add/draft.js";
+import { fitFrame, onScrolled, scrolled, storageNote } from "./core/frame.js";
+import { ignoreRepeats } from "./core/repeats.js";
+import { REVIEWER_KEY, recall } from "./core/storage.js";
+import { drawWith, state, storedDraft, update } from "./core/store.js";
+import {
+  demoIfNoRuns,
+  followAddress,
+  go,
+  lacksName,
+  openDemoIfNoRuns,
+  poll,
+  refresh,
+  UNFINISHED_KEY,
+} from "./core/sync.js";
+import { dock } from "./edit/dock.js";
 import { enter } from "./entrance.js";
 import { exportStep } from "./export/export.js";
-import { fitFrame, onScrolled, scrolled, storageNote } from "./core/frame.js";
+import { navView, stepName } from "./nav.js";
+import { historyStep } from "./project/history.js";
+import { projectStep } from "./project/project.js";
+import { runsStep } from "./project/runs.js";
+import { nameStep } from "./project/sharing.js";
 import { onShortcut } from "./review/keys.js";
 import { drawMap } from "./review/map.js";
-import { navView, stepName } from "./nav.js";
-import { ignoreRepeats } from "./core/repeats.js";
 import { reviewStep } from "./review/review.js";
-import { runsStep } from "./project/runs.js";
+import { onAnswerKey } from "./teach/answers.js";
 import { signOffStep } from "./teach/sign-off.js";
-import { recall } from "./core/storage.js";
-import { drawWith, state, storedDraft, update } from "./core/store.js";
-import { demoIfNoRuns, followAddress, go, openDemoIfNoRuns, poll, refresh, UNFINISHED_KEY } from "./core/sync.js";
 import { teachStep } from "./teach/teach.js";
 import { trainStep } from "./train/train.js";
 
@@ -33,6 +46,9 @@ function stepView() {
     const onward = link({ ...NOWHERE, step: "runs" }, { class: "button" }, "See your runs");
     return [h("section.panel.narrow", problem(state.problem), h(".row.end", onward)), dock()];
   }
+  if (run && lacksName(run)) return [nameStep(run), dock()];
+  if (run && bench?.project && place.step === "project") return [projectStep(run, bench, bench.project), dock()];
+  if (bench?.log && place.step === "history") return [historyStep(bench.overview, bench.log), dock()];
   if (run && place.step === "train") return [trainStep(run), dock()];
   if (run && bench && place.step === "export") return [exportStep(bench), dock()];
   if (run && bench && place.step === "review") return reviewStep(run, bench);
@@ -88,7 +104,10 @@ function listen() {
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   history.scrollRestoration = "manual";
   onScrolled(() => history.replaceState({ scrolled: scrolled() }, ""));
-  addEventListener("storage", () => restoreDraft(storedDraft()));
+  addEventListener("storage", () => {
+    update({ reviewer: recall(REVIEWER_KEY) ?? "" });
+    restoreDraft(storedDraft());
+  });
   // A file dropped beside a zone would replace the page.
   for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 }

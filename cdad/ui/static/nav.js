@@ -10,22 +10,30 @@ const STEP_NAMES = {
   teach: "Teach",
   check: "Sign off",
   export: "Export",
+  project: "Project",
+  history: "History",
   runs: "Your runs",
 };
 
 /** A later batch trains nothing, and nor does a pile without labels. @param {Step} step */
-export const stepName = (step) => (step === "train" && state.run?.trains === false ? "Sort" : STEP_NAMES[step]);
+export function stepName(step) {
+  const [work] = state.run?.work ?? [];
+  const trains = work ? work.kind === "training" : state.run?.trains !== false;
+  return step === "train" && !trains ? "Sort" : STEP_NAMES[step];
+}
 
 export function navView() {
   const { place, run } = state;
   const finished = run?.state === "done";
   const reachable = {
-    add: true,
+    add: !state.site.guest,
     train: Boolean(run),
     review: finished,
     teach: finished,
     check: finished,
-    export: finished,
+    export: run?.exports,
+    project: finished,
+    history: finished,
     runs: true,
   };
   /** @param {Step} step @param {number} [index] */
@@ -40,6 +48,6 @@ export function navView() {
     h("h1", "cdad"),
     h(".row.steps", /** @type {Step[]} */ (["add", "train", "review", "teach", "check", "export"]).map(item)),
     h("span.clip.muted.run-name", { title: run?.name }, run?.name),
-    item("runs"),
+    h(".row.others", finished && [item("project"), item("history")], item("runs")),
   );
 }

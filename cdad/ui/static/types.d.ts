@@ -1,4 +1,4 @@
-// The shapes that the scripts' JSDoc comments name. Most are replies from cdad/ui/calls_*.py.
+// The shapes that the scripts' JSDoc comments name. Most are replies from cdad/ui/calls/.
 
 interface Window {
   gradio_config: { root: string; api_prefix: string };
@@ -9,7 +9,7 @@ declare const element: HTMLElement;
 type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
 type Child = import("./core/dom.js").Tag | string | number | false | null | undefined | Child[];
 
-type Step = "add" | "train" | "review" | "teach" | "check" | "export" | "runs";
+type Step = "add" | "train" | "review" | "teach" | "check" | "export" | "project" | "history" | "runs";
 
 /** Where the person is: all that the address holds. */
 interface Place {
@@ -18,6 +18,12 @@ interface Place {
   category: number | null;
   doubtful: boolean;
   moved: boolean;
+  disputed: boolean;
+  batch: string | null;
+  /** The class whose labelled images are shown. */
+  labelled: number | null;
+  /** The page of those, or of the history. */
+  sheet: number;
   like: number | null;
   lasso: string | null;
   filter: string;
@@ -37,6 +43,8 @@ interface WaysIn {
 interface Site {
   /** Whether this browser has only a visitor's rights. */
   public: boolean;
+  /** Whether only the links to some projects let it in. */
+  guest: boolean;
   hasOwner: boolean;
   limits: { files: number; total_megabytes: number; keep_hours: number | null };
   stages: Record<string, string>;
@@ -52,9 +60,6 @@ interface ListedRun {
   expires: number | null;
   own: boolean;
   folder: string | null;
-  batch: boolean;
-  /** The runs that led to this batch, oldest first. */
-  earlier: string[];
   trains: boolean;
   settings: string[];
   result: string | null;
@@ -64,6 +69,8 @@ type Curves = Record<string, [number, number][]>;
 
 interface Progress {
   id: string;
+  kind: "run" | "training" | "batch" | "labelled";
+  name: string;
   state: ListedRun["state"];
   ahead: number;
   message: string;
@@ -84,11 +91,16 @@ interface FirstLook {
 }
 
 interface Run extends ListedRun, Progress {
-  project: string[];
+  newestBatch: string;
+  shared: boolean;
+  /** Its secret, for the owner. */
+  link: string | null;
+  exports: boolean;
   version: string;
   made: string;
   training: { account: string[]; curves: Curves };
-  retraining: Progress | null;
+  /** Trainings and batches that have not finished. */
+  work: Progress[];
 }
 
 interface Card {
@@ -138,7 +150,7 @@ interface Quality {
   expected: number | null;
   interval: Interval | null;
   warnings: string[];
-  suspects: { row: number; path: string; label: string; looksLike: string }[];
+  suspects: { row: number; path: string; label: string; looksLike: number }[];
   suspectCount: number;
   features: string;
 }
@@ -153,12 +165,18 @@ interface Overview {
   corrected: number;
   checked: number;
   doubtful: number;
+  disputed: number;
+  batches: { key: string; name: string }[];
+  /** Labelled images that have lost their label. */
+  unlabelled: number;
   moved: number;
   labelled: boolean;
   trained: boolean;
   unfit: number;
   undo: string;
-  labels: number[];
+  undoesBatch: boolean;
+  /** Of the images on the map. */
+  labels: Record<"source" | "target", number[]>;
 }
 
 interface Item {
@@ -168,6 +186,9 @@ interface Item {
   runnerUp: number;
   confidence: number;
   byHand: boolean;
+  by: string;
+  /** An earlier reviewer's answer, until someone decides. */
+  dissent: { label: number; by: string } | null;
   unfit: boolean;
   home: string | null;
   was?: string | null;
@@ -201,8 +222,16 @@ interface Score {
   confusion: Record<string, Record<string, number>>;
 }
 
+type Batch = { name: string; role: "source" | "target"; count: number; created: number };
+
+interface Log {
+  page: number;
+  pages: number;
+  entries: { id: number; time: number; reviewer: string; action: string; undone: boolean }[];
+}
+
 interface Project {
-  batches: { id: string; name: string; created: number }[];
+  batches: Batch[];
   /** Each category's name, and its images in each batch. */
   counts: [string, number[]][];
 }
@@ -219,12 +248,14 @@ interface Bench {
   inspected: Inspected | null;
   score: Score | null;
   project: Project | null;
+  labelled: { page: number; pages: number; items: [number, string][] } | null;
+  log: Log | null;
 }
 
 /** Rows, each with the category that it was shown in. */
 type Images = [number, number][];
 
-type Side = "source" | "target" | "batch";
+type Side = "source" | "target" | "batch" | "labelled";
 type Part = {
   name: string;
   upload?: string;
@@ -315,9 +346,10 @@ interface State {
   zones: Record<Side, Zone>;
   /** Seconds for each preset. */
   estimate: Record<string, number>;
-  exporting: { rows: string; convert: boolean };
-  /** Whether another batch may found new categories. */
-  discovering: boolean;
+  exporting: { rows: string; convert: boolean; batch: string };
+  /** The next batch's name, and whether it may found new categories. */
+  adding: { name: string; discover: boolean };
+  reviewer: string;
   badSetting: { field: string; message: string } | null;
   dialog: Dialog | null;
   message: { text: string; error: boolean; undoes?: string } | null;

@@ -1,15 +1,15 @@
 // Step 1: the two drop zones, the settings, and starting a run.
 import { say } from "../core/actions.js";
 import { asFailure, call } from "../core/api.js";
-import { settle } from "./arrivals.js";
 import { button } from "../core/controls.js";
 import { ask } from "../core/dialogs.js";
 import { find, h } from "../core/dom.js";
-import { changeSettings, fillZone, keyOf } from "./draft.js";
-import { settingsView } from "./settings.js";
 import { state, update } from "../core/store.js";
 import { go, openRun } from "../core/sync.js";
 import { duration, number } from "../core/words.js";
+import { settle } from "./arrivals.js";
+import { changeSettings, fillZone, keyOf } from "./draft.js";
+import { settingsView } from "./settings.js";
 import { zoneView } from "./zone.js";
 
 const SIDES = /** @type {Side[]} */ (["source", "target"]);

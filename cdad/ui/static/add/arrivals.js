@@ -1,7 +1,7 @@
 // Files and paths on their way into a zone. Each is written down first, so that one that never arrives is missed.
 import { asFailure } from "../core/api.js";
-import { complain, discard, idle, inZone, keyOf, read, save } from "./draft.js";
 import { state, update } from "../core/store.js";
+import { complain, discard, idle, inZone, keyOf, read, save } from "./draft.js";
 import { checkLimits, nameOf, separate, upload } from "./upload.js";
 
 /** @typedef {import("./upload.js").Found} Found */

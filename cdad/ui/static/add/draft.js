@@ -3,16 +3,18 @@ import { say } from "../core/actions.js";
 import { asFailure, call } from "../core/api.js";
 import { find } from "../core/dom.js";
 import { remember } from "../core/storage.js";
-import { DRAFT_KEY, state, update } from "../core/store.js";
+import { DRAFT_KEY, eachZone, state, update, ZONES } from "../core/store.js";
 import { count } from "../core/words.js";
 
-const SIDES = /** @type {Side[]} */ (["source", "target", "batch"]);
 const TYPING_MILLISECONDS = 400;
 
 /** Each zone does one thing at a time. @type {Record<Side, Promise<unknown>>} */
-const queues = { source: Promise.resolve(), target: Promise.resolve(), batch: Promise.resolve() };
+const queues = eachZone(() => Promise.resolve());
 /** The request that each zone's preview answers. */
-const previewed = { source: "", target: "", batch: "" };
+const previewed = eachZone(() => "");
+
+/** Whether the zone adds to a project, whose settings are settled. @param {Side} side */
+export const isFurther = (side) => side === "batch" || side === "labelled";
 
 export function save() {
   remember(DRAFT_KEY, JSON.stringify(state.draft));
@@ -36,7 +38,7 @@ export function discard(parts) {
 }
 
 /** @param {BeforeUnloadEvent} event */
-const askBeforeLeaving = (event) => void (SIDES.some((side) => state.zones[side].pending) && event.preventDefault());
+const askBeforeLeaving = (event) => void (ZONES.some((side) => state.zones[side].pending) && event.preventDefault());
 
 /** @param {Side} side @param {string} message */
 export function complain(side, message) {
@@ -75,9 +77,14 @@ export async function idle(sides) {
 
 /** Only the settings about reading are sent, so that typing the others reads nothing again. @param {Side} side @param {Part[]} places */
 function requestFor(side, places) {
-  const lines = side === "batch" ? [] : state.draft.settings.extra.split("\n");
+  const lines = isFurther(side) ? [] : state.draft.settings.extra.split("\n");
   const extra = lines.filter((line) => /^\s*(input|limits)\b/.test(line)).join("\n");
-  return { side: side === "source" ? side : "target", places, extra };
+  return {
+    side: side === "source" || side === "labelled" ? "source" : "target",
+    places,
+    extra,
+    further: isFurther(side),
+  };
 }
 
 /**
@@ -101,7 +108,7 @@ export async function read(side, change = (parts) => parts, added) {
   }
   // Another tab may have changed the zone meanwhile.
   if (JSON.stringify(state.draft.parts[side]) !== JSON.stringify(before)) return read(side, change, added);
-  const names = side !== "batch" && found.preview?.names;
+  const names = !isFurther(side) && found.preview?.names;
   if (names) {
     const list = parts[names.part];
     await read(side, (now) => without(change(now), list), added);
@@ -127,13 +134,13 @@ export const answer = (side, part, answers) =>
     read(side, (parts) => parts.map((one) => (keyOf(one) === keyOf(part) ? { ...one, answers } : one))),
   );
 
-/** Which level of folders holds the classes. Without `depth`, the usual one. @param {number} [depth] */
-export function setClassDepth(depth) {
+/** Which level of folders holds the classes. Without `depth`, the usual one. @param {Side} side @param {number} [depth] */
+export function setClassDepth(side, depth) {
   /** @param {Part} part */
   function deepened({ answers: { class_depth: _, ...others } = {}, ...part }) {
     return { ...part, answers: depth ? { ...others, class_depth: `${depth}` } : others };
   }
-  return inZone("source", () => read("source", (parts) => parts.map(deepened)));
+  return inZone(side, () => read(side, (parts) => parts.map(deepened)));
 }
 
 /** @param {Side} side @param {Part[]} parts */
@@ -145,7 +152,7 @@ export const fillZone = (side, parts) =>
   });
 
 function readStaleZones() {
-  for (const side of SIDES) {
+  for (const side of ZONES) {
     const stale = () => previewed[side] !== JSON.stringify(requestFor(side, state.draft.parts[side]));
     if (stale()) inZone(side, () => stale() && read(side), { quietly: true });
   }
@@ -162,7 +169,7 @@ export function restoreDraft(draft) {
 export async function holdUploads() {
   const uploads = uploadsOf(Object.values(state.draft.parts).flat());
   const gone = uploads.length ? await call("hold", { uploads }) : [];
-  for (const side of SIDES) {
+  for (const side of ZONES) {
     const lost = () => state.draft.parts[side].filter((part) => gone.includes(part.upload));
     const forget = async () => {
       const names = lost().map((part) => part.name);

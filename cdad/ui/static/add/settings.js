@@ -4,11 +4,11 @@ import { call } from "../core/api.js";
 import { button } from "../core/controls.js";
 import { dialogFoot, openDialog, submit } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
+import { state } from "../core/store.js";
+import { duration } from "../core/words.js";
 import { addCandidates, changeSettings, discard } from "./draft.js";
 import { filePicker } from "./file-picker.js";
-import { state } from "../core/store.js";
 import { checkLimits, chosenFiles, upload } from "./upload.js";
-import { duration } from "../core/words.js";
 
 const PRESETS = { default: "Default", thorough: "Thorough", quick: "Quick look", paper: "As in the paper" };
 const BACKBONES = {

@@ -1,12 +1,13 @@
 // A drop zone. Its height is fixed, so that reading a path does not move the button under the pointer.
-import { addFiles, addPath, missing, setAwaited, typePath } from "./arrivals.js";
+
 import { button, problem } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { addCandidates, answer, keyOf, removePart, setClassDepth, sharedPile } from "./draft.js";
-import { filePicker } from "./file-picker.js";
 import { state, update } from "../core/store.js";
-import { droppedFiles } from "./upload.js";
 import { count, number } from "../core/words.js";
+import { addFiles, addPath, missing, setAwaited, typePath } from "./arrivals.js";
+import { addCandidates, answer, isFurther, keyOf, removePart, setClassDepth, sharedPile } from "./draft.js";
+import { filePicker } from "./file-picker.js";
+import { droppedFiles } from "./upload.js";
 
 /** @param {string[]} urls */
 const pictures = (urls) => urls.map((src) => h("img", { src, alt: "" }));
@@ -37,9 +38,9 @@ function answersView(side) {
   const lists = state.zones[side].preview?.perhapsNames?.map(({ part: index, lines }) => {
     const list = parts[index];
     const move = () => removePart(side, list).then(() => addCandidates(lines, list.name));
-    return list && button(`Use ${list.name} as candidate names`, move);
+    return list && !isFurther(side) && button(`Use ${list.name} as candidate names`, move);
   });
-  return [changes, lists, deepened && button("Join the subfolders again", () => setClassDepth())];
+  return [changes, lists, deepened && button("Join the subfolders again", () => setClassDepth(side))];
 }
 
 /** The zone may have been scrolled past the place where problems appear. @param {Side} side */
@@ -76,7 +77,7 @@ function previewView(side, preview) {
   } = preview;
   if (question) return questionView(side, preview, question);
   if (!images) return h("p.notice.lacks", lacks);
-  const alone = !state.draft.parts.target.length;
+  const alone = !isFurther(side) && !state.draft.parts.target.length;
   const inClasses = classes ? ` in ${count(classes.length, "class", "classes")}` : "";
   return [
     h(
@@ -89,7 +90,7 @@ function previewView(side, preview) {
     deeper &&
       h(
         ".row",
-        button("Use the subfolders", () => setClassDepth(deeper)),
+        button("Use the subfolders", () => setClassDepth(side, deeper)),
       ),
     rest > 0 &&
       alone &&

@@ -1,6 +1,16 @@
 // A place in the page, to and from the part of the address after the #.
 
-export const STEPS = /** @type {const} */ (["add", "train", "review", "teach", "check", "export", "runs"]);
+export const STEPS = /** @type {const} */ ([
+  "add",
+  "train",
+  "review",
+  "teach",
+  "check",
+  "export",
+  "project",
+  "history",
+  "runs",
+]);
 export const SORTS = { typical: "Most typical first", uncertain: "Least certain first", name: "By file name" };
 
 /** The gallery with all images. Any other view of it starts from here. */
@@ -8,14 +18,18 @@ export const ALL_IMAGES = {
   category: null,
   doubtful: false,
   moved: false,
+  disputed: false,
   like: null,
   lasso: null,
   filter: "",
   page: 1,
 };
 
+/** What has no bearing on the gallery. */
+const BESIDE = { step: null, image: null, skipped: null, goal: 95, labelled: null, sheet: 1 };
+
 /** @type {Place} */
-export const NOWHERE = { step: null, run: null, ...ALL_IMAGES, sort: "typical", image: null, skipped: null, goal: 95 };
+export const NOWHERE = { ...BESIDE, run: null, ...ALL_IMAGES, batch: null, sort: "typical" };
 
 const PACKED_ROWS = /^[0-9a-z]{1,5}(\.[0-9a-z]{1,5})*$/;
 
@@ -33,6 +47,10 @@ export function parse(hash) {
     category: number("category", /^(-1|\d{1,9})$/),
     doubtful: given.get("doubtful") === "true",
     moved: given.get("moved") === "true",
+    disputed: given.get("disputed") === "true",
+    batch: given.get("batch") || null,
+    labelled: number("labelled", /^(-2|\d{1,9})$/),
+    sheet: number("sheet") || 1,
     like: number("like"),
     lasso: shaped("lasso", PACKED_ROWS),
     filter: given.get("filter") ?? "",
@@ -68,19 +86,18 @@ export function unpackRows(packed) {
 }
 
 /** What the server needs to fill the gallery. @param {Place} place */
-export const queryOf = ({ category, doubtful, moved, like, lasso, filter, sort, page }) => ({
+export const queryOf = ({ category, doubtful, moved, disputed, batch, like, lasso, filter, sort, page }) => ({
   category,
   review: doubtful,
   moved,
+  disputed,
+  batch,
   like,
   rows: lasso === null ? null : unpackRows(lasso),
   text: filter,
   sort,
   page: page - 1,
 });
-
-/** What has no bearing on the gallery. */
-const BESIDE = { step: null, image: null, skipped: null, goal: NOWHERE.goal };
 
 /** Whether two places show the same tiles. @param {Place} one @param {Place} other */
 export const sameView = (one, other) => address({ ...one, ...BESIDE }) === address({ ...other, ...BESIDE });

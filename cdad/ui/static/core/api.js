@@ -70,8 +70,8 @@ export async function sendBlob(blob) {
 }
 
 /** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
-export async function download(format, how, name = "download") {
-  const { path, notes } = await call(name, { run: state.place.run, format, ...how });
+export async function download(format, how) {
+  const { path, notes } = await call("download", { run: state.place.run, format, ...how });
   const parts = path.split(/[\\/]/).slice(-3);
   const href = `${API}/download/${parts.map(encodeURIComponent).join("/")}`;
   Object.assign(document.createElement("a"), { href, download: parts.at(-1) }).click();

@@ -47,6 +47,16 @@ export const searchBox = (label, value, type, attributes) =>
     ...attributes,
   });
 
+/** @param {{ page: number, pages: number }} shown From 0. @param {(page: number) => unknown} turnTo From 1. */
+export const pager = ({ page, pages }, turnTo) =>
+  pages > 1 &&
+  h(
+    ".row.pager",
+    button("Previous", () => turnTo(page), { disabled: page === 0 }),
+    h("span.muted", `Page ${page + 1} of ${pages}`),
+    button("Next", () => turnTo(page + 2), { disabled: page + 1 === pages }),
+  );
+
 /** @param {string | undefined} colour */
 export const dot = (colour) => h("span.dot", { style: `background:${colour}` });
 

@@ -1,5 +1,7 @@
 // What the browser keeps between visits. A framed page may be refused storage, and then forgets on reload.
 
+export const REVIEWER_KEY = "cdad-reviewer";
+
 /** @type {Map<string, string>} */
 const unsaved = new Map();
 

@@ -1,18 +1,27 @@
 // The page's one state. Everything is drawn from it, again after each change.
 import { parse } from "./address.js";
-import { recallObject, remember } from "./storage.js";
+import { REVIEWER_KEY, recall, recallObject, remember } from "./storage.js";
 
 export const DRAFT_KEY = "cdad-draft";
 const LOOKS_KEY = "cdad-looks";
 
+export const ZONES = /** @type {Side[]} */ (["source", "target", "batch", "labelled"]);
+
+/** @template T @param {(side: Side) => T} make */
+export const eachZone = (make) =>
+  /** @type {Record<Side, T>} */ (Object.fromEntries(ZONES.map((side) => [side, make(side)])));
+
 /** @returns {Draft} */
-export const storedDraft = () =>
-  recallObject(DRAFT_KEY, {
-    parts: { source: [], target: [], batch: [] },
-    typed: { source: "", target: "", batch: "" },
-    awaited: { source: [], target: [], batch: [] },
-    settings: { preset: "default", backbone: "", clusters: "", seed: "", words: "", extra: "" },
-  });
+export function storedDraft() {
+  /** @type {Partial<Draft>} */
+  const { parts, typed, awaited, settings } = recallObject(DRAFT_KEY, {});
+  return {
+    parts: eachZone((side) => parts?.[side] ?? []),
+    typed: eachZone((side) => typed?.[side] ?? ""),
+    awaited: eachZone((side) => awaited?.[side] ?? []),
+    settings: settings ?? { preset: "default", backbone: "", clusters: "", seed: "", words: "", extra: "" },
+  };
+}
 
 /** @returns {Zone} */
 const emptyZone = () => ({
@@ -30,6 +39,7 @@ const emptyZone = () => ({
 export const state = {
   site: {
     public: true,
+    guest: false,
     hasOwner: false,
     limits: { files: 0, total_megabytes: 0, keep_hours: null },
     stages: {},
@@ -48,10 +58,11 @@ export const state = {
   dropped: new Set(),
   unsaved: new Set(),
   draft: storedDraft(),
-  zones: { source: emptyZone(), target: emptyZone(), batch: emptyZone() },
+  zones: eachZone(emptyZone),
   estimate: {},
-  exporting: { rows: "all", convert: false },
-  discovering: true,
+  exporting: { rows: "all", convert: false, batch: "" },
+  adding: { name: "", discover: true },
+  reviewer: recall(REVIEWER_KEY) ?? "",
   badSetting: null,
   dialog: null,
   message: null,

@@ -1,8 +1,9 @@
 // Moving to a place, and keeping what is shown there in step with the server.
+
+import { holdUploads } from "../add/draft.js";
 import { say } from "./actions.js";
 import { address, NOWHERE, parse, queryOf, sameView, unpackRows } from "./address.js";
 import { asFailure, call } from "./api.js";
-import { holdUploads } from "../add/draft.js";
 import { scrollPage } from "./frame.js";
 import { followGallery } from "./selection.js";
 import { remember } from "./storage.js";
@@ -15,9 +16,13 @@ const POLL_MILLISECONDS = { training: 700, otherwise: 2500 };
 /** @param {{ state: string } | null} run */
 export const isActive = (run) => run?.state === "queued" || run?.state === "running";
 
+/** @param {Run} run */
+export const lacksName = (run) => run.shared && !state.reviewer;
+
 /** @param {Partial<Place>} changes */
 export function go(changes, { replace = false } = {}) {
   const place = { ...state.place, ...changes };
+  if (place.step !== state.place.step) place.sheet = 1;
   const moved = place.step !== state.place.step || place.run !== state.place.run;
   if (replace) history.replaceState(history.state, "", address(place));
   else if (address(place) !== address(state.place)) history.pushState(null, "", address(place));
@@ -83,7 +88,7 @@ export function refresh() {
 
 export async function poll() {
   if (!document.hidden && !loading && !state.working.has("edit")) await refresh();
-  const watching = state.place.step === "train" && isActive(state.run?.retraining ?? state.run);
+  const watching = state.place.step === "train" && isActive(state.run?.work.find(isActive) ?? state.run);
   setTimeout(poll, POLL_MILLISECONDS[watching ? "training" : "otherwise"]);
 }
 
@@ -91,7 +96,7 @@ export async function poll() {
 async function load(place) {
   const runs = place.step === "runs" ? await call("runs") : state.runs;
   const elsewhere = place.step === "add" || place.step === "runs";
-  if (place.step === "add" || place.step === "export") await holdUploads();
+  if (!state.site.guest && (place.step === "add" || place.step === "project")) await holdUploads();
   /** @type {Run | null} */
   const run =
     place.run &&
@@ -99,22 +104,25 @@ async function load(place) {
       if (!elsewhere || error.kind === "away") throw error;
       return null;
     }));
-  const wanted = run?.state === "done" && !elsewhere && place.step !== "train";
+  const wanted =
+    run?.state === "done" && run.id === place.run && !elsewhere && place.step !== "train" && !lacksName(run);
   return { runs, run, problem: null, bench: wanted ? await loadBench(place, run) : state.bench };
 }
 
 /** Fetches only what has changed. @param {Place} place @param {Run} status @returns {Promise<Bench>} */
-async function loadBench(place, { id: run, made, version, project }) {
+async function loadBench(place, { id: run, made, version, exports }) {
   const identity = `${run} ${made}`;
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
-  const [review, notes, inspected, asking] = await Promise.all([
+  const stayed = old && !edited && address(old.place) === address(place) ? old : null;
+  const [review, notes, inspected, asking, whole] = await Promise.all([
     old && !edited && sameView(place, old.place)
       ? old
       : call("review", { run, query: queryOf(place), known: old?.overview.version }),
     old?.notes ?? call("notes", { run }),
     old && !edited && old.place.image === place.image ? old.inspected : inspect(run, place.image),
-    old && !edited && address(old.place) === address(place) ? old.asking : loadAsking(place),
+    stayed ? stayed.asking : loadAsking(place),
+    stayed ?? loadWhole(place),
   ]);
   /** @type {Overview} */
   const overview = review.overview ?? old?.overview;
@@ -129,13 +137,23 @@ async function loadBench(place, { id: run, made, version, project }) {
     notes,
     inspected,
     asking,
-    project: place.step === "export" && project.length > 1 ? await loadProject(place, edited ? null : old) : null,
-    score: score ?? (place.step === "export" && notes.scorable ? await call("score", { run }) : null),
+    project: whole.project,
+    labelled: whole.labelled,
+    log: whole.log,
+    score: score ?? (place.step === "export" && exports && notes.scorable ? await call("score", { run }) : null),
   };
 }
 
-/** Counting is slow in a large project, so it is done on arriving and after an edit. @param {Place} place @param {Bench | null} old */
-const loadProject = ({ run }, old) => old?.project ?? call("project", { run });
+/** @param {Place} place @returns {Promise<Pick<Bench, "project" | "labelled" | "log">>} */
+async function loadWhole({ step, run, labelled: category, sheet }) {
+  const page = sheet - 1;
+  const [project, labelled, log] = await Promise.all([
+    step === "project" ? call("batches", { run }) : null,
+    step === "project" && category !== null ? call("labelled", { run, category, page }) : null,
+    step === "history" ? call("history", { run, page }) : null,
+  ]);
+  return { project, labelled, log };
+}
 
 /** @param {Place} place @returns {Promise<Asking> | null} */
 function loadAsking({ step, run, skipped, goal }) {
@@ -149,8 +167,8 @@ async function inspect(run, row) {
   return call("inspect", { run, row }).catch((error) => (error.kind ? Promise.reject(error) : null));
 }
 
-/** The version that a retraining made, until the person has been told of it. @type {string | null} */
-let retrainedAt = null;
+/** The version that a retraining or a batch made, until the person has been told of it. @type {string | null} */
+let workedAt = null;
 
 /** @param {Partial<State>} found */
 async function take(found) {
@@ -162,10 +180,24 @@ async function take(found) {
   const drawn = update(found);
   if (run === undefined) return drawn;
   settleUnanswered();
-  if (before?.retraining && run?.id === before.id && run.made !== before.made) retrainedAt = run.version;
-  if (retrainedAt && found.bench?.overview.version === retrainedAt) {
-    say(found.bench.overview.undo, { undoes: retrainedAt });
-    retrainedAt = null;
+  if (run && place.run && run.id !== place.run)
+    return go({ ...NOWHERE, step: place.step, run: run.id }, { replace: true });
+  const ended =
+    run?.id === before?.id && before?.work.find((job) => isActive(job) && !run?.work.some(({ id }) => id === job.id));
+  if (ended && run && run.made !== before?.made) {
+    workedAt = run.version;
+    if (place.step === "train" && ended.kind !== "training" && !run.work.length)
+      return go(
+        { ...NOWHERE, run: run.id, step: "review", batch: ended.kind === "batch" ? run.newestBatch : null },
+        { replace: true },
+      );
+  }
+  const batches = found.bench?.overview.batches;
+  if (place.batch !== null && batches?.every(({ name }) => name !== place.batch))
+    return go({ batch: null }, { replace: true });
+  if (workedAt && found.bench?.overview.version === workedAt) {
+    say(found.bench.overview.undo, { undoes: workedAt });
+    workedAt = null;
   }
   // Coming back without an address leads to a run only until its end has been seen.
   if (run || place.run) remember(UNFINISHED_KEY, run && isActive(run) ? run.id : "");
@@ -188,8 +220,10 @@ function settleUnanswered() {
 
 /** The nearest step that has something to show. @param {Place} place @param {Run | null} run @param {Run | null} before */
 function stepFor(place, run, before) {
-  if (place.step === "add" || place.step === "runs") return place.step;
-  if (!run) return place.run ? (place.step ?? "review") : "add";
+  const start = state.site.guest ? "runs" : "add";
+  if (place.step === "add" || place.step === "runs") return place.step === "add" ? start : place.step;
+  if (!run) return place.run ? (place.step ?? "review") : start;
   if (run.state !== "done") return "train";
+  if (place.step === "export" && !run.exports) return "review";
   return !place.step || (place.step === "train" && isActive(before)) ? "review" : place.step;
 }

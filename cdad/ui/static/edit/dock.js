@@ -1,8 +1,8 @@
 // The strip at the foot of the window: the connection, and how the last action went.
 import { button } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { showMoved, undo } from "./edits.js";
 import { state, update } from "../core/store.js";
+import { showMoved, undo } from "./edits.js";
 
 function connectionView() {
   if (state.connection === "up") return null;

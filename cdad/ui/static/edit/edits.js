@@ -4,11 +4,11 @@ import { ALL_IMAGES, queryOf, unpackRows } from "../core/address.js";
 import { asFailure, call, Failure } from "../core/api.js";
 import { button } from "../core/controls.js";
 import { ask, submit } from "../core/dialogs.js";
-import { pickCategory } from "./picker.js";
 import { forgetOrder, shownItems } from "../core/selection.js";
 import { state, update } from "../core/store.js";
 import { go, refresh } from "../core/sync.js";
 import { count } from "../core/words.js";
+import { pickCategory } from "./picker.js";
 
 export const ASIDE = -1;
 export const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
@@ -20,11 +20,15 @@ const NOT_SAVED = {
 /** @param {Card} card */
 export const seen = ({ id, name, stamp }) => ({ id, name, stamp });
 
+/** Rows mean other images once a batch has been removed. @param {string} name */
+const shownBatches = (name) =>
+  name === "relabel" || name === "remove_batch" ? {} : { batches: state.bench?.overview.batches.map(({ key }) => key) };
+
 /** @param {string} name @param {{ images?: Images, [more: string]: unknown }} args */
 export async function edit(name, args) {
   const before = state.bench?.overview.version ?? null;
   try {
-    const { action, version } = await call(name, { run: state.place.run, ...args });
+    const { action, version } = await call(name, { run: state.place.run, ...shownBatches(name), ...args });
     const done = new Map(args.images);
     state.selection = new Map([...state.selection].filter(([row]) => !done.has(row)));
     if (name === "refit") forgetOrder();
@@ -56,6 +60,16 @@ export const editRun = (name, args) => edit(name, { seen: state.bench?.overview.
 export const showMoved = () => go({ ...ALL_IMAGES, step: "review", moved: true, image: null });
 
 export async function undo() {
+  const { undo: last, undoesBatch } = state.bench?.overview ?? {};
+  if (undoesBatch) {
+    const note = `Your last edit was: ${last}. To have those images back, you would add them again.`;
+    return ask({
+      title: "Take those images out again?",
+      note,
+      confirm: "Take them out",
+      answer: () => editRun("undo"),
+    });
+  }
   const takesBackTheView = state.place.moved && state.bench?.overview.moved;
   await editRun("undo");
   if (takesBackTheView) await go(ALL_IMAGES);

@@ -1,5 +1,5 @@
 // Choosing a category by typing a part of its name, or by its pictures. Nothing is chosen to begin with.
-import { dot } from "../core/controls.js";
+import { button, dot } from "../core/controls.js";
 import { dialogFoot, openDialog, submit } from "../core/dialogs.js";
 import { find, h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
@@ -18,10 +18,11 @@ const wordsOf = (text) => plain(text).split(/[\s\p{P}]+/u);
  * @param {number[]} question.likely Ids to list first.
  * @param {(card: Card) => unknown} question.choose
  * @param {(name: string) => Use[]} [question.uses] What can be done with a name that no category has.
+ * @param {Use} [question.otherwise] An answer that is no category.
  * @param {boolean} [question.naming] Whether new names are to be expected. Then Enter alone takes one.
  * @param {string} [question.begun] The first letter, if typing is what opened it.
  */
-export function pickCategory({ title, except, likely, choose, uses, naming, begun }) {
+export function pickCategory({ title, except, likely, choose, uses, otherwise, naming, begun }) {
   let typed = begun ?? "";
 
   /** Where new names are rare, any of a name's words may be begun: "cream" finds sour cream. @param {Card} card */
@@ -126,7 +127,7 @@ export function pickCategory({ title, except, likely, choose, uses, naming, begu
       ),
       !listed.length && h("p.muted", "No other category has that in its name."),
       hidden > 0 && h("p.muted", `Type to reach ${count(hidden, "more category", "more categories")}.`),
-      dialogFoot(),
+      dialogFoot(otherwise && button(otherwise.label, () => submit(otherwise.take))),
     ];
   });
 }

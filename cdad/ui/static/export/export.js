@@ -1,17 +1,12 @@
-// Step 4: downloads, sorting another batch, and the score.
+// The last step: downloads, and the score.
 import { say } from "../core/actions.js";
-import { readyParts } from "../add/add.js";
-import { call, download } from "../core/api.js";
-import { button, select } from "../core/controls.js";
-import { ask } from "../core/dialogs.js";
+import { download } from "../core/api.js";
+import { batchOptions } from "../core/categories.js";
+import { button, link, select } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { fillZone } from "../add/draft.js";
-import { askAboutMissing } from "./missing.js";
-import { projectView } from "../project/project.js";
-import { scoreView } from "./score.js";
 import { state, update } from "../core/store.js";
-import { openRun } from "../core/sync.js";
-import { zoneView } from "../add/zone.js";
+import { askAboutMissing } from "./missing.js";
+import { scoreView } from "./score.js";
 
 const FORMATS = {
   csv: ["Table (CSV)", "One row for each image, for Excel or pandas."],
@@ -27,46 +22,43 @@ const ROWS = {
   all: "All images",
   0.9: "Checked, or at least 90% sure",
   0.99: "Checked, or at least 99% sure",
-  checked: "Only those that I checked",
+  checked: "Only those that were checked",
 };
 
-/** The others hold a map, and each batch has a map of its own. */
-const OF_A_PROJECT = ["csv", "folders", "imagefolder", "label-studio"];
+/** Of another run, or one that was removed, it is none. */
+const chosenBatch = () =>
+  state.bench?.overview.batches.find(({ name }) => name === state.exporting.batch)?.name ?? null;
 
-/** @param {string} format @param {boolean} whole Of every batch. @param {{ skip?: boolean, images?: string }} [how] */
-async function take(format, whole, { skip = false, images } = {}) {
+/** @param {string} format @param {{ skip?: boolean, images?: string }} [how] */
+async function take(format, { skip = false, images } = {}) {
   const { rows, convert } = state.exporting;
   const choices = {
     only_checked: rows === "checked",
     min_confidence: Number(rows) || null,
     convert,
     skip_missing: skip,
+    batch: chosenBatch(),
   };
-  const notes = await (whole
-    ? download(format, { choices }, "download_project")
-    : download(format, { choices, images }));
+  const notes = await download(format, { choices, images });
   if (notes.length) say(notes.join(" "), { error: true });
 }
 
-/** @param {string} format @param {boolean} whole */
-const takeOrAsk = (format, whole) =>
-  take(format, whole).catch((error) => {
+/** @param {string} format */
+const takeOrAsk = (format) =>
+  take(format).catch((error) => {
     if (error.kind !== "missing") throw error;
-    if (!whole) return askAboutMissing(error, (how) => take(format, false, how));
-    ask({
-      title: "Some originals are missing",
-      note: `${error.message} To give their new place, download that batch alone once.`,
-      confirm: "Go on without them",
-      answer: () => take(format, true, { skip: true }),
-    });
+    return askAboutMissing(error, (how) => take(format, how));
   });
 
-function choicesView() {
-  const { rows, convert } = state.exporting;
+/** @param {Overview} overview */
+function choicesView(overview) {
+  const [{ rows, convert }, batch] = [state.exporting, chosenBatch()];
   /** @param {Partial<State["exporting"]>} changes */
-  const change = (changes) => update({ exporting: { rows, convert, ...changes } });
+  const change = (changes) => update({ exporting: { ...state.exporting, ...changes } });
   return h(
     ".row.wrap.choices",
+    overview.batches.length > 1 &&
+      select("Batch", batchOptions(overview), batch ? `/${batch}` : "", (chosen) => change({ batch: chosen.slice(1) })),
     select("Images to export", ROWS, rows, (chosen) => change({ rows: chosen })),
     h(
       "label.row",
@@ -80,67 +72,34 @@ function choicesView() {
   );
 }
 
-/** @param {[string, string[]]} format @param {boolean} several Whether there are other batches. */
-const offer = ([format, [title, hint]], several) =>
+/** @param {[string, string[]]} format */
+const offer = ([format, [title, hint]]) =>
   h(
     "li.row.wrap.run",
     h(".about", h("strong", title), h("p.muted", hint)),
-    several &&
-      OF_A_PROJECT.includes(format) &&
-      button("All batches", () => takeOrAsk(format, true), {
-        work: `download ${format}`,
-        class: "primary",
-        "data-project-format": format,
-        "aria-label": `All batches: ${title}`,
-      }),
-    button(several ? "This batch" : "Download", () => takeOrAsk(format, false), {
+    button("Download", () => takeOrAsk(format), {
       work: `download ${format}`,
       "data-format": format,
-      "aria-label": `${several ? "This batch" : "Download"}: ${title}`,
+      "aria-label": `Download: ${title}`,
     }),
   );
 
-async function sortBatch() {
-  const { run } = state.place;
-  const target = await readyParts("batch", "batch");
-  await openRun(await call("start_batch", { run, target, discover: state.discovering }));
-  fillZone("batch", []);
-}
-
 /** @param {Bench} bench */
-export const exportStep = ({ score, project }) =>
+export const exportStep = ({ score, overview }) =>
   h(
-    ".stack.export",
+    ".narrow.export",
     h(
-      ".two",
-      h(
-        "section.panel",
-        h("h2", "Take the result away"),
-        choicesView(),
-        h(
-          "ul",
-          Object.entries(FORMATS).map((format) => offer(format, Boolean(project))),
-        ),
-      ),
-      zoneView(
-        "batch",
-        "Sort another batch",
-        "It joins this project, with every category, name and correction up to the newest batch.",
-        h(
-          ".row.wrap.end",
-          h(
-            "label.row.about",
-            h("input", {
-              type: "checkbox",
-              checked: state.discovering,
-              onchange: (event) => update({ discovering: event.target.checked }),
-            }),
-            "Group what fits nothing into new categories",
-          ),
-          button("Sort this batch", sortBatch, { work: "start", class: "primary" }),
-        ),
-      ),
+      "section.panel",
+      h("h2", "Take the result away"),
+      choicesView(overview),
+      h("ul", Object.entries(FORMATS).map(offer)),
     ),
-    project && projectView(project),
+    state.run?.own &&
+      h(
+        "p",
+        "More images? ",
+        link({ step: "project" }, { class: "inline" }, "Sort another batch"),
+        " into this project.",
+      ),
     score && scoreView(score),
   );

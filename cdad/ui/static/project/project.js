@@ -1,51 +1,114 @@
-// A project's batches side by side: how many images each brought to each category.
-import { NOWHERE } from "../core/address.js";
-import { link } from "../core/controls.js";
+// The project as a whole: its batches, its labelled images, and who may review it.
+import { readyParts } from "../add/add.js";
+import { fillZone } from "../add/draft.js";
+import { zoneView } from "../add/zone.js";
+import { call } from "../core/api.js";
+import { button } from "../core/controls.js";
+import { ask } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
-import { state } from "../core/store.js";
-import { count, naturally, number } from "../core/words.js";
+import { state, update } from "../core/store.js";
+import { go } from "../core/sync.js";
+import { count, joined, when } from "../core/words.js";
+import { edit } from "../edit/edits.js";
+import { workLines } from "../train/training.js";
+import { countsView } from "./counts.js";
+import { labelledView } from "./labelled.js";
+import { sharingView } from "./sharing.js";
 
-/** @param {number[]} numbers */
-const sum = (numbers) => numbers.reduce((total, next) => total + next, 0);
+/** @param {"batch" | "labelled"} zone */
+async function add(zone) {
+  const { run } = state.place;
+  const { name, discover } = state.adding;
+  const places = await readyParts(zone, zone === "batch" ? "batch" : "labelled images");
+  const side = zone === "batch" ? "target" : "source";
+  await call("start_batch", { run, side, places, name: zone === "batch" ? name : "", discover });
+  if (zone === "batch") update({ adding: { name: "", discover } });
+  fillZone(zone, []);
+  await go({ step: "train" });
+}
 
-/** @param {Project["batches"][number]} batch @param {number} index */
-const batchHead = ({ id, name, created }, index) =>
-  h(
-    "th",
-    { scope: "col" },
-    link(
-      { ...NOWHERE, run: id, step: "review" },
-      { class: "inline", title: name, "aria-current": id === state.place.run && "true" },
-      `Batch ${index + 1}`,
-    ),
-    h(".muted.small", new Date(1000 * created).toLocaleDateString([], { dateStyle: "medium" })),
-  );
-
-/** @param {string} name @param {number[]} sizes @param {number} most The size that fills a cell. */
-const countsRow = (name, sizes, most) => [
-  h("th", { scope: "row" }, name),
-  sizes.map((size) => h("td", { style: `--share:${(100 * size) / most}%` }, size ? number(size) : "–")),
-  h("td.sum", number(sum(sizes))),
-];
-
-/** @param {Project} project */
-export function projectView({ batches, counts }) {
-  const totals = batches.map((_, index) => sum(counts.map(([, sizes]) => sizes[index])));
-  const most = Math.max(1, ...counts.map(([, sizes]) => Math.max(...sizes)));
-  const rows = counts.toSorted(([a, one], [b, other]) => sum(other) - sum(one) || naturally(a, b));
-  return h(
-    "section.panel.stack.project",
-    h("h2", `The project: ${count(sum(totals), "image")} in ${count(batches.length, "batch", "batches")}`),
-    h("p.muted", "The names and merges are those of the newest batch. An image that came twice counts once."),
+function batchZone() {
+  const { name, discover } = state.adding;
+  /** @param {Partial<State["adding"]>} changes */
+  const change = (changes) => update({ adding: { name, discover, ...changes } });
+  return zoneView(
+    "batch",
+    "Sort another batch",
+    "It joins this project, and is sorted by every name and correction so far.",
     h(
-      ".scroll",
-      { tabindex: 0, role: "group", "aria-label": "Images in each batch" },
+      ".row.wrap.end",
       h(
-        "table.counts",
-        h("tr", h("td"), batches.map(batchHead), h("th.sum", { scope: "col" }, "Total")),
-        h("tr.sum", countsRow("All images", totals, Number.POSITIVE_INFINITY)),
-        rows.map(([name, sizes]) => h("tr", { key: name }, countsRow(name, sizes, most))),
+        "label.row.about",
+        h("input", {
+          type: "checkbox",
+          checked: discover,
+          onchange: (event) => change({ discover: event.target.checked }),
+        }),
+        "Group what fits nothing into new categories",
       ),
+      h("input.grow.batch-name", {
+        type: "text",
+        placeholder: "Name, if not its folder's",
+        "aria-label": "Name of the batch",
+        maxlength: 100,
+        value: name,
+        oninput: (event) => change({ name: event.target.value }),
+      }),
+      button("Sort this batch", () => add("batch"), { work: "start", class: "primary" }),
     ),
   );
 }
+
+const labelledZone = () =>
+  zoneView(
+    "labelled",
+    "Add labelled images",
+    "More of a known class, or a further class. All that was taught stays.",
+    h(
+      ".row.end",
+      button("Add these labels", () => add("labelled"), { work: "start" }),
+    ),
+  );
+
+/** @param {Batch} batch */
+const askRemove = ({ name, count: images }) =>
+  ask({
+    title: `Remove “${name}”?`,
+    note: `Its ${count(images, "image")} leave the project, with all that was said about them. This cannot be undone, and you can then no longer undo your earlier edits. Your own files are not touched.`,
+    confirm: "Remove",
+    answer: () => edit("remove_batch", { name }),
+  });
+
+/** @param {Run} run @param {Project} project */
+function batchesView({ own }, { batches }) {
+  const piles = batches.filter(({ role }) => role === "target").length;
+  /** @param {Batch} batch */
+  const row = (batch) =>
+    h(
+      "li.row.wrap.run",
+      { key: batch.name },
+      h(
+        ".about",
+        h("strong", batch.name),
+        h(
+          "p.muted",
+          joined([count(batch.count, batch.role === "source" ? "labelled image" : "image"), when(batch.created)]),
+        ),
+      ),
+      own &&
+        (batch.role === "source" || piles > 1) &&
+        button("Remove", () => askRemove(batch), { "aria-label": `Remove ${batch.name}` }),
+    );
+  return h("section.panel.batches", h("h2", "Batches"), h("ul", batches.map(row)));
+}
+
+/** @param {Run} run @param {Bench} bench @param {Project} project */
+export const projectStep = (run, bench, project) =>
+  h(
+    ".stack",
+    workLines(run),
+    run.own && h(".two", batchZone(), labelledZone()),
+    h(".two", batchesView(run, project), sharingView(run)),
+    countsView(project),
+    labelledView(run, bench),
+  );

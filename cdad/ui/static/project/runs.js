@@ -4,11 +4,11 @@ import { call } from "../core/api.js";
 import { button, link } from "../core/controls.js";
 import { ask } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
-import { OWNERS_WAY_IN } from "../entrance.js";
 import { state } from "../core/store.js";
 import { refresh } from "../core/sync.js";
-import { againButton, settingsLine } from "../train/train.js";
 import { joined, when } from "../core/words.js";
+import { OWNERS_WAY_IN } from "../entrance.js";
+import { againButton, settingsLine } from "../train/train.js";
 
 const STATES = {
   done: "Finished",
@@ -34,7 +34,7 @@ const askDelete = ({ id: run, name, folder }) =>
     title: folder ? `Remove “${name}” from this list?` : `Delete “${name}”?`,
     note: folder
       ? `The run stays in ${folder}, with its corrections.`
-      : "Its corrections, its downloads and its unfinished batches go with it, and so do the uploaded images that no other run was given. Your own files are not touched.",
+      : "Its batches, its corrections and its downloads go with it, and so do the uploaded images that no other run was given. Your own files are not touched.",
     confirm: folder ? "Remove" : "Delete",
     answer: () => call("delete", { run }).then(refresh),
   });
@@ -61,20 +61,6 @@ function row(run) {
   );
 }
 
-/** Each first run with its batches. The project that changed last leads. @param {ListedRun[]} runs */
-const projectsOf = (runs) => [...Map.groupBy(runs, ({ id, earlier }) => earlier[0] ?? id)];
-
-/** @param {[string, ListedRun[]]} project */
-const projectView = ([key, batches]) =>
-  batches.length === 1
-    ? row(batches[0])
-    : h(
-        "li.batches",
-        { key },
-        h("h3", `${batches.at(-1)?.name}: one project, ${batches.length} batches`),
-        h("ul", batches.map(row)),
-      );
-
 export function runsStep() {
   const { runs } = state;
   const empty = h(
@@ -84,8 +70,9 @@ export function runsStep() {
   return h(
     "section.panel.narrow.runs",
     h("h2", "Your runs"),
-    runs?.length ? h("ul", projectsOf(runs).map(projectView)) : empty,
+    runs?.length ? h("ul", runs.map(row)) : empty,
     state.site.public &&
+      !state.site.guest &&
       state.site.hasOwner &&
       h("p.muted", "You are a visitor here. Is this your server? ", OWNERS_WAY_IN),
   );

@@ -1,13 +1,13 @@
 // The list of categories.
 import { ALL_IMAGES } from "../core/address.js";
+import { suggested } from "../core/categories.js";
 import { button, link, searchBox, select } from "../core/controls.js";
 import { find, findAll, h } from "../core/dom.js";
-import { ASIDE, regroup, takeName } from "../edit/edits.js";
-import { revealGallery } from "./gallery.js";
 import { cardPictures } from "../core/pictures.js";
 import { setLooks, state, update } from "../core/store.js";
-import { focusTile } from "./tiles.js";
 import { count, matches, naturally, number, percent } from "../core/words.js";
+import { ASIDE, regroup, takeName } from "../edit/edits.js";
+import { focusTile, revealGallery } from "./focus.js";
 
 /** With more categories than this, each is one line, and the map starts folded away. */
 export const FEW_CARDS = 12;
@@ -19,9 +19,6 @@ const ORDERS = {
   name: (a, b) => naturally(a.name, b.name),
   doubt: (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
 };
-
-/** @param {Card} card */
-export const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
 
 /** New, known and empty categories that fit the search, each in the chosen order. @param {Bench} bench */
 export function cardGroups({ overview }) {
@@ -107,7 +104,7 @@ function onkeydown(event) {
 
 /** @param {Bench} bench */
 export function cardsView(bench) {
-  const { cards, count: images, aside, doubtful, labelled } = bench.overview;
+  const { cards, count: images, aside, doubtful, disputed, labelled } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
   const [fresh, known, empty] = groups;
@@ -127,7 +124,13 @@ export function cardsView(bench) {
       disabled,
       title: `${label} new categories, without retraining`,
     });
-  const all = place.category === null && !place.doubtful && !place.moved && place.like === null && !place.lasso;
+  const all =
+    place.category === null &&
+    !place.doubtful &&
+    !place.moved &&
+    !place.disputed &&
+    place.like === null &&
+    !place.lasso;
   return h(
     "aside.cards",
     { class: `${roomy ? "roomy" : "compact"}${cardsOpen ? " unfolded" : ""}`, "aria-label": "Categories", onkeydown },
@@ -141,6 +144,14 @@ export function cardsView(bench) {
         "Needs review ",
         h("span.muted", number(doubtful)),
       ),
+      disputed > 0 &&
+        opener(
+          { disputed: true },
+          place.disputed,
+          { key: "disputed", class: "view bad", title: "Two reviewers gave these different answers" },
+          "To decide ",
+          h("span.muted", number(disputed)),
+        ),
       aside > 0 &&
         opener(
           { category: ASIDE },

@@ -1,8 +1,13 @@
 // The paged gallery, with the tools for its category and for the selection.
 import { ALL_IMAGES, SORTS } from "../core/address.js";
-import { suggestionsView } from "./cards.js";
-import { button, dot, link, searchBox, select } from "../core/controls.js";
-import { find, h } from "../core/dom.js";
+import { batchOptions } from "../core/categories.js";
+import { button, dot, link, pager, searchBox, select } from "../core/controls.js";
+import { h } from "../core/dom.js";
+import { picture } from "../core/pictures.js";
+import { asSeen, clearSelection, selectEveryPage, selectPage, shownItems } from "../core/selection.js";
+import { setLooks, state } from "../core/store.js";
+import { go } from "../core/sync.js";
+import { count, number } from "../core/words.js";
 import {
   ASIDE,
   askCreate,
@@ -16,23 +21,10 @@ import {
   deleteCategory,
   setAside,
 } from "../edit/edits.js";
-import { picture } from "../core/pictures.js";
-import { asSeen, clearSelection, selectEveryPage, selectPage, shownItems } from "../core/selection.js";
-import { setLooks, state } from "../core/store.js";
+import { suggestionsView } from "./cards.js";
+import { revealGallery, showView } from "./focus.js";
 import { subgroupsView } from "./subgroups.js";
-import { go } from "../core/sync.js";
 import { tileView } from "./tiles.js";
-import { count, number } from "../core/words.js";
-
-/** Scrolls only if the gallery's head is out of sight, or nearly so. */
-export function revealGallery() {
-  const gallery = find(".gallery");
-  const top = gallery?.getBoundingClientRect().top ?? 0;
-  if (top < 0 || top > innerHeight - 250) gallery?.scrollIntoView({ block: "start" });
-}
-
-/** @param {Partial<Place>} view */
-export const showView = (view) => go({ ...ALL_IMAGES, ...view }).then(revealGallery);
 
 /** @param {number} step */
 export function turnPage(step) {
@@ -45,9 +37,10 @@ const unchecked = () => shownItems().filter(({ byHand }) => !byHand);
 export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked()));
 
 /** @param {Place} place */
-function viewName({ category, doubtful, moved, like, lasso }) {
+function viewName({ category, doubtful, moved, disputed, like, lasso }) {
   if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
   if (doubtful) return "Needs review";
+  if (disputed) return "To decide";
   if (moved) return "Moved by cdad";
   if (lasso) return "Lassoed on the map";
   return like === null ? "All images" : "Most similar first";
@@ -95,9 +88,9 @@ function headView({ place, gallery, overview }, card) {
 }
 
 /** @param {Bench} bench */
-function toolsView({ gallery, place, cards }) {
+function toolsView({ gallery, place, cards, overview }) {
   const isWholeCard = gallery.items.length === cards.get(place.category ?? ASIDE)?.size;
-  const { filter, sort, doubtful, like } = state.place;
+  const { filter, sort, doubtful, like, batch } = state.place;
   const size = { type: "range", min: 72, max: 232, step: 16, value: state.looks.tile };
   return h(
     ".row.wrap.gallery-tools",
@@ -107,6 +100,10 @@ function toolsView({ gallery, place, cards }) {
       (text) => go({ filter: text, page: 1 }, { replace: Boolean(filter && text) }),
       { class: "filter" },
     ),
+    overview.batches.length > 1 &&
+      select("Batch", batchOptions(overview), batch ? `/${batch}` : "", (chosen) =>
+        go({ batch: chosen.slice(1) || null, page: 1 }),
+      ),
     !doubtful && like === null && select("Order", SORTS, sort, (chosen) => go({ sort: chosen, page: 1 })),
     h(
       "label.row.muted.small",
@@ -125,7 +122,7 @@ function toolsView({ gallery, place, cards }) {
 }
 
 /** @param {Place} place @param {Card | undefined} card */
-function emptyView({ category, doubtful, filter }, card) {
+function emptyView({ category, doubtful, disputed, filter }, card) {
   if (category !== null && category !== ASIDE && !card) {
     return h(
       "p.empty",
@@ -134,6 +131,7 @@ function emptyView({ category, doubtful, filter }, card) {
     );
   }
   if (filter) return h("p.empty", "No file name here contains that.");
+  if (disputed) return h("p.empty", "No two reviewers disagree.");
   if (!doubtful) return h("p.empty", "There are no images here.");
   return h(
     "p.empty",
@@ -145,7 +143,7 @@ function emptyView({ category, doubtful, filter }, card) {
 /** @param {Bench} bench */
 export function galleryView(bench) {
   const { place, gallery } = bench;
-  const { items, page, pages } = gallery;
+  const { items } = gallery;
   const card = place.category === null ? undefined : bench.cards.get(place.category);
   return h(
     "section.panel.gallery",
@@ -155,17 +153,14 @@ export function galleryView(bench) {
     items.length
       ? h(
           "ul.tiles",
-          { style: `--tile:${state.looks.tile}px`, class: (place.doubtful || place.moved) && "deciding" },
+          {
+            style: `--tile:${state.looks.tile}px`,
+            class: (place.doubtful || place.moved || place.disputed) && "deciding",
+          },
           items.map((item) => tileView(item, bench)),
         )
       : emptyView(place, card),
-    pages > 1 &&
-      h(
-        ".row.pager",
-        button("Previous", () => turnPage(-1), { disabled: page === 0 }),
-        h("span.muted", `Page ${page + 1} of ${pages}`),
-        button("Next", () => turnPage(1), { disabled: page + 1 === pages }),
-      ),
+    pager(gallery, (page) => go({ page }).then(revealGallery)),
     items.length > 0 &&
       h(
         "p.muted.small.hint",

@@ -1,15 +1,15 @@
 // Why one image is where it is. It has a column of its own, or on a narrow screen a place above the gallery.
 import { call } from "../core/api.js";
+import { categoryOf, reviewerOf } from "../core/categories.js";
 import { button, dot, problem } from "../core/controls.js";
 import { find, h } from "../core/dom.js";
-import { ASIDE, askMove, bringBack, confirm } from "../edit/edits.js";
-import { showView } from "./gallery.js";
 import { picture } from "../core/pictures.js";
 import { asSeen } from "../core/selection.js";
 import { state, update } from "../core/store.js";
 import { go } from "../core/sync.js";
-import { categoryOf, focusTile } from "./tiles.js";
 import { percent } from "../core/words.js";
+import { ASIDE, askMove, bringBack, confirm } from "../edit/edits.js";
+import { focusTile, showView } from "./focus.js";
 
 /** It needs the backbone and takes a while, so nothing waits for it. @type {{ key: string, found?: Explanation, error?: string }} */
 let explanation = { key: "" };
@@ -80,7 +80,7 @@ function inpaintingView({ found, error }) {
 
 /** @param {Bench} bench @param {Inspected} item */
 export function inspectorView(bench, item) {
-  const { row, path, label, byHand, confidence, neighbours, profile } = item;
+  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile } = item;
   const { name, colour } = categoryOf(label);
   const { found, error } = explained(bench, item);
   const images = asSeen([item]);
@@ -94,14 +94,15 @@ export function inspectorView(bench, item) {
     h(
       ".row.verdict",
       dot(colour),
-      h("span.name", `${name}, ${byHand ? "placed by you" : `${percent(confidence)} certain`}`),
+      h("span.name", `${name}, ${byHand ? `placed by ${reviewerOf(by)}` : `${percent(confidence)} certain`}`),
     ),
+    dissent && h("p.notice", `Before that, ${reviewerOf(dissent.by)} said: ${categoryOf(dissent.label).name}.`),
     h(
       ".row.wrap",
       button("Move to…", () => askMove(images)),
       label === ASIDE
         ? button("Bring back", () => bringBack(images), { work: "edit" })
-        : button("Confirm", () => confirm(images), { work: "edit", disabled: byHand }),
+        : button("Confirm", () => confirm(images), { work: "edit", disabled: byHand && !dissent }),
       button("Find similar", () => showView({ like: row, image: null })),
     ),
     h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),

@@ -1,9 +1,10 @@
 // The keyboard's shortcuts in Review, and the list of them.
 import { inTurn, once } from "../core/actions.js";
-import { cardGroups, revealCard } from "./cards.js";
 import { button } from "../core/controls.js";
 import { closeDialog, openDialog } from "../core/dialogs.js";
 import { find, h } from "../core/dom.js";
+import { asSeen, clearSelection, selectPage, shownItems } from "../core/selection.js";
+import { state, update } from "../core/store.js";
 import {
   askCreate,
   askMerge,
@@ -17,11 +18,10 @@ import {
   setAside,
   undo,
 } from "../edit/edits.js";
-import { confirmPage, showView, turnPage } from "./gallery.js";
+import { cardGroups, revealCard } from "./cards.js";
+import { focusTile, showView } from "./focus.js";
+import { confirmPage, turnPage } from "./gallery.js";
 import { closeInspector } from "./inspector.js";
-import { asSeen, clearSelection, selectPage, shownItems } from "../core/selection.js";
-import { state, update } from "../core/store.js";
-import { focusTile } from "./tiles.js";
 
 /** The image whose tile or inspector has the focus. */
 function focusedItem() {

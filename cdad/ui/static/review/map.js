@@ -1,19 +1,19 @@
 // The map. Plotly is drawn here directly, because Gradio's plot has no click or lasso events.
 import { packRows, unpackRows } from "../core/address.js";
 import { call, loadPlotly } from "../core/api.js";
-import { FEW_CARDS } from "./cards.js";
+import { categoryOf } from "../core/categories.js";
 import { button, select } from "../core/controls.js";
 import { find, h } from "../core/dom.js";
-import { showView } from "./gallery.js";
-import { inspect } from "./inspector.js";
-import { placeLabels } from "./map-labels.js";
 import { picture } from "../core/pictures.js";
 import { state, update } from "../core/store.js";
-import { categoryOf } from "./tiles.js";
 import { number } from "../core/words.js";
+import { FEW_CARDS } from "./cards.js";
+import { showView } from "./focus.js";
+import { inspect } from "./inspector.js";
+import { placeLabels } from "./map-labels.js";
 
 /** @typedef {"source" | "target"} Domain */
-/** @typedef {Record<Domain, { x: number[], y: number[], paths: string[], labels: number[] }>} Points */
+/** @typedef {Record<Domain, { x: number[], y: number[], rows: number[], paths: string[] }>} Points */
 /** @typedef {{ points?: Points, error?: string }} Layout */
 
 const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
@@ -52,11 +52,11 @@ function currentLayout() {
 
 /** One trace for each colour: Plotly parses per-point colours far more slowly. @param {Points} points @param {Domain} side @param {Bench} bench */
 function traces(points, side, { overview, place }) {
-  const labels = side === "source" ? points.source.labels : overview.labels;
+  const [labels, own] = [overview.labels[side], points[side]];
   const many = points.target.x.length > MOST_SVG_POINTS;
   const lassoed = new Set(side === "target" ? unpackRows(place.lasso) : []);
   if (many) webGL ??= Boolean(document.createElement("canvas").getContext("webgl"));
-  return [...Map.groupBy(points[side].x.keys(), (row) => labels[row])].map(([label, rows]) => {
+  return [...Map.groupBy(own.x.keys(), (index) => labels[index])].map(([label, indices]) => {
     const dimmed = place.category !== null && place.category !== label;
     const marker = {
       color: view.colour === "domain" ? DOMAIN_COLOURS[side] : categoryOf(label).colour,
@@ -64,7 +64,7 @@ function traces(points, side, { overview, place }) {
       symbol: side === "source" ? "diamond-open" : "circle",
       opacity: dimmed ? 0.15 : side === "source" ? 0.55 : 0.85,
     };
-    const [x, y] = [points[side].x, points[side].y].map((axis) => rows.map((row) => axis[row]));
+    const [x, y, rows] = [own.x, own.y, own.rows].map((axis) => indices.map((index) => axis[index]));
     return {
       type: many && webGL ? "scattergl" : "scatter",
       mode: "markers",
@@ -110,7 +110,8 @@ function listen(plot) {
   on("hover", ({ points: [{ data, customdata: row }], event }) => {
     /** @type {{ side: Domain, label: number }} */
     const meta = data.meta;
-    const path = currentLayout().points?.[meta.side].paths[row] ?? "";
+    const side = currentLayout().points?.[meta.side];
+    const path = side?.paths[side.rows.indexOf(row)] ?? "";
     hover({
       ...meta,
       row,

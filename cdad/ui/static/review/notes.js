@@ -1,15 +1,19 @@
 // What a person should know about a run before trusting it, folded into a line above the photos.
 import { download } from "../core/api.js";
+import { categoryOf } from "../core/categories.js";
 import { button } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { picture } from "../core/pictures.js";
+import { state } from "../core/store.js";
 import { count, joined, number } from "../core/words.js";
+import { askRelabel } from "../project/labelled.js";
 
 /** @param {Quality} quality */
 const suspectsView = ({ suspects, suspectCount }) => [
   h(
     "p",
-    "These labelled images look like another class. Move or remove any that is wrong, and run again.",
+    "These labelled images look like another class.",
+    state.run?.own && " Relabel any that is wrong.",
     suspectCount > suspects.length && ` The report shows all ${number(suspectCount)}.`,
   ),
   h(
@@ -18,7 +22,12 @@ const suspectsView = ({ suspects, suspectCount }) => [
       h(
         "figure",
         picture(row, "source", { alt: `Labelled ${label}` }),
-        h("figcaption.small.name", path, h("br"), "looks like ", h("strong", looksLike)),
+        h("figcaption.small.name", path, h("br"), "looks like ", h("strong", categoryOf(looksLike).name)),
+        state.run?.own &&
+          button("Relabel…", () => askRelabel(row, path, [looksLike]), {
+            class: "chip",
+            "aria-label": `Relabel ${path}`,
+          }),
       ),
     ),
   ),
@@ -31,7 +40,7 @@ const skippedView = (skipped) => [
     { tabindex: 0, "aria-label": "Skipped files" },
     skipped.map(([side, path, reason]) => h("li", h("strong", path), ` (${side}): ${reason}`)),
   ),
-  button("Download skipped.csv", () => download("skipped"), { work: "download skipped" }),
+  state.run?.exports && button("Download skipped.csv", () => download("skipped"), { work: "download skipped" }),
 ];
 
 /** @param {Bench} bench */

@@ -1,22 +1,22 @@
 // Step 3: the cards, the map, the gallery and the inspector, side by side where there is room.
 import { download } from "../core/api.js";
-import { cardsView } from "./cards.js";
 import { button, link } from "../core/controls.js";
-import { dock } from "../edit/dock.js";
 import { h } from "../core/dom.js";
+import { setLooks } from "../core/store.js";
+import { count, joined, number, percent, when } from "../core/words.js";
+import { dock } from "../edit/dock.js";
 import { refit, undo } from "../edit/edits.js";
+import { retrainButton, workLines } from "../train/training.js";
+import { cardsView } from "./cards.js";
 import { galleryView, selectionBar } from "./gallery.js";
 import { inspectorView } from "./inspector.js";
 import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
-import { setLooks } from "../core/store.js";
-import { retrainButton, retrainingLine } from "../train/training.js";
-import { count, joined, number, percent, when } from "../core/words.js";
 
 /** @param {Run} run @param {Overview} overview */
-function headView(run, { summary, count: images, corrected, checked, aside, unfit, quality, undo: last }) {
-  const { id, expires, project } = run;
+function headView(run, { summary, count: images, corrected, checked, aside, unfit, quality, batches, undo: last }) {
+  const { expires, exports } = run;
   const facts = [
     count(images, "image"),
     quality.expected !== null && `about ${percent(quality.expected)} likely to be right`,
@@ -36,10 +36,7 @@ function headView(run, { summary, count: images, corrected, checked, aside, unfi
       h(
         "p.muted",
         joined(facts),
-        project.length > 1 && [
-          " · ",
-          link({ step: "export" }, { class: "inline" }, `batch ${project.indexOf(id) + 1} of ${project.length}`),
-        ],
+        batches.length > 1 && [" · ", link({ step: "project" }, { class: "inline" }, `${batches.length} batches`)],
       ),
     ),
     h(
@@ -49,7 +46,7 @@ function headView(run, { summary, count: images, corrected, checked, aside, unfi
       button("Undo", undo, { work: "edit", disabled: !last, title: last && `Undo: ${last}` }),
       button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
       checked > 0 && retrainButton(run),
-      button("Download CSV", () => download("csv"), { work: "download csv" }),
+      exports && button("Download CSV", () => download("csv"), { work: "download csv" }),
       link(
         { step: "teach" },
         { class: "button primary", title: "The quickest way to a right result" },
@@ -65,7 +62,7 @@ export const reviewStep = (run, bench) =>
     ".review",
     { key: bench.identity },
     headView(run, bench.overview),
-    retrainingLine(run),
+    workLines(run),
     notesView(bench),
     h(
       ".bench",

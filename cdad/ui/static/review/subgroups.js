@@ -2,9 +2,9 @@
 import { packRows } from "../core/address.js";
 import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { askMove } from "../edit/edits.js";
 import { picture } from "../core/pictures.js";
 import { count, number } from "../core/words.js";
+import { askMove } from "../edit/edits.js";
 
 /** @param {Subgroup} group @param {Card} card @param {Place} place */
 function subgroupView({ rows, previews }, card, place) {

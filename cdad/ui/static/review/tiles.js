@@ -1,17 +1,15 @@
 // The gallery's tiles. They are one stop for Tab, and the arrows move among them.
+
+import { categoryOf, reviewerOf } from "../core/categories.js";
 import { button, dot } from "../core/controls.js";
-import { find, findAll, h } from "../core/dom.js";
-import { ASIDE, bringBack, confirm, move, runnerUpOf } from "../edit/edits.js";
-import { inspect } from "./inspector.js";
+import { findAll, h } from "../core/dom.js";
 import { picture } from "../core/pictures.js";
 import { asSeen, cursorItem, extendTo, shownItems, toggle } from "../core/selection.js";
 import { state, update } from "../core/store.js";
 import { percent } from "../core/words.js";
-
-/** @param {number} label */
-export const categoryOf = (label) => state.bench?.cards.get(label) ?? { name: "Set aside", colour: "#94a3b8" };
-
-export const focusTile = () => (find(".pick[tabindex='0']") ?? find(".gallery h2"))?.focus();
+import { ASIDE, bringBack, confirm, edit, move, runnerUpOf } from "../edit/edits.js";
+import { focusTile } from "./focus.js";
+import { inspect } from "./inspector.js";
 
 /** @param {KeyboardEvent} event @param {Item} item */
 async function onTileKey(event, item) {
@@ -46,6 +44,13 @@ function decisions(item, place, tabindex) {
   const chip = { work: "edit", class: "chip", tabindex };
   /** @param {() => unknown} act */
   const here = (act) => () => update({ cursor: item.row }).then(act);
+  /** @param {{ label: number, by: string }} answer */
+  function take({ label, by }) {
+    const card = state.bench?.cards.get(label);
+    const decide = () => (card ? move(images, card) : edit("set_aside", { images }));
+    return button(`${categoryOf(label).name}, said by ${reviewerOf(by)}`, here(decide), chip);
+  }
+  if (place.disputed && item.dissent) return h(".decide.dispute", take(item), take(item.dissent));
   if (place.category === ASIDE)
     return h(
       ".decide",
@@ -76,12 +81,18 @@ function decisions(item, place, tabindex) {
 }
 
 /** @param {Item} item @param {Place} place */
-function caption({ path, label, confidence, byHand, unfit, home, was }, { category, sort, filter }) {
+function caption({ path, label, confidence, byHand, by, dissent, unfit, home, was }, { category, sort, filter }) {
   const { name, colour } = categoryOf(label);
   const byName = sort === "name" || filter;
   const file = h("span.clip.file", path.split("/").pop());
   if (category === ASIDE) return [h("span.name", home ? `from ${home}` : name), byName && file];
-  const verdict = h("span.muted", byHand ? "✓" : unfit ? "no fit" : percent(confidence));
+  const verdict = dissent
+    ? h("span.bad", "disputed")
+    : h(
+        "span.muted",
+        { title: byHand && `Checked by ${reviewerOf(by)}` },
+        byHand ? "✓" : unfit ? "no fit" : percent(confidence),
+      );
   if (category !== null) return h("span.row", file, verdict);
   return [h("span.name.sorted", verdict, dot(colour), name), was && h("span.name.muted", `was ${was}`), byName && file];
 }

@@ -2,13 +2,13 @@
 import { inTurn, once, say } from "../core/actions.js";
 import { unpackRows } from "../core/address.js";
 import { ask } from "../core/dialogs.js";
+import { asSeen } from "../core/selection.js";
+import { state, update } from "../core/store.js";
+import { count } from "../core/words.js";
 import { edit, NAME_FIELD, offerNamesake, rename, seen, setAside, undo } from "../edit/edits.js";
 import { pickCategory } from "../edit/picker.js";
-import { asSeen } from "../core/selection.js";
 import { lastSkip, skip, unskip } from "./skips.js";
-import { state, update } from "../core/store.js";
 import { afterSaving, saveMeanwhile, shownQuestion } from "./unsaved.js";
-import { count } from "../core/words.js";
 
 const BOUNCE_MILLISECONDS = 180;
 const NOT_NAMING =

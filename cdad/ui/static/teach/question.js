@@ -1,4 +1,12 @@
 // One question: the images on one side, and the answers on the other.
+
+import { suggested } from "../core/categories.js";
+import { button } from "../core/controls.js";
+import { h } from "../core/dom.js";
+import { picture } from "../core/pictures.js";
+import { state } from "../core/store.js";
+import { count } from "../core/words.js";
+import { askRename, takeName } from "../edit/edits.js";
 import {
   askNew,
   askWhich,
@@ -11,14 +19,7 @@ import {
   toggleCompanions,
   toggleDropped,
 } from "./answers.js";
-import { suggested } from "../review/cards.js";
-import { button } from "../core/controls.js";
-import { h } from "../core/dom.js";
-import { askRename, takeName } from "../edit/edits.js";
-import { picture } from "../core/pictures.js";
 import { lastSkip } from "./skips.js";
-import { state } from "../core/store.js";
-import { count } from "../core/words.js";
 
 const PICTURES_OF_A_CHOICE = 3;
 

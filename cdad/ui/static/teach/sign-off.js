@@ -1,11 +1,12 @@
 // Sign off: a spot check of random images, and what it proves about the others.
 import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
+import { state } from "../core/store.js";
+import { go } from "../core/sync.js";
+import { count, number, tenths } from "../core/words.js";
 import { editRun } from "../edit/edits.js";
 import { questionView, undoButton } from "./question.js";
-import { go } from "../core/sync.js";
 import { shownQuestion, unanswered } from "./unsaved.js";
-import { count, number, tenths } from "../core/words.js";
 
 const FIRST_SAMPLE = 50;
 const RULES = `Press 1 if it is right where it is. Naming its category is no mistake, but Del counts as a mistake.
@@ -44,7 +45,7 @@ function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, 
     ),
     h(
       ".row.wrap",
-      !needed && link({ step: "export" }, { class: "button primary" }, "Export the result"),
+      !needed && state.run?.exports && link({ step: "export" }, { class: "button primary" }, "Export the result"),
       more > 0 && drawButton(more, `Check ${number(more)} more`, needed > 0),
       more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
       needed > 0 && wrong > 0 && link({ step: "teach" }, { class: "button" }, "Teach it more first"),

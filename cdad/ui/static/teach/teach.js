@@ -2,10 +2,11 @@
 import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
+import { state } from "../core/store.js";
+import { count, joined, number, tenths } from "../core/words.js";
 import { keyed, namingView, questionView, undoButton } from "./question.js";
 import { skip } from "./skips.js";
 import { shownQuestion } from "./unsaved.js";
-import { count, joined, number, tenths } from "../core/words.js";
 
 /** @param {Bench} bench */
 function nothingToAsk({ place, overview }) {
@@ -17,7 +18,10 @@ function nothingToAsk({ place, overview }) {
           "Only the images that you skipped are left. ",
           link({ skipped: null }, { class: "inline" }, "Ask about them again"),
         ]
-      : ["You have checked every image. ", link({ step: "export" }, { class: "inline" }, "Export the result")],
+      : [
+          "Every image has been checked. ",
+          state.run?.exports && link({ step: "export" }, { class: "inline" }, "Export the result"),
+        ],
   );
 }
 

@@ -3,22 +3,23 @@ import { runAgain } from "../add/add.js";
 import { call } from "../core/api.js";
 import { button, link, problem } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { firstLookView } from "./first-look.js";
 import { state } from "../core/store.js";
 import { isActive, refresh } from "../core/sync.js";
-import { accountView, curvesView, retrainButton } from "./training.js";
 import { count, duration, joined, number } from "../core/words.js";
+import { firstLookView } from "./first-look.js";
+import { accountView, curvesView, retrainButton, workName } from "./training.js";
 
 /** @param {number | null} value */
 const bar = (value) => h("progress", { key: value === null, "aria-label": "Progress", value });
 
-/** @param {Run} run */
-function stagesOf({ batch, trains, retraining }) {
+/** @param {Run} run @param {Progress} job */
+function stagesOf({ trains }, { kind }) {
   const { stages } = state.site;
-  if (trains && !retraining) return stages;
-  const passed = retraining ? ["probe"] : batch ? ["probe", "trunk", "train"] : ["train"];
-  const named = retraining ? stages : { ...stages, embed: batch ? stages.trunk : "Comparing the images" };
-  return Object.fromEntries(Object.entries(named).filter(([stage]) => !passed.includes(stage)));
+  if (kind === "run" && trains) return stages;
+  const adding = ["probe", "trunk", "train", "map", "save"];
+  const passed = { run: ["train"], training: ["probe"], batch: adding, labelled: adding }[kind];
+  const embed = kind === "run" ? "Comparing the images" : kind === "training" ? stages.embed : stages.trunk;
+  return Object.fromEntries(Object.entries({ ...stages, embed }).filter(([stage]) => !passed.includes(stage)));
 }
 
 /** @param {Progress} progress @param {Record<string, string>} stages */
@@ -47,12 +48,11 @@ function running({ stage, done, total, seconds, seconds_left: left, losses, devi
   ];
 }
 
-/** @param {Run} whole */
-function progressView(whole) {
-  const run = whole.retraining ?? whole;
-  if (run.state === "running") return running(run, stagesOf(whole));
+/** @param {Run} whole @param {Progress} run */
+function progressView(whole, run) {
+  if (run.state === "running") return running(run, stagesOf(whole, run));
   if (run.state === "done") return [h("p.result", `Finished. ${whole.result}.`), accountView(whole)];
-  if (run.state === "cancelled") return h("p.notice", "This run was cancelled.");
+  if (run.state === "cancelled") return h("p.notice", `This ${run.kind === "run" ? "run" : "batch"} was cancelled.`);
   if (run.state !== "queued") return problem(run.message);
   return [
     bar(null),
@@ -61,41 +61,35 @@ function progressView(whole) {
 }
 
 /** @param {ListedRun} run */
-export const settingsLine = ({ batch, settings }) =>
-  h(
-    "p.muted.run-settings",
-    batch ? "A later batch, sorted by the categories and corrections so far" : joined(settings),
-  );
+export const settingsLine = ({ settings }) => h("p.muted.run-settings", joined(settings));
 
 /** @param {ListedRun} run */
-export const againButton = ({ id, own, batch, state: reached }) =>
-  own &&
-  !batch &&
-  reached !== "missing" &&
-  button("Change settings and run again", () => runAgain(id), { work: "again" });
+export const againButton = ({ id, own, state: reached }) =>
+  own && reached !== "missing" && button("Change settings and run again", () => runAgain(id), { work: "again" });
 
-/** @param {Run} run */
-export function trainStep(run) {
-  const job = run.retraining ?? run;
+/** @param {Run} run @param {Progress} job */
+function jobView(run, job) {
+  const isWork = job !== run;
   /** @param {string} name */
   const tell = (name) => () => call(name, { run: job.id }).then(refresh);
   const stopped = job.state === "failed" || job.state === "cancelled";
   const training = job.state === "running" && job.stage === "train";
   return h(
     "section.panel.narrow.train",
+    { key: job.id },
     h("h2", run.name),
-    run.retraining ? h("p.muted.run-settings", "Training again, on what you have checked") : settingsLine(run),
-    progressView(run),
+    isWork ? h("p.muted.run-settings", workName(job)) : settingsLine(run),
+    progressView(run, job),
     isActive(job) && h("p.muted", "You can reload or close this tab. The run carries on, and is kept under Your runs."),
     h(
       ".row.wrap.end",
-      isActive(job) ? button("Cancel", tell("cancel"), { work: "job" }) : !run.retraining && againButton(run),
+      isActive(job) ? button("Cancel", tell("cancel"), { work: "job" }) : !isWork && againButton(run),
       training &&
         button(job.stopping ? "Stopping…" : "Stop training and keep the best", tell("enough"), {
           work: "job",
           disabled: job.stopping,
         }),
-      stopped && run.retraining && button("Dismiss", tell("delete"), { work: "job" }),
+      stopped && isWork && button("Dismiss", tell("delete"), { work: "job" }),
       stopped && button("Run again", tell("retry"), { work: "job", class: "primary" }),
       job.state === "done" && retrainButton(run),
       run.state === "done" && link({ step: "review" }, { class: "button primary" }, "Review the result"),
@@ -103,3 +97,6 @@ export function trainStep(run) {
     run.state === "running" && firstLookView(run),
   );
 }
+
+/** The work on a finished run, or else the run itself. @param {Run} run */
+export const trainStep = (run) => (run.work.length ? run.work : [run]).map((job) => jobView(run, job));

@@ -69,7 +69,7 @@ export async function askRetrain({ id }) {
 async function start(run, preset) {
   await call("retrain", { run, preset });
   await refresh();
-  if (isActive(state.run?.retraining ?? null)) await go({ step: "train" });
+  if (isActive(state.run?.work.at(-1) ?? null)) await go({ step: "train" });
 }
 
 /** @param {Run} run */
@@ -77,15 +77,20 @@ export const retrainButton = (run) =>
   run.own &&
   button("Train again…", () => askRetrain(run), {
     work: "retrain",
-    disabled: isActive(run.retraining),
+    disabled: run.work.some((job) => job.kind === "training" && isActive(job)),
     title: "Train the model itself on what you have checked",
   });
 
-/** A line for the steps other than Train. @param {Run} run */
-export function retrainingLine({ retraining: now }) {
-  if (!now) return null;
+/** @param {Progress} job */
+export const workName = ({ kind, name }) => (kind === "training" ? "Training again" : `Adding “${name}”`);
+
+/** @param {Progress} job */
+function workLine(job) {
   const more = link({ step: "train" }, { class: "inline" }, "Details");
-  if (!isActive(now)) return problem("Training again did not finish, and the run is as it was. ", more);
-  const left = now.seconds_left == null ? "" : `, about ${duration(now.seconds_left)} left`;
-  return h("p.notice.retraining", `Training again${left}. You can go on working. `, more);
+  if (!isActive(job)) return problem(`${workName(job)} did not finish, and the run is as it was. `, more);
+  const left = job.seconds_left == null ? "" : `, about ${duration(job.seconds_left)} left`;
+  return h("p.notice.retraining", `${workName(job)}${left}. You can go on working. `, more);
 }
+
+/** For the steps other than Train. @param {Run} run */
+export const workLines = ({ work }) => work.map(workLine);

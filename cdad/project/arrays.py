@@ -1,0 +1,67 @@
+"""Arrays with a row for each item: one file for each batch, read as one."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdad.common import atomic
+from cdad.common.errors import CdadError
+
+_MAPPED_BYTES = 4 << 20  # A mapping holds a file open, and a project may have hundreds of batches.
+
+
+class Rows:
+    """Indexed like an array. Halves come out as float32."""
+
+    def __init__(self, files: Sequence[Path], starts: np.ndarray) -> None:
+        self._files, self._starts = files, starts
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rows = np.arange(len(self))[index] if isinstance(index, slice) else np.asarray(index)
+        rows, parts = np.flatnonzero(rows) if rows.dtype == bool else rows, self._parts
+        kind = np.float32 if parts[0].dtype == np.float16 else parts[0].dtype
+        if len(parts) == 1:
+            return parts[0][rows].astype(kind, copy=False)
+        found = np.empty((*rows.shape, *parts[0].shape[1:]), kind)
+        owners = np.searchsorted(self._starts, rows, "right") - 1
+        for part in np.unique(owners):
+            found[owners == part] = parts[part][rows[owners == part] - self._starts[part]]
+        return found
+
+    @cached_property
+    def _parts(self) -> list[np.ndarray]:
+        return list(map(load_rows, self._files)) or [np.zeros((0, 0), np.float32)]
+
+
+def load_rows(path: Path) -> np.ndarray:
+    with reading(path):
+        return np.asarray(np.load(path, "r" if path.stat().st_size > _MAPPED_BYTES else None))
+
+
+def save_rows(path: Path, parts: Iterator[np.ndarray] | np.ndarray, count: int = 0) -> None:
+    """An array, or `count` rows in parts, so that they need never be in memory together."""
+    if isinstance(parts, np.ndarray):
+        count, parts = len(parts), iter([parts])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic.writing(path) as file:
+        for part in parts:
+            if not file.tell():
+                header = {"descr": part.dtype.str, "shape": (count, *part.shape[1:])}
+                np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
+            file.write(np.ascontiguousarray(part).reshape(-1).data)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise CdadError(f"The run's file {path} is missing or damaged.") from error

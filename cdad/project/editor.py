@@ -1,0 +1,195 @@
+"""One reviewer's hand on a project. Each change is one transaction, and one entry of the log."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from cdad.common.errors import CdadError, plain_file_errors
+from cdad.intake.layouts.classes import clean_name
+from cdad.project import batches
+from cdad.project.batches import Batch, NewBatch
+from cdad.project.changes import Change, applied
+from cdad.project.dependence import first_to_build_on
+from cdad.project.edits.corrections import finish
+from cdad.project.fitted import rescored
+from cdad.project.folder import new_key
+from cdad.project.log import STANDING, Entry, Kind
+from cdad.project.sorting import Sorting
+from cdad.project.store import LAYOUT, MODEL, Project
+from cdad.project.table_files import Draft, drafting
+from cdad.project.upkeep import sweep
+
+UNNAMED = "the unnamed reviewer"
+_LONGEST_NAME = 60
+
+
+class Editor:
+    def __init__(
+        self,
+        project: Project,
+        reviewer: str = "",
+        *,
+        also_unnamed: bool = False,
+        writes_tables: bool = True,
+    ) -> None:
+        """With `also_unnamed`, what was done under no name counts as this reviewer's own.
+
+        Without `writes_tables`, the caller sees to the CSV files.
+        """
+        self.project, self.reviewer = project, reviewer
+        self._names = [reviewer, *[""] * also_unnamed]
+        self._writes_tables = writes_tables
+
+    def own_ids(self) -> list[int]:
+        """Empty before the reviewer has done anything."""
+        ids = {name: id_ for id_, name in self.project.reviewers().items()}
+        return [ids[name] for name in self._names if name in ids]
+
+    def register(self) -> list[int]:
+        self.project.database.write(
+            "INSERT OR IGNORE INTO reviewers VALUES (NULL, ?)", self.reviewer
+        )
+        return self.own_ids()
+
+    def edit(self, change: Callable[[Sorting], Sorting], kind: Kind = "edit") -> Entry:
+        """`change` gets the latest sorting, so two editors never overwrite each other."""
+        with self._writing() as draft_tables:
+            now = self._latest(self.project)
+            changed = change(now)
+            if not changed.places_as(now) or changed.source is not now.source:
+                changed = rescored(self.project, changed, now)
+            return self._record(self.project, now, changed, draft_tables, kind=kind)
+
+    def rearrange(
+        self,
+        kind: Kind,
+        change: Callable[[Sorting, Project], Sorting],
+        *,
+        added: Sequence[NewBatch] = (),
+        removed: Sequence[Batch] = (),
+        model: str | None = None,
+    ) -> Entry:
+        """An entry that can also change the batches and the model.
+
+        `change` sees the project as it is then, with nothing said of the new items.
+        """
+        with self._writing() as draft_tables:
+            model_before = self.project.database.fact(MODEL) if model else None
+            project = self._rearranged(added, removed, model)
+            now = self._latest(project)
+            facts = {"kind": kind, "model_before": model_before}
+            entry = self._record(project, now, change(now, project), draft_tables, **facts)
+        if removed:
+            sweep(self.project.path, removed)
+        return entry
+
+    def restore(
+        self, kind: Kind, sorting: Sorting, at: float, added: Sequence[NewBatch], model: str | None
+    ) -> Project:
+        """Enter what was done at an earlier time. Returns the project as it then is."""
+        with self._writing() as draft_tables:
+            facts = {
+                "kind": kind,
+                "time": at,
+                "model_before": self.project.model if model else None,
+            }
+            project = self._rearranged(added, (), model) if added or model else self.project
+            self._record(project, self._latest(project), sorting, draft_tables, **facts)
+        return project
+
+    def undoable(self) -> Entry | None:
+        """The reviewer's last entry that still stands."""
+        entry = self.project.log.last_by(self.own_ids(), STANDING)
+        return entry if entry and entry.kind not in ("start", "removal") else None
+
+    def undo(self, check: Callable[[], None] = lambda: None) -> Entry:
+        """`check` may refuse, once nobody else can write."""
+        project, log = self.project, self.project.log
+        with self._writing() as draft_tables:
+            project.check_current()
+            check()
+            if (entry := self.undoable()) is None:
+                raise CdadError("There is nothing to undo.")
+            if later := first_to_build_on(log, entry):
+                raise CdadError(
+                    f"“{entry.action}” cannot be undone, because "
+                    f"{project.reviewers()[later.reviewer] or UNNAMED} has built on it: "
+                    f"“{later.action}”."
+                )
+            removed = [batch for batch in project.batches if batch.entry == entry.id]
+            if removed or entry.model_before:
+                project = self._rearranged((), removed, entry.model_before)
+            now = self._latest(project)
+            changed = applied(now, [log.change(entry).inverse()], project.items, gently=True)
+            if log.entries(f"id > ? AND {STANDING}", entry.id, most=1):
+                changed = rescored(project, finish(changed, ""), now)
+            changed = replace(changed, action=f"Undid: {entry.action}")
+            done = self._record(project, now, changed, draft_tables, kind="undo", undoes=entry.id)
+        if project is not self.project:
+            sweep(project.path, removed)
+        return done
+
+    def _latest(self, project: Project) -> Sorting:
+        return replace(project.sorting(), editor=tuple(self.register()))
+
+    def _rearranged(
+        self, added: Sequence[NewBatch], removed: Sequence[Batch], model: str | None
+    ) -> Project:
+        database = self.project.database
+        with database.transaction() as connection:
+            for batch in added:
+                batch.insert(connection, self.project.log.last_id() + 1)
+            for gone in removed:
+                batches.delete(connection, gone)
+        if model:
+            database.set_fact(MODEL, model)
+        database.set_fact(LAYOUT, new_key())
+        return Project(self.project.path)
+
+    def _record(
+        self, project: Project, now: Sorting, changed: Sorting, draft_tables: Draft, **facts: Any
+    ) -> Entry:
+        change = Change.between(now, changed, project.items)
+        usual: dict[str, Any] = {
+            "id": project.log.last_id() + 1,
+            "time": time.time(),
+            "reviewer": now.editor[0],
+            "action": changed.action,
+            "images": len(change.ids("labels", "placed", "by", "dissent", "source")),
+            "moved": len(changed.moved),
+            "undoes": None,
+            "model_before": None,
+        }
+        entry = Entry(**usual | facts)
+        project.log.append(entry, change)
+        draft_tables(project, changed, entry.id)
+        return entry
+
+    @contextmanager
+    def _writing(self) -> Iterator[Draft]:
+        """The tables are drafted before the commit, so that a full disk refuses the edit whole."""
+        project = self.project
+        project.check_writable()
+        with (
+            plain_file_errors(),
+            drafting(project) if self._writes_tables else nullcontext(_no_tables) as draft_tables,
+            project.database.transaction(writing=True),
+        ):
+            yield draft_tables
+
+
+def _no_tables(*_: object) -> None:
+    pass
+
+
+def checked_reviewer(name: str | None) -> str:
+    """No name is the one unnamed reviewer."""
+    if name is None:
+        return ""
+    if not isinstance(name, str) or not clean_name(name).isprintable() or not clean_name(name):
+        raise CdadError(f"A reviewer's name is text on one line. {name!r} will not do.")
+    if len(name) > _LONGEST_NAME:
+        raise CdadError(f"A reviewer's name can have at most {_LONGEST_NAME} characters.")
+    return clean_name(name)

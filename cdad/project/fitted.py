@@ -1,0 +1,221 @@
+"""The model of a sorting. A bounded sample stands for a large pile, so an edit costs the same."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cdad.model.answers import Answers
+from cdad.model.categories import Categories
+from cdad.model.geometry import class_sample, evenly_spaced
+from cdad.model.known import Known
+from cdad.model.net import shipped
+from cdad.model.pile import MOST_POOLED, Pile, pool_of
+from cdad.model.placement import Placement
+from cdad.project.sorting import ASIDE, LOOSE, Held, Placed, Sorting, among, stamp
+from cdad.project.store import Project
+
+_SUREST_LEFT_OUT = 0.5
+_MOST_EXAMPLES = 20_000
+_MOST_ANSWERS = 1000
+_MOST_JUDGED = 300  # By one edit of a pile that is larger than the pool.
+_MOST_SEARCHED = 10_000
+_PART = 8000
+_NONE = np.zeros(0, int)
+
+
+class ModelLabels:
+    """The model wants the labelled classes numbered first, and any category can become one."""
+
+    def __init__(self, sorting: Sorting) -> None:
+        self._classes = sorting.classes
+
+    def of(self, ids: np.ndarray) -> np.ndarray:
+        classes = self._classes
+        numbers = np.where(among(ids, classes), np.searchsorted(classes, ids), ids + len(classes))
+        return np.where(ids < 0, ids, numbers)
+
+    def ids(self, labels: np.ndarray) -> np.ndarray:
+        classes = np.append(self._classes, 0)
+        own = np.where(
+            labels < len(self._classes),
+            classes[labels.clip(0, len(self._classes))],
+            labels - len(self._classes),
+        )
+        return np.where(labels < 0, labels, own)
+
+
+def known_of(project: Project, sorting: Sorting) -> Known:
+    def measure() -> Known:
+        rows, labels = examples(sorting)
+        sample = class_sample(labels, _MOST_EXAMPLES)
+        width = project.target.features[:0].shape[1]
+        features = project.source.features[rows[sample]].reshape(-1, width)
+        return Known.of(features, labels[sample])
+
+    return project.remembered(Known, stamp(sorting.source), measure)
+
+
+def examples(sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
+    """The source's rows that have a label, and their places in `sorting.classes`."""
+    rows = np.flatnonzero(sorting.source >= 0)
+    return rows, np.searchsorted(sorting.classes, sorting.source[rows])
+
+
+def features_of(project: Project, rows: np.ndarray) -> np.ndarray:
+    """Rows count on from the target's into the earlier images', and these are in order."""
+    own, others = np.split(rows, [np.searchsorted(rows, len(project.target))])
+    features = project.target.features[own]
+    if not len(others):
+        return features
+    return np.concatenate([features, project.earlier.features[others - len(project.target)]])
+
+
+def standing_labels(sorting: Sorting) -> np.ndarray:
+    """Of the target's rows and the earlier ones. A row that fits no category stands for none."""
+    labels = np.where(sorting.unfit, LOOSE, sorting.labels)
+    every = np.concatenate([labels, sorting.existing(sorting.earlier)])
+    # Where nothing else is left of the categories, even such a row has to.
+    return every if every.max() >= 0 or len(sorting.earlier) else sorting.labels
+
+
+def answered_rows(sorting: Sorting) -> np.ndarray:
+    rows = np.flatnonzero(np.r_[sorting.by_hand, sorting.earlier_placed == Placed.BY_HAND.value])
+    return rows[evenly_spaced(len(rows), _MOST_ANSWERS)]
+
+
+class _Pool:
+    """The rows that others are compared with. It remembers where those lie among them."""
+
+    def __init__(self, project: Project, sorting: Sorting) -> None:
+        self._project, labels = project, standing_labels(sorting)
+        self.rows = pool_of(labels)
+        features = features_of(project, self.rows)
+        self._pile = Pile.of(features, known_of(project, sorting), np.arange(len(self.rows)))
+        self._is_found = np.zeros(len(labels), bool)
+        self._around = [  # Memory is taken only as it is filled.
+            np.zeros((len(labels), *part.shape[1:]), kind)
+            for part, kind in zip(self._pile.around(features[:1]), ("i2", "i2", "f4"), strict=True)
+        ]
+
+    def pile_with(self, rows: np.ndarray) -> Pile:
+        if not len(rows):
+            return self._pile
+        features, new = features_of(self._project, rows), ~self._is_found[rows]
+        for kept, found in zip(self._around, self._pile.around(features[new]), strict=True):
+            kept[rows[new]] = found
+        self._is_found[rows] = True
+        leaders, neighbours, cosines = (kept[rows] for kept in self._around)
+        return self._pile.extended(features, (leaders.astype(int), neighbours, cosines))
+
+
+def _pool(project: Project, sorting: Sorting) -> _Pool:
+    return project.remembered(_Pool, stamp(sorting.source), partial(_Pool, project, sorting))
+
+
+class Fitted:
+    """The model, fitted to the pool, the answers and the `wanted` rows, which it can then place."""
+
+    def __init__(self, project: Project, sorting: Sorting, wanted: np.ndarray = _NONE) -> None:
+        self.project, self.labels = project, ModelLabels(sorting)
+        pool, standing = _pool(project, sorting), standing_labels(sorting)
+        further = np.union1d(wanted, answered_rows(sorting))
+        present = set(standing[np.r_[pool.rows, further]].tolist())
+        for label in {category.id for category in sorting.categories} - present:
+            further = np.r_[further, np.flatnonzero(standing == label)[:1]]
+        further = np.setdiff1d(further, pool.rows)
+        self.rows = np.concatenate([pool.rows, further])
+        self._order = np.argsort(self.rows)
+        labels, is_own = standing[self.rows], self.rows < len(sorting.labels)
+        homes = np.where(is_own, self.each(sorting.groups), labels)
+        # A person has seen what they named, so one answer does not speak for all of it.
+        endorsed = is_own & among(homes, [c.id for c in sorting.categories if c.named_by_user])
+        answers = Answers(
+            checked=self.each(sorting.placed, sorting.earlier_placed) == Placed.BY_HAND,
+            asked=self.each(sorting.asked) & ~endorsed,
+            homes=self.labels.of(homes),
+            endorsed=endorsed,
+        )
+        closed = tuple(self.labels.of(np.array(list(sorting.merged), int)).tolist())
+        self.categories = Categories(
+            pool.pile_with(further), self.labels.of(labels), answers, shipped(), closed
+        )
+
+    def each(self, own: np.ndarray, earlier: np.ndarray | None = None) -> np.ndarray:
+        """For its rows, from an array of the target's and one of the earlier images' or else 0."""
+        found, is_own = np.zeros(len(self.rows), own.dtype), self.rows < len(own)
+        found[is_own] = own[self.rows[is_own]]
+        if earlier is not None:
+            found[~is_own] = earlier[self.rows[~is_own] - len(own)]
+        return found
+
+    def place(self, rows: np.ndarray, labels: np.ndarray) -> Placement:
+        """How sure it is that these rows have these labels."""
+        return self._with_ids(self.categories.place(self._among(rows), self.labels.of(labels)))
+
+    def settle(self, rows: np.ndarray) -> Placement:
+        rows = self._among(rows)
+        return self._with_ids(self.categories.settled(rows).place(rows))
+
+    def ranked(self, rows: np.ndarray) -> np.ndarray:
+        return self.labels.ids(self.categories.ranked(self._among(rows)))
+
+    def _among(self, rows: np.ndarray) -> np.ndarray:
+        return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]
+
+    def _with_ids(self, found: Placement) -> Placement:
+        labels, runner_up = map(self.labels.ids, (found.labels, found.runner_up))
+        return replace(found, labels=labels, runner_up=runner_up)
+
+
+def in_parts(project: Project, sorting: Sorting, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """So many rows as fit in one model. The pool's come first, since the others go by them."""
+    if len(rows) <= _PART:
+        yield from [rows] if len(rows) else []
+        return
+    pooled = np.isin(rows, _pool(project, sorting).rows)
+    rest, parts = rows[~pooled], -(-len(rows) // _PART)
+    yield from filter(len, [rows[pooled], *(rest[start::parts] for start in range(parts))])
+
+
+def concerned(before: Sorting, after: Sorting) -> np.ndarray:
+    """Whether each row is in, or next to, a category that this edit has touched."""
+    edited, mended = _edited(before, after), before.source != after.source
+    labels = [s.labels[edited] for s in (before, after)] + [
+        s.source[mended] for s in (before, after)
+    ]
+    touched = np.unique(np.concatenate(labels))
+    return among(before.labels, touched) | among(before.runner_up, touched)
+
+
+def worth_judging(project: Project, rows: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """Of many `rows` in a large pile, the closest to the rows `near`, and some of the others."""
+    if len(rows) <= _MOST_JUDGED or len(project.target) <= MOST_POOLED:
+        return rows
+    features, half = project.target.features, _MOST_JUDGED // 2
+    some = rows[evenly_spaced(len(rows), _MOST_SEARCHED)]
+    cosines = features[some] @ features[near[evenly_spaced(len(near), 32)]].T
+    closest = some[np.argsort(-cosines.max(axis=1, initial=-1))[:half]]
+    return np.union1d(closest, rows[evenly_spaced(len(rows), half)])
+
+
+def rescored(project: Project, sorting: Sorting, before: Sorting | None = None) -> Sorting:
+    """With `before`, the rows that the edit does not concern keep the confidence that they had."""
+    confidence, runner_up = sorting.confidence.copy(), sorting.runner_up.copy()
+    aside = sorting.labels == ASIDE
+    rows = np.flatnonzero(~aside & (concerned(before, sorting) if before else True))
+    if before:
+        rows = worth_judging(project, rows, _edited(before, sorting))
+    for part in in_parts(project, sorting, rows):
+        found = Fitted(project, sorting, part).place(part, sorting.labels[part])
+        confidence[part], runner_up[part] = found.confidence, found.runner_up
+    left_out = sorting.held == Held.LEFT_OUT.value
+    confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)
+    confidence[sorting.by_hand | aside] = 1
+    runner_up[aside] = ASIDE
+    return replace(sorting, confidence=confidence, runner_up=runner_up)
+
+
+def _edited(before: Sorting, after: Sorting) -> np.ndarray:
+    return np.flatnonzero((before.labels != after.labels) | (before.placed != after.placed))

@@ -1,0 +1,175 @@
+"""Read a run of format 2: arrays in archives, a file for each revision and for each thumbnail.
+
+A run that was begun in format 1 may hold parts of both.
+"""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cdad.common import atomic
+from cdad.intake.containers.listing import without_archive_ending
+from cdad.intake.thumbnails import Thumbnails
+from cdad.model.embeddings import LEAD
+from cdad.model.space import KINDS, view_name
+from cdad.project.arrays import reading, save_rows
+from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
+from cdad.project.folder import BATCHES, COURSE, LOSSES, MANIFEST, SKIPPED, WEIGHTS, new_key
+from cdad.project.learned import learned_from, save_learned
+from cdad.project.log import Kind
+from cdad.project.migrations import format_1
+from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model
+from cdad.project.sorting import Category, Sorting, SpotCheck, unedited
+from cdad.project.suggestions import NUMBERS, SHARES
+
+# The revisions come last: while they are there, something may be left to remove.
+FILES = (
+    *("embeddings.npz", "learned.npz", "maps.npz", "words.npz", "inherited.npz", "images.json"),
+    *(WEIGHTS, LOSSES, COURSE, "thumbnails", "derived", "trainings", "revisions"),
+)
+_ARRAYS = ("confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
+
+
+@dataclass(frozen=True)
+class Revision:
+    time: float
+    kind: Kind
+    sorting: Sorting  # Without the source and the earlier images.
+    training: Path | None  # The folder of the model that it put to use.
+
+
+class OldRun:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path / MANIFEST) as file:
+            self.manifest: dict[str, Any] = atomic.read_json(file)
+        with reading(path / "images.json") as file:
+            self.images: dict[str, list[Any]] = atomic.read_json(file)
+        self.has_earlier = (path / "inherited.npz").exists()
+
+    def name(self) -> str:
+        """Of its pile. The page kept an upload under a name of its own."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return usable_name(atomic.read_json(self.path.parent / "job.json")["target"]["name"])
+        place = self.manifest.get("target", {}).get("absolute", "")
+        return usable_name(without_archive_ending(Path(place).name))
+
+    def revisions(self) -> Iterator[Revision]:
+        first = None
+        with reading(self.path / "revisions"):
+            oldest, *later = sorted((self.path / "revisions").glob("[0-9]*.npz"))
+        for file in (oldest, *later):
+            with reading(file):
+                arrays = _load(file)
+                header = json.loads(str(arrays["header"]))
+                sorting = _sorting(header, arrays)
+            first = first or sorting
+            if self.manifest["format"] == 1:
+                merged = format_1.merges(
+                    first.labels, sorting.labels, len(self.manifest["classes"])
+                )
+                sorting = replace(sorting, merged=merged | dict(sorting.merged))
+            training = self.path if file == oldest else self.path / "trainings" / file.stem
+            kind: Kind = "regroup" if header.get("regrouped") else "edit"
+            if training.exists():
+                yield Revision(file.stat().st_mtime, "training", sorting, training)
+            else:
+                yield Revision(file.stat().st_mtime, kind, sorting, None)
+
+    def store_batch(
+        self, side: Role, name: str, project: Path, home: Path, **more: Any
+    ) -> NewBatch:
+        """Into the folder `project`, which is to be found at `home`."""
+        place = self.manifest.get(side) and Location(**self.manifest[side]).seen_from(self.path)
+        details = Details(
+            location=Location.of(place, home) if place else None,
+            zip_encoding=self.manifest["config"].get("input", {}).get("zip_encoding"),
+            created=(self.path / MANIFEST).stat().st_mtime,
+            **more,
+        )
+        with reading(self.path / SKIPPED) as path, path.open(encoding="utf-8-sig", newline="") as f:
+            skipped = [(file, reason) for own, file, reason in csv.reader(f) if own == side]
+        files, digests = self.images[f"{side}_paths"], self.images[f"{side}_digests"]
+        thumbnails = self.thumbnails(digests, project)
+        return NewBatch(side, name, files, digests, thumbnails, details, skipped).store(project)
+
+    def store_earlier(self, rows: np.ndarray, project: Path) -> NewBatch:
+        digests = self.earlier(self.path)["digests"][rows].astype(str).tolist()
+        thumbnails = self.thumbnails(digests, project)
+        return NewBatch("earlier", "", [""] * len(rows), digests, thumbnails).store(project)
+
+    def thumbnails(self, digests: Sequence[str], project: Path) -> Thumbnails:
+        (project / BATCHES).mkdir(exist_ok=True)
+        (folder := project / BATCHES / new_key()).mkdir()
+        found = Thumbnails(folder / "draft")
+        for digest in dict.fromkeys(digests):
+            with suppress(FileNotFoundError):
+                file = self.path / "thumbnails" / f"{Path(digest).name}.jpg"
+                found.put(digest, file.read_bytes())
+        return found
+
+    def words(self) -> dict[str, np.ndarray]:
+        return self._arrays(self.path / "words.npz") if (self.path / "words.npz").exists() else {}
+
+    def store_words(self, batch: Path, words: dict[str, np.ndarray]) -> None:
+        for name, old in ((NUMBERS, "numbers"), (SHARES, "shares")):
+            save_rows(batch / f"{name}.npy", words[old])
+
+    def store_model(self, training: Path, folder: Path) -> None:
+        copy_model(training, folder, (WEIGHTS, LOSSES, *[COURSE] * (training / COURSE).exists()))
+        with reading(training / "learned.npz"):
+            if self._is_format_1(training):
+                arrays = format_1.learned(self._arrays(training / "embeddings.npz"))
+            else:
+                arrays = self._arrays(training / "learned.npz")
+            count = sum(name.endswith("_weight") for name in arrays)
+            views = [view_name(LEAD, kind) for kind in KINDS[:count]]  # They went by position.
+            save_learned(folder, learned_from(arrays, views))
+
+    def views(self, training: Path, side: str) -> dict[str, np.ndarray]:
+        with reading(training / "embeddings.npz") as path, np.load(path) as stored:
+            found = {name: stored[key] for name in VIEWS if (key := f"{side}_{name}") in stored}
+        if self._is_format_1(training) and self.manifest["classes"]:
+            found[UNTRAINED] = found["before"]
+        return found | {MAP: self._arrays(training / "maps.npz")[f"{side}_after"]}
+
+    def earlier(self, training: Path) -> format_1.Arrays:
+        arrays = self._arrays(training / "inherited.npz")
+        return arrays if "digests" in arrays else format_1.inherited(arrays)
+
+    def _is_format_1(self, training: Path) -> bool:
+        return self.manifest["format"] == 1 and training == self.path
+
+    def _arrays(self, path: Path) -> dict[str, np.ndarray]:
+        with reading(path):
+            return _load(path)
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as archive:
+        return dict(archive)
+
+
+def _sorting(header: dict[str, Any], stored: format_1.Arrays) -> Sorting:
+    stored = stored if "groups" in stored else format_1.revision(stored)
+    sorting = unedited(tuple(Category(**c) for c in header["categories"]), stored["labels"])
+    rows, homes, placed = stored["homes"].reshape(-1, 3).astype(int).T
+    sorting.homes[rows], sorting.placed_at_home[rows] = homes, placed
+    arrays: dict[str, Any] = {name: stored[name] for name in _ARRAYS if name in stored}
+    if "spot_rows" in stored:
+        check = SpotCheck(stored["spot_rows"], stored["spot_sizes"], np.zeros(0, int))
+        arrays |= {"spot_check": check, "sampled": stored["spot_labels"]}
+    return replace(
+        sorting,
+        action=header["action"],
+        retired=tuple(Category(**fields) for fields in header.get("retired", ())),
+        merged=dict(header.get("merged", ())),
+        moved=tuple(header.get("moved", ())),
+        **arrays,
+    )

@@ -1,0 +1,35 @@
+"""Write a model's folder: a training's course, and every batch's rows as that model sees them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from cdad.common import atomic, spill
+from cdad.project.arrays import Rows, reading, save_rows
+from cdad.project.folder import LEARNED, LOSSES, WEIGHTS
+
+# Of a batch: the tail's output before and after training, and the features that are sorted. The
+# batches that the model was trained on may also have those as they would have been without that.
+VIEWS = BEFORE, AFTER, FEATURES, UNTRAINED = "before", "after", "features", "untrained"
+MAP = "map"
+_PART = 8192
+
+
+def save_views(folder: Path, rows: np.ndarray, **views: np.ndarray | Rows | None) -> None:
+    """These rows of each. All but the map are kept as halves."""
+    for name, view in views.items():
+        if view is not None:
+            parts = (
+                spill.take(view, part) if isinstance(view, np.ndarray) else view[part]
+                for part in np.split(rows, range(_PART, len(rows), _PART))
+            )
+            kind = np.float32 if name == MAP else np.float16
+            save_rows(folder / f"{name}.npy", (part.astype(kind) for part in parts), len(rows))
+
+
+def copy_model(old: Path, new: Path, names: tuple[str, ...] = (WEIGHTS, LEARNED, LOSSES)) -> None:
+    new.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        with reading(old / name) as path, path.open("rb") as file, atomic.writing(new / name) as to:
+            shutil.copyfileobj(file, to)

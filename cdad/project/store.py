@@ -1,0 +1,148 @@
+"""An open project: its batches and model as they were on opening, and its growing log."""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cdad.common import atomic
+from cdad.common.errors import CdadError
+from cdad.project.arrays import reading
+from cdad.project.batches import DETAILS, Batch, Location, Role, read_batch, usable_name
+from cdad.project.database import Database
+from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
+from cdad.project.items import Items
+from cdad.project.log import Log
+from cdad.project.sorting import Sorting
+from cdad.settings.config import Config, load_config
+
+T = TypeVar("T")
+MODEL, LAYOUT = "model", "layout"  # Facts: the key of the model in use, and a stamp.
+_ROLES: tuple[Role, ...] = ("source", "target", "earlier")
+
+
+class Project:
+    """Large parts are read when first used."""
+
+    def __init__(self, path: Path, home: Path | None = None) -> None:
+        """`home` is the user's folder, if `path` is only a copy of it that can be read."""
+        self.path, self.home = path, home or path
+        self.database = Database(path / DATABASE)
+        with reading(path / MANIFEST) as file:
+            self.manifest: dict[str, Any] = atomic.read_json(file)
+        with self.database.transaction() as connection, reading(self.database.path):
+            self.stamp = self._stamp()
+            self.model: str = self.database.fact(MODEL) or ""
+            listed = connection.execute("SELECT * FROM batches ORDER BY first")
+            self.batches = list(map(read_batch, listed))
+        self.model_folder = path / MODELS / Path(self.model).name
+        self.items = {
+            role: Items(
+                self.database, [b for b in self.batches if b.role == role], self.model_folder
+            )
+            for role in _ROLES
+        }
+        self.source, self.target, self.earlier = self.items.values()
+        self.log = Log(self.database, self.items, self.check_current)
+        self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
+
+    @classmethod
+    def create(cls, path: Path, manifest: dict[str, Any]) -> "Project":
+        """With nothing in it yet."""
+        Database(path / DATABASE).create()
+        atomic.write_json(path / MANIFEST, manifest | {"format": FORMAT})
+        return cls(path)
+
+    def sorting(self) -> Sorting:
+        return self.log.latest()[1]
+
+    def is_replaced(self) -> bool:
+        """Whether the folder now has other batches, another model, another run or none."""
+        with suppress(CdadError, FileNotFoundError):
+            return self._stamp() != self.stamp
+        return True
+
+    def check_current(self) -> None:
+        if self.is_replaced():
+            raise CdadError(
+                f"The run in {self.home} has just been replaced, retrained or given other "
+                "batches. Try again."
+            )
+
+    def check_writable(self) -> None:
+        if self.path != self.home:
+            raise CdadError(
+                f"Nothing can be written to {self.home}, so this run can only be read. Copy it "
+                "to another place, or free some space there, and open it again."
+            )
+
+    def remembered(self, what: Hashable, stamp: Hashable, work_out: Callable[[], T]) -> T:
+        """Worked out again only when `stamp` has changed."""
+        known = self._remembered.get(what)
+        if known is None or known[0] != stamp:
+            known = self._remembered[what] = stamp, work_out()
+        return known[1]
+
+    @cached_property
+    def training_facts(self) -> dict[str, Any]:
+        with reading(self.model_folder / COURSE) as file:
+            return atomic.read_json(file) if file.exists() else {}
+
+    @property
+    def course(self) -> dict[str, Any]:
+        """Empty if the model was trained in another project."""
+        return self.training_facts.get("course", {})
+
+    @cached_property
+    def config(self) -> Config:
+        """Of the latest training."""
+        return load_config(self.training_facts.get("config", self.manifest["config"]))
+
+    def reviewers(self) -> dict[int, str]:
+        return dict(self.database.rows("SELECT id, name FROM reviewers"))
+
+    def skipped(self) -> list[tuple[str, str, str]]:
+        """(side, path, reason)"""
+        batches = {batch.key: batch for batch in self.batches}
+        return [
+            (batches[key].role, batches[key].details.prefix + file, reason)
+            for key, file, reason in self.database.rows("SELECT * FROM skipped ORDER BY rowid")
+            if key in batches
+        ]
+
+    def batch(self, name: str) -> Batch:
+        for batch in (*self.target.batches, *self.source.batches):
+            if batch.name == name:
+                return batch
+        raise CdadError(f"This run has no batch called {name!r}.")
+
+    def free_name(self, wanted: str, role: Role) -> str:
+        """For a further batch. Its paths must not be those of a first batch's subfolder."""
+        taken, name = {batch.name.casefold() for batch in self.batches}, usable_name(wanted)
+        query = "SELECT 1 FROM items WHERE id >= ? AND id < ? AND instr(file, ?) = 1 LIMIT 1"
+        bare = [
+            (b.first, b.first + b.count) for b in self.items[role].batches if not b.details.prefix
+        ]
+        return next(
+            name
+            for name in chain([name], (f"{name[:90]}-{number}" for number in count(2)))
+            if name.casefold() not in taken
+            and not any(self.database.rows(query, *ids, f"{name}/") for ids in bare)
+        )
+
+    def originals(self, batch: Batch) -> Path | None:
+        return place.seen_from(self.home) if (place := batch.details.location) else None
+
+    def relocate(self, batch: Batch, place: Path) -> None:
+        """Remember that its originals have moved."""
+        details = replace(batch.details, location=Location.of(place, self.home))
+        with self.database.transaction(writing=True):
+            statement = "UPDATE batches SET details = ? WHERE key = ?"
+            self.database.write(statement, DETAILS.dump_json(details).decode(), batch.key)
+            self.database.set_fact(LAYOUT, new_key())
+
+    def _stamp(self) -> str:
+        return f"{(self.path / MANIFEST).stat().st_mtime_ns}-{self.database.fact(LAYOUT)}"

@@ -1,0 +1,16 @@
+// Categories, batches and reviewers, as the page calls them.
+import { state } from "./store.js";
+
+/** @param {number} label */
+export const categoryOf = (label) => state.bench?.cards.get(label) ?? { name: "Set aside", colour: "#94a3b8" };
+
+/** @param {Card} card */
+export const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
+
+/** What was done under no name is the owner's. @param {string} name */
+export const reviewerOf = (name) =>
+  name === state.reviewer || (!name && state.run?.own) ? "you" : name || "the owner";
+
+/** For a select. The slash keeps a name such as 2024 in its place. @param {Overview} overview */
+export const batchOptions = ({ batches }) =>
+  Object.fromEntries([["", "All batches"], ...batches.map(({ name }) => [`/${name}`, name])]);

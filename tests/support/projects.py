@@ -1,0 +1,28 @@
+"""A run's project, as the package itself opens it."""
+
+import json
+
+from cdad.project.editor import Editor
+from cdad.project.opening import open_project
+
+
+def opened(run):
+    return open_project(run.path)
+
+
+def categories(run):
+    return run.assignments().set_index("path")["category"]
+
+
+def apply_edit(run, edit, *arguments, kind="edit"):
+    """Returns the log's entry."""
+    return Editor(opened(run)).edit(lambda sorting: edit(sorting, *arguments), kind)
+
+
+def last_entry(run):
+    return opened(run).log.entries(most=1)[0]
+
+
+def amend_manifest(run, **changes):
+    file = run.path / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
