@@ -1,7 +1,7 @@
 """Small operations on rows of features."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 _CHUNK = 1024
 _LEAST_SIGNAL = 0.3  # Of a sum's square. Below this, the estimate of the noise is itself noise.
@@ -114,7 +114,10 @@ def class_sample(labels: np.ndarray, most: int) -> np.ndarray:
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """[D, at most count]: the directions that hold most of the rows' squares."""
     is_wide = len(rows) < rows.shape[1]
-    squares, axes = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    products = (rows @ rows.T if is_wide else rows.T @ rows).astype(float)
+    top = max(len(products) - count, 0), len(products) - 1
+    squares, axes = linalg.eigh(products.T, subset_by_index=top, overwrite_a=True)
+    axes = axes.astype(rows.dtype)
     kept = np.flatnonzero(squares >= 1e-5 * squares[-1])[::-1][:count]
     return unit(axes[:, kept].T @ rows).T if is_wide else axes[:, kept]
 

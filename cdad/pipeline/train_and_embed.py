@@ -28,17 +28,14 @@ class Outcome:
     target: Embeddings
     glanced: int  # How many images got no more than a glance.
 
-    def untrained_features(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """(source, target) as they would have been compared, if training has changed that."""
-        learned = self.trained.untrained
+    def untrained_features(self, of_pile: bool, rows: np.ndarray) -> np.ndarray | None:
+        """As these rows of a side would have been compared, if training has changed that."""
         if not self.trained.course.kept:
             return None
-        source, target = self.source.untrained(), self.target.untrained()
-        return (
-            (learned.labelled(source, np.float16), learned.pile(target, np.float16))
-            if learned
-            else (source.after, target.after)
-        )
+        some, learned = (self.target if of_pile else self.source).take(rows), self.trained.untrained
+        if learned is None:
+            return some.before
+        return (learned.pile if of_pile else learned.labelled)(some.untrained())
 
 
 def learn(

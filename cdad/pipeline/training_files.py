@@ -13,7 +13,7 @@ from cdad.model.maps.layout import Kind, layout
 from cdad.pipeline.train_and_embed import Outcome
 from cdad.project.folder import COURSE, LOSSES
 from cdad.project.learned import save_learned
-from cdad.project.model_files import save_views
+from cdad.project.model_files import mapped_count, save_views
 from cdad.project.weights import save_model
 
 RowsByBatch = Mapping[str, np.ndarray]  # For each batch's key, its rows among a side's embeddings.
@@ -32,11 +32,15 @@ def save_training(
     """`features` are the target's. `batches` are the source's and the target's."""
     folder.mkdir(parents=True, exist_ok=True)
     sides, compared = (outcome.source, outcome.target), (learned.labelled(outcome.source), features)
-    untrained, places = outcome.untrained_features() or (None, None), layout(*compared, kind, seed)
+    places = layout(*compared, kind, seed)
     for n, side in enumerate(sides):
+        total = sum(map(len, batches[n].values()))
         for key, rows in batches[n].items():
-            views = {"features": compared[n], "untrained": untrained[n], "map": places[n]}
+            views = {"features": compared[n], "map": places[n]}
             save_views(folder / key, rows, before=side.before, after=side.after, **views)
+            mapped = rows[: mapped_count(len(rows), total)]
+            untrained = outcome.untrained_features(bool(n), mapped)
+            save_views(folder / key, np.arange(len(mapped)), untrained=untrained)
     save_learned(folder, learned)
     save_model(folder, outcome.trained.tail, outcome.trained.decoder)
     atomic.write_json(folder / LOSSES, outcome.trained.curves)

@@ -30,10 +30,8 @@ class Items:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def of_model(self, name: str, rows: int | None = None) -> Rows:
-        """With `rows`, only of the batches that hold the first so many."""
-        batches = self.batches[: None if rows is None else np.searchsorted(self._starts, rows)]
-        return Rows([self._model / b.key / f"{name}.npy" for b in batches], self._starts)
+    def of_model(self, name: str) -> Rows:
+        return Rows([self._model / b.key / f"{name}.npy" for b in self.batches], self._starts)
 
     def of_batches(self, name: str) -> Rows:
         return Rows([self._folder / b.key / f"{name}.npy" for b in self.batches], self._starts)

@@ -10,10 +10,16 @@ from cdad.project.arrays import Rows, reading, save_rows
 from cdad.project.folder import LEARNED, LOSSES, WEIGHTS
 
 # Of a batch: the tail's output before and after training, and the features that are sorted. The
-# batches that the model was trained on may also have those as they would have been without that.
+# mapped rows of a batch that was trained on also have those as they would have been without that.
 VIEWS = BEFORE, AFTER, FEATURES, UNTRAINED = "before", "after", "features", "untrained"
 MAP = "map"
 _PART = 8192
+_MOST_MAPPED = 20_000
+
+
+def mapped_count(count: int, total: int) -> int:
+    """How many of a batch's first rows the page's map shows. They are a random sample."""
+    return min(count, -(-_MOST_MAPPED * count // total))
 
 
 def save_views(folder: Path, rows: np.ndarray, **views: np.ndarray | Rows | None) -> None:

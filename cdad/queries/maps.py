@@ -2,23 +2,22 @@
 
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model.geometry import evenly_spaced
 from cdad.model.maps.layout import layout, turned_like
 from cdad.project.arrays import load_rows, save_rows
 from cdad.project.folder import DERIVED
 from cdad.project.items import Items
-from cdad.project.model_files import FEATURES, UNTRAINED
+from cdad.project.model_files import UNTRAINED, mapped_count
 from cdad.project.sorting import stamp
 from cdad.project.store import Project
 
 Kind = Literal["umap", "tsne"]
 When = Literal["before", "after"]
-_MOST_POINTS = {"source": 3000, "target": 20_000}
 _laying_out = threading.Lock()
 
 
@@ -29,41 +28,45 @@ class Points(NamedTuple):
 
 def has_before(project: Project) -> bool:
     """Whether training changed the features, so that there are two maps."""
-    return _trained_on(project, project.target) > 0
+    return any(file.exists() for file in _untrained_files(project, project.target))
 
 
-def mapped_rows(project: Project, side: Literal["source", "target"]) -> np.ndarray:
-    return evenly_spaced(len(project.items[side]), _MOST_POINTS[side])
+def mapped_rows(items: Items) -> np.ndarray:
+    parts = [items.rows(b)[: mapped_count(b.count, len(items))] for b in items.batches]
+    return np.concatenate([np.zeros(0, int), *parts])
 
 
-def positions(project: Project, kind: Kind, when: When) -> tuple[Points, Points]:
+def positions(project: Project, kind: Kind, when: When) -> list[Points]:
     """The source's and the target's. Before training, only the batches that it saw are there."""
-    sides = project.source, project.target
-    rows = [mapped_rows(project, "source"), mapped_rows(project, "target")]
-    name = UNTRAINED if when == "before" and has_before(project) else FEATURES
-    if name == UNTRAINED:
-        rows = [own[own < _trained_on(project, s)] for own, s in zip(rows, sides, strict=True)]
-    source, target = (s.places[own].reshape(-1, 2) for own, s in zip(rows, sides, strict=True))
+    sides, is_before = (project.source, project.target), when == "before" and has_before(project)
+    rows = [_with_untrained(project, side) if is_before else mapped_rows(side) for side in sides]
+    places = [side.places[own].reshape(-1, 2) for own, side in zip(rows, sides, strict=True)]
     # A later batch's stored places are among the earlier images, where a new category is hidden.
-    if (kind, name) != ("umap", FEATURES) or max(len(side.batches) for side in sides) > 1:
-        source, target = _drawn(project, kind, name, rows, (source, target))
-    return Points(rows[0], source), Points(rows[1], target)
+    if kind != "umap" or is_before or max(len(side.batches) for side in sides) > 1:
+        places = _drawn(project, kind, "before" if is_before else "after", rows, places)
+    return list(map(Points, rows, places))
 
 
-def _trained_on(project: Project, items: Items) -> int:
-    return sum(
-        batch.count
-        for batch in items.batches
-        if (project.model_folder / batch.key / f"{UNTRAINED}.npy").exists()
-    )
+def _untrained_files(project: Project, items: Items) -> list[Path]:
+    return [project.model_folder / batch.key / f"{UNTRAINED}.npy" for batch in items.batches]
+
+
+def _untrained(project: Project, items: Items) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(rows, features) of each batch that has any."""
+    found = []
+    for batch, file in zip(items.batches, _untrained_files(project, items), strict=True):
+        if file.exists():
+            features = load_rows(file)[: mapped_count(batch.count, len(items))]
+            found.append((items.rows(batch)[: len(features)], features))
+    return found
+
+
+def _with_untrained(project: Project, items: Items) -> np.ndarray:
+    return np.concatenate([np.zeros(0, int), *(rows for rows, _ in _untrained(project, items))])
 
 
 def _drawn(
-    project: Project,
-    kind: Kind,
-    name: str,
-    rows: list[np.ndarray],
-    stored: tuple[np.ndarray, np.ndarray],
+    project: Project, kind: Kind, name: When, rows: list[np.ndarray], stored: list[np.ndarray]
 ) -> list[np.ndarray]:
     sides = project.source, project.target
     ids = np.concatenate([side.ids[own] for own, side in zip(rows, sides, strict=True)])
@@ -72,13 +75,15 @@ def _drawn(
     def draw() -> np.ndarray:
         with suppress(CdadError):
             return load_rows(file)
-        source, target = (
-            side.of_model(name, own.max(initial=-1) + 1)[own]
-            for own, side in zip(rows, sides, strict=True)
-        )
-        source = source.reshape(-1, target.shape[1])
+        if name == "before":
+            parts = [features for side in sides for _, features in _untrained(project, side)]
+        else:
+            parts = [side.features[own] for own, side in zip(rows, sides, strict=True) if len(own)]
+        source, target = np.split(np.concatenate(parts), [len(rows[0])])
         placed = layout(source, target, kind, project.manifest["seed"])
-        places = np.concatenate(turned_like(placed, stored) if kind == "umap" else placed)
+        places = np.concatenate(
+            turned_like(placed, (stored[0], stored[1])) if kind == "umap" else placed
+        )
         with suppress(OSError):  # Looking at a run must work where nothing can be written.
             if not project.is_replaced():
                 for outdated in file.parent.glob(f"{kind}-{name}-*"):

@@ -50,7 +50,8 @@ class ReviewCalls(OfARun):
         for side, (rows, places) in zip(sides, maps.positions(project, layout, when), strict=True):
             x, y = places.astype(float).round(3).T.tolist()
             paths = sides[side].paths_of(rows)
-            result[side] = {"x": x, "y": y, "rows": rows.tolist(), "paths": paths}
+            among = np.searchsorted(maps.mapped_rows(sides[side]), rows).tolist()
+            result[side] = {"x": x, "y": y, "rows": rows.tolist(), "among": among, "paths": paths}
         return result
 
     def pictures(self, side: Side, rows: Annotated[list[int], Field(max_length=200)]) -> list[str]:
@@ -110,8 +111,8 @@ class ReviewCalls(OfARun):
             "undo": last.action if last else "",
             "undoesBatch": last is not None and last.kind == "batch",
             "labels": {
-                "target": sorting.labels[maps.mapped_rows(project, "target")].tolist(),
-                "source": sorting.source[maps.mapped_rows(project, "source")].tolist(),
+                "target": sorting.labels[maps.mapped_rows(project.target)].tolist(),
+                "source": sorting.source[maps.mapped_rows(project.source)].tolist(),
             },
         }
 

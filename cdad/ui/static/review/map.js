@@ -13,7 +13,7 @@ import { inspect } from "./inspector.js";
 import { placeLabels } from "./map-labels.js";
 
 /** @typedef {"source" | "target"} Domain */
-/** @typedef {Record<Domain, { x: number[], y: number[], rows: number[], paths: string[] }>} Points */
+/** `among` is where each is among the overview's labels. @typedef {Record<Domain, { x: number[], y: number[], rows: number[], among: number[], paths: string[] }>} Points */
 /** @typedef {{ points?: Points, error?: string }} Layout */
 
 const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
@@ -56,7 +56,7 @@ function traces(points, side, { overview, place }) {
   const many = points.target.x.length > MOST_SVG_POINTS;
   const lassoed = new Set(side === "target" ? unpackRows(place.lasso) : []);
   if (many) webGL ??= Boolean(document.createElement("canvas").getContext("webgl"));
-  return [...Map.groupBy(own.x.keys(), (index) => labels[index])].map(([label, indices]) => {
+  return [...Map.groupBy(own.x.keys(), (index) => labels[own.among[index]])].map(([label, indices]) => {
     const dimmed = place.category !== null && place.category !== label;
     const marker = {
       color: view.colour === "domain" ? DOMAIN_COLOURS[side] : categoryOf(label).colour,
