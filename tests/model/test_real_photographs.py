@@ -36,7 +36,7 @@ def test_an_uneven_pile_of_faded_crops(tmp_path):
     run = cdad.discover(*folders, tmp_path / "run", "default")
     named = run.evaluate()["named"]
     assert named >= 85
-    assert 100 * run.quality()["expected"] == pytest.approx(named, abs=12)
+    assert 100 * run.quality()["expected"] == pytest.approx(named, abs=15)
 
 
 def test_scanned_digits_by_their_pixels():

@@ -1,6 +1,6 @@
 """Programs that follow a release's docs keep working, and what a release stored opens whole.
 
-Take a name out of this file only together with its upgrade step in CHANGELOG.md.
+It holds what the user docs show. A name goes only together with its upgrade step in CHANGELOG.md.
 """
 
 import inspect

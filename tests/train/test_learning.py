@@ -39,8 +39,11 @@ def test_alignment_alone_sharpens_the_known_and_not_the_new(tiny):
         closeness = (target @ unit(means(source, LABELS)).T).max(axis=1)
         return closeness[TRUTH < KNOWN].mean() - closeness[TRUTH >= KNOWN].mean()
 
-    data, result = trained(tiny, UNGUARDED | only("alignment"), told=TRUTH >= 0)
-    assert lead(result.embeddings) > lead(data.untrained.after) + 0.1
+    # With nothing else to hold it, one seed can gain a lot or nothing.
+    settings = UNGUARDED | only("alignment") | {"train.steps": 120}
+    runs = [trained(tiny, settings | {"seed": seed}, told=TRUTH >= 0) for seed in range(4)]
+    gains = [lead(result.embeddings) - lead(data.untrained.after) for data, result in runs]
+    assert np.mean(gains) > 0.1
 
 
 @pytest.mark.parametrize("rank", [0, 8])

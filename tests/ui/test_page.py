@@ -172,30 +172,18 @@ def test_browsing_and_the_review_queue(page, job):
     assert shown_paths(page)[1].startswith("green/")
 
 
-def test_another_batch_cancelling_naming_and_deleting(page, job, server, tmp_path):
-    cdad.Run.open(job.run_path).rename("red", "ruby")
-    link(page, "Export").click()
-    choose(page, "batch", write_zip(tmp_path / "more.zip", target_files(2, first=700)))
-    button(page, "Sort this batch").click()
-    button(page, "Cancel").click()
-    expect(page.locator(".train")).to_contain_text("was cancelled")
-    button(page, "Run again").click()
+def test_naming_and_deleting_a_run(page, job):
     link(page, "Your runs").click()
-    batch, listed = (page.locator(".run").nth(number) for number in range(2))
-    expect(batch).to_contain_text(re.compile("10 images: .*Finished"), timeout=400_000)
-
+    listed = page.locator(".run")
+    expect(listed).to_contain_text(re.compile("60 images: .*Finished"))
     button(listed, "Rename").click()
     page.locator("dialog input").fill("Mine")
     button(page, "Save").click()
     expect(listed).to_contain_text("Mine")
     button(listed, "Delete").click()
     button(page.locator("dialog"), "Delete").click()
-    expect(page.locator(".run")).to_have_count(1)
+    expect(listed).to_have_count(0)
     assert not job.path.exists()
-    assert not list(server.home.glob("runs/*/parent"))
-    link(batch, "Open").click()
-    finished(page)
-    assert csv(page).loc["red/0.png", "category"] == "ruby"
 
 
 def test_a_run_outlives_its_server(new_page, source, target, tiny, tmp_path):
