@@ -120,10 +120,16 @@ class JobQueue:
 
     def expiry(self, job: Job) -> float | None:
         """The runs of the server's owner never expire, and no batch expires before its project."""
-        if self.limits.keep_hours is None or job.request["owner"] == OWNER or job.works_on:
-            return None
-        batches = [other for other in self.work_on(job) if other.kind == "batch"]
-        return (batches or [job])[-1].request["created"] + 3600 * self.limits.keep_hours
+        return self._expiries(self.jobs(job.request["owner"])).get(job.id)
+
+    def _expiries(self, jobs: list[Job]) -> dict[str, float]:
+        if (hours := self.limits.keep_hours) is None:
+            return {}
+        return {  # The newest comes last, and so counts.
+            job.works_on or job.id: job.request["created"] + 3600 * hours
+            for job in jobs[::-1]
+            if job.request["owner"] != OWNER and (job.kind == "batch" or not job.works_on)
+        }
 
     def tick(self) -> None:
         with self._lock:
@@ -132,8 +138,9 @@ class JobQueue:
                 if process.returncode and job.status()["state"] == "queued":
                     job.set_status(state="failed", message=INTERRUPTED)
             self.migrate()
-            for job in self.jobs():
-                if (self.expiry(job) or float("inf")) < time.time() or _is_spent(job):
+            expiries = self._expiries(jobs := self.jobs())
+            for job in jobs:
+                if expiries.get(job.id, float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
             waiting = self._active()
             if waiting and not self._worker and waiting[0].status()["state"] == "queued":

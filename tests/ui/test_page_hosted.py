@@ -41,6 +41,8 @@ def locked(tmp_path_factory, tiny, finished):
 def sign_in(page):
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Sign in").click()
+    page.get_by_label("Your name").fill("Ana")
+    page.get_by_role("button", name="Go on").click()
 
 
 def test_in_a_growing_frame_the_inspector_and_the_bar_are_in_sight(server, job, new_page):

@@ -154,11 +154,11 @@ def test_a_password_and_a_lost_sign_in(new_page, run, source, tiny, tmp_path):
         expect(page.locator(".entrance .error")).to_have_text("That is not the password.")
         assert "signed out" in call(page, "runs")["error"]
         sign_in()
+        expect(page.get_by_label("Your name")).to_be_focused()
+        page.keyboard.type("Ana\n")
         open_card(page, "new-1")
-        assert (
-            "no such run"
-            in call(page, "delete", run=call(page, "hello")["value"]["shown"])["error"]
-        )
+        shown = call(page, "hello")["value"]["shown"]
+        assert "Only the owner" in call(page, "delete", run=shown)["error"]
 
         page.evaluate("localStorage['cdad-key'] = 'of an older password'")
         page.locator(".pick").first.click()

@@ -169,6 +169,8 @@ async function inspect(run, row) {
 
 /** The version that a retraining or a batch made, until the person has been told of it. @type {string | null} */
 let workedAt = null;
+/** What the run was when each piece of work was first seen. It changes a moment before the work ends. @type {Map<string, string>} */
+const madeBefore = new Map();
 
 /** @param {Partial<State>} found */
 async function take(found) {
@@ -184,7 +186,8 @@ async function take(found) {
     return go({ ...NOWHERE, step: place.step, run: run.id }, { replace: true });
   const ended =
     run?.id === before?.id && before?.work.find((job) => isActive(job) && !run?.work.some(({ id }) => id === job.id));
-  if (ended && run && run.made !== before?.made) {
+  if (run) for (const { id } of run.work) if (!madeBefore.has(id)) madeBefore.set(id, run.made);
+  if (ended && run && run.made !== madeBefore.get(ended.id)) {
     workedAt = run.version;
     if (place.step === "train" && ended.kind !== "training" && !run.work.length)
       return go(
