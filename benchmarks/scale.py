@@ -103,8 +103,9 @@ class World:
         """Its images share one thumbnail."""
         files = [f"c{label:04}/{row}.jpg" for row, label in enumerate(labels)]
         digests, thumbnails = [os.urandom(16).hex() for _ in files], Thumbnails(path / new_key())
-        thumbnails.put("", thumbnail(Image.effect_noise((224, 224), 20)))
+        thumbnails.put("", thumbnail(Image.effect_noise((24, 24), 20).resize((224, 224))))
         thumbnails.places = dict.fromkeys(digests, thumbnails.places[""])
+        thumbnails.traits = dict.fromkeys(digests, thumbnails.traits[""])
         return NewBatch(role, name, files, digests, thumbnails, Details(prefix)).store(path)
 
 

@@ -1,6 +1,8 @@
 """The two public functions."""
 
 import os
+from pathlib import Path
+from typing import Any
 
 from cdad.common.locations import absolute
 from cdad.pipeline.apply import Addition, add_batch, sort_apart
@@ -22,12 +24,14 @@ def discover(
     overwrite: bool = False,
     labels: PathLike | None = None,
     zip_encoding: str | None = None,
+    metadata: PathLike | None = None,
 ) -> Run:
     """Sort `target` into the classes of `source`, and discover its other categories.
 
     `source` and `target` are folders or archives. If they are the same, its images without a label
     are sorted. `labels` is a table of the source's labels, if that is not inside it. With neither
-    a source nor labels, every category is a new one.
+    a source nor labels, every category is a new one. `metadata` is a table about the
+    target's images.
 
     `config` is a preset's name, a YAML file or a mapping of settings; the arguments after it
     override it where given. Without one, a GPU takes `thorough` and any other machine `default`.
@@ -39,10 +43,8 @@ def discover(
     chosen = {"clusters": clusters, "seed": seed, "backbone": name, "device": device} | reading
     settings = load_config("default" if config is None else config, **chosen)
     on_gpu = load_config(GPU_PRESET, **chosen) if config is None else None
-    labelled = None if source is None else absolute(source)
-    run_discovery(
-        labelled, absolute(target), absolute(out), settings, overwrite=overwrite, on_gpu=on_gpu
-    )
+    how: dict[str, Any] = {"overwrite": overwrite, "on_gpu": on_gpu, "metadata": _place(metadata)}
+    run_discovery(_place(source), absolute(target), absolute(out), settings, **how)
     return Run.open(out)
 
 
@@ -56,6 +58,7 @@ def apply(
     overwrite: bool = False,
     zip_encoding: str | None = None,
     discover: bool = False,
+    metadata: PathLike | None = None,
 ) -> Run:
     """Sort a new batch with a finished run's names and corrections, without training.
 
@@ -65,7 +68,7 @@ def apply(
     """
     run = run if isinstance(run, Run) else Run.open(run)
     changes = {"device": device, "input.zip_encoding": zip_encoding}
-    addition = Addition(run.path, changes, batch, run.reviewer or "")
+    addition = Addition(run.path, changes, batch, run.reviewer or "", metadata=_place(metadata))
     if out is None:
         add_batch(addition, absolute(target), discover=discover)
     else:
@@ -73,3 +76,7 @@ def apply(
             addition, absolute(target), absolute(out), overwrite=overwrite, discover=discover
         )
     return Run.open(run.path if out is None else out, run.reviewer)
+
+
+def _place(path: PathLike | None) -> Path | None:
+    return None if path is None else absolute(path)

@@ -11,21 +11,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from cdad.common.errors import CdadError
 from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
 from cdad.project import claims, table_files
 from cdad.project.editor import Editor, checked_reviewer
+from cdad.project.edits import cleaning, grouping, labelling, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
-from cdad.project.edits import labelling, regrouping, spot_check, teaching
+from cdad.project.edits.grouping import Level
+from cdad.project.edits.metadata import add_metadata
 from cdad.project.items import Items
 from cdad.project.opening import open_project
 from cdad.project.removal import remove_batch
-from cdad.project.sorting import Sorting
+from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.project.table import assignments
+from cdad.queries import search
+from cdad.queries.counting.categories import category_quality
+from cdad.queries.counting.counts import counted_rows, counts
 from cdad.queries.evaluate import evaluate
+from cdad.queries.findings import findings, findings_table, listed_copies
 from cdad.queries.history import history
 from cdad.queries.quality import review
 from cdad.settings.config import ConfigSource, Input, layer_of
@@ -106,22 +113,71 @@ class Run:
         table.insert(0, "path", project.target.paths_of(rows))
         return table.assign(confidence=sorting.confidence[rows])
 
-    def spot_check(self, n: int = 50) -> list[str]:
+    def spot_check(self, n: int = 50, *, spread: bool = False) -> list[str]:
         """A random sample of unchecked images. Once each is answered, `quality` has an interval.
 
         A new name for an image of a nameless category names that category, and is no error.
+        With `spread`, small categories get more than their share, so that they are measured too.
         """
         count, rng = _count(n, least=1), np.random.default_rng()
-        self._editor.edit(lambda sorting: spot_check.draw(sorting, count, rng))
+        self._editor.edit(lambda sorting: spot_check.draw(sorting, count, rng, spread))
         project, sorting = self._now
         rows = spot_check.waiting(sorting).tolist()
         self._forget(rows)
         return project.target.paths_of(rows)
 
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
-        """Take images out of every category, and out of the exported data sets."""
-        rows = self._rows(paths)
-        self._opened.edit(lambda sorting: edits.set_aside(sorting, rows))
+        """Take images out of every category, and out of the exported data sets.
+
+        One that `findings` has listed as a duplicate goes alone, and is no example of junk.
+        """
+        project = self._editor.project
+        rows = _rows_of(project.target, paths, "image")
+
+        def change(now: Sorting) -> Sorting:
+            copies = listed_copies(project, now, rows)
+            others = project.with_copies(now, np.setdiff1d(rows, copies))
+            return cleaning.set_aside(now, others, copies)
+
+        self._opened.edit(change)
+
+    def findings(self) -> pd.DataFrame:
+        """The suspect images, worst first: `side`, `path`, `kind`, `score`, `other`, `reason`."""
+        return findings_table(*self._now, findings(*self._now))
+
+    def search(self, query: str | Path | Image.Image, n: int = 50) -> pd.DataFrame:
+        """The images that fit some words or a picture best: `path` and `score`."""
+        (project, sorting), count = self._now, _count(n, least=0)
+        if isinstance(query, str):
+            scores = search.by_words(project, query)
+        else:
+            scores = search.by_picture(project, search.picture_of(project, query))
+        rows = np.flatnonzero(sorting.labels != ASIDE)
+        rows = rows[np.argsort(-scores[rows], kind="stable")[:count]]
+        return pd.DataFrame({"path": project.target.paths_of(rows), "score": scores[rows]})
+
+    def add_metadata(
+        self, file: PathLike, *, batch: str | None = None, encoding: str | None = None
+    ) -> None:
+        """Join a table with a column of file names. Its other columns become the images'."""
+        editor = self._editor
+        config = editor.project.config.updated({"input.text_encoding": encoding})
+        for note in add_metadata(editor, absolute(file), config, batch)[1]:
+            logging.getLogger("cdad").info(note)
+
+    def counts(self, by: str | None = None, *, level: Level = "category") -> pd.DataFrame:
+        """Each category's `count`, and its `estimate` from `low` to `high` by the spot check."""
+        found = counts(*self._now, by, level)
+        if found.note:
+            logging.getLogger("cdad").warning(found.note)
+        table = found.table()
+        table.attrs["note"] = found.note
+        return table
+
+    def group(self, categories: str | Iterable[str], under: str | None) -> None:
+        """Put categories in a group, or with None take them out of theirs."""
+        names = [categories] if isinstance(categories, str) else list(categories)
+        self._editor.edit(lambda sorting: grouping.group(sorting, names, under))
 
     def rename(self, old: str, new: str) -> None:
         self._editor.edit(lambda sorting: edits.rename(sorting, old, new))
@@ -197,6 +253,7 @@ class Run:
         min_confidence: float | None = None,
         convert: bool = False,
         skip_missing: bool = False,
+        level: Level = "category",
     ) -> Path:
         """Write to a new or empty place. `images` is the target's place, if it has moved.
 
@@ -204,7 +261,7 @@ class Run:
         `convert` writes each image as a JPEG or PNG that any loader shows as the page does.
         """
         originals = None if images is None else absolute(images)
-        choices = Choices(only_checked, min_confidence, convert, skip_missing)
+        choices = Choices(only_checked, min_confidence, convert, skip_missing, level=level)
         path, notes = export(*self._now, absolute(dest), format, originals, choices)
         for note in notes:
             logging.getLogger("cdad").warning(note)
@@ -217,16 +274,20 @@ class Run:
         """
         return evaluate(*self._now)
 
-    def quality(self, goal: float = 0.95) -> dict[str, Any]:
+    def quality(self, goal: float = 0.95, *, level: Level = "category") -> dict[str, Any]:
         """`expected`, the share of images that is likely to be right, and `warnings`.
 
         `expected` is None if no image is in a category, or the pile is too small to judge by.
 
         After a spot check also `low` and `high`, a 95% interval for that share, and
-        `checks_needed` for `low` to reach `goal`.
+        `checks_needed` for `low` to reach `goal`. `categories` is a table of each one's
+        precision and recall, which the spot check measures too.
         """
-        found = review(*self._now, goal)
-        result = {"expected": found.expected, "warnings": found.warnings}
+        project, sorting = self._now
+        found = review(project, sorting, goal, level)
+        table = category_quality(sorting, counted_rows(project, sorting), level)
+        result: dict[str, Any] = {"expected": found.expected, "warnings": found.warnings}
+        result["categories"] = table.reset_index(drop=True)
         proven = ("low", "high", "checks_needed") if found.interval else ()
         return result | {name: getattr(found.interval, name) for name in proven}
 
@@ -259,8 +320,8 @@ class Run:
 
     def _rows(self, paths: PathLike | Iterable[PathLike]) -> np.ndarray:
         """With their copies. They are `_opened`'s, which refuses edits once it is replaced."""
-        target = self._editor.project.target
-        return target.with_copies(_rows_of(target, paths, "image"))
+        project = self._editor.project
+        return project.with_copies(project.sorting(), _rows_of(project.target, paths, "image"))
 
 
 def _rows_of(items: Items, paths: PathLike | Iterable[PathLike], what: str) -> np.ndarray:

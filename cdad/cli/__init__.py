@@ -15,15 +15,18 @@ import typer
 from typer import Argument, Option
 
 import cdad
+from cdad.cli import answers
 from cdad.cli.bench import bench, check_gpu
 from cdad.cli.console import print_outcome, progress_bar, telling
 from cdad.cli.options import (
+    AtLevel,
     BackboneName,
     Changes,
     Clusters,
     Device,
     Folders,
     LabelFile,
+    MetadataFile,
     Out,
     Overwrite,
     Preset,
@@ -119,6 +122,7 @@ def discover(
     overwrite: Overwrite = False,
     labels: LabelFile = None,
     zip_encoding: ZipEncoding = None,
+    metadata: MetadataFile = None,
 ) -> None:
     """Train on both folders, and sort the target into known and new categories."""
     if len(folders) > 2:
@@ -149,9 +153,8 @@ def discover(
                 help_rank_0(settings)
                 return
         report = stack.enter_context(progress_bar())
-        run_discovery(
-            source, target, absolute(out), settings, report, overwrite=overwrite, on_gpu=on_gpu
-        )
+        how: dict[str, Any] = {"on_gpu": on_gpu, "metadata": metadata and absolute(metadata)}
+        run_discovery(source, target, absolute(out), settings, report, overwrite=overwrite, **how)
     print_outcome(out)
 
 
@@ -169,13 +172,15 @@ def apply(
     discover: Annotated[
         bool, Option("--discover", help="Group what fits no category into new ones.")
     ] = False,
+    metadata: MetadataFile = None,
 ) -> None:
     """Sort a new batch with a finished run's names and corrections, and add it to the run."""
     from cdad.pipeline.apply import Addition, add_batch, sort_apart
 
     with progress_bar() as report:
         changes = {"device": device or "auto", "input.zip_encoding": zip_encoding}
-        addition = Addition(absolute(run), changes, batch, report=report)
+        table = metadata and absolute(metadata)
+        addition = Addition(absolute(run), changes, batch, report=report, metadata=table)
         if out is None:
             add_batch(addition, absolute(target), discover=discover)
         else:
@@ -230,6 +235,7 @@ def export(
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Go on without lost originals.")
     ] = False,
+    level: AtLevel = "category",
 ) -> None:
     """Write a run's result for another tool."""
     with telling():
@@ -241,6 +247,7 @@ def export(
             min_confidence=min_confidence,
             convert=convert,
             skip_missing=skip_missing,
+            level=level,
         )
     print(f"Wrote {written}")
 
@@ -280,8 +287,8 @@ def cache(
     print(f"{cache_size() / 1e6:,.0f} MB in {cache_folder()}")
 
 
-app.command()(bench)
-app.command()(check_gpu)
+for command in (*answers.COMMANDS, bench, check_gpu):
+    app.command()(command)
 
 
 def collect_seldom() -> None:

@@ -1,7 +1,7 @@
 """The options that commands share, and the settings that they come to."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -43,6 +43,10 @@ WordFile = Annotated[Path | None, Option(help="Candidate names: one a line, a CS
 LabelFile = Annotated[
     Path | None, Option(help="SOURCE's labels: a CSV, workbook, JSON or Parquet.")
 ]
+MetadataFile = Annotated[
+    Path | None, Option(help="A table about TARGET's images, such as each one's station.")
+]
+AtLevel = Annotated[Literal["category", "group"], Option(help="A group is then one category.")]
 ZipEncoding = Annotated[str | None, Option(help="Of a ZIP's file names, such as cp932 or cp866.")]
 
 

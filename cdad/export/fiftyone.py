@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import secrets
 import zlib
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdad.project.table import metadata_in, records_of
+
 _VERSION = "1.0.0"  # Later releases migrate it as they load it.
 _MAP = "cdad_map"
+_OWN_FIELDS = ("id", "tags", "filepath", "metadata", "created_at", "last_modified_at")
 _FACTS = {
     "kind": "String",
     "suggested_name": "String",
@@ -22,6 +26,7 @@ _FACTS = {
     "checked_by": "String",
     "path": "String",
     "batch": "String",
+    "group": "String",
     "umap_x": "Float",
     "umap_y": "Float",
 }
@@ -29,13 +34,23 @@ _FACTS = {
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     ids = [secrets.token_hex(12) for _ in range(len(table))]
-    samples = [_sample(id_, row) for id_, row in zip(ids, table.to_dict("records"), strict=True)]
+    facts, names = dict(_FACTS), {}
+    for heading in metadata_in(table):  # A field's name is a word.
+        name = re.sub(r"\W", "_", heading).lstrip("_") or "column"
+        while name in facts or (name != heading and name in (*table, *_OWN_FIELDS)):
+            name += "_"
+        facts[name], names[heading] = (
+            {"i": "Int", "f": "Float"}.get(table[heading].dtype.kind, "String"),
+            name,
+        )
+    rows = records_of(table.rename(columns=names))
+    samples = [_sample(id_, row, facts) for id_, row in zip(ids, rows, strict=True)]
     method = {"cls": "fiftyone.brain.visualization.ManualVisualizationConfig", "method": "manual"}
     metadata = {
         "version": _VERSION,
         "media_type": "image",
         "classes": {"category": categories},
-        "sample_fields": _schema(),
+        "sample_fields": _schema(facts),
         "brain_methods": {_MAP: {"key": _MAP, "config": method | {"type": "visualization"}}},
     }
     points = {
@@ -49,7 +64,7 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     (root / "samples.json").write_text(json.dumps({"samples": samples}))
 
 
-def _sample(id_: str, row: dict[str, Any]) -> dict[str, Any]:
+def _sample(id_: str, row: dict[str, Any], facts: dict[str, str]) -> dict[str, Any]:
     label = {"label": row["category"], "confidence": row["confidence"], "tags": []}
     return {
         "_id": {"$oid": id_},
@@ -58,10 +73,10 @@ def _sample(id_: str, row: dict[str, Any]) -> dict[str, Any]:
         "filepath": row["file_name"],
         "tags": [tag for tag in (row["flag"], "checked" * row["checked"]) if tag],
         "category": {"_id": {"$oid": secrets.token_hex(12)}, "_cls": "Classification"} | label,
-    } | {name: row[name] for name in _FACTS}
+    } | {name: row[name] for name in facts}
 
 
-def _schema() -> list[dict[str, Any]]:
+def _schema(facts: dict[str, str]) -> list[dict[str, Any]]:
     own = [
         _field("id", "ObjectId", db_field="_id"),
         _field("tags", "List", subfield=_type("String")),
@@ -77,7 +92,7 @@ def _schema() -> list[dict[str, Any]]:
         _field("_rand", "Float"),
         _field("_dataset_id", "ObjectId"),
         _embedded("category", "labels.Classification", label),
-        *(_field(name, kind) for name, kind in _FACTS.items()),
+        *(_field(name, kind) for name, kind in facts.items()),
     ]
 
 

@@ -11,6 +11,7 @@ from cdad.export import datasets, parquet
 from cdad.export.destination import drafting
 from cdad.export.originals import Finder
 from cdad.export.report import report
+from cdad.project.edits.grouping import Level, at_level
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import DISPUTED, SET_ASIDE, assignments, to_csv
@@ -26,6 +27,7 @@ class Choices:
     convert: bool = False
     skip_missing: bool = False
     batch: str | None = None
+    level: Level = "category"
 
 
 def export(
@@ -49,6 +51,7 @@ def export(
         raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
+    fine, sorting = sorting, at_level(sorting, choices.level)
     table, notes = chosen(assignments(project, sorting), choices, layout is not None), []
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
@@ -62,7 +65,9 @@ def export(
         elif format == "parquet":
             parquet.write(draft, project, table)
         else:
-            draft.write_text(report(project, sorting, table.index.to_numpy()), encoding="utf-8")
+            draft.write_text(
+                report(project, fine, table.index.to_numpy(), choices.level), encoding="utf-8"
+            )
     return dest, notes
 
 

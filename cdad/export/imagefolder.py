@@ -1,13 +1,16 @@
 """Hugging Face's imagefolder."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
+from cdad.project.table import cells_of, metadata_in
+
 FOLDER = "train"
 _COLUMNS = [
     *("category", "kind", "confidence", "origin", "path", "file_name", "flag", "checked"),
-    *("batch", "checked_by"),
+    *("batch", "checked_by", "group"),
 ]
 
 
@@ -16,7 +19,9 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    metadata = table[_COLUMNS].rename(columns={"category": "label"})
+    # It takes any column that ends in _file_name for further images.
+    names = {name: re.sub(r"_file_name(s?)$", r"_filename\1", name) for name in metadata_in(table)}
+    metadata = table[[*_COLUMNS, *names]].rename(columns={"category": "label"} | names)
     metadata["file_name"] = metadata["file_name"].str.removeprefix(f"{FOLDER}/")
     with (root / FOLDER / "metadata.parquet").open("wb") as file:
-        pq.write_table(pa.table(metadata.to_dict("list")), file)
+        pq.write_table(pa.table(cells_of(metadata)), file)

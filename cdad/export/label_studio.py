@@ -8,11 +8,14 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
+from cdad.project.table import metadata_in, records_of
+
+_FACTS = ("path", "flag", "confidence", "checked", "batch", "checked_by", "group")
 _CHOICE = {"from_name": "category", "to_name": "image", "type": "choices"}
 
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
-    tasks = [_task(row) for row in table.to_dict("records")]
+    tasks = [_task(row, [*_FACTS, *metadata_in(table)]) for row in records_of(table)]
     (root / "tasks.json").write_text(json.dumps(tasks, indent=1))
     view = ElementTree.Element("View")
     choices = ElementTree.SubElement(
@@ -30,12 +33,10 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     (root / "labeling_config.xml").write_bytes(ElementTree.tostring(view, encoding="utf-8"))
 
 
-def _task(row: dict[str, Any]) -> dict[str, Any]:
+def _task(row: dict[str, Any], names: list[str]) -> dict[str, Any]:
     """What a person checked is an annotation too, so that it is not asked again."""
     result = [_CHOICE | {"value": {"choices": [row["category"]]}}]
-    facts = {
-        name: row[name] for name in ("path", "flag", "confidence", "checked", "batch", "checked_by")
-    }
+    facts = {name: row[name] for name in names}
     return {
         "data": {"image": f"/data/local-files/?d={quote(row['file_name'])}"} | facts,
         "predictions": [{"model_version": "cdad", "score": row["confidence"], "result": result}],

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cdad.project.store import Project
+from cdad.project.table import cells_of
 
 _ROWS_A_GROUP = 2000
 
@@ -30,4 +31,4 @@ def write(path: Path, project: Project, table: pd.DataFrame) -> None:
                     {"bytes": jpeg, "path": None} for jpeg in project.target.thumbnails(rows)
                 ],
             }
-            writer.write_table(pa.Table.from_pydict(part.to_dict("list") | more, schema))
+            writer.write_table(pa.Table.from_pydict(cells_of(part) | more, schema))

@@ -2,23 +2,33 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
 
 from cdad.model.geometry import evenly_spaced
+from cdad.project.edits.cleaning import KINDS
+from cdad.project.edits.grouping import Level, at_level
 from cdad.project.sorting import ASIDE, Category, Placed, Sorting
 from cdad.project.store import Project
 from cdad.queries import overview, quality
+from cdad.queries.counting.categories import category_quality
+from cdad.queries.counting.counts import counted_rows, counts
+from cdad.queries.findings import findings, paths_in
+from cdad.queries.levels import BATCH, levels_of
 
 _MAP_SIZE = np.array([900, 520])
 _MARGIN = 40
 _LETTER, _LINE = 8.5, 16  # The room that a name on the map takes, in pixels.
 _MOST_POINTS = 5000
+_MOST_FINDINGS, _MOST_TABLES, _MOST_LEVELS = 48, 6, 24
 
 
-def report(project: Project, sorting: Sorting, rows: np.ndarray) -> str:
-    """Of these images."""
+def report(project: Project, sorting: Sorting, rows: np.ndarray, level: Level) -> str:
+    """Of these images. The counts, the quality and the findings are the whole project's."""
+    whole = _of_the_whole(project, sorting, level)
+    sorting = at_level(sorting, level)
     shown = np.isin(np.arange(len(sorting.labels)), rows)
     checked = sorting.placed == Placed.BY_HAND
     limited = replace(sorting, labels=np.where(shown, sorting.labels, ASIDE))
@@ -31,9 +41,7 @@ def report(project: Project, sorting: Sorting, rows: np.ndarray) -> str:
     return jinja2.Template(source, autoescape=True).render(
         summary=overview.summary(sorting),
         manifest=project.manifest,
-        quality=quality.review(project, sorting),
-        source_paths=project.source.paths,
-        names=sorting.names(),
+        **whole,
         batches=[b.name for b in project.target.batches if shown[project.target.rows(b)].any()],
         paths=project.target.paths,
         corrected=int(np.sum(sorting.placed != Placed.BY_MODEL)),
@@ -51,6 +59,27 @@ def report(project: Project, sorting: Sorting, rows: np.ndarray) -> str:
         unfit=sorting.unfit,
         picture=lambda row, side="target": overview.data_url(project.items[side].thumbnail(row)),
     )
+
+
+def _of_the_whole(project: Project, sorting: Sorting, level: Level) -> dict[str, Any]:
+    found = findings(project, sorting)
+    by_kind = {kind: [each for each in found if each.kind == kind] for kind in KINDS}
+    shown = {kind: own[:_MOST_FINDINGS] for kind, own in by_kind.items() if own}
+    columns = [
+        name
+        for name in (BATCH, *project.column_names())
+        if 1 < len(levels_of(project, name).values) <= _MOST_LEVELS
+    ]
+    tables = [counts(project, sorting, by, level) for by in (None, *columns[:_MOST_TABLES])]
+    categories = category_quality(sorting, counted_rows(project, sorting), level)
+    return {
+        "quality": quality.review(project, sorting, level=level),
+        "names": sorting.names(),
+        "findings": [(kind, len(by_kind[kind]), own) for kind, own in shown.items()],
+        "path_of": paths_in(project, [each for own in shown.values() for each in own]),
+        "counts": [(table, table.changes()) for table in tables],
+        "measured": categories.dropna().to_dict("records"),
+    }
 
 
 def _facts(sorting: Sorting, category: Category, checked: np.ndarray) -> str:

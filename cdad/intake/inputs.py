@@ -12,6 +12,7 @@ from cdad.intake.containers.listing import open_listing
 from cdad.intake.layouts.classes import check_classes
 from cdad.intake.layouts.labels import Labelling, labelled, read_labels
 from cdad.intake.layouts.masks import MASK
+from cdad.intake.metadata import with_metadata
 from cdad.intake.tables.reader import may_be_table
 from cdad.settings.config import Config
 
@@ -22,13 +23,12 @@ def open_input(location: Path, config: Config) -> AbstractContextManager[Listing
 
 @contextmanager
 def open_inputs(
-    source: Path | None, target: Path, config: Config
+    source: Path | None, target: Path, config: Config, metadata: Path | None = None
 ) -> Iterator[tuple[Listing | None, Listing]]:
     """A hopeless input is refused here, before anything is decoded."""
     if source is None:
-        with open_input(target, config) as pile:
-            check_target(pile)
-            yield _announced(None, pile)
+        with open_pile(target, config, metadata) as pile:
+            yield None, pile
         return
     with open_input(source, config) as listing:
         if source.is_file() and may_be_table(source.name) and not listing.shards:
@@ -38,26 +38,36 @@ def open_inputs(
             )
         labelling = read_labels(listing, config.input)
         if source == target:
-            sides = divided(listing, labelling)
-            check_source(sides[0])
-            yield _announced(*sides)
+            known, pile = divided(listing, labelling)
+            check_source(known)
+            yield _announced(known), _announced(with_metadata(pile, config.input, metadata))
             return
         check_source(known := labelled(listing, labelling))
-        with open_input(target, config) as pile:
-            check_target(pile)
-            yield _announced(known, pile)
+        with open_pile(target, config, metadata) as pile:
+            yield _announced(known), pile
 
 
-def _announced(source: Listing | None, target: Listing) -> tuple[Listing | None, Listing]:
-    for note in (*(source.notes if source else ()), *target.notes):
+@contextmanager
+def open_pile(location: Path, config: Config, metadata: Path | None) -> Iterator[Listing]:
+    with open_input(location, config) as pile:
+        check_target(pile)
+        yield _announced(with_metadata(pile, config.input, metadata))
+
+
+def _announced(listing: Listing) -> Listing:
+    for note in listing.notes:
         logging.getLogger("cdad").info(note)
-    return source, target
+    return listing
 
 
 def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
     """The images with a label, and the others. If there are no others, all are sorted."""
     if not labelling.rest:
-        examples = [e for e in listing.entries if labelling.left_out.get(e.path) != MASK]
+        examples = [
+            entry
+            for entry in listing.entries
+            if labelling.left_out.get(entry.path) != MASK and entry.path not in labelling.tables
+        ]
         return labelled(listing, labelling), replace(
             listing, entries=examples, notes=[], warnings=[]
         )

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
+from cdad.common.text_files import as_text
 from cdad.intake.containers.entries import (
     READ_ERRORS,
     Entry,
@@ -83,13 +84,17 @@ def open_parts(parts: Sequence[Part], limits: Limits, labelled: bool) -> Iterato
         joined.tables = [n for n, found in listings.items() if labelled and _only_tables(found)]
         tables = [e for n in joined.tables for e in listings.pop(n).entries if may_be_table(e.path)]
         there: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
-        places = {}
+        places, about = {}, {n for n, found in listings.items() if _only_tables(found)}
         for index, listing in listings.items():
             with blaming(index):
-                part, alone = parts[index], len(listings) == 1
+                part, alone = parts[index], len(listings.keys() - about - {index}) == 0
+                if index in about and part.answers.text_encoding:
+                    listing.entries = [
+                        _in_unicode(e, part.answers.text_encoding) for e in listing.entries
+                    ]
                 by_itself = labelled and not tables
                 labelling = _labels(index, listings, parts) if by_itself else Labelling({}, {})
-                prefix = "" if alone or part.loose else f"{part.folder}/"
+                prefix = "" if alone or part.loose or index in about else f"{part.folder}/"
                 places[index] = _join(joined, index, listing, labelling, prefix, there)
         if tables and listings:
             _label_by_tables(joined, tables, listings, parts, places)
@@ -108,9 +113,10 @@ def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> N
         atomic.writing(path) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
+        tables = joined.labelling.tables
         for entry in joined.listing.entries:
             is_copy = joined.labelling.left_out.get(entry.path, MASK) != MASK
-            if not (is_table(entry.path) or entry.path in joined.labelling.tables or is_copy):
+            if not (labelled and (is_table(entry.path) or entry.path in tables or is_copy)):
                 archive.writestr(f"{path.stem}/{entry.path}", _bytes(entry))
         if labelled:
             rows = [{"file_name": f, "label": name} for f, name in joined.labelling.labels.items()]
@@ -119,6 +125,11 @@ def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> N
 
 def _only_tables(listing: Listing) -> bool:
     return bool(listing.entries) and all(may_be_table(entry.path) for entry in listing.entries)
+
+
+def _in_unicode(table: Entry, encoding: str) -> Entry:
+    data = as_text(table.read(), table.path, encoding).encode()
+    return Entry(table.path, len(data), lambda: data, table.stamp)
 
 
 def _images(listing: Listing) -> list[str]:
@@ -216,7 +227,7 @@ def _join(
 
 
 def _bytes(entry: Entry) -> bytes:
-    """Of a file that is no image, the first bytes are enough for the run to say so."""
+    """Of a file that is no image or table, the first bytes are enough for the run to say so."""
     with suppress(*READ_ERRORS):
-        return entry.read() if entry.seems_an_image() else entry.head()
+        return entry.read() if is_table(entry.path) or entry.seems_an_image() else entry.head()
     return b""

@@ -17,6 +17,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import labelled, read_labels
+from cdad.intake.pixels.capture import NO_CAPTURE, Capture
 from cdad.intake.pixels.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
 from cdad.intake.pixels.formats import Unreadable, check_format
 from cdad.intake.pixels.levels import Extent
@@ -36,6 +37,7 @@ class Picture:
     path: str
     pixels: Callable[[int], np.ndarray]  # side -> [3, side, side] bytes
     extent: Extent | None = None  # Of a deep image.
+    capture: Capture = NO_CAPTURE
 
     @property
     def file_digest(self) -> str:
@@ -53,6 +55,11 @@ class Side:
     labels: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     scales: list[Scale] = field(default_factory=list)
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # By heading, then by path.
+
+    def traits(self, pictures: Iterable[Picture] | None = None) -> np.ndarray:
+        wanted = self.pictures if pictures is None else pictures
+        return self.thumbnails.traits_of(picture.file_digest for picture in wanted)
 
     def extents(self) -> list[Extent]:
         """Copies count once."""
@@ -89,7 +96,7 @@ class Scanner:
         return Side([], [], Thumbnails(self.scratch / secrets.token_hex(4)))
 
     def target(self, listing: Listing) -> Side:
-        side = self._scan(listing)
+        side = replace(self._scan(listing), columns=listing.columns)
         if not side.pictures:
             example = "; ".join(f"{path}: {reason}" for path, reason in side.skipped[:1])
             raise CdadError(f"{listing.name} has no readable images to sort ({example}).")
@@ -175,7 +182,7 @@ class Scanner:
                 return np.load(spilled)
             return square(decode(_unchanged(entry, digest), max_pixels, side, scales), side)
 
-        return Picture(shown_digest(digest, shown), entry.path, pixels, shown.extent)
+        return Picture(shown_digest(digest, shown), entry.path, pixels, shown.extent, shown.capture)
 
 
 def _unchanged(entry: Entry, digest: str) -> bytes:

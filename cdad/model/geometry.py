@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 _CHUNK = 1024
+_CELL, _CELLS_SEARCHED = 1000, 3
 _LEAST_SIGNAL = 0.3  # Of a sum's square. Below this, the estimate of the noise is itself noise.
 
 
@@ -73,6 +74,28 @@ def nearest(queries: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarr
         indices.append(largest(products, count))
         cosines.append(np.take_along_axis(products, indices[-1], axis=1))
     return np.concatenate(indices), np.concatenate(cosines)
+
+
+def nearest_in_cells(
+    queries: np.ndarray, pool: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `nearest`, but in a large pool only among the rows around the same few landmarks."""
+    landmarks = pool[evenly_spaced(len(pool), len(pool) // _CELL)]
+    if len(landmarks) <= 2 * _CELLS_SEARCHED:
+        return nearest(queries, pool, count)
+    homes, visits = nearest(pool, landmarks, 1)[0], nearest(queries, landmarks, _CELLS_SEARCHED)[0]
+    indices = np.zeros((*visits.shape, count), int)
+    cosines = np.full(indices.shape, -1, np.float32)
+    members, visitors = (membership(each.ravel(), len(landmarks)) for each in (homes, visits))
+    for cell in range(len(landmarks)):
+        own, (rows, turns) = members[cell].indices, divmod(visitors[cell].indices, _CELLS_SEARCHED)
+        if len(own) and len(rows):
+            found, alike = nearest(queries[rows], pool[own], count)
+            places = rows, turns, slice(found.shape[1])
+            indices[places], cosines[places] = own[found], alike
+    indices, cosines = (each.reshape(-1, _CELLS_SEARCHED * count) for each in (indices, cosines))
+    best = largest(cosines, count)
+    return np.take_along_axis(indices, best, 1), np.take_along_axis(cosines, best, 1)
 
 
 def nearest_others(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

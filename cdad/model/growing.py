@@ -60,14 +60,19 @@ def sorted_among(
     closed: tuple[int, ...] = (),
     *,
     discover: bool = True,
+    idle: np.ndarray | None = None,
     first_id: int = 0,
 ) -> Categories:
-    """Sort the loose rows. The categories that they found are numbered from `first_id` at least."""
+    """Sort the loose rows. The categories that they found are numbered from `first_id` at least.
+
+    `idle` rows stay loose, and are nobody's neighbours.
+    """
     nobody = np.zeros(len(labels), bool)
+    used = np.arange(len(labels)) if idle is None or idle.all() else np.flatnonzero(~idle)
     for _ in range(_PASSES):
-        pile = Pile.of(features, known, pool_of(labels))
+        pile = Pile.of(features, known, used[pool_of(labels[used])])
         now = Categories(pile, labels, Answers(checked, nobody, labels, nobody), nets, closed)
-        loose = np.flatnonzero(labels == LOOSE)
+        loose = used[labels[used] == LOOSE]
         pooled = np.intersect1d(loose, pile.pool) if discover else loose[:0]
         pooled = pooled[~now.like_aside(pooled)]
         now = _grown(now, pooled, first_id) if len(pooled) else now

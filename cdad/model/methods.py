@@ -44,10 +44,12 @@ def sort_pile(
     words: Vocabulary | None,
     config: Config,
     untrained: Learned | None = None,
+    telling: int | None = None,
 ) -> Sorted:
     """Labels below the number of known classes are those classes.
 
     `untrained` is what this gave before training, if that is at hand, and saves some of the work.
+    By default only the first `telling` rows found categories, and the others are put in those.
     """
     method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
@@ -58,7 +60,7 @@ def sort_pile(
         count = config.clusters
         if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_GROUP:
             count = min(count_categories(source, labels, pile, words, config), len(pile))
-        return _discover(source, labels, pile, words, count, untrained)
+        return _discover(source, labels, pile, words, count, untrained, telling)
 
 
 def count_categories(
@@ -129,13 +131,14 @@ def _discover(
     words: Vocabulary | None,
     count: int | None,
     untrained: Learned | None = None,
+    telling: int | None = None,
 ) -> Sorted:
     for batch in chain(source.batches(), pile.batches()):
         for values in vars(batch).values():
             assert_all_finite(values)
-    learned = learn_from(source, labels, pile, words, untrained)
+    learned = learn_from(source, labels, pile.take(slice(telling)), words, untrained)
     features = learned.pile(pile)
-    model = discovered(learned.labelled(source), labels, features, count)
+    model = discovered(learned.labelled(source), labels, features[:telling], count)
     parts = np.split(features, range(_MOST_PLACED, len(features), _MOST_PLACED))
     return Sorted(learned, Placement.joined(list(map(model.predict, parts))), features)
 

@@ -1,4 +1,4 @@
-"""Find labelled rows that look like another class."""
+"""Labelled rows that are so plainly of another class that the space is learned without them."""
 
 import numpy as np
 

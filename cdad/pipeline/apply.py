@@ -13,7 +13,7 @@ import numpy as np
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.progress import Report, counter, silent
 from cdad.intake.containers.entries import Listing
-from cdad.intake.inputs import check_target, open_input
+from cdad.intake.inputs import open_pile
 from cdad.intake.layouts.labels import labelled
 from cdad.intake.parts import Part, open_parts
 from cdad.intake.scan import Scanner, Side
@@ -25,6 +25,7 @@ from cdad.project.batches import NewBatch, Role, checked_name
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals
 from cdad.project.edits.corrections import images
+from cdad.project.edits.grouping import with_parents
 from cdad.project.edits.labelling import with_labels
 from cdad.project.folder import new_run
 from cdad.project.opening import open_project
@@ -45,6 +46,7 @@ class Addition:
     reviewer: str = ""
     job: str = ""  # If a batch of this job is there already, it is not added again.
     report: Report = silent
+    metadata: Path | None = None
 
 
 def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> None:
@@ -57,8 +59,7 @@ def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> No
         )
         if name is None:
             return
-        with open_input(target, config) as listing:
-            check_target(listing)
+        with open_pile(target, config, addition.metadata) as listing:
             side, seen = _look_at(listing, project, config, scratch, addition.report)
         details = details_of(target, project.path, config, prefix=f"{name}/", job=addition.job)
         batch = store_side(side, "target", name, details, project.path)
@@ -111,7 +112,7 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
                 raise CdadError(
                     f"That makes over {config.limits.classes:,} classes (limits.classes)."
                 )
-            return result
+            return with_parents(result, batch.files, side.labels)
 
         Editor(project, addition.reviewer).rearrange("batch", change, added=[batch])
 
@@ -125,16 +126,16 @@ def sort_apart(
         raise CdadError("The new batch needs a folder of its own, outside the run that sorts it.")
     config = parent.config.updated(addition.changes)
     name = name_of(target) if addition.name is None else checked_name(addition.name)
-    with plain_file_errors(), open_input(target, config) as listing:
-        check_target(listing)
-        with (
-            new_run(out, overwrite=overwrite, inputs=[target]) as draft,
-            tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch,
-        ):
-            start_mapper()
-            side, seen = _look_at(listing, parent, config, Path(scratch), addition.report)
-            batch = store_side(side, "target", name, details_of(target, out, config), draft)
-            start_from(parent, draft, out, config, batch, seen, discover)
+    with (
+        plain_file_errors(),
+        open_pile(target, config, addition.metadata) as listing,
+        new_run(out, overwrite=overwrite, inputs=[target]) as draft,
+        tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch,
+    ):
+        start_mapper()
+        side, seen = _look_at(listing, parent, config, Path(scratch), addition.report)
+        batch = store_side(side, "target", name, details_of(target, out, config), draft)
+        start_from(parent, draft, out, config, batch, seen, discover)
 
 
 def _name(addition: Addition, project: Project, role: Role, place: Path) -> str | None:

@@ -27,6 +27,7 @@ def run_discovery(
     overwrite: bool = False,
     on_gpu: Config | None = None,
     name: str | None = None,
+    metadata: Path | None = None,
 ) -> None:
     """`on_gpu` takes the place of `config` if the run turns out to have a CUDA GPU.
 
@@ -38,7 +39,7 @@ def run_discovery(
         config, on_gpu = _without_labels(config), None
     with (
         plain_file_errors(),
-        open_inputs(source, target, config) as listings,
+        open_inputs(source, target, config, metadata) as listings,
         new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
         sides = {"source": source, "target": target}

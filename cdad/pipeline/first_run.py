@@ -1,6 +1,7 @@
 """A new run's stages after the reading: choose, learn, sort, name and save."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from cdad.common import atomic
 from cdad.common.progress import counter
 from cdad.encode.backbones.weights import weights_hash
 from cdad.encode.hardware import Hardware
-from cdad.intake.scan import Side, distinct
+from cdad.intake.pixels.flaws import flaws
+from cdad.intake.scan import Picture, Side, distinct
 from cdad.model.embeddings import Embeddings
 from cdad.model.learned import Learned
 from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
@@ -23,8 +25,9 @@ from cdad.pipeline.train_and_embed import learn
 from cdad.pipeline.training_files import save_training
 from cdad.project.batches import SOURCE_NAMES, Details
 from cdad.project.editor import Editor
+from cdad.project.edits.grouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
-from cdad.project.sorting import first_sorting
+from cdad.project.sorting import first_sorting, with_flawed
 from cdad.settings.config import Config
 from cdad.train.data import Sample
 
@@ -41,9 +44,11 @@ def sort_and_save(
     maps: bool,
 ) -> None:
     classes, labels = _number_classes(labelled.labels)
-    pictures, rows = distinct(unsorted.pictures)
+    pictures, rows, sound = _flawed_last(labelled, labels, unsorted, config)
     everything = Sample(labelled.pictures, labels, pictures)
-    choice = choose_backbones(everything, classes, config, hardware, forecaster)
+    choice = choose_backbones(
+        replace(everything, target=pictures[:sound]), classes, config, hardware, forecaster
+    )
     runner, companion = choice.runners.lead, choice.runners.companion
     forecaster.use_backbone(choice.name)
     words = choice.words if choice.reader is runner else None
@@ -54,13 +59,13 @@ def sort_and_save(
         return sort_pile(source, labels, pile, words, config, untrained)
 
     show = partial(first_look_at, classes, words, config, unsorted.thumbnails, forecaster)
-    outcome = learn(everything, choice.runners, sorter, config, forecaster, show_early=show)
+    outcome = learn(everything, choice.runners, sorter, config, forecaster, sound, show)
     counter(forecaster, "cluster", 1)
     task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
     if config.cluster.method == "classifier" and classifier is not None:
         learned, placement, features = sort_by_classifier(*task, classifier, config)
     else:
-        learned, placement, features = sorter(*task, None)
+        learned, placement, features = sort_pile(*task, words, config, telling=sound)
     new = placement.labels - len(classes)
     suggested = first_words(choice, pictures, outcome.target, features, new, config)
     counter(forecaster, "map", 1)
@@ -92,11 +97,24 @@ def sort_and_save(
         "shared_scales": True,
         "seconds": forecaster.rounded_seconds(),
     }
-    sorting = first_sorting(classes, labels, placement, rows)
+    sorting = with_flawed(first_sorting(classes, labels, placement, rows), rows >= sound)
+    sorting = with_parents(sorting, [p.path for p in labelled.pictures], labelled.labels)
     editor = Editor(create_project(draft, config, facts))
     editor.rearrange("start", lambda *_: sorting, added=[*sources, pile], model=model.name)
     if maps:
         forecaster.remember(runner.cache.namespace)
+
+
+def _flawed_last(
+    labelled: Side, labels: np.ndarray, unsorted: Side, config: Config
+) -> tuple[list[Picture], np.ndarray, int]:
+    """(the distinct pictures, each row's place among them, how many are not flawed)"""
+    pictures, rows = distinct(unsorted.pictures)
+    flawed = flaws(unsorted.traits(pictures), labelled.traits(), labels) > 0
+    if config.cluster.method != "graph" or np.sum(~flawed) < (config.clusters or 1):
+        return pictures, rows, len(pictures)
+    order = np.argsort(flawed, kind="stable")
+    return [pictures[row] for row in order], np.argsort(order)[rows], int(np.sum(~flawed))
 
 
 def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:

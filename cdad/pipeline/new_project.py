@@ -8,6 +8,7 @@ from typing import Any
 
 import cdad
 from cdad.intake.containers.listing import without_archive_ending
+from cdad.intake.pixels.capture import Capture
 from cdad.intake.scan import Side
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
 from cdad.project.store import Project
@@ -38,6 +39,12 @@ def details_of(place: Path, project: Path, config: Config, **more: Any) -> Detai
 def store_side(side: Side, role: Role, name: str, details: Details, project: Path) -> NewBatch:
     files, digests = [p.path for p in side.pictures], [p.file_digest for p in side.pictures]
     details = replace(details, scales=side.scales)
-    return NewBatch(role, name, files, digests, side.thumbnails, details, side.skipped).store(
-        project
-    )
+    columns = {
+        name: [getattr(picture.capture, name) for picture in side.pictures]
+        for name in Capture._fields
+    }
+    for heading, cells in side.columns.items():
+        under = columns.get(heading) or [""] * len(files)
+        columns[heading] = [cells.get(file, cell) for file, cell in zip(files, under, strict=True)]
+    batch = NewBatch(role, name, files, digests, side.thumbnails, details, side.skipped, columns)
+    return batch.store(project)

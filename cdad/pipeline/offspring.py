@@ -14,7 +14,7 @@ from cdad.pipeline.new_project import create_project
 from cdad.project.batches import Batch, Details, Location, NewBatch
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals
-from cdad.project.fitted import features_of
+from cdad.project.fitted import features_of, telling_rows
 from cdad.project.folder import MODELS, WORDS, new_key
 from cdad.project.model_files import AFTER, BEFORE, FEATURES, copy_model, save_views
 from cdad.project.sorting import LOOSE, Placed, Sorting
@@ -55,6 +55,7 @@ def start_from(
             categories=tuple(replace(category, inherited=True) for category in sorting.categories),
             merged=sorting.merged,
             source=sorting.source,
+            source_dismissed=sorting.source_dismissed,
             earlier=labels,
             earlier_placed=placed,
         )
@@ -88,6 +89,7 @@ def _bequest(
     )
     # Of several copies, the one that a person has placed speaks for all. Some have no hash.
     order = np.lexsort((-placed, np.arange(len(placed)) >= len(own)))
+    order = order[np.isin(order, telling_rows(sorting))]
     rows = np.union1d(
         order[np.unique(content[order], return_index=True)[1]], np.flatnonzero(content == 0)
     )

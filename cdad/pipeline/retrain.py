@@ -126,7 +126,7 @@ def _pile_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Pi
         from_thumbnail(earlier, row, earlier.digests[row]) for row in shown.tolist()
     ]
     numbers = ModelLabels(sorting)
-    labels = numbers.of(np.concatenate([sorting.labels, theirs[shown]]))
+    labels = numbers.of(np.r_[np.where(sorting.flawed, ASIDE, sorting.labels), theirs[shown]])
     placed = np.concatenate([sorting.placed, sorting.earlier_placed[shown]])
     digests = np.array([picture.digest for picture in pictures])
     order = np.lexsort((digests, -placed, labels == ASIDE))

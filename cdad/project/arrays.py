@@ -54,9 +54,10 @@ def save_rows(path: Path, parts: Iterator[np.ndarray] | np.ndarray, count: int =
     with atomic.writing(path) as file:
         for part in parts:
             if not file.tell():
-                header = {"descr": part.dtype.str, "shape": (count, *part.shape[1:])}
+                kind = np.lib.format.dtype_to_descr(part.dtype)
+                header = {"descr": kind, "shape": (count, *part.shape[1:])}
                 np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
-            file.write(np.ascontiguousarray(part).reshape(-1).data)
+            file.write(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
 
 
 @contextmanager

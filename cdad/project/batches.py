@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,13 +18,14 @@ from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
 from cdad.intake.pixels.scales import Scale
 from cdad.intake.thumbnails import Thumbnails
+from cdad.project import columns
 from cdad.project.arrays import save_rows
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES, DATABASE, new_key
 
 # "earlier" are the images of the project that this one was made from, kept as examples.
 Role = Literal["source", "target", "earlier"]
-THUMBNAILS, CONTENT = "thumbnails", "content"
+THUMBNAILS, CONTENT, TRAITS = "thumbnails", "content", "traits"
 SOURCE_NAMES = ("labelled", "labelled images")  # Of the first source, unless the pile has one.
 _LONGEST_NAME = 100
 
@@ -83,6 +84,7 @@ class NewBatch:
     thumbnails: Thumbnails
     details: Details = field(default_factory=Details)
     skipped: Sequence[tuple[str, str]] = ()
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # A cell for each file.
     key: str = field(default_factory=new_key)
 
     def store(self, project: Path) -> "NewBatch":
@@ -90,6 +92,7 @@ class NewBatch:
         folder = project / BATCHES / self.key
         content = (int(digest[:16] or "0", 16) for digest in self.digests)
         save_rows(folder / f"{CONTENT}.npy", np.fromiter(content, np.uint64, len(self.digests)))
+        save_rows(folder / f"{TRAITS}.npy", self.thumbnails.traits_of(self.digests))
         with self.thumbnails.path.open("ab") as file:
             os.fsync(file.fileno())
         atomic.rename(self.thumbnails.path, folder / THUMBNAILS)
@@ -113,12 +116,17 @@ class NewBatch:
         connection.executemany(
             "INSERT INTO skipped VALUES (?, ?, ?)", ((key, *file) for file in self.skipped)
         )
+        if self.role == "target":
+            subfolders = [file.rpartition("/")[0] for file in self.files]
+            for name, cells in {columns.SUBFOLDER: subfolders, **self.columns}.items():
+                columns.insert(connection, entry, key, name, cells)
 
 
 def delete(connection: sqlite3.Connection, batch: Batch) -> None:
     ids = batch.first, batch.first + batch.count
     connection.execute("DELETE FROM items WHERE id >= ? AND id < ?", ids)
-    connection.execute("DELETE FROM skipped WHERE batch = ?", (batch.key,))
+    for table in ("skipped", "columns"):
+        connection.execute(f"DELETE FROM {table} WHERE batch = ?", (batch.key,))
     connection.execute("DELETE FROM batches WHERE key = ?", (batch.key,))
 
 

@@ -107,8 +107,8 @@ def _facts(sorting: Sorting, items: Roles) -> dict[str, Any]:
     for is_retired, categories in enumerate((sorting.categories, sorting.retired)):
         facts |= {f"{CATEGORY}/{c.id}": [*vars(c).values(), bool(is_retired)] for c in categories}
     if check := sorting.spot_check:
-        check = check._replace(rows=items["target"].ids[check.rows])
-        facts[SPOT_CHECK] = [part.tolist() for part in check]
+        parts = items["target"].ids[check.rows], check.sizes, check.named
+        facts[SPOT_CHECK] = [*(part.tolist() for part in parts), check.is_spread]
     return facts
 
 
@@ -117,10 +117,10 @@ def _sorting(arrays: dict[str, Any], facts: dict[str, Any], items: Roles) -> Sor
     merged = {int(key.partition("/")[2]): f for key, f in facts.items() if key.startswith(MERGED)}
     check = None
     if SPOT_CHECK in facts:
-        ids, sizes, named = (np.array(part, int) for part in facts[SPOT_CHECK])
+        ids, sizes, named = (np.array(part, int) for part in facts[SPOT_CHECK][:3])
         # What is left of a random sample is one of the batches that are left.
         rows, there = items["target"].find(ids)
-        check = SpotCheck(rows, np.r_[0, there.cumsum()][sizes], named)
+        check = SpotCheck(rows, np.r_[0, there.cumsum()][sizes], named, facts[SPOT_CHECK][3])
     return Sorting(
         categories=tuple(Category(*fields) for *fields, is_retired in listed if not is_retired),
         retired=tuple(Category(*fields) for *fields, is_retired in listed if is_retired),

@@ -25,6 +25,10 @@ CREATE TABLE items (
     frame INTEGER, box TEXT, digest TEXT NOT NULL, thumbnail_start INTEGER, thumbnail_size INTEGER
 );
 CREATE TABLE skipped (batch TEXT NOT NULL, file TEXT NOT NULL, reason TEXT NOT NULL);
+CREATE TABLE columns (
+    key TEXT PRIMARY KEY, entry INTEGER NOT NULL, batch TEXT NOT NULL, name TEXT NOT NULL,
+    texts TEXT NOT NULL, codes BLOB NOT NULL
+);
 CREATE TABLE log (
     id INTEGER PRIMARY KEY, time REAL NOT NULL, reviewer INTEGER NOT NULL, kind TEXT NOT NULL,
     action TEXT NOT NULL, images INTEGER NOT NULL, moved INTEGER NOT NULL,

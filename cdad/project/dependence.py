@@ -5,7 +5,7 @@ import numpy as np
 from cdad.project.changes import CATEGORY, MERGED, SPOT_CHECK, Change
 from cdad.project.log import Entry, Log
 
-_SAID = ("placed", "by", "dissent", "source")
+SAID = ("placed", "by", "dissent", "source", "dismissed", "source_dismissed")
 _LABELS = ("labels", "source", "homes", "dissent")
 
 
@@ -22,9 +22,9 @@ def _builds_on(later: Entry, theirs: Change, entry: Entry, own: Change) -> bool:
         return True
     if entry.model_before and (later.kind in ("batch", "removal") or later.model_before):
         return True
-    by_a_person = np.setdiff1d(theirs.ids("labels", *_SAID), theirs.moved)
+    by_a_person = np.setdiff1d(theirs.ids("labels", *SAID), theirs.moved)
     drawn = (own.facts.get(SPOT_CHECK, [None])[-1] or [[]])[0]
-    if np.intersect1d(by_a_person, np.union1d(own.ids("labels", *_SAID), drawn)).size:
+    if np.intersect1d(by_a_person, np.union1d(own.ids("labels", *SAID), drawn)).size:
         return True
     if own.facts.keys() & theirs.facts.keys():
         return True

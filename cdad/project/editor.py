@@ -11,7 +11,7 @@ from cdad.intake.layouts.classes import clean_name
 from cdad.project import batches
 from cdad.project.batches import Batch, NewBatch
 from cdad.project.changes import Change, applied
-from cdad.project.dependence import first_to_build_on
+from cdad.project.dependence import SAID, first_to_build_on
 from cdad.project.edits.corrections import finish
 from cdad.project.fitted import rescored
 from cdad.project.folder import new_key
@@ -157,7 +157,7 @@ class Editor:
             "time": time.time(),
             "reviewer": now.editor[0],
             "action": changed.action,
-            "images": len(change.ids("labels", "placed", "by", "dissent", "source")),
+            "images": len(change.ids("labels", *SAID)),
             "moved": len(changed.moved),
             "undoes": None,
             "model_before": None,

@@ -80,8 +80,15 @@ def standing_labels(sorting: Sorting) -> np.ndarray:
     return every if every.max() >= 0 or len(sorting.earlier) else sorting.labels
 
 
+def telling_rows(sorting: Sorting) -> np.ndarray:
+    """Those of `standing_labels` that the model may go by: all but junk and duplicates."""
+    idle = np.r_[sorting.held >= Held.AS_FLAWED.value, np.zeros(len(sorting.earlier), bool)]
+    return np.flatnonzero(~idle | idle.all())
+
+
 def answered_rows(sorting: Sorting) -> np.ndarray:
-    rows = np.flatnonzero(np.r_[sorting.by_hand, sorting.earlier_placed == Placed.BY_HAND.value])
+    own = sorting.by_hand & ~sorting.spare
+    rows = np.flatnonzero(np.r_[own, sorting.earlier_placed == Placed.BY_HAND.value])
     return rows[evenly_spaced(len(rows), _MOST_ANSWERS)]
 
 
@@ -90,7 +97,8 @@ class _Pool:
 
     def __init__(self, project: Project, sorting: Sorting) -> None:
         self._project, labels = project, standing_labels(sorting)
-        self.rows = pool_of(labels)
+        telling = telling_rows(sorting)
+        self.rows = telling[pool_of(labels[telling])]
         features = features_of(project, self.rows)
         self._pile = Pile.of(features, known_of(project, sorting), np.arange(len(self.rows)))
         self._is_found = np.zeros(len(labels), bool)
@@ -111,7 +119,11 @@ class _Pool:
 
 
 def _pool(project: Project, sorting: Sorting) -> _Pool:
-    return project.remembered(_Pool, stamp(sorting.source), partial(_Pool, project, sorting))
+    make = partial(_Pool, project, sorting)
+    pool = project.remembered(_Pool, stamp(sorting.source), make)
+    if np.any(sorting.held[pool.rows[pool.rows < len(sorting.held)]] >= Held.AS_FLAWED.value):
+        project.forget(_Pool)
+    return project.remembered(_Pool, stamp(sorting.source), make)
 
 
 class Fitted:
@@ -212,6 +224,7 @@ def rescored(project: Project, sorting: Sorting, before: Sorting | None = None) 
         confidence[part], runner_up[part] = found.confidence, found.runner_up
     left_out = sorting.held == Held.LEFT_OUT.value
     confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)
+    confidence[sorting.flawed] = 0
     confidence[sorting.by_hand | aside] = 1
     runner_up[aside] = ASIDE
     return replace(sorting, confidence=confidence, runner_up=runner_up)

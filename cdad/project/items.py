@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from cdad.common.errors import CdadError
+from cdad.intake.pixels import traits
 from cdad.intake.thumbnails import read_thumbnail
 from cdad.project.arrays import Rows, reading
-from cdad.project.batches import CONTENT, THUMBNAILS, Batch
+from cdad.project.batches import CONTENT, THUMBNAILS, TRAITS, Batch
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES
 
@@ -61,10 +62,9 @@ class Items:
         """A number for each row, which is the same for copies of one file."""
         return self.of_batches(CONTENT)[:] if self.batches else np.zeros(0, np.uint64)
 
-    def with_copies(self, rows: np.ndarray) -> np.ndarray:
-        """After them, every other copy of their files."""
-        copies = np.flatnonzero(np.isin(self.content, self.content[rows]))
-        return np.concatenate([rows, np.setdiff1d(copies, rows)])
+    @cached_property
+    def traits(self) -> np.ndarray:
+        return self.of_batches(TRAITS)[:] if self.batches else np.zeros(0, traits.TRAITS)
 
     @cached_property
     def paths(self) -> list[str]:

@@ -36,8 +36,10 @@ BLANKS: dict[str, dict[str, np.generic]] = {
         "dissent": np.int32(LOOSE),
         "dissenter": np.int16(0),
         "sampled": np.int32(ASIDE),
+        "strata": np.int32(ASIDE),
+        "dismissed": np.int8(0),
     },
-    "source": {"source": np.int32(LOOSE)},
+    "source": {"source": np.int32(LOOSE), "source_dismissed": np.int8(0)},
     "earlier": {"earlier": np.int32(LOOSE), "earlier_placed": np.int8(0)},
 }
 
@@ -51,11 +53,14 @@ class Placed(IntEnum):
 
 
 class Held(IntEnum):
-    """Why answers about other images may not move an unchecked one."""
+    """Why answers about other images may not move one."""
 
     NOT = 0
     WITH_GROUP = 1  # Only a stray of its group has been answered for.
     LEFT_OUT = 2  # A person took it out of a question, so it waits for an answer of its own.
+    # These two are also no example of anything.
+    AS_FLAWED = 3  # It is blank, black, blurred or noise.
+    AS_A_COPY = 4  # It is set aside for being a duplicate.
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class Category:
     known: bool
     named_by_user: bool = False
     inherited: bool = False  # From an earlier project, so it stays even while it is empty.
+    group: str = ""
 
     @property
     def named(self) -> bool:
@@ -77,6 +83,7 @@ class SpotCheck(NamedTuple):
     rows: np.ndarray  # In the order in which they were drawn.
     sizes: np.ndarray  # How many had been drawn after each request.
     named: np.ndarray  # The ids of the categories that have their names from its answers.
+    is_spread: bool = False  # Whether small categories were given more than their share.
 
 
 @dataclass(frozen=True)
@@ -95,8 +102,11 @@ class Sorting(Placement):
     dissent: np.ndarray  # Another reviewer's answer, until someone decides. Otherwise LOOSE.
     dissenter: np.ndarray
     sampled: np.ndarray  # The labels when the spot check began, and ASIDE for checked rows.
+    strata: np.ndarray  # The same, as no later merge changes them.
+    dismissed: np.ndarray  # A bit for each kind of finding that a person has rejected.
     # These are for the rows of other roles, which stay LOOSE if they have no label.
     source: np.ndarray
+    source_dismissed: np.ndarray
     earlier: np.ndarray
     earlier_placed: np.ndarray
     retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
@@ -156,6 +166,14 @@ class Sorting(Placement):
         return self.placed == Placed.BY_HAND.value  # An enum would widen the array first.
 
     @property
+    def flawed(self) -> np.ndarray:
+        return self.held == Held.AS_FLAWED.value
+
+    @property
+    def spare(self) -> np.ndarray:
+        return self.held == Held.AS_A_COPY.value
+
+    @property
     def checked(self) -> np.ndarray:
         """Whether a person has put or confirmed each image in its category."""
         return self.by_hand & (self.labels != ASIDE)
@@ -182,7 +200,7 @@ class Sorting(Placement):
         aside = next(n for n in _numbered(ASIDE_NAME) if n not in names.values())
         return names | {ASIDE: aside}
 
-    def with_category(self, name: str | None = None) -> tuple["Sorting", Category]:
+    def with_category(self, name: str | None = None, group: str = "") -> tuple["Sorting", Category]:
         """Add an empty new category; without a name it gets the first free `new-N`."""
         every = (*self.categories, *self.retired)
         taken = [category.name for category in every]
@@ -191,20 +209,26 @@ class Sorting(Placement):
             name=next(new_names(taken)) if name is None else self.free_name(name),
             known=False,
             named_by_user=name is not None,
+            group=group,
         )
         return replace(self, categories=(*self.categories, category)), category
 
     def free_name(self, name: str) -> str:
-        name = clean_name(name)
-        if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-            raise CdadError("A category needs a name, on one line.")
-        if len(name) > LONGEST_NAME:
-            raise CdadError(f"A category's name can have at most {LONGEST_NAME} characters.")
+        name = checked_name(name, "category")
         if name == self.names()[ASIDE]:
             raise CdadError(f"The name {name!r} is kept for images that are set aside.")
         if self.lookup(name):
             raise CdadError(f"There is already a category called {name!r}. Merge them instead.")
         return name
+
+
+def checked_name(name: str, of: str) -> str:
+    name = clean_name(name)
+    if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise CdadError(f"A {of} needs a name, on one line.")
+    if len(name) > LONGEST_NAME:
+        raise CdadError(f"A {of}'s name can have at most {LONGEST_NAME} characters.")
+    return name
 
 
 def among(labels: np.ndarray, ids: Collection[int] | np.ndarray) -> np.ndarray:
@@ -245,6 +269,16 @@ def first_sorting(
         runner_up=renumbered[runner_up],
         unfit=found.unfit[rows],
         source=source,
+        source_dismissed=np.zeros(len(source), np.int8),
+    )
+
+
+def with_flawed(sorting: Sorting, flawed: np.ndarray) -> Sorting:
+    return replace(
+        sorting,
+        held=np.where(flawed, Held.AS_FLAWED.value, sorting.held).astype(np.int8),
+        unfit=sorting.unfit | flawed,
+        confidence=np.where(flawed, np.float32(0), sorting.confidence),
     )
 
 

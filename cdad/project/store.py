@@ -8,8 +8,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cdad.common import atomic
 from cdad.common.errors import CdadError
+from cdad.project import columns
 from cdad.project.arrays import reading
 from cdad.project.batches import DETAILS, Batch, Location, Role, read_batch, usable_name
 from cdad.project.database import Database
@@ -86,6 +89,12 @@ class Project:
             known = self._remembered[what] = stamp, work_out()
         return known[1]
 
+    def remembers(self, what: Hashable) -> bool:
+        return what in self._remembered
+
+    def forget(self, what: Hashable) -> None:
+        self._remembered.pop(what, None)
+
     @cached_property
     def training_facts(self) -> dict[str, Any]:
         with reading(self.model_folder / COURSE) as file:
@@ -112,6 +121,26 @@ class Project:
             for key, file, reason in self.database.rows("SELECT * FROM skipped ORDER BY rowid")
             if key in batches
         ]
+
+    def column_names(self) -> list[str]:
+        return list(columns.parts_by_name(self.database))
+
+    def column(self, name: str) -> columns.Column:
+        if not (keys := columns.parts_by_name(self.database).get(name)):
+            there = ", ".join(["batch", *self.column_names()])
+            raise CdadError(f"This run has no column called {name!r}. It has {there}.")
+
+        def read() -> columns.Column:
+            rows = {batch.key: self.target.rows(batch) for batch in self.target.batches}
+            return columns.read(self.database, keys, rows)
+
+        return self.remembered((columns.Column, name), keys, read)
+
+    def with_copies(self, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+        """After them, every other copy of their files, unless that is set aside for being one."""
+        content = self.target.content
+        copies = np.flatnonzero(np.isin(content, content[rows]) & ~sorting.spare)
+        return np.concatenate([rows, np.setdiff1d(copies, rows)])
 
     def batch(self, name: str) -> Batch:
         for batch in (*self.target.batches, *self.source.batches):

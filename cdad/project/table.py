@@ -1,11 +1,13 @@
 """The assignments as a table, and tables as CSV that is safe to open in a spreadsheet."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cdad.common.spreadsheets import FORMULA
+from cdad.intake.metadata import OWN_COLUMNS
 from cdad.project.sorting import ASIDE, Placed, Sorting, among
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
@@ -36,9 +38,25 @@ def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
             "checked": sorting.by_hand,
             "batch": _texts(target.batch_numbers(np.arange(len(labels))), batches),
             "checked_by": _texts(sorting.by * sorting.by_hand, project.reviewers()),
+            "group": _texts(labels, {c.id: c.group for c in sorting.categories}),
         }
+        | {name: project.column(name).series() for name in project.column_names()}
     )
     return table.sort_values("path")
+
+
+def metadata_in(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if name not in (*OWN_COLUMNS, "file_name")]
+
+
+def cells_of(table: pd.DataFrame) -> dict[str, list[Any]]:
+    """By heading, as JSON can hold them: a missing number is None."""
+    return table.astype(object).where(table.notna(), None).to_dict("list")
+
+
+def records_of(table: pd.DataFrame) -> list[dict[str, Any]]:
+    cells = cells_of(table)
+    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
 
 def _texts(numbers: np.ndarray, texts: dict[int, str]) -> pd.api.extensions.ExtensionArray:
@@ -53,5 +71,6 @@ def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:
         guard = "./" if column == "path" else "'"
         odd = table[column].str.contains(r"^\W")  # Far quicker than the whole test.
         safe.loc[odd, column] = [re.sub(FORMULA, guard, text) for text in table[column][odd]]
+    safe.columns = [re.sub(FORMULA, "'", heading) for heading in table]
     text = safe.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig" if byte_order_mark else "utf-8")

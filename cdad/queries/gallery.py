@@ -1,6 +1,5 @@
 """Which images the gallery shows, and in what order."""
 
-import re
 from functools import lru_cache, partial
 from typing import Any, Literal
 
@@ -12,9 +11,10 @@ from cdad.project.changes import CATEGORY
 from cdad.project.editor import Editor
 from cdad.project.items import Items
 from cdad.project.log import STANDING
-from cdad.project.sorting import ASIDE, LOOSE, Sorting, stamp
+from cdad.project.sorting import ASIDE, LOOSE, Sorting, among, stamp
 from cdad.project.store import Project
-from cdad.queries.overview import likeness_to, typicality
+from cdad.queries.levels import has_column, levels_of, natural, ranks_of, values_of
+from cdad.queries.likeness import likeness_to, typicality
 from cdad.queries.subgroups import subgroups
 
 PAGE_SIZE = 60
@@ -31,13 +31,23 @@ class Query(BaseModel):
     disputed: bool = False
     batch: str | None = None
     text: str = ""
-    sort: Literal["typical", "uncertain", "name"] = "typical"
+    group: str | None = None
+    column: str | None = None  # With a `value`, only its images. It is also what `sort` may go by.
+    value: str | None = None
+    words: str | None = None  # For these two, the caller gives the scores.
+    picture: str | None = None
+    sort: Literal["typical", "odd", "uncertain", "name", "column"] = "typical"
     page: NonNegativeInt = 0
 
 
-def gallery(editor: Editor, sorting: Sorting, query: Query) -> dict[str, Any]:
+def gallery(
+    editor: Editor, sorting: Sorting, query: Query, scores: np.ndarray | None = None
+) -> dict[str, Any]:
     project, rows = editor.project, matching(editor, sorting, query)
-    count, keys = len(rows), _order(project, sorting, rows, query)
+    count, keys = (
+        len(rows),
+        _order(project, sorting, rows, query) if scores is None else -scores[rows],
+    )
     pages = max(1, -(-count // PAGE_SIZE))
     page = min(query.page, pages - 1)
     if (end := (page + 1) * PAGE_SIZE) < count:  # Sorting a million takes a while.
@@ -46,6 +56,9 @@ def gallery(editor: Editor, sorting: Sorting, query: Query) -> dict[str, Any]:
     shown = rows[np.argsort(keys, kind="stable")][end - PAGE_SIZE : end].tolist()
     was = _last_moved(editor, sorting) if query.moved else {}
     items = [item | {"was": was.get(item["row"])} for item in tiles(project, sorting, shown)]
+    if query.column and has_column(project, query.column):
+        for item, value in zip(items, values_of(project, query.column, shown), strict=True):
+            item["value"] = value
     groups = []
     if query.category != ASIDE and query.category in sorting.members:
         members = sorting.members[query.category]
@@ -61,13 +74,15 @@ def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -
         return sorting.confidence[rows] - sorting.unfit[rows]
     if query.sort == "name":
         return _name_ranks(project.target)[rows]
-    if len(rows) > _MOST_MEASURED:
-        return -sorting.confidence[rows]
-    return -typicality(project, sorting, rows)
+    if query.sort == "column" and query.column and has_column(project, query.column):
+        return ranks_of(project, query.column)[rows]
+    is_many = len(rows) > _MOST_MEASURED
+    fits = sorting.confidence[rows] if is_many else typicality(project, sorting, rows)
+    return fits if query.sort == "odd" else -fits
 
 
 def needs_review(sorting: Sorting) -> np.ndarray:
-    unchecked = ~sorting.by_hand & (sorting.labels != ASIDE)
+    unchecked = ~sorting.by_hand & (sorting.labels != ASIDE) & ~sorting.flawed
     return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.unfit)
 
 
@@ -106,12 +121,6 @@ def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[dict[str,
     ]
 
 
-def natural(path: str) -> list[Any]:
-    """A sort key that puts 2 before 10. Text and numbers alternate, so like meets like."""
-    pieces = re.split(r"(\d{1,100})", clean_name(path).casefold())
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
-
-
 @lru_cache(maxsize=4)
 def _name_ranks(items: Items) -> np.ndarray:
     paths = items.paths
@@ -135,6 +144,13 @@ def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
         keep(query.rows)
     if query.batch is not None:
         keep(next((target.rows(b) for b in target.batches if b.name == query.batch), []))
+    if query.group is not None:
+        shown &= among(sorting.labels, [c.id for c in sorting.categories if c.group == query.group])
+    if query.column and query.value is not None and has_column(editor.project, query.column):
+        levels = levels_of(editor.project, query.column)
+        shown &= (np.array(levels.names, object) == query.value)[levels.codes]
+    if (query.words or query.picture) and query.category != ASIDE:
+        shown &= sorting.labels != ASIDE
     if query.review:
         shown &= needs_review(sorting)
     if query.disputed:

@@ -1,9 +1,8 @@
-"""Who did what to a project, and what each batch brought."""
+"""Who did what to a project."""
 
 import numpy as np
 import pandas as pd
 
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 
 
@@ -18,14 +17,3 @@ def history(project: Project) -> pd.DataFrame:
             "images": np.array([entry.images for entry in entries], int),
         }
     )
-
-
-def batch_counts(project: Project, sorting: Sorting) -> dict[str, list[int]]:
-    """How many images each batch brought to each category. One that came twice counts once."""
-    target, names, batches = project.target, sorting.names(), len(project.target.batches)
-    rows = project.remembered(
-        batch_counts, None, lambda: np.unique(target.content, return_index=True)[1]
-    )
-    cells = (sorting.labels[rows].astype(int) - ASIDE) * batches + target.batch_numbers(rows)
-    counts = np.bincount(cells, minlength=(max(names) + 1 - ASIDE) * batches).reshape(-1, batches)
-    return {name: own.tolist() for id_, name in names.items() if (own := counts[id_ - ASIDE]).any()}

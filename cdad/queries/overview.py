@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from cdad.model.geometry import evenly_spaced, unit
+from cdad.model.geometry import evenly_spaced
 from cdad.project.arrays import Rows
 from cdad.project.folder import SKIPPED
 from cdad.project.sorting import ASIDE, Sorting, stamp
@@ -18,7 +18,6 @@ from cdad.queries.training import account
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 100
-_PART = 20_000
 _FIRST_COLOURS = "3b82f6 f97316 16a34a e11d48 9333ea 0891b2 ca8a04 db2777 65a30d a16207"
 
 
@@ -31,6 +30,7 @@ class Card:
     colour: str
     suggestions: list[str]
     previews: list[int]
+    group: str
 
 
 def colour(category_id: int) -> str:
@@ -61,6 +61,8 @@ def outcome(project: Project, sorting: Sorting) -> list[str]:
         lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
     if unfit := int(sorting.unfit.sum()):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
+    if flawed := int(sorting.flawed.sum()):
+        lines.append(f"{flawed:,} of those are blank, black, blurred or noise. See cdad findings.")
     if skipped := len(project.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
     quality = review(project, sorting)
@@ -72,23 +74,6 @@ def outcome(project: Project, sorting: Sorting) -> list[str]:
     if proven := quality.interval:
         lines.append(f"A spot check puts it between {proven.low:.1%} and {proven.high:.1%}.")
     return lines + [f"Warning: {warning}" for warning in quality.warnings]
-
-
-def likeness_to(project: Project, row: int) -> np.ndarray:
-    features = project.target.features
-    parts = (features[start : start + _PART] for start in range(0, len(features), _PART))
-    return np.concatenate([part @ features[row] for part in parts])
-
-
-def typicality(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
-    """Each one's cosine to the mean of its category."""
-    features, labels = project.target.features, sorting.labels[rows]
-    result = np.zeros(len(rows), dtype=np.float32)
-    for label in np.unique(labels).tolist():
-        members = sorting.members[label]
-        centre = features[members[evenly_spaced(len(members), 10 * _MOST_COMPARED)]].mean(axis=0)
-        result[labels == label] = features[rows[labels == label]] @ unit(centre)
-    return result
 
 
 def previews(features: np.ndarray | Rows, rows: np.ndarray, count: int) -> list[int]:
@@ -110,11 +95,11 @@ def previews(features: np.ndarray | Rows, rows: np.ndarray, count: int) -> list[
 
 def cards(project: Project, sorting: Sorting, samples: int) -> list[Card]:
     """New categories first, since they are what needs a look, and then by falling size."""
-    words = suggestions(project, sorting)
-    found = []
+    words, flawed, found = suggestions(project, sorting), sorting.flawed, []
     for category in sorting.categories:
         rows = sorting.members[category.id]
-        choose = partial(previews, project.target.features, rows, samples)
+        shown = rows[~flawed[rows]]
+        choose = partial(previews, project.target.features, shown if len(shown) else rows, samples)
         found.append(
             Card(
                 id=category.id,
@@ -123,7 +108,8 @@ def cards(project: Project, sorting: Sorting, samples: int) -> list[Card]:
                 size=len(rows),
                 colour=colour(category.id),
                 suggestions=words.get(category.id, []),
-                previews=project.remembered((Card, category.id, samples), stamp(rows), choose),
+                previews=project.remembered((Card, category.id, samples), stamp(shown), choose),
+                group=category.group,
             )
         )
     return sorted(found, key=lambda card: (card.known, -card.size, card.id))

@@ -11,16 +11,28 @@ from cdad.common.errors import CdadError, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
 from cdad.ui.access import Caller
 from cdad.ui.calls.add import AddCalls
+from cdad.ui.calls.clean import CleanCalls
+from cdad.ui.calls.counts import CountCalls
 from cdad.ui.calls.edit import EditCalls
 from cdad.ui.calls.export import ExportCalls
 from cdad.ui.calls.jobs import JobCalls
 from cdad.ui.calls.project import ProjectCalls
 from cdad.ui.calls.review import ReviewCalls
+from cdad.ui.calls.search import SearchCalls
 from cdad.ui.calls.teach import TeachCalls
 from cdad.ui.refusal import Refusal
 
 _log = logging.getLogger(__name__)
-_OF_A_RUN = (ReviewCalls, EditCalls, TeachCalls, ExportCalls, ProjectCalls)
+_OF_A_RUN = (
+    ReviewCalls,
+    EditCalls,
+    TeachCalls,
+    ExportCalls,
+    ProjectCalls,
+    CleanCalls,
+    CountCalls,
+    SearchCalls,
+)
 _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 
 

@@ -14,14 +14,16 @@ from cdad.intake.containers.entries import Entry, Listing
 from cdad.intake.inputs import divided
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import rest_warning
+from cdad.intake.metadata import with_metadata
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
 from cdad.intake.pixels.decode import decode, show, thumbnail
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.pixels.levels import Extent
 from cdad.intake.pixels.scales import Scale, shared_scales
 from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
+from cdad.intake.tables.reader import is_table
 from cdad.queries.overview import data_url
-from cdad.settings.config import Limits
+from cdad.settings.config import Input, Limits
 from cdad.ui.name_lists import as_name_list
 
 _SECONDS_A_CALL = 1.5
@@ -59,7 +61,7 @@ def preview(
                 names = as_name_list(part, limits)
             if names:
                 lists[index] = {"part": index, "lines": names.lines}
-                if not (is_source and names.may_be_labels):
+                if not (names.may_be_labels and (is_source or len(parts) > 1)):
                     return _of_names(part, lists[index])
         with open_parts(parts, limits, is_source) as joined:
             recently_opened.append(joined)
@@ -100,13 +102,25 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     whole, limits = joined.listing, joined.listing.limits
     if len(joined.tables) == len(parts):
         return _NOTHING | {"lacks": "That is a table. Add the images that it labels."}
+    tables = set(joined.tables)
+    if not is_source:
+        if all(is_table(entry.path) for entry in whole.entries) and whole.entries:
+            return _NOTHING | {"lacks": "That is a table. Add the images that it is about."}
+        whole = with_metadata(whole, Input())
+        tables = {joined.origins[e.path] for e in joined.listing.entries if is_table(e.path)}
+        for path, reason in whole.skipped:  # A table that was added on its own must be of use.
+            if (
+                is_table(path)
+                and Counter(joined.origins.values())[joined.origins.get(path, -1)] == 1
+            ):
+                raise BadPart(f"{path} is {reason}.", joined.origins[path])
     files = [entry for entry in whole.entries if entry.path not in joined.labelling.tables]
     locations = [parts[joined.origins[entry.path]].location for entry in files]
     verdicts = dict(zip((e.path for e in files), _check(files, locations, limits), strict=True))
     bad = {path: v.reason for path, v in verdicts.items() if v and not v.digest}
     usable = sorted((entry for entry in files if entry.path not in bad), key=lambda e: e.path)
     giving = {joined.origins[entry.path] for entry in usable}
-    for index in set(range(len(parts))) - giving - set(joined.tables):
+    for index in set(range(len(parts))) - giving - tables:
         reasons = [reason for path, reason in bad.items() if joined.origins[path] == index]
         raise BadPart(_nothing_usable(parts[index].name, reasons), index)
     extents = {v.digest: v.extent for v in verdicts.values() if v and v.extent}

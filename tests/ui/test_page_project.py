@@ -1,6 +1,5 @@
 """One project: starting with no labels, further batches and labels, and its history."""
 
-import shutil
 import time
 import zipfile
 

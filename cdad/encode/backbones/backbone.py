@@ -167,7 +167,7 @@ def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
         grid=model.patch_embed.grid_size[0],
         prefix=model.num_prefix_tokens,
         width=model.embed_dim,
-        has_text=_reads_words(name, config),
+        has_text=reads_words(name),
         fingerprint=hashlib.sha256(repr(identity).encode()).hexdigest()[:16],
     )
 
@@ -200,9 +200,9 @@ def _preprocessing(name: str) -> Preprocessing:
     return side, processor["image_mean"], processor["image_std"]
 
 
-def _reads_words(name: str, config: dict[str, Any]) -> bool:
+def reads_words(name: str) -> bool:
     """A SigLIP that was saved without its text tower or its tokenizer still serves for images."""
-    if config.get("model_type") != "siglip":
+    if read_json(fetch(name := full_name(name), CONFIG)).get("model_type") != "siglip":
         return False
     with safe_open(fetch(name, WEIGHTS), "pt") as weights:
         has_tower = any(key.startswith("text_model.") for key in weights.keys())  # noqa: SIM118

@@ -2,8 +2,9 @@
 
 import hashlib
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ import torch
 from cdad.common import atomic
 from cdad.common.locations import VOCABULARY, cache_folder
 from cdad.encode.backbones.backbone import Backbone
-from cdad.encode.backbones.weights import TOKENIZER, WEIGHTS, fetch
+from cdad.encode.backbones.weights import CONFIG, TOKENIZER, WEIGHTS, fetch, full_name
+from cdad.model.geometry import unit
 
 _PROMPT = "a picture of a {}"
 _BATCH = 32
+Tower = Callable[[list[str]], np.ndarray]
 
 
 def everyday_nouns() -> list[str]:
@@ -40,8 +43,29 @@ def word_vectors(backbone: Backbone, words: Sequence[str], device: torch.device)
     return read_vectors(cached)
 
 
-@torch.no_grad()
 def encode(name: str, words: Sequence[str], device: torch.device) -> np.ndarray:
+    return _text_tower(name, device)([_PROMPT.format(word) for word in words])
+
+
+def query_vector(name: str, text: str) -> np.ndarray:
+    """Without what any prompt has, which would favour the same few images for every query."""
+    tower, usual = _kept_tower(full_name(name))
+    return unit(unit(tower([f"a picture of {text}"])[0]) - usual)
+
+
+def width_of(name: str) -> int:
+    config = atomic.read_json(fetch(full_name(name), CONFIG))
+    return config["text_config"].get("hidden_size", 768)
+
+
+@lru_cache(maxsize=1)
+def _kept_tower(name: str) -> tuple[Tower, np.ndarray]:
+    tower, nouns = _text_tower(name, torch.device("cpu")), everyday_nouns()
+    some = [_PROMPT.format(noun) for noun in nouns[:: len(nouns) // 16]]
+    return tower, unit(tower(some)).mean(axis=0)
+
+
+def _text_tower(name: str, device: torch.device) -> Tower:
     from transformers import PreTrainedTokenizerFast, SiglipTextModel, logging
 
     logging.set_verbosity_error()  # It would list every image weight as unused.
@@ -51,15 +75,20 @@ def encode(name: str, words: Sequence[str], device: torch.device) -> np.ndarray:
     padding = atomic.read_json(settings_file)["pad_token"]
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file), pad_token=padding)
     model = SiglipTextModel.from_pretrained(folder).to(device).eval()
-    tokens = tokenizer(
-        [_PROMPT.format(word.lower()) for word in words],
-        padding="max_length",  # SigLIP reads its output from the last position.
-        max_length=model.config.max_position_embeddings,
-        truncation=True,
-        return_tensors="pt",
-    ).input_ids
-    vectors = [model(batch.to(device)).pooler_output.cpu() for batch in tokens.split(_BATCH)]
-    return torch.cat(vectors).float().numpy()
+
+    @torch.no_grad()
+    def tower(prompts: list[str]) -> np.ndarray:
+        tokens = tokenizer(
+            [prompt.lower() for prompt in prompts],
+            padding="max_length",  # SigLIP reads its output from the last position.
+            max_length=model.config.max_position_embeddings,
+            truncation=True,
+            return_tensors="pt",
+        ).input_ids
+        vectors = [model(batch.to(device)).pooler_output.cpu() for batch in tokens.split(_BATCH)]
+        return torch.cat(vectors).float().numpy()
+
+    return tower
 
 
 def save_vectors(path: Path, vectors: np.ndarray) -> None:

@@ -78,6 +78,7 @@ class Listing:
     size: int = 0
     shards: list[Table] = field(default_factory=list)  # What came with the images inside Parquet.
     labels: dict[str, str] | None = None  # By path, once it has been read as a source.
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A pile's metadata.
     notes: list[str] = field(default_factory=list)  # How it was understood.
     warnings: list[str] = field(default_factory=list)
 

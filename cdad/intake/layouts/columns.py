@@ -91,6 +91,11 @@ class Columns:
         return self.cells.get(_chosen(heading, list(self.cells)) or "")
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it is a table of assignments, whose further columns are metadata."""
+        return {"category", "kind", "confidence", "origin"} <= self.cells.keys()
+
+    @property
     def splits(self) -> list[str] | None:
         return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(plain(n))), None)
 
@@ -142,6 +147,8 @@ class Columns:
             if name := _chosen(label_column, others):
                 return self._single(name)
             raise self._unclear(f"{self.name} has no labels under {label_column}.", others)
+        if self.is_ours:
+            return self._single("category")
         others = self._possible()
         marks = [name for name in others if _are_marks(self.cells[name])]
         if len(marks) > 1 and marks == others and (found := self._one_hot(marks)):

@@ -12,6 +12,7 @@ import pillow_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cdad.intake.pixels import salvage
+from cdad.intake.pixels.capture import Capture, capture_of
 from cdad.intake.pixels.formats import Unreadable, check_format, check_pixels
 from cdad.intake.pixels.frames import looks_allowed, telling_frame
 from cdad.intake.pixels.levels import Extent, Measured, Stored, as_image
@@ -43,6 +44,7 @@ class Shown:
     extent: Extent | None  # Of a deep image.
     orientation: int | None  # EXIF's, if the image was turned.
     is_plain: bool  # Whether it is the file's first frame, with its levels and colours as stored.
+    capture: Capture
 
 
 def decode(
@@ -102,7 +104,7 @@ def _shown(stored: Stored, scales: Sequence[Scale]) -> Shown:
     orientation = next((number for number in _TO_UPRIGHT if number == stored.orientation), None)
     image = _flatten(image)
     image = image.transpose(_TO_UPRIGHT[orientation]) if orientation else image
-    return Shown(image, extent, orientation, is_plain)
+    return Shown(image, extent, orientation, is_plain, stored.capture)
 
 
 def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored:
@@ -144,12 +146,13 @@ def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) ->
     profile, orientation = profile_of(image, data), None
     with suppress(Exception):  # Nothing else in its EXIF is touched, so it may be junk.
         orientation = int(image.getexif()[ExifTags.Base.Orientation])
+    capture = capture_of(image)
     if deep := deep or _deep_grey(image):
-        return Stored(deep, profile, orientation)
+        return Stored(deep, profile, orientation, capture=capture)
     frame = _telling_frame(data, image, max_pixels) if format in _ANIMATED else 0
     if frame:
         image.seek(frame)
-    return Stored(image, profile, orientation, frame == 0)
+    return Stored(image, profile, orientation, frame == 0, capture)
 
 
 def _telling_frame(data: bytes, first: Image.Image, max_pixels: int) -> int:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from cdad.intake.pixels.capture import NO_CAPTURE, Capture
+
 # What instruments and GIS tools write for "no measurement", often without saying so.
 _PLACEHOLDERS = (-9999, -99999, -32767, -32768, -(2**31) + 1, -(2**31))
 _ABSURD = 1e30
@@ -70,6 +72,7 @@ class Stored:
     profile: bytes | None = None
     orientation: object = None  # As in EXIF, so it may be junk.
     is_plain: bool = True  # Whether it is simply the file's first frame.
+    capture: Capture = NO_CAPTURE
 
 
 def real_values(values: np.ndarray) -> np.ndarray:

@@ -5,11 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from cdad.common.errors import CdadError
+from cdad.intake.pixels.flaws import flaws
 from cdad.model.growing import sorted_among
 from cdad.model.net import shipped
 from cdad.model.pile import pool_of
-from cdad.project.fitted import ModelLabels, answered_rows, features_of, known_of, standing_labels
-from cdad.project.sorting import ASIDE, BLANKS, LOOSE, Placed, Sorting
+from cdad.project.fitted import (
+    ModelLabels,
+    answered_rows,
+    examples,
+    features_of,
+    known_of,
+    standing_labels,
+    telling_rows,
+)
+from cdad.project.sorting import ASIDE, BLANKS, LOOSE, Held, Placed, Sorting, with_flawed
 from cdad.project.store import Project
 
 
@@ -24,8 +33,12 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
             "Every image of that run is set aside, so it has no categories to sort into."
         )
     placed = np.concatenate([sorting.placed, sorting.earlier_placed]) * (labels != LOOSE)
-    twins, old = _twins(project, placed, new), np.setdiff1d(np.arange(len(labels)), new)
+    rows, classes = examples(sorting)
+    flawed = is_new & (flaws(project.target.traits, project.source.traits[rows], classes) > 0)
+    twins, old = _twins(project, placed, new), np.setdiff1d(telling_rows(sorting), new)
     rows = np.unique(np.concatenate([old[pool_of(labels[old])], answered_rows(sorting), twins]))
+    idle = np.isin(rows, np.flatnonzero(flawed | (sorting.held >= Held.AS_FLAWED.value)))
+    labels[rows[idle]] = LOOSE
     numbers, first_id = ModelLabels(sorting), sorting.with_category()[1].id
     model = sorted_among(
         features_of(project, rows),
@@ -35,6 +48,7 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
         shipped(),
         tuple(numbers.of(np.array(list(sorting.merged), int)).tolist()),
         discover=discover,
+        idle=idle,
         first_id=int(numbers.of(np.array(first_id))),
     )
     found = numbers.ids(model.labels)
@@ -47,6 +61,7 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
     joined = rows[joins & (rows < count)]
     own, theirs = np.append(new, joined), np.searchsorted(rows, np.append(twins, joined))
     aside = found[theirs] == ASIDE
+    aside[idle[theirs]] = model.like_aside(theirs[idle[theirs]])
     placement = model.place(theirs, np.where(aside, LOOSE, model.labels[theirs]))
     likeliest, by_hand = numbers.ids(placement.labels), placed[rows[theirs]] == Placed.BY_HAND
     values = {
@@ -62,9 +77,11 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
     for name, entries in values.items():
         arrays[name][own] = entries
     known_before = (twins < count) & ~np.isin(twins, new)
-    for name in arrays.keys() - {"asked", "sampled"}:
+    for name in arrays.keys() - {"asked", "sampled", "strata"}:
         arrays[name][new[known_before]] = arrays[name][twins[known_before]]
-    return replace(sorting, earlier=earlier, moved=tuple(joined.tolist()), **arrays)
+    flawed[new[known_before]] = False
+    result = replace(sorting, earlier=earlier, moved=tuple(joined.tolist()), **arrays)
+    return with_flawed(result, flawed & (result.labels != ASIDE) & ~result.by_hand)
 
 
 def _twins(project: Project, placed: np.ndarray, new: np.ndarray) -> np.ndarray:

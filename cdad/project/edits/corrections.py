@@ -100,7 +100,7 @@ def split(sorting: Sorting, project: Project, name: str, parts: int) -> Sorting:
     if part_of.max() + 1 < parts:
         raise CdadError(f"{category.name} has too few different images to make {parts} parts.")
     for part in range(1, parts):
-        sorting, made = sorting.with_category()
+        sorting, made = sorting.with_category(group=category.group)
         sorting = relabelled(sorting, rows[part_of == part], made.id, Placed.WITH_GROUP)
     return finish(sorting, f"Split {category.name} into {parts}")
 

@@ -11,12 +11,14 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from cdad.common.errors import CdadError
 from cdad.project.edits import corrections as edits
 from cdad.project.sorting import ASIDE, Category, Sorting, SpotCheck, among
 
 _TAIL = 0.025
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,46 @@ def waiting(sorting: Sorting) -> np.ndarray:
     return rows[~sorting.by_hand[rows]]
 
 
-def draw(sorting: Sorting, count: int, rng: np.random.Generator) -> Sorting:
+def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = False) -> Sorting:
     """Have at least `count` rows waiting, or all that are unchecked.
 
-    The sample grows, unless a refit or a merge has since moved images: then a new one begins.
+    The sample grows, unless images have since been moved or added: then a new one begins.
+    With `spread`, each category gets one and then as many as the square root of its size earns.
     """
     if count < 1:
         raise CdadError("A spot check needs at least one image.")
     unchecked, check = ~sorting.by_hand, sorting.spot_check
     if check is None or _moved(sorting):
         check = SpotCheck(*np.zeros((3, 0), int))
-        sorting = replace(sorting, sampled=np.where(unchecked, sorting.labels, ASIDE))
+        sampled = np.where(unchecked, sorting.labels, ASIDE)
+        sorting = replace(sorting, sampled=sampled, strata=sampled)
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
+    if spread:
+        order = _spread_out(sorting.strata, check.rows, order)
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
-    check = check._replace(rows=rows, sizes=np.r_[check.sizes, len(rows)])
+    is_spread = check.is_spread or (spread and bool(len(more)))
+    check = check._replace(rows=rows, sizes=np.r_[check.sizes, len(rows)], is_spread=is_spread)
     sorting = replace(sorting, spot_check=check)
     return edits.finish(sorting, f"Drew {edits.images(waiting(sorting))} for a spot check")
+
+
+def _spread_out(strata: np.ndarray, drawn: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Within a category the order stays random."""
+    every = strata[np.r_[drawn, order]]
+    earlier = pd.Series(every).groupby(every).cumcount().to_numpy()[len(drawn) :]
+    sizes = np.bincount(every)[strata[order]]
+    return order[np.lexsort((-sizes, earlier / np.sqrt(sizes)))]
+
+
+def finished_sample(sorting: Sorting) -> np.ndarray:
+    """The largest request that has been answered whole, since a skipped image may be hard."""
+    if (check := sorting.spot_check) is None:
+        return np.zeros(0, int)
+    is_whole = (size for size in check.sizes if sorting.by_hand[check.rows[:size]].all())
+    return check.rows[: max(is_whole, default=0)]
 
 
 def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
@@ -130,47 +153,56 @@ def _is_spare(sorting: Sorting, check: SpotCheck, category: Category) -> bool:
 
 
 def interval(sorting: Sorting, goal: float) -> Interval | None:
-    """From the largest request that has been answered whole, since a skipped image may be hard."""
     if not 0 < goal <= 1:
         raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
     check, done = sorting.spot_check, sorting.by_hand
-    whole = [size for size in check.sizes if done[check.rows[:size]].all()] if check else []
-    total = int(np.sum(sorting.labels != ASIDE))
-    if check is None or not whole or not total:
+    sample, total = finished_sample(sorting), int(np.sum(sorting.labels != ASIDE))
+    if check is None or not total or len(sample) < check.sizes.min():
         return None
-    sample, population = check.rows[: max(whole)], sorting.sampled != ASIDE
+    population = sorting.sampled != ASIDE
     wrong = population & done & (sorting.labels != sorting.sampled)
     # Leaving a nameless category for one made since may only have given that category its name.
     with_names = [c.id for c in sorting.categories if c.named]
     drawn_from = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
     surely = wrong & (among(sorting.sampled, with_names) | among(sorting.labels, drawn_from))
-    size, left, moved = int(population.sum()), int(np.sum(~done)), _moved(sorting)
-    found = int(wrong[sample].sum())
-    evidence = _evidence(sorting.sampled[sample], check.named, wrong[sample])
-    most = _most_wrong(size, *evidence) - wrong.sum() + moved
-    fewest = size - _most_wrong(size, len(sample), len(sample) - int(surely[sample].sum()))
-    fewest -= surely.sum() + moved
+    left, moved, found = int(np.sum(~done)), _moved(sorting), int(wrong[sample].sum())
+    weights, reached = np.ones(len(sample)), population
+    if check.is_spread and len(sample):
+        strata = sorting.strata
+        reached = population & among(strata, np.unique(strata[sample]))
+        weights = (np.bincount(strata[reached]) / np.bincount(strata[sample]).clip(1))[
+            strata[sample]
+        ]
+    size, unreached = int(reached.sum()), int(np.sum(population & ~reached & ~done))
+    evidence = _evidence(sorting.sampled[sample], check.named, wrong[sample], weights)
+    most = _most_wrong(size, *evidence) - np.sum(wrong & reached) + moved + unreached
+    fewest = size - _most_wrong(size, *_evidence(sample, sample[:0], ~surely[sample], weights))
+    fewest -= np.sum(surely & reached) + moved
     low, high = (1 - float(np.clip(errors, 0, left)) / total for errors in (most, fewest))
 
     # Moved images would count against any sample that goes on from this one.
-    start = (left, 0, 0, 0) if moved else (size, *evidence, int(wrong.sum()))
+    start = (left, 0, 0, 0) if moved else (int(population.sum()), *evidence, int(wrong.sum()))
     rate = found / max(len(sample), 1)
     needed = 0 if low >= goal else _checks_needed(*start, rate, (1 - goal) * total, left)
     return Interval(low, high, len(sample), found, needed)
 
 
-def _evidence(labels: np.ndarray, named: np.ndarray, wrong: np.ndarray) -> tuple[int, int]:
-    """The size and the errors that the sample counts for.
+def _evidence(
+    labels: np.ndarray, named: np.ndarray, wrong: np.ndarray, weights: np.ndarray
+) -> tuple[int, int]:
+    """The size and the errors that the sample counts for. Uneven weights make it count for less.
 
     An answer that names a category cannot be wrong, so another answer about such a category stands
     in for it. Where there are too few of those, it does not count.
     """
-    of_named = np.isin(labels, named)
+    if not len(labels):
+        return 0, 0
+    of_named, weights = np.isin(labels, named), weights / weights.mean()
     naming = len(np.unique(labels[of_named & ~wrong]))
     others = int(of_named.sum()) - naming
-    size = len(labels) - max(naming - others, 0)
-    errors = wrong.sum() + naming * wrong[of_named].sum() / max(others, 1)
-    return size, math.ceil(errors * size / max(len(labels), 1))
+    size = int((len(labels) - max(naming - others, 0)) / np.mean(weights**2) + _ROUNDING)
+    errors = weights @ wrong + naming * (weights @ (wrong & of_named)) / max(others, 1)
+    return size, min(math.ceil(errors * size / len(labels) - _ROUNDING), size)
 
 
 def _moved(sorting: Sorting) -> int:

@@ -47,7 +47,7 @@ def questions(
 
 
 def open_rows(sorting: Sorting, skipped: Collection[int] = ()) -> np.ndarray:
-    is_open = ~sorting.by_hand & (sorting.labels != ASIDE)
+    is_open = ~sorting.by_hand & (sorting.labels != ASIDE) & ~sorting.flawed
     is_open[list(skipped)] = False
     return is_open
 
@@ -95,7 +95,7 @@ def answered(
     asked, held = after.asked.copy(), after.held.copy()
     for label in np.unique(before.labels[rows]).tolist():
         group = before.labels == label
-        own, loose = rows[group[rows]], group & ~after.checked & (held != Held.LEFT_OUT.value)
+        own, loose = rows[group[rows]], group & ~after.checked & (held < Held.LEFT_OUT.value)
         if speaks_for_group(project, before, own, left_out=left_out, skipped=skipped):
             asked[own], held[loose] = True, Held.NOT
         elif (after.labels[own] != label).any() and not before.checked[group].any():
@@ -145,7 +145,7 @@ def after_retraining(sorting: Sorting, project: Project) -> Sorting:
 
 
 def _with_groups_free(sorting: Sorting) -> Sorting:
-    return replace(sorting, held=sorting.held * (sorting.held == Held.LEFT_OUT))
+    return replace(sorting, held=sorting.held * (sorting.held != Held.WITH_GROUP))
 
 
 def _told(name: str, result: Sorting) -> Sorting:

@@ -122,7 +122,7 @@ def _together(project: Sorting, first: Sorting, batch: Sorting, ids: _Ids) -> So
         arrays[name] = np.r_[getattr(project, name), ids.of(own) if name in _LABELS else own]
     if check := batch.spot_check:
         arrays["sampled"][:start] = BLANKS["target"]["sampled"]
-        check = check._replace(rows=check.rows + start)
+        check, arrays["strata"] = check._replace(rows=check.rows + start), arrays["sampled"].copy()
     changes: dict[str, Any] = {"spot_check": check or project.spot_check, **arrays}
     categories, namesakes = _named_apart(categories)
     sorting = replace(project, categories=tuple(categories.values()), **changes)

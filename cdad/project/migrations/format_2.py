@@ -164,7 +164,9 @@ def _sorting(header: dict[str, Any], stored: format_1.Arrays) -> Sorting:
     arrays: dict[str, Any] = {name: stored[name] for name in _ARRAYS if name in stored}
     if "spot_rows" in stored:
         check = SpotCheck(stored["spot_rows"], stored["spot_sizes"], np.zeros(0, int))
-        arrays |= {"spot_check": check, "sampled": stored["spot_labels"]}
+        arrays |= {"spot_check": check} | dict.fromkeys(
+            ("sampled", "strata"), stored["spot_labels"]
+        )
     return replace(
         sorting,
         action=header["action"],

@@ -95,6 +95,7 @@ def _convert(old: OldRun, draft: Path) -> None:
         source = next(other for other in SOURCE_NAMES if other != name.casefold())
         added.append(old.store_batch("source", source, draft, old.path))
     others = {"source": np.array(old.images["source_labels"], int)}
+    others["source_dismissed"] = np.zeros(len(others["source"]), np.int8)
     if old.has_earlier:
         earlier = old.earlier(old.path)
         others |= {"earlier": earlier["labels"], "earlier_placed": earlier["placed"]}

@@ -4,9 +4,7 @@ torch is imported where it is used, so that the page starts without waiting for 
 """
 
 import io
-from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +16,9 @@ from cdad.model.geometry import evenly_spaced, unit
 from cdad.project.fitted import examples, known_of
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.queries.overview import data_url, likeness_to
+from cdad.queries.likeness import likeness_to
+from cdad.queries.overview import data_url
+from cdad.queries.seeing import Weights
 
 if TYPE_CHECKING:
     from cdad.encode.backbones.backbone import Backbone
@@ -50,20 +50,12 @@ def _backbone(name: str, tail_blocks: int) -> "Backbone":
     return load_backbone(name, tail_blocks)
 
 
-@dataclass(frozen=True)
-class _Weights:
-    """A model is the same whatever batches its project has."""
-
-    folder: Path
-    project: Project = field(compare=False)
-
-
 def load_networks(project: Project, device: str = "auto") -> "Model":
-    return _networks(_Weights(project.model_folder, project), device)
+    return _networks(Weights(project.model_folder, project), device)
 
 
 @lru_cache(maxsize=2)
-def _networks(weights: _Weights, device: str) -> "Model":
+def _networks(weights: Weights, device: str) -> "Model":
     from cdad.encode.hardware import choose_hardware
     from cdad.project.weights import load_model
 

@@ -6,10 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, PositiveInt
 
+from cdad.project.edits import cleaning, grouping, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
-from cdad.project.edits import regrouping, spot_check, teaching
+from cdad.project.edits.cleaning import Side
 from cdad.project.log import Kind
 from cdad.project.sorting import Category, Sorting, stamp
+from cdad.queries.findings import CHECKS_OF, findings, listed_copies
 from cdad.queries.gallery import Query, matching
 from cdad.ui.access import Caller
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
@@ -55,7 +57,7 @@ class EditCalls(OfARun):
             unchecked = rows[~now.by_hand[rows]]
             if len(rows) and not len(unchecked):
                 raise _stale("Those images have all been checked")
-            return edits.confirm(now, self._project.target.with_copies(unchecked))
+            return edits.confirm(now, self._project.with_copies(now, unchecked))
 
         return self._edit(change)
 
@@ -96,11 +98,53 @@ class EditCalls(OfARun):
 
         return self._edit(change)
 
-    def draw_spot_check(self, seen: str, count: PositiveInt) -> dict[str, Any]:
-        return self._edit(lambda now: spot_check.draw(now, count, np.random.default_rng()), seen)
+    def draw_spot_check(
+        self, seen: str, count: PositiveInt, spread: bool = False
+    ) -> dict[str, Any]:
+        rng = np.random.default_rng()
+        return self._edit(lambda now: spot_check.draw(now, count, rng, spread), seen)
 
     def set_aside(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.set_aside(now, self._unmoved(now, images)))
+
+    def set_copies_aside(self, images: Images) -> dict[str, Any]:
+        def change(now: Sorting) -> Sorting:
+            rows = self._unmoved(now, images)[: len(dict(images))]
+            if len(listed_copies(self._project, now, rows)) < len(rows):
+                raise _stale("That is no longer a duplicate")
+            return cleaning.set_aside(now, rows[:0], rows)
+
+        return self._edit(change)
+
+    def set_findings_aside(self, kind: Literal["junk", "duplicate"], count: int) -> dict[str, Any]:
+        """All of that kind in the pile, of which the person saw `count`."""
+
+        def change(now: Sorting) -> Sorting:
+            found = findings(self._project, now, CHECKS_OF[kind])
+            rows = np.array([each.row for each in found if each.side == "target"], int)
+            if len(rows) != count:
+                raise _stale("The findings were changed elsewhere in the meantime")
+            sides = (rows, rows[:0]) if kind == "junk" else (rows[:0], rows)
+            return cleaning.set_aside(now, *sides)
+
+        return self._edit(change)
+
+    def dismiss(self, side: Side, row: int, path: str, kind: cleaning.Kind) -> dict[str, Any]:
+        items = self._project.items[side]
+        if items.paths_of(rows := existing_rows(items, [row])) != [path]:
+            raise _stale("A batch was removed elsewhere in the meantime")
+        return self._edit(lambda now: cleaning.dismiss(now, side, rows, kind))
+
+    def group(self, categories: list[Seen], under: str, was: str) -> dict[str, Any]:
+        """They take the place of the group `was`, if there was one."""
+
+        def change(now: Sorting) -> Sorting:
+            old = [c for c in now.categories if was and c.group == was]
+            now = grouping.grouped(now, old, None) if old or not categories else now
+            chosen = [_named(now, seen) for seen in categories]
+            return grouping.grouped(now, chosen, under) if chosen else now
+
+        return self._edit(change)
 
     def bring_back(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.bring_back(now, self._unmoved(now, images)))
@@ -161,7 +205,7 @@ class EditCalls(OfARun):
         if moved := int(np.sum(sorting.labels[rows] != list(dict(images).values()))):
             which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
             raise _stale(f"{which} moved elsewhere in the meantime")
-        return self._project.target.with_copies(rows)
+        return self._project.with_copies(sorting, rows)
 
     def _drawn(self, sorting: Sorting, images: Images) -> np.ndarray:
         rows = self._unmoved(sorting, images)

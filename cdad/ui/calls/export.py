@@ -7,8 +7,9 @@ from typing import Any
 from cdad.common.errors import CdadError
 from cdad.export.formats import FILE_NAMES, Choices, export
 from cdad.export.originals import MissingOriginals
-from cdad.project.folder import SKIPPED
+from cdad.project.table import to_csv
 from cdad.project.table_files import skipped_csv
+from cdad.queries.counting.counts import counts
 from cdad.queries.evaluate import evaluate
 from cdad.ui.access import Caller
 from cdad.ui.calls.of_a_run import OfARun
@@ -31,23 +32,35 @@ class ExportCalls(OfARun):
         return evaluate(self._project, self._project.sorting())
 
     def download(
-        self, format: str, choices: Choices | None = None, images: str | None = None
+        self,
+        format: str,
+        choices: Choices | None = None,
+        images: str | None = None,
+        by: str | None = None,
     ) -> dict[str, Any]:
         """A file for Gradio to serve, in a folder whose name cannot be guessed.
 
         `images` is the originals' new place. It is remembered once they have been found there.
+        `by` is for the counts.
         """
         project = self._project
         folder = self._site.downloads / self._job.id / secrets.token_hex(16)
-        if format == "skipped":
+        choices = choices or Choices()
+        if format in ("skipped", "counts"):
             folder.mkdir(parents=True)
-            (folder / SKIPPED).write_bytes(skipped_csv(project))
-            return {"path": str(folder / SKIPPED), "notes": []}
+            file = folder / f"{format}.csv"
+            if format == "skipped":
+                file.write_bytes(skipped_csv(project))
+            else:
+                file.write_bytes(
+                    to_csv(counts(project, project.sorting(), by, choices.level).whole_table())
+                )
+            return {"path": str(file), "notes": []}
         if format not in _DOWNLOAD_NAMES:
             raise CdadError("There is no such format. Reload the page.")
         place = images and self._site.locate(self._caller.id, Place(name=images, path=images))
         typed, found = place.location if place else None, set[str]()
-        dest, choices = folder / _DOWNLOAD_NAMES[format], choices or Choices()
+        dest = folder / _DOWNLOAD_NAMES[format]
         try:
             path, notes = export(project, project.sorting(), dest, format, typed, choices, found)
         except MissingOriginals as error:

@@ -30,6 +30,10 @@ class OfARun:
         if self._site.is_shared(self._job) and not self._caller.reviewer:
             raise Refusal("name", "This project is shared. Give your name first.")
 
+    def _check_own(self) -> None:
+        self._caller.own_job(self._job.id)
+        self._check_named()
+
     def _saved(self, entry: Entry) -> dict[str, Any]:
         tables = self._site.tables
         tables.soon(self._project)

@@ -8,7 +8,6 @@ from pydantic import NonNegativeInt
 from cdad.project.edits import labelling
 from cdad.project.log import STANDING
 from cdad.project.removal import remove_batch
-from cdad.queries.history import batch_counts
 from cdad.ui import sharing
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
 
@@ -24,7 +23,6 @@ class ProjectCalls(OfARun):
                 for b in project.batches
                 if b.role != "earlier"
             ],
-            "counts": list(batch_counts(project, project.sorting()).items()),
         }
 
     def history(self, page: NonNegativeInt) -> dict[str, Any]:
@@ -70,7 +68,3 @@ class ProjectCalls(OfARun):
 
     def share(self, wanted: bool) -> None:
         sharing.share(self._caller.own_job(self._job.id), wanted)
-
-    def _check_own(self) -> None:
-        self._caller.own_job(self._job.id)
-        self._check_named()

@@ -1,21 +1,23 @@
 """The page's calls for looking at a finished run."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from cdad.project.columns import parts_by_name
+from cdad.project.edits.cleaning import Side
 from cdad.project.fitted import Fitted
 from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, stamp
 from cdad.queries import maps, overview, quality
+from cdad.queries.checks import source_labels
 from cdad.queries.evaluate import has_true_classes
 from cdad.queries.explain import inspection
 from cdad.queries.gallery import Query, gallery, matching, needs_review, tiles
+from cdad.queries.levels import values_of
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
-
-Side = Literal["source", "target"]
-_MOST_SUSPECTS = 24
+from cdad.ui.calls.search import result_of
 
 
 class ReviewCalls(OfARun):
@@ -23,9 +25,12 @@ class ReviewCalls(OfARun):
         """The cards and the gallery of one moment. A page that has the cards gets none."""
         entry, sorting = self._project.log.latest()
         version = self._version(entry)
+        scores, about_search = result_of(self._site, self._project, query)
+        if about_search and scores is None:
+            query = query.model_copy(update={"rows": []})
         return {
             "overview": None if version == known else self._overview(version, sorting),
-            "gallery": gallery(self._editor, sorting, query),
+            "gallery": gallery(self._editor, sorting, query, scores) | about_search,
         }
 
     def every_image(self, query: Query) -> dict[str, Any]:
@@ -61,7 +66,9 @@ class ReviewCalls(OfARun):
     def inspect(self, row: int) -> dict[str, Any]:
         project, sorting = self._project, self._project.sorting()
         existing_rows(project.target, [row])
-        return inspection.describe(project, sorting, row) | tiles(project, sorting, [row])[0]
+        facts = [(name, *values_of(project, name, [row])) for name in project.column_names()]
+        shown = tiles(project, sorting, [row])[0] | {"facts": [fact for fact in facts if fact[1]]}
+        return inspection.describe(project, sorting, row) | shown
 
     def warm_up(self) -> None:
         """What the first edit and the inspector would otherwise wait for."""
@@ -95,7 +102,13 @@ class ReviewCalls(OfARun):
             "version": version,
             "batches": [{"key": b.key, "name": b.name} for b in project.target.batches],
             "summary": overview.summary(sorting),
-            "quality": self._quality(sorting),
+            "quality": asdict(quality.review(project, sorting)),
+            "columns": [
+                {"name": name, "stamp": keys[-1] + str(len(keys))}
+                for name, keys in parts_by_name(project.database).items()
+            ],
+            "junk": int(sorting.flawed.sum()),
+            "suspects": len(source_labels.check(project, sorting).findings),
             "cards": cards,
             "count": len(sorting.labels),
             "aside": sorting.sizes.get(ASIDE, 0),
@@ -115,16 +128,6 @@ class ReviewCalls(OfARun):
                 "source": sorting.source[maps.mapped_rows(project.source)].tolist(),
             },
         }
-
-    def _quality(self, sorting: Sorting) -> dict[str, Any]:
-        found, names = quality.review(self._project, sorting), sorting.names()
-        shown = found.suspects[:_MOST_SUSPECTS]
-        paths = self._project.source.paths_of([row for row, _ in shown])
-        suspects = [
-            {"row": row, "path": path, "label": names[sorting.source[row]], "looksLike": other}
-            for (row, other), path in zip(shown, paths, strict=True)
-        ]
-        return asdict(found) | {"suspects": suspects, "suspectCount": len(found.suspects)}
 
     def _examples(self, sorting: Sorting) -> dict[int, int]:
         """The most typical labelled image of each known class."""

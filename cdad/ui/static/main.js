@@ -2,6 +2,7 @@
 
 import { addStep } from "./add/add.js";
 import { restoreDraft } from "./add/draft.js";
+import { cleanStep, onCleanKey } from "./clean/clean.js";
 import { say } from "./core/actions.js";
 import { NOWHERE } from "./core/address.js";
 import { call } from "./core/api.js";
@@ -22,6 +23,7 @@ import {
   refresh,
   UNFINISHED_KEY,
 } from "./core/sync.js";
+import { countsStep } from "./counts/counts.js";
 import { dock } from "./edit/dock.js";
 import { enter } from "./entrance.js";
 import { exportStep } from "./export/export.js";
@@ -33,6 +35,7 @@ import { nameStep } from "./project/sharing.js";
 import { onShortcut } from "./review/keys.js";
 import { drawMap } from "./review/map.js";
 import { reviewStep } from "./review/review.js";
+import { onPicture } from "./review/search.js";
 import { onAnswerKey } from "./teach/answers.js";
 import { signOffStep } from "./teach/sign-off.js";
 import { teachStep } from "./teach/teach.js";
@@ -49,6 +52,8 @@ function stepView() {
   if (run && lacksName(run)) return [nameStep(run), dock()];
   if (run && bench?.project && place.step === "project") return [projectStep(run, bench, bench.project), dock()];
   if (bench?.log && place.step === "history") return [historyStep(bench.overview, bench.log), dock()];
+  if (bench?.findings && place.step === "clean") return [cleanStep(bench.overview, bench.findings), dock()];
+  if (run && bench?.counts && place.step === "counts") return [countsStep(run, bench.overview, bench.counts), dock()];
   if (run && place.step === "train") return [trainStep(run), dock()];
   if (run && bench && place.step === "export") return [exportStep(bench), dock()];
   if (run && bench && place.step === "review") return reviewStep(run, bench);
@@ -99,6 +104,9 @@ function listen() {
   ignoreRepeats();
   addEventListener("keydown", onShortcut);
   addEventListener("keydown", onAnswerKey);
+  addEventListener("keydown", onCleanKey);
+  addEventListener("paste", onPicture);
+  addEventListener("drop", onPicture);
   addEventListener("popstate", followAddress);
   addEventListener("online", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
@@ -115,7 +123,7 @@ function listen() {
 /** @param {HTMLElement} root */
 export async function mount(root) {
   fitFrame(root);
-  await Promise.all(["base", "steps", "review", "teach"].map(loadStyles));
+  await Promise.all(["base", "steps", "review", "teach", "answers"].map(loadStyles));
   const { site, error } = await enter(root);
   drawWith(() => draw(root));
   update({ site });

@@ -9,7 +9,8 @@ declare const element: HTMLElement;
 type Attributes = { [name: string]: string | number | boolean | null | undefined | ((event: any) => unknown) };
 type Child = import("./core/dom.js").Tag | string | number | false | null | undefined | Child[];
 
-type Step = "add" | "train" | "review" | "teach" | "check" | "export" | "project" | "history" | "runs";
+type Step =
+  "add" | "train" | "review" | "clean" | "teach" | "check" | "counts" | "export" | "project" | "history" | "runs";
 
 /** Where the person is: all that the address holds. */
 interface Place {
@@ -20,6 +21,20 @@ interface Place {
   moved: boolean;
   disputed: boolean;
   batch: string | null;
+  group: string | null;
+  /** A search. The server knows a picture by this. */
+  words: string | null;
+  picture: string | null;
+  /** The column that the gallery shows, and the value that it is narrowed to. */
+  column: string | null;
+  value: string | null;
+  /** Of finding. */
+  kind: string | null;
+  /** How the counts are shown. `focus` is the one category that is plotted. */
+  by: string | null;
+  shares: boolean;
+  level: string;
+  focus: number | null;
   /** The class whose labelled images are shown. */
   labelled: number | null;
   /** The page of those, or of the history. */
@@ -46,7 +61,7 @@ interface Site {
   /** Whether only the links to some projects let it in. */
   guest: boolean;
   hasOwner: boolean;
-  limits: { files: number; total_megabytes: number; keep_hours: number | null };
+  limits: { files: number; file_megabytes: number; total_megabytes: number; keep_hours: number | null };
   stages: Record<string, string>;
   demoReady: boolean;
   shown: string | null;
@@ -116,6 +131,7 @@ interface Card {
   stamp: number;
   checked: number;
   named: boolean;
+  group: string;
 }
 
 interface Interval {
@@ -150,13 +166,15 @@ interface Quality {
   expected: number | null;
   interval: Interval | null;
   warnings: string[];
-  suspects: { row: number; path: string; label: string; looksLike: number }[];
-  suspectCount: number;
   features: string;
 }
 
 interface Overview {
   quality: Quality;
+  columns: { name: string; stamp: string }[];
+  /** Images that are blank, black, blurred or noise, and labelled ones that look like another class. */
+  junk: number;
+  suspects: number;
   version: string;
   summary: string;
   cards: Card[];
@@ -192,6 +210,8 @@ interface Item {
   unfit: boolean;
   home: string | null;
   was?: string | null;
+  /** In the gallery's column. */
+  value?: string;
 }
 
 type Subgroup = { rows: number[]; previews: number[] };
@@ -199,6 +219,7 @@ type Subgroup = { rows: number[]; previews: number[] };
 interface Inspected extends Item {
   neighbours: [number, number][];
   profile: [number, number][];
+  facts: [string, string][];
 }
 
 interface Explanation {
@@ -232,8 +253,72 @@ interface Log {
 
 interface Project {
   batches: Batch[];
-  /** Each category's name, and its images in each batch. */
-  counts: [string, number[]][];
+}
+
+interface Finding {
+  side: "source" | "target";
+  row: number;
+  path: string;
+  label: number;
+  kind: string;
+  why: string;
+  twin: { side: "source" | "target"; row: number; path: string } | null;
+  likelier: number | null;
+}
+
+interface Findings {
+  counts: Record<string, number>;
+  inPile: Record<string, number | undefined>;
+  /** Whether the duplicates are still to come. */
+  searching: boolean;
+  page: number;
+  pages: number;
+  items: Finding[];
+}
+
+/** Each array has an entry for each level. An unchecked one has only its count. */
+interface CountsRow extends Record<"estimate" | "low" | "high", (number | null)[]> {
+  id: number;
+  name: string;
+  count: number[];
+  change: number[];
+}
+
+interface Counts {
+  by: string | null;
+  /** The column's number of values, if they are too many. Then there is nothing else. */
+  tooMany?: number;
+  levels: string[];
+  isSeries: boolean;
+  note: string;
+  rows: CountsRow[];
+}
+
+interface Measured extends Record<`${"precision" | "recall"}${"" | "_low" | "_high"}`, number> {
+  id: number;
+  category: string;
+  images: number;
+  confused_with: string;
+}
+
+interface ColumnValues {
+  names: string[];
+  sizes: number[];
+  /** The place among those of each image on the map. */
+  mapped: number[];
+  isSeries: boolean;
+}
+
+interface Gallery {
+  count: number;
+  page: number;
+  pages: number;
+  items: Item[];
+  groups: Subgroup[];
+  /** Of a search: its picture, the images that it has yet to read, and why it failed. */
+  sought?: string;
+  unread?: number;
+  problem?: string;
 }
 
 /** A finished run, as it was last fetched for `place`. */
@@ -242,7 +327,7 @@ interface Bench {
   place: Place;
   overview: Overview;
   cards: Map<number, Card>;
-  gallery: { count: number; page: number; pages: number; items: Item[]; groups: Subgroup[] };
+  gallery: Gallery;
   asking: Asking | null;
   notes: Notes;
   inspected: Inspected | null;
@@ -250,6 +335,9 @@ interface Bench {
   project: Project | null;
   labelled: { page: number; pages: number; items: [number, string][] } | null;
   log: Log | null;
+  findings: Findings | null;
+  counts: Counts | null;
+  measured: Measured[] | null;
 }
 
 /** Rows, each with the category that it was shown in. */
@@ -346,7 +434,11 @@ interface State {
   zones: Record<Side, Zone>;
   /** Seconds for each preset. */
   estimate: Record<string, number>;
-  exporting: { rows: string; convert: boolean; batch: string };
+  exporting: { rows: string; convert: boolean; batch: string; level: string };
+  /** Whether the next spot check is spread over the categories. */
+  spread: boolean;
+  /** The groups whose categories are hidden. */
+  folded: Set<string>;
   /** The next batch's name, and whether it may found new categories. */
   adding: { name: string; discover: boolean };
   reviewer: string;

@@ -4,18 +4,28 @@ export const STEPS = /** @type {const} */ ([
   "add",
   "train",
   "review",
+  "clean",
   "teach",
   "check",
+  "counts",
   "export",
   "project",
   "history",
   "runs",
 ]);
-export const SORTS = { typical: "Most typical first", uncertain: "Least certain first", name: "By file name" };
+export const SORTS = {
+  typical: "Most typical first",
+  odd: "Oddest first",
+  uncertain: "Least certain first",
+  name: "By file name",
+};
 
 /** The gallery with all images. Any other view of it starts from here. */
 export const ALL_IMAGES = {
   category: null,
+  group: null,
+  words: null,
+  picture: null,
   doubtful: false,
   moved: false,
   disputed: false,
@@ -26,10 +36,22 @@ export const ALL_IMAGES = {
 };
 
 /** What has no bearing on the gallery. */
-const BESIDE = { step: null, image: null, skipped: null, goal: 95, labelled: null, sheet: 1 };
+const BESIDE = {
+  step: null,
+  image: null,
+  skipped: null,
+  goal: 95,
+  labelled: null,
+  sheet: 1,
+  kind: null,
+  by: null,
+  shares: false,
+  level: "category",
+  focus: null,
+};
 
 /** @type {Place} */
-export const NOWHERE = { ...BESIDE, run: null, ...ALL_IMAGES, batch: null, sort: "typical" };
+export const NOWHERE = { ...BESIDE, run: null, ...ALL_IMAGES, batch: null, column: null, value: null, sort: "typical" };
 
 const PACKED_ROWS = /^[0-9a-z]{1,5}(\.[0-9a-z]{1,5})*$/;
 
@@ -49,12 +71,22 @@ export function parse(hash) {
     moved: given.get("moved") === "true",
     disputed: given.get("disputed") === "true",
     batch: given.get("batch") || null,
+    group: given.get("group") || null,
+    words: given.get("words") || null,
+    picture: shaped("picture", /^[0-9a-f]{16}$/),
+    column: given.get("column") || null,
+    value: given.get("value") || null,
+    kind: shaped("kind", /^(junk|duplicate|label|outlier)$/),
+    by: given.get("by") || null,
+    shares: given.get("shares") === "true",
+    level: shaped("level", /^group$/) ?? NOWHERE.level,
+    focus: number("focus"),
     labelled: number("labelled", /^(-2|\d{1,9})$/),
     sheet: number("sheet") || 1,
     like: number("like"),
     lasso: shaped("lasso", PACKED_ROWS),
     filter: given.get("filter") ?? "",
-    sort: Object.keys(SORTS).find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
+    sort: [...Object.keys(SORTS), "column"].find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
     page: number("page") || 1,
     image: number("image"),
     skipped: shaped("skipped", PACKED_ROWS),
@@ -86,7 +118,28 @@ export function unpackRows(packed) {
 }
 
 /** What the server needs to fill the gallery. @param {Place} place */
-export const queryOf = ({ category, doubtful, moved, disputed, batch, like, lasso, filter, sort, page }) => ({
+export const queryOf = ({
+  category,
+  doubtful,
+  moved,
+  disputed,
+  batch,
+  like,
+  lasso,
+  filter,
+  sort,
+  page,
+  group,
+  words,
+  picture,
+  column,
+  value,
+}) => ({
+  group,
+  words,
+  picture,
+  column,
+  value,
   category,
   review: doubtful,
   moved,

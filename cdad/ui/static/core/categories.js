@@ -1,4 +1,5 @@
 // Categories, batches and reviewers, as the page calls them.
+import { select } from "./controls.js";
 import { state } from "./store.js";
 
 /** @param {number} label */
@@ -14,3 +15,7 @@ export const reviewerOf = (name) =>
 /** For a select. The slash keeps a name such as 2024 in its place. @param {Overview} overview */
 export const batchOptions = ({ batches }) =>
   Object.fromEntries([["", "All batches"], ...batches.map(({ name }) => [`/${name}`, name])]);
+
+/** If there are any groups. @param {Overview} overview @param {string} level @param {(level: string) => unknown} choose */
+export const levelSelect = ({ cards }, level, choose) =>
+  cards.some(({ group }) => group) && select("Level", { category: "Categories", group: "Groups" }, level, choose);

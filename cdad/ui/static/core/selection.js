@@ -28,7 +28,7 @@ export function followGallery(next, old) {
   if (next.gallery === old?.gallery) return;
   const { items } = next.gallery;
   const stayed = old?.identity === next.identity && sameView(next.place, old.place);
-  if (!stayed) forgetOrder();
+  if (!stayed || old.gallery.unread) forgetOrder();
   // An edit changes every image's confidence a little, and the tiles must not jump about for that.
   for (const { row } of items) if (!firstSeen.has(row)) firstSeen.set(row, firstSeen.size);
   items.sort((a, b) => Number(firstSeen.get(a.row)) - Number(firstSeen.get(b.row)));

@@ -11,7 +11,7 @@ import { state, update } from "./store.js";
 
 export const UNFINISHED_KEY = "cdad-unfinished";
 const LOST = "That run is no longer here: a Space forgets its runs when it restarts. ";
-const POLL_MILLISECONDS = { training: 700, otherwise: 2500 };
+const POLL_MILLISECONDS = { working: 700, otherwise: 2500 };
 
 /** @param {{ state: string } | null} run */
 export const isActive = (run) => run?.state === "queued" || run?.state === "running";
@@ -89,7 +89,8 @@ export function refresh() {
 export async function poll() {
   if (!document.hidden && !loading && !state.working.has("edit")) await refresh();
   const watching = state.place.step === "train" && isActive(state.run?.work.find(isActive) ?? state.run);
-  setTimeout(poll, POLL_MILLISECONDS[watching ? "training" : "otherwise"]);
+  const waiting = state.bench?.gallery.unread || state.bench?.findings?.searching;
+  setTimeout(poll, POLL_MILLISECONDS[watching || waiting ? "working" : "otherwise"]);
 }
 
 /** @param {Place} place @returns {Promise<Partial<State>>} */
@@ -114,9 +115,9 @@ async function loadBench(place, { id: run, made, version, exports }) {
   const identity = `${run} ${made}`;
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
-  const stayed = old && !edited && address(old.place) === address(place) ? old : null;
+  const stayed = old && !edited && !old.findings?.searching && address(old.place) === address(place) ? old : null;
   const [review, notes, inspected, asking, whole] = await Promise.all([
-    old && !edited && sameView(place, old.place)
+    old && !edited && !old.gallery.unread && sameView(place, old.place)
       ? old
       : call("review", { run, query: queryOf(place), known: old?.overview.version }),
     old?.notes ?? call("notes", { run }),
@@ -140,19 +141,27 @@ async function loadBench(place, { id: run, made, version, exports }) {
     project: whole.project,
     labelled: whole.labelled,
     log: whole.log,
+    findings: whole.findings,
+    counts: whole.counts,
+    measured: whole.measured,
     score: score ?? (place.step === "export" && exports && notes.scorable ? await call("score", { run }) : null),
   };
 }
 
-/** @param {Place} place @returns {Promise<Pick<Bench, "project" | "labelled" | "log">>} */
-async function loadWhole({ step, run, labelled: category, sheet }) {
+/** @param {Place} place @returns {Promise<Pick<Bench, "project" | "labelled" | "log" | "findings" | "counts" | "measured">>} */
+async function loadWhole({ step, run, labelled: category, sheet, kind, by, level, category: open }) {
   const page = sheet - 1;
-  const [project, labelled, log] = await Promise.all([
+  const [project, labelled, log, findings, counts, measured] = await Promise.all([
     step === "project" ? call("batches", { run }) : null,
     step === "project" && category !== null ? call("labelled", { run, category, page }) : null,
     step === "history" ? call("history", { run, page }) : null,
+    step === "clean" ? call("findings", { run, kind, page }) : null,
+    step === "counts" ? call("counts", { run, by, level }) : null,
+    step === "check" || (step === "review" && open !== null)
+      ? call("category_quality", { run, level: step === "check" ? level : "category" })
+      : null,
   ]);
-  return { project, labelled, log };
+  return { project, labelled, log, findings, counts, measured };
 }
 
 /** @param {Place} place @returns {Promise<Asking> | null} */
@@ -198,6 +207,9 @@ async function take(found) {
   const batches = found.bench?.overview.batches;
   if (place.batch !== null && batches?.every(({ name }) => name !== place.batch))
     return go({ batch: null }, { replace: true });
+  const columns = found.bench?.overview.columns;
+  if (place.column !== null && columns?.every(({ name }) => name !== place.column))
+    return go({ column: null, value: null, sort: NOWHERE.sort }, { replace: true });
   if (workedAt && found.bench?.overview.version === workedAt) {
     say(found.bench.overview.undo, { undoes: workedAt });
     workedAt = null;

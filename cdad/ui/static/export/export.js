@@ -1,7 +1,7 @@
 // The last step: downloads, and the score.
 import { say } from "../core/actions.js";
 import { download } from "../core/api.js";
-import { batchOptions } from "../core/categories.js";
+import { batchOptions, levelSelect } from "../core/categories.js";
 import { button, link, select } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { state, update } from "../core/store.js";
@@ -15,7 +15,7 @@ const FORMATS = {
   imagefolder: ["Hugging Face data set", "For publishing: the files lose tags such as their GPS position."],
   "label-studio": ["Label Studio tasks", "Pre-labelled tasks, with their labelling config."],
   fiftyone: ["FiftyOne data set", "With the labels, their confidence and the map."],
-  report: ["Report", "One HTML file with the map and sample images."],
+  report: ["Report", "One HTML file with the counts, the findings, the map and sample images."],
 };
 
 const ROWS = {
@@ -38,6 +38,7 @@ async function take(format, { skip = false, images } = {}) {
     convert,
     skip_missing: skip,
     batch: chosenBatch(),
+    level: state.exporting.level,
   };
   const notes = await download(format, { choices, images });
   if (notes.length) say(notes.join(" "), { error: true });
@@ -59,6 +60,7 @@ function choicesView(overview) {
     ".row.wrap.choices",
     overview.batches.length > 1 &&
       select("Batch", batchOptions(overview), batch ? `/${batch}` : "", (chosen) => change({ batch: chosen.slice(1) })),
+    levelSelect(overview, state.exporting.level, (level) => change({ level })),
     select("Images to export", ROWS, rows, (chosen) => change({ rows: chosen })),
     h(
       "label.row",

@@ -3,7 +3,7 @@ import { readyParts } from "../add/add.js";
 import { fillZone } from "../add/draft.js";
 import { zoneView } from "../add/zone.js";
 import { call } from "../core/api.js";
-import { button } from "../core/controls.js";
+import { button, link } from "../core/controls.js";
 import { ask } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { state, update } from "../core/store.js";
@@ -11,7 +11,6 @@ import { go } from "../core/sync.js";
 import { count, joined, when } from "../core/words.js";
 import { edit } from "../edit/edits.js";
 import { workLines } from "../train/training.js";
-import { countsView } from "./counts.js";
 import { labelledView } from "./labelled.js";
 import { sharingView } from "./sharing.js";
 
@@ -82,6 +81,7 @@ const askRemove = ({ name, count: images }) =>
 /** @param {Run} run @param {Project} project */
 function batchesView({ own }, { batches }) {
   const piles = batches.filter(({ role }) => role === "target").length;
+  const images = state.bench?.overview.count ?? 0;
   /** @param {Batch} batch */
   const row = (batch) =>
     h(
@@ -99,7 +99,15 @@ function batchesView({ own }, { batches }) {
         (batch.role === "source" || piles > 1) &&
         button("Remove", () => askRemove(batch), { "aria-label": `Remove ${batch.name}` }),
     );
-  return h("section.panel.batches", h("h2", "Batches"), h("ul", batches.map(row)));
+  return h(
+    "section.panel.batches.project",
+    h(
+      ".row.wrap",
+      h("h2.grow", `${count(images, "image")} in ${count(piles, "batch", "batches")}`),
+      piles > 1 && link({ step: "counts", by: "batch" }, { class: "inline" }, "Compare their counts"),
+    ),
+    h("ul", batches.map(row)),
+  );
 }
 
 /** @param {Run} run @param {Bench} bench @param {Project} project */
@@ -109,6 +117,5 @@ export const projectStep = (run, bench, project) =>
     workLines(run),
     run.own && h(".two", batchZone(), labelledZone()),
     h(".two", batchesView(run, project), sharingView(run)),
-    countsView(project),
     labelledView(run, bench),
   );

@@ -7,6 +7,7 @@ import { cardPictures } from "../core/pictures.js";
 import { setLooks, state, update } from "../core/store.js";
 import { count, matches, naturally, number, percent } from "../core/words.js";
 import { ASIDE, regroup, takeName } from "../edit/edits.js";
+import { askGroup } from "../edit/groups.js";
 import { focusTile, revealGallery } from "./focus.js";
 
 /** With more categories than this, each is one line, and the map starts folded away. */
@@ -20,15 +21,23 @@ const ORDERS = {
   doubt: (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
 };
 
-/** New, known and empty categories that fit the search, each in the chosen order. @param {Bench} bench */
+/** The categories that fit the search, in the chosen order: each group's, then the new, known and empty. @param {Bench} bench */
 export function cardGroups({ overview }) {
   const order = ORDERS[state.looks.cardSort] ?? ORDERS.size;
-  const cards = overview.cards.filter((card) => matches([card.name, ...suggested(card)].join(" "), state.cardSearch));
+  const cards = overview.cards.filter((card) =>
+    matches([card.name, card.group, ...suggested(card)].join(" "), state.cardSearch),
+  );
   cards.sort((a, b) => order(a, b) || naturally(a.name, b.name));
+  const loose = cards.filter(({ group }) => !group);
+  const grouped = Map.groupBy(
+    cards.filter(({ group }) => group),
+    ({ group }) => group,
+  );
   return [
-    cards.filter((card) => card.size && !card.known),
-    cards.filter((card) => card.size && card.known),
-    cards.filter((card) => !card.size),
+    ...[...grouped.values()].sort(([a], [b]) => naturally(a.group, b.group)),
+    loose.filter((card) => card.size && !card.known),
+    loose.filter((card) => card.size && card.known),
+    loose.filter((card) => !card.size),
   ];
 }
 
@@ -92,6 +101,34 @@ function cardView(card, roomy, tabbable) {
   );
 }
 
+/** @param {Card[]} members @param {Child} list */
+function branchView(members, list) {
+  const [{ group }] = members;
+  const isOpen = Boolean(state.cardSearch) || !state.folded.has(group);
+  const fold = () => update(void (state.folded.delete(group) || state.folded.add(group)));
+  const images = members.reduce((total, { size }) => total + size, 0);
+  return h(
+    ".branch",
+    { key: group },
+    h(
+      ".row.group",
+      button(isOpen ? "▾" : "▸", fold, {
+        class: "chip",
+        "aria-expanded": `${isOpen}`,
+        "aria-label": `Categories of ${group}`,
+      }),
+      opener(
+        { group },
+        state.place.group === group,
+        { class: "view row grow" },
+        h("strong.clip.grow", group),
+        h("span.muted", number(images)),
+      ),
+    ),
+    isOpen && list,
+  );
+}
+
 /** The list is one stop for Tab, and the arrows move within it. @param {KeyboardEvent & { target: HTMLElement }} event */
 function onkeydown(event) {
   const stops = findAll(".card-search, .card > a");
@@ -107,9 +144,10 @@ export function cardsView(bench) {
   const { cards, count: images, aside, doubtful, disputed, labelled } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
-  const [fresh, known, empty] = groups;
+  const [fresh, known, empty] = groups.slice(-3);
   const roomy = cards.length <= FEW_CARDS;
-  const tabStop = groups.flat().find(({ id }) => id === place.category) ?? groups.flat()[0];
+  const listed = groups.flat().filter(({ group }) => cardSearch || !state.folded.has(group));
+  const tabStop = listed.find(({ id }) => id === place.category) ?? listed[0];
   /** @param {Card[]} group */
   const list = (group) =>
     h(
@@ -130,6 +168,9 @@ export function cardsView(bench) {
     !place.moved &&
     !place.disputed &&
     place.like === null &&
+    place.group === null &&
+    !place.words &&
+    !place.picture &&
     !place.lasso;
   return h(
     "aside.cards",
@@ -169,10 +210,12 @@ export function cardsView(bench) {
       ".row.card-tools",
       searchBox("Find a category", cardSearch, (text) => update({ cardSearch: text }), { class: "card-search grow" }),
       select("Order of the categories", ORDER_NAMES, state.looks.cardSort, (cardSort) => setLooks({ cardSort })),
+      cards.length > 1 && button("Group…", () => askGroup(), { work: "group", title: "Put categories under one name" }),
     ),
     h(
       ".card-list",
       { mounted: revealCard },
+      groups.slice(0, -3).map((members) => branchView(members, list(members))),
       (fresh.length > 0 || !cardSearch) &&
         h(
           ".row.group",
@@ -196,7 +239,7 @@ export function cardsView(bench) {
       list(known),
       empty.length > 0 && h("h3.group", `${number(empty.length)} with no images`),
       list(empty),
-      !tabStop && h("p.empty", "No category has that in its name."),
+      !groups.flat().length && h("p.empty", "No category has that in its name."),
     ),
   );
 }

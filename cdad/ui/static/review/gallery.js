@@ -1,13 +1,15 @@
 // The paged gallery, with the tools for its category and for the selection.
 import { ALL_IMAGES, SORTS } from "../core/address.js";
 import { batchOptions } from "../core/categories.js";
-import { button, dot, link, pager, searchBox, select } from "../core/controls.js";
+import { optionsOf, valuesOf } from "../core/columns.js";
+import { button, dot, link, pager, select } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { picture } from "../core/pictures.js";
 import { asSeen, clearSelection, selectEveryPage, selectPage, shownItems } from "../core/selection.js";
 import { setLooks, state } from "../core/store.js";
 import { go } from "../core/sync.js";
 import { count, number } from "../core/words.js";
+import { qualityLine } from "../counts/quality.js";
 import {
   ASIDE,
   askCreate,
@@ -21,8 +23,10 @@ import {
   deleteCategory,
   setAside,
 } from "../edit/edits.js";
+import { askGroup } from "../edit/groups.js";
 import { suggestionsView } from "./cards.js";
 import { revealGallery, showView } from "./focus.js";
+import { searchNote, searchView } from "./search.js";
 import { subgroupsView } from "./subgroups.js";
 import { tileView } from "./tiles.js";
 
@@ -37,7 +41,10 @@ const unchecked = () => shownItems().filter(({ byHand }) => !byHand);
 export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked()));
 
 /** @param {Place} place */
-function viewName({ category, doubtful, moved, disputed, like, lasso }) {
+function viewName({ category, doubtful, moved, disputed, like, lasso, group, words, picture: sought }) {
+  if (group !== null) return group;
+  if (words) return `Most like “${words}” first`;
+  if (sought) return "Most like your picture first";
   if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
   if (doubtful) return "Needs review";
   if (disputed) return "To decide";
@@ -74,6 +81,7 @@ function headView({ place, gallery, overview }, card) {
       example !== null &&
         picture(example, "source", { class: "example", alt: "Your labelled example", title: "Your labelled example" }),
       like !== null && picture(like, "target", { alt: "The image that these are like" }),
+      gallery.sought && h("img", { src: gallery.sought, alt: "The picture that these are like" }),
       card && dot(card.colour),
       h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
       h(
@@ -84,27 +92,47 @@ function headView({ place, gallery, overview }, card) {
       card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
     ),
     card && [categoryTools(card, gallery.count), suggestionsView(card)],
+    place.group !== null && button("Change the group…", () => askGroup(place.group ?? ""), { work: "group" }),
   );
+}
+
+/** @param {Overview} overview */
+function columnTools({ columns }) {
+  const { column, value, sort } = state.place;
+  const values = column ? valuesOf(column) : null;
+  const names = { "": "Metadata…", ...optionsOf(columns.map(({ name }) => name)) };
+  /** @param {string | null} chosen */
+  const choose = (chosen) =>
+    go({ column: chosen, value: null, page: 1, sort: !chosen && sort === "column" ? "typical" : sort });
+  return [
+    columns.length > 0 &&
+      select("Column", names, column ? `/${column}` : "", (chosen) => choose(chosen.slice(1) || null)),
+    values?.names.length &&
+      select("Value", { "": `Any ${column}`, ...optionsOf(values.names) }, value ? `/${value}` : "", (chosen) =>
+        go({ value: chosen.slice(1) || null, page: 1 }),
+      ),
+  ];
 }
 
 /** @param {Bench} bench */
 function toolsView({ gallery, place, cards, overview }) {
   const isWholeCard = gallery.items.length === cards.get(place.category ?? ASIDE)?.size;
-  const { filter, sort, doubtful, like, batch } = state.place;
+  const { sort, doubtful, like, batch, column, words, picture: sought } = state.place;
+  const orders = column ? { ...SORTS, column: `By ${column}` } : SORTS;
   const size = { type: "range", min: 72, max: 232, step: 16, value: state.looks.tile };
   return h(
     ".row.wrap.gallery-tools",
-    searchBox(
-      "Filter by file name",
-      filter,
-      (text) => go({ filter: text, page: 1 }, { replace: Boolean(filter && text) }),
-      { class: "filter" },
-    ),
+    searchView(),
     overview.batches.length > 1 &&
       select("Batch", batchOptions(overview), batch ? `/${batch}` : "", (chosen) =>
         go({ batch: chosen.slice(1) || null, page: 1 }),
       ),
-    !doubtful && like === null && select("Order", SORTS, sort, (chosen) => go({ sort: chosen, page: 1 })),
+    columnTools(overview),
+    !doubtful &&
+      like === null &&
+      !words &&
+      !sought &&
+      select("Order", orders, sort, (chosen) => go({ sort: chosen, page: 1 })),
     h(
       "label.row.muted.small",
       "Tile size",
@@ -112,6 +140,8 @@ function toolsView({ gallery, place, cards, overview }) {
     ),
     button(gallery.pages > 1 ? "Select page" : "Select all", selectPage, { disabled: !gallery.count }),
     !isWholeCard &&
+      !words &&
+      !sought &&
       place.category !== ASIDE &&
       button("Confirm page", confirmPage, {
         work: "edit",
@@ -149,7 +179,8 @@ export function galleryView(bench) {
     "section.panel.gallery",
     { "aria-label": "Images" },
     h(".row.wrap.gallery-top", headView(bench, card), toolsView(bench)),
-    card && subgroupsView(bench, card),
+    searchNote(bench),
+    card && [qualityLine(bench, card), subgroupsView(bench, card)],
     items.length
       ? h(
           "ul.tiles",
@@ -159,7 +190,7 @@ export function galleryView(bench) {
           },
           items.map((item) => tileView(item, bench)),
         )
-      : emptyView(place, card),
+      : !gallery.unread && !gallery.problem && emptyView(place, card),
     pager(gallery, (page) => go({ page }).then(revealGallery)),
     items.length > 0 &&
       h(

@@ -80,7 +80,7 @@ function inpaintingView({ found, error }) {
 
 /** @param {Bench} bench @param {Inspected} item */
 export function inspectorView(bench, item) {
-  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile } = item;
+  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile, facts } = item;
   const { name, colour } = categoryOf(label);
   const { found, error } = explained(bench, item);
   const images = asSeen([item]);
@@ -106,6 +106,11 @@ export function inspectorView(bench, item) {
       button("Find similar", () => showView({ like: row, image: null })),
     ),
     h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),
+    facts.length > 0 &&
+      h(
+        "dl.facts.small",
+        facts.map(([column, value]) => [h("dt.muted.name", column), h("dd.name", value)]),
+      ),
     neighbours.length > 0 &&
       section(
         "Nearest labelled images",

@@ -114,7 +114,7 @@ const SHORTCUTS = [
   ["F2", "Rename the category", { f2: onCategory(askRename) }],
   ["J", "Join it to another, by merging", { j: onCategory(askMerge) }],
   ["C", "Find a category", { c: () => update({ cardsOpen: true }).then(() => typeOver(".card-search")) }],
-  ["/", "Filter by file name", { "/": () => typeOver(".filter") }],
+  ["/", "Search, by words or by file name", { "/": () => typeOver(".filter") }],
   ["?", "This list", { "?": showKeys }],
 ];
 const HANDLERS = new Map(SHORTCUTS.flatMap(([, , handlers]) => Object.entries(handlers ?? {})));

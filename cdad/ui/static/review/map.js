@@ -2,7 +2,8 @@
 import { packRows, unpackRows } from "../core/address.js";
 import { call, loadPlotly } from "../core/api.js";
 import { categoryOf } from "../core/categories.js";
-import { button, select } from "../core/controls.js";
+import { columnNames, optionsOf, valuesOf } from "../core/columns.js";
+import { button, dot, select } from "../core/controls.js";
 import { find, h } from "../core/dom.js";
 import { picture } from "../core/pictures.js";
 import { state, update } from "../core/store.js";
@@ -18,6 +19,7 @@ import { placeLabels } from "./map-labels.js";
 
 const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
 const MOST_SVG_POINTS = 1500;
+const MOST_KEYS = 24;
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
 const ROOM = matchMedia("(min-width: 900px)");
 
@@ -50,16 +52,36 @@ function currentLayout() {
   return layouts.get(key) ?? {};
 }
 
+/** The column that colours the map, once its values have come. */
+function colouring() {
+  const name = view.colour.slice(1);
+  const isThere = view.colour.startsWith("/") && state.bench && columnNames(state.bench.overview).includes(name);
+  const values = isThere ? valuesOf(name) : null;
+  return values?.names.length ? { name, ...values } : null;
+}
+
+/** A series runs from dark blue to yellow, and other values are far apart. @param {ColumnValues} values @param {number} index */
+function shade({ names, isSeries }, index) {
+  if (names[index] === "(none)") return "#94a3b8";
+  const along = index / Math.max(names.length - 1, 1);
+  return isSeries
+    ? `hsl(${Math.round(265 - 215 * along)},75%,${Math.round(35 + 17 * along)}%)`
+    : `hsl(${Math.round(215 + 137.5 * index) % 360},70%,${[48, 38, 60][index % 3]}%)`;
+}
+
 /** One trace for each colour: Plotly parses per-point colours far more slowly. @param {Points} points @param {Domain} side @param {Bench} bench */
 function traces(points, side, { overview, place }) {
   const [labels, own] = [overview.labels[side], points[side]];
   const many = points.target.x.length > MOST_SVG_POINTS;
   const lassoed = new Set(side === "target" ? unpackRows(place.lasso) : []);
   if (many) webGL ??= Boolean(document.createElement("canvas").getContext("webgl"));
-  return [...Map.groupBy(own.x.keys(), (index) => labels[own.among[index]])].map(([label, indices]) => {
-    const dimmed = place.category !== null && place.category !== label;
+  const column = colouring();
+  if (column && side === "source") return [];
+  const keys = column?.mapped ?? labels;
+  return [...Map.groupBy(own.x.keys(), (index) => keys[own.among[index]])].map(([key, indices]) => {
+    const dimmed = !column && place.category !== null && place.category !== key;
     const marker = {
-      color: view.colour === "domain" ? DOMAIN_COLOURS[side] : categoryOf(label).colour,
+      color: column ? shade(column, key) : view.colour === "domain" ? DOMAIN_COLOURS[side] : categoryOf(key).colour,
       size: many ? 5 : 8,
       symbol: side === "source" ? "diamond-open" : "circle",
       opacity: dimmed ? 0.15 : side === "source" ? 0.55 : 0.85,
@@ -73,7 +95,7 @@ function traces(points, side, { overview, place }) {
       marker,
       selectedpoints: place.lasso ? rows.flatMap((row, index) => (lassoed.has(row) ? index : [])) : null,
       hoverinfo: "none",
-      meta: { side, label },
+      meta: { side, label: column ? null : key, value: column?.names[key] },
       customdata: rows,
     };
   });
@@ -82,12 +104,16 @@ function traces(points, side, { overview, place }) {
 /** @param {any} plot */
 function label(plot) {
   const layer = find(".map-labels");
-  if (!layer || !plot.isConnected) return;
+  const [own, labels] = [currentLayout().points?.target, state.bench?.overview.labels.target];
+  if (!layer || !plot.isConnected || !own || !labels) return;
   const open = state.bench?.place.category;
-  /** @type {ReturnType<typeof traces>} */
-  const groups = plot.data.filter((/** @type {any} */ { meta }) => meta.side === "target" && meta.label >= 0);
-  groups.sort((a, b) => Number(b.meta.label === open) - Number(a.meta.label === open) || b.x.length - a.x.length);
-  const named = groups.map(({ x, y, meta }) => ({ x, y, name: categoryOf(meta.label).name }));
+  const groups = [...Map.groupBy(own.x.keys(), (index) => labels[own.among[index]])].filter(([id]) => id >= 0);
+  groups.sort(([a, one], [b, other]) => Number(b === open) - Number(a === open) || other.length - one.length);
+  const named = groups.map(([id, rows]) => ({
+    x: rows.map((n) => own.x[n]),
+    y: rows.map((n) => own.y[n]),
+    name: categoryOf(id).name,
+  }));
   placeLabels(layer, named, plot.layout.xaxis.range, plot.layout.yaxis.range);
 }
 
@@ -108,12 +134,14 @@ function listen(plot) {
   on("relayout", () => label(plot));
   on("unhover", () => hover(null));
   on("hover", ({ points: [{ data, customdata: row }], event }) => {
-    /** @type {{ side: Domain, label: number }} */
+    /** @type {{ side: Domain, value?: string }} */
     const meta = data.meta;
     const side = currentLayout().points?.[meta.side];
-    const path = side?.paths[side.rows.indexOf(row)] ?? "";
+    const index = side?.rows.indexOf(row) ?? 0;
+    const path = meta.value ?? side?.paths[index] ?? "";
     hover({
-      ...meta,
+      side: meta.side,
+      label: state.bench?.overview.labels[meta.side][side?.among[index] ?? 0] ?? -1,
       row,
       path,
       left: Math.min(event.clientX + 16, innerWidth - 160),
@@ -144,7 +172,7 @@ export function drawMap() {
   const points = plot && currentLayout().points;
   if (!bench || !plot || !points) return;
   const { lasso, category } = bench.place;
-  const key = JSON.stringify([layoutKey(), view, bench.overview.version, category, lasso]);
+  const key = JSON.stringify([layoutKey(), view, colouring()?.name, bench.overview.version, category, lasso]);
   if (shown.get(plot) === key) return;
   const first = !shown.has(plot);
   shown.set(plot, key);
@@ -187,7 +215,7 @@ function statusView({ points, error }) {
   const key = (side, mark) =>
     h("span", { "aria-hidden": "true", style: view.colour === "domain" && `color:${DOMAIN_COLOURS[side]}` }, mark);
   const sample = drawn < Number(state.bench?.overview.count) ? ` (a sample of ${number(drawn)})` : "";
-  const labelled = points.source.x.length > 0 && [key("source", "◇"), "\u00a0labelled"];
+  const labelled = points.source.x.length > 0 && !colouring() && [key("source", "◇"), "\u00a0labelled"];
   return [key("target", "●"), ` images to sort${sample} `, labelled];
 }
 
@@ -206,7 +234,13 @@ function tipView() {
 
 export function mapView() {
   const layout = currentLayout();
-  const labelled = state.bench?.overview.labelled;
+  const [overview, column] = [state.bench?.overview, colouring()];
+  const colours = {
+    category: "By category",
+    ...(overview?.labelled ? { domain: "By domain" } : {}),
+    ...optionsOf(overview ? columnNames(overview) : [], (name) => `By ${name}`),
+  };
+  if (!(view.colour in colours)) view.colour = "category";
   /** @param {keyof typeof view} key @param {string} name @param {Record<string, string>} options */
   const choice = (key, name, options) =>
     select(name, options, view[key], (value) => update(void Object.assign(view, { [key]: value })));
@@ -218,7 +252,7 @@ export function mapView() {
       ".row.wrap",
       h("span.muted.small.status", statusView(layout)),
       choice("drag", "Dragging", { lasso: "Drag to lasso", zoom: "Drag to zoom", pan: "Drag to pan" }),
-      labelled && choice("colour", "Colour", { category: "By category", domain: "By domain" }),
+      Object.keys(colours).length > 1 && choice("colour", "Colour", colours),
       state.bench?.overview.trained && choice("when", "Stage", { after: "After training", before: "Before training" }),
       choice("layout", "Layout", { umap: "UMAP", tsne: "t-SNE" }),
       button("Reset zoom", reset, { disabled: !layout.points }),
@@ -228,6 +262,12 @@ export function mapView() {
       h(".plot", { foreign: true, onmouseleave: () => hover(null) }),
       h(".map-labels", { foreign: true, "aria-hidden": "true" }),
     ),
+    column &&
+      h(
+        ".row.wrap.small.colours",
+        column.names.slice(0, MOST_KEYS).map((name, index) => h("span.row.key", dot(shade(column, index)), name)),
+        column.names.length > MOST_KEYS && `and ${number(column.names.length - MOST_KEYS)} more`,
+      ),
     tipView(),
   );
 }

@@ -1,37 +1,9 @@
 // What a person should know about a run before trusting it, folded into a line above the photos.
 import { download } from "../core/api.js";
-import { categoryOf } from "../core/categories.js";
-import { button } from "../core/controls.js";
+import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { picture } from "../core/pictures.js";
 import { state } from "../core/store.js";
-import { count, joined, number } from "../core/words.js";
-import { askRelabel } from "../project/labelled.js";
-
-/** @param {Quality} quality */
-const suspectsView = ({ suspects, suspectCount }) => [
-  h(
-    "p",
-    "These labelled images look like another class.",
-    state.run?.own && " Relabel any that is wrong.",
-    suspectCount > suspects.length && ` The report shows all ${number(suspectCount)}.`,
-  ),
-  h(
-    ".suspects",
-    suspects.map(({ row, path, label, looksLike }) =>
-      h(
-        "figure",
-        picture(row, "source", { alt: `Labelled ${label}` }),
-        h("figcaption.small.name", path, h("br"), "looks like ", h("strong", categoryOf(looksLike).name)),
-        state.run?.own &&
-          button("Relabel…", () => askRelabel(row, path, [looksLike]), {
-            class: "chip",
-            "aria-label": `Relabel ${path}`,
-          }),
-      ),
-    ),
-  ),
-];
+import { count, joined } from "../core/words.js";
 
 /** @param {Notes["skipped"]} skipped */
 const skippedView = (skipped) => [
@@ -44,11 +16,10 @@ const skippedView = (skipped) => [
 ];
 
 /** @param {Bench} bench */
-export function notesView({ notes: { skipped, skippedCount }, overview: { quality } }) {
-  const { warnings, suspectCount, features } = quality;
+export function notesView({ notes: { skipped, skippedCount }, overview: { quality, suspects } }) {
+  const { warnings, features } = quality;
   const found = joined([
     warnings.length && count(warnings.length, "warning"),
-    suspectCount && count(suspectCount, "doubtful label"),
     skippedCount && `${count(skippedCount, "file")} skipped`,
   ]);
   if (!found) return h("p.muted.notes", features);
@@ -57,7 +28,11 @@ export function notesView({ notes: { skipped, skippedCount }, overview: { qualit
     "details.notice.notes",
     h("summary", h("strong", `${found}.`), first && h("span.first", ` ${first}`)),
     others.map((warning) => h("p", warning)),
-    suspectCount > 0 && suspectsView(quality),
+    suspects > 0 &&
+      h(
+        "p",
+        link({ step: "clean", kind: "label" }, { class: "inline" }, `See the ${count(suspects, "doubtful label")}`),
+      ),
     skippedCount > 0 && skippedView(skipped),
     h("p", features),
   );

@@ -14,8 +14,19 @@ import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
 
+/** The one thing to do next. @param {Overview} overview */
+function nextStep({ junk, quality, doubtful, checked }) {
+  /** @param {Step} step @param {string} label @param {string} title */
+  const onward = (step, label, title) => link({ step, kind: null }, { class: "button primary", title }, label);
+  if (junk) return onward("clean", `Clean up ${count(junk, "junk image")}`, "They are blank, black, blurred or noise");
+  if (quality.interval) return onward("counts", "See the counts", "Corrected by your spot check");
+  if (checked && !doubtful) return onward("check", "Do a spot check", "It measures how much is right");
+  return onward("teach", "Answer questions", "The quickest way to a right result");
+}
+
 /** @param {Run} run @param {Overview} overview */
-function headView(run, { summary, count: images, corrected, checked, aside, unfit, quality, batches, undo: last }) {
+function headView(run, overview) {
+  const { summary, count: images, corrected, checked, aside, unfit, quality, batches, undo: last } = overview;
   const { expires, exports } = run;
   const facts = [
     count(images, "image"),
@@ -47,11 +58,7 @@ function headView(run, { summary, count: images, corrected, checked, aside, unfi
       button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
       checked > 0 && retrainButton(run),
       exports && button("Download CSV", () => download("csv"), { work: "download csv" }),
-      link(
-        { step: "teach" },
-        { class: "button primary", title: "The quickest way to a right result" },
-        "Answer questions",
-      ),
+      nextStep(overview),
     ),
   );
 }

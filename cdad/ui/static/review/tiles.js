@@ -119,6 +119,7 @@ export function tileView(item, { place, inspected }) {
       },
       picture(row, "target", { alt: path }),
       caption(item, place),
+      item.value && h("span.clip.muted", item.value),
     ),
     button(null, () => inspect(row), { class: "look", tabindex: -1, "aria-label": `Inspect ${path}` }),
     decisions(item, place, tabindex),

@@ -1,9 +1,10 @@
 // Sign off: a spot check of random images, and what it proves about the others.
 import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { state } from "../core/store.js";
+import { state, update } from "../core/store.js";
 import { go } from "../core/sync.js";
 import { count, number, tenths } from "../core/words.js";
+import { qualityView } from "../counts/quality.js";
 import { editRun } from "../edit/edits.js";
 import { questionView, undoButton } from "./question.js";
 import { shownQuestion, unanswered } from "./unsaved.js";
@@ -25,7 +26,21 @@ function goalField(goal) {
 
 /** @param {number} size @param {string} label @param {boolean} primary */
 const drawButton = (size, label, primary = true) =>
-  button(label, () => editRun("draw_spot_check", { count: size }), { work: "edit", class: primary && "primary" });
+  button(label, () => editRun("draw_spot_check", { count: size, spread: state.spread }), {
+    work: "edit",
+    class: primary && "primary",
+  });
+
+const spreadField = () =>
+  h(
+    "label.row",
+    h("input", {
+      type: "checkbox",
+      checked: state.spread,
+      onchange: (event) => update({ spread: event.target.checked }),
+    }),
+    h("span.grow", "Spread the checks over the categories, so that rare ones are measured too"),
+  );
 
 /** @param {Interval} interval @param {number} goal @param {number} unchecked */
 function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, unchecked) {
@@ -43,9 +58,11 @@ function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, 
         ? `To show ${goal}% takes about ${count(needed, "more check")}, if mistakes keep turning up at this rate.`
         : `Your goal of ${goal}% is met.`,
     ),
+    more > 0 && spreadField(),
     h(
       ".row.wrap",
-      !needed && state.run?.exports && link({ step: "export" }, { class: "button primary" }, "Export the result"),
+      link({ step: "counts" }, { class: needed ? "button" : "button primary" }, "See the counts"),
+      !needed && state.run?.exports && link({ step: "export" }, { class: "button" }, "Export the result"),
       more > 0 && drawButton(more, `Check ${number(more)} more`, needed > 0),
       more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
       needed > 0 && wrong > 0 && link({ step: "teach" }, { class: "button" }, "Teach it more first"),
@@ -59,14 +76,19 @@ function invitationView(goal, unchecked) {
   const size = Math.min(FIRST_SAMPLE, unchecked);
   return [
     h("h2", "How much of it is right?"),
-    h("p", "Check some images drawn at random, one key each. That bounds the share that is right among all of them."),
+    h(
+      "p",
+      "Check some images drawn at random, one key each. That bounds the share that is right among all of them, and corrects the counts.",
+    ),
     goalField(goal),
+    spreadField(),
     h(".row", drawButton(size, `Check ${count(size, "random image")}`)),
   ];
 }
 
 /** @param {Bench} bench @param {Asking} asking */
-export function signOffStep({ overview, place: { goal } }, asking) {
+export function signOffStep(bench, asking) {
+  const [overview, goal] = [bench.overview, bench.place.goal];
   const { questions, drawn = 0, interval } = asking;
   const unchecked = overview.count - overview.aside - overview.checked;
   const question = shownQuestion(asking);
@@ -74,10 +96,13 @@ export function signOffStep({ overview, place: { goal } }, asking) {
   if (overview.aside === overview.count)
     return h("section.panel.narrow.sign-off", h("h2", "Every image is set aside, so there is nothing to measure."));
   if (!questions.length)
-    return h(
-      "section.panel.narrow.sign-off",
-      interval ? resultView(interval, goal, unchecked) : invitationView(goal, unchecked),
-    );
+    return [
+      h(
+        "section.panel.narrow.sign-off",
+        interval ? resultView(interval, goal, unchecked) : invitationView(goal, unchecked),
+      ),
+      qualityView(bench),
+    ];
   return h(
     ".stack.teach",
     h(

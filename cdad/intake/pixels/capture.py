@@ -1,0 +1,31 @@
+"""When and with what a photo was taken. No other tag is read: they may name a place or a person."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from PIL import ExifTags, Image
+
+
+class Capture(NamedTuple):
+    capture_time: str = ""
+    camera: str = ""
+
+
+NO_CAPTURE = Capture()
+
+
+def capture_of(image: Image.Image) -> Capture:
+    time = camera = ""
+    with suppress(Exception):  # EXIF may be junk.
+        tags = image.getexif()
+        make, model = (_text(tags.get(tag)) for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
+        is_in_model = model.casefold().startswith(make.casefold().partition(" ")[0])
+        camera = (model if is_in_model else f"{make} {model}").strip()
+        taken = tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+        time = str(datetime.strptime(_text(taken), "%Y:%m:%d %H:%M:%S"))
+    return Capture(time, camera) if time or camera else NO_CAPTURE
+
+
+def _text(value: object) -> str:
+    return "".join(filter(str.isprintable, value)).strip()[:100] if isinstance(value, str) else ""

@@ -1,0 +1,31 @@
+"""A person's answers that may be slips."""
+
+import numpy as np
+
+from cdad.model.geometry import class_sample, evenly_spaced
+from cdad.model.pile import MOST_POOLED
+from cdad.project.model_files import BEFORE
+from cdad.project.sorting import Sorting
+from cdad.project.store import Project
+from cdad.queries.checks.found import Finding, Found, undecided
+from cdad.queries.checks.suspects import suspects
+
+_MOST_JUDGED = 20_000
+_CLEAR_LEAD = 0.55  # More than for a label, since people answer for just what the model gets wrong.
+
+
+def check(project: Project, sorting: Sorting) -> Found:
+    if not len(checked := np.flatnonzero(sorting.checked)):
+        return Found()
+    others = np.flatnonzero(undecided(sorting) & ~sorting.unfit)
+    others = others[class_sample(sorting.labels[others], MOST_POOLED)]
+    rows = np.union1d(checked[evenly_spaced(len(checked), _MOST_JUDGED)], others)
+    ids, labels = np.unique(sorting.labels[rows], return_inverse=True)
+    views = project.target.of_model(BEFORE)[rows], project.target.features[rows]
+    return Found(
+        [
+            Finding("target", int(rows[row]), "label", score, likelier=int(ids[other]))
+            for row, other, score in suspects(*views, labels, _CLEAR_LEAD)
+            if sorting.by_hand[rows[row]]
+        ]
+    )

@@ -1,0 +1,36 @@
+"""The oddest images of each category, where a rare class may hide."""
+
+from functools import partial
+
+import numpy as np
+
+from cdad.project.sorting import Sorting, stamp
+from cdad.project.store import Project
+from cdad.queries.checks.found import Finding, Found, undecided
+from cdad.queries.likeness import typicality
+
+_SMALLEST = 10
+_DEVIATIONS = 3  # Robust ones, below the category's median likeness to its centre.
+_MOST_EACH = 5
+
+
+def check(project: Project, sorting: Sorting) -> Found:
+    is_open, flawed, found = undecided(sorting), sorting.flawed, []
+    for category in sorting.categories:
+        rows = sorting.members[category.id]
+        if len(rows := rows[~flawed[rows]]) >= _SMALLEST:
+            measure = partial(_oddness, project, sorting, rows)
+            oddness = project.remembered((_oddness, category.id), stamp(rows), measure)
+            oddest = [n for n in np.argsort(-oddness)[:_MOST_EACH] if oddness[n] > _DEVIATIONS]
+            found += [
+                Finding("target", int(rows[n]), "outlier", 0.5 - 1 / float(oddness[n]))
+                for n in oddest
+                if is_open[rows[n]]
+            ]
+    return Found(found)
+
+
+def _oddness(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+    likeness = typicality(project, sorting, rows)
+    below = np.median(likeness) - likeness
+    return below / max(1.48 * float(np.median(np.abs(below))), 0.02)

@@ -1,0 +1,30 @@
+"""A pile that looks like none of the labelled images."""
+
+import numpy as np
+
+from cdad.model.geometry import centroids, evenly_spaced
+from cdad.model.pile import MOST_POOLED
+from cdad.project.fitted import known_of
+from cdad.project.sorting import ASIDE, Sorting, among
+from cdad.project.store import Project
+from cdad.queries.checks.found import Found, is_too_small
+
+_POOR_MATCH = 0.45
+
+
+def check(project: Project, sorting: Sorting) -> Found:
+    if is_too_small(sorting) or not len(sorting.classes) or len(project.earlier):
+        return Found()
+    rows = np.flatnonzero(sorting.labels != ASIDE)
+    rows = rows[evenly_spaced(len(rows), MOST_POOLED)]
+    ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
+    is_class = among(ids, sorting.classes)
+    found = centroids(project.target.features[rows], groups)[is_class]
+    known = known_of(project, sorting).centroids[np.searchsorted(sorting.classes, ids[is_class])]
+    if is_class.any() and np.median(np.einsum("cd,cd->c", found, known)) >= _POOR_MATCH:
+        return Found()
+    return Found(
+        warning="The pile looks like none of the labelled images, so any known name on it is a "
+        "guess. Check that the two folders belong together, or label a few images from the pile "
+        "itself."
+    )

@@ -1,0 +1,1 @@
+"""How many images each category really has, from a spot check of the sorting."""

@@ -1,0 +1,72 @@
+"""How right each category is: its precision and recall, and what it is confused with."""
+
+import numpy as np
+import pandas as pd
+
+from cdad.project.edits.grouping import at_level
+from cdad.project.sorting import ASIDE, Sorting
+from cdad.queries.counting.census import Census, Range, Tally
+
+_LEAST_CONFUSED = 1  # Images, in both directions together.
+
+
+def category_quality(
+    sorting: Sorting, counted: np.ndarray, level: str = "category"
+) -> pd.DataFrame:
+    """Largest first, with the ids as its index. The shares are NaN until they are measured."""
+    sorting = at_level(sorting, level)
+    census, rows, names = Census(sorting, counted), np.flatnonzero(counted), sorting.names()
+    sizes, tally = census.sizes(rows), census.tally(rows)
+    unchecked = rows[~sorting.by_hand[rows] & (sorting.labels[rows] != ASIDE)]
+    table = pd.DataFrame({"category": list(map(names.get, census.labels)), "images": sizes})
+    unknown = Range(*np.full((3, len(sizes)), np.nan))
+    measured = _measured(census, sorting, unchecked, tally, sizes) if tally else (unknown, unknown)
+    for name, found in zip(("precision", "recall"), measured, strict=True):
+        table[name], table[f"{name}_low"], table[f"{name}_high"] = np.round(found, 4)
+    confusion = tally.confusion if tally else _doubts(census, sorting, unchecked)
+    confusion = (confusion + confusion.T) * (1 - np.eye(len(sizes)))
+    confusion[:, ~np.isin(census.labels, list(names)) | (census.labels == ASIDE)] = 0
+    table["confused_with"] = np.where(
+        confusion.max(axis=1) >= _LEAST_CONFUSED, table["category"][confusion.argmax(axis=1)], ""
+    )
+    table = table.set_axis(census.labels)[(census.labels != ASIDE) & (sizes > 0)]
+    return table.sort_values("images", ascending=False, kind="stable")
+
+
+def _measured(
+    census: Census, sorting: Sorting, unchecked: np.ndarray, tally: Tally, sizes: np.ndarray
+) -> tuple[Range, Range]:
+    """Images that have moved since the sample was drawn are allowed for at their worst and best."""
+    moved = unchecked[sorting.labels[unchecked] != sorting.sampled[unchecked]]
+    now, was = census.places(sorting.labels[moved]), census.places(sorting.sampled[moved])
+    sure = sorting.confidence[moved]
+    came, left = (np.bincount(side, minlength=len(sizes)) for side in (now, was))
+    likely = np.bincount(now, sure, len(sizes)) - np.bincount(was, 1 - sure, len(sizes))
+    kept, missed = tally.kept.widened(), tally.missed.widened()
+    right = Range(kept.estimate + likely, kept.low - left, kept.high + came)
+    right = right.shifted(0 * sizes, sizes - tally.sure).shifted(tally.sure)
+    missed = Range(missed.estimate - likely, missed.low - came, missed.high + left)
+    missed = missed.shifted(0 * sizes)
+
+    def recall(found: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        return found / (found + lost).clip(min=1e-9)
+
+    centre = recall(right.estimate, missed.estimate)
+    down, up = (
+        np.hypot(recall(own, missed.estimate) - centre, recall(right.estimate, other) - centre)
+        for own, other in ((right.low, missed.high), (right.high, missed.low))
+    )
+    precision = Range(*(each / sizes.clip(min=1) for each in right))
+    return _ordered(precision), _ordered(Range(centre, centre - down, centre + up))
+
+
+def _ordered(found: Range) -> Range:
+    centre = found.estimate
+    return Range(centre, found.low.clip(0, centre), found.high.clip(centre, 1))
+
+
+def _doubts(census: Census, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(census.labels),) * 2)
+    places = census.places(sorting.labels[rows]), census.places(sorting.runner_up[rows])
+    np.add.at(found, places, 1 - sorting.confidence[rows])
+    return found

@@ -1,0 +1,163 @@
+"""What the unchecked images truly are, as far as a spot check shows it.
+
+The images of each category are a stratum. Their true categories get a Dirichlet posterior, whose
+weak prior is the model's own doubt and whose data are the stratum's sampled answers. So an estimate
+is the model's count plus the errors that the sample shows, as in prediction-powered inference, and
+its interval stays sound where a rare category has no error in the sample.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from cdad.project.edits.spot_check import finished_sample
+from cdad.project.sorting import ASIDE, Sorting
+
+_PRIOR = 2  # The answers that the model's own doubt counts for, in each stratum.
+_BORROWED = 6  # The most that the answers from other stations or batches count for.
+_LEAST_DOUBT, _MOST_DOUBT = 0.08, 0.8
+_GOES_TO = 0.4, 0.2, 0.4  # An error is of the runner-up, of a category by its size, or of any.
+_TAILS = np.array([[0.025], [0.975]])
+
+
+class Range(NamedTuple):
+    """An entry for each category. The ends hold the truth 95 times in 100."""
+
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def plus(self, other: "Range") -> "Range":
+        centre = self.estimate + other.estimate
+        down = np.hypot(self.estimate - self.low, other.estimate - other.low)
+        up = np.hypot(self.high - self.estimate, other.high - other.estimate)
+        return Range(centre, centre - down, centre + up)
+
+    def shifted(self, by: np.ndarray, most: np.ndarray | float = np.inf) -> "Range":
+        return Range(*(np.clip(each + by, 0, most) for each in self))
+
+    def widened(self) -> "Range":
+        """To whole images."""
+        return Range(self.estimate, np.floor(self.low + 0.05), np.ceil(self.high - 0.05))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of some rows. The unchecked are told by where they were when the sample was drawn."""
+
+    sure: np.ndarray  # The checked images of each category.
+    kept: Range  # Its unchecked images that were in it,
+    missed: Range  # and those that were in another.
+    confusion: np.ndarray  # [was in, truly is]
+
+    def total(self) -> Range:
+        return self.kept.plus(self.missed).shifted(self.sure).widened()
+
+
+class Census:
+    def __init__(self, sorting: Sorting, counted: np.ndarray) -> None:
+        """`counted` says of each row whether it is in the counts."""
+        self._sorting, sample = sorting, finished_sample(sorting)
+        used = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
+        self.labels = np.union1d([ASIDE, *(c.id for c in sorting.categories)], used)
+        self._now, self._was = self.places(sorting.labels), self.places(sorting.sampled)
+        self._drawn_from = (sorting.sampled != ASIDE) & ~sorting.spare & counted
+        self._sampled = np.zeros(len(counted), bool)
+        self._sampled[sample] = True
+        self._sampled &= self._drawn_from
+        self._sample = np.flatnonzero(self._sampled)
+        self._decided = sorting.by_hand | (sorting.labels == ASIDE)
+
+    def places(self, labels: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.labels, labels).clip(max=len(self.labels) - 1)
+
+    def sizes(self, rows: np.ndarray, of: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount((self._now if of is None else of)[rows], minlength=len(self.labels))
+
+    def tally(self, rows: np.ndarray) -> Tally | None:
+        """None if some are unchecked, and no finished sample was drawn from them."""
+        unchecked, sure = rows[~self._decided[rows]], self.sizes(rows[self._decided[rows]])
+        if len(unchecked) and not (len(self._sample) and self._drawn_from[unchecked].all()):
+            return None
+        # Those that were checked since are no random sample, so they are estimated and taken off.
+        unseen = rows[self._drawn_from[rows] & ~self._sampled[rows]]
+        since = unseen[self._decided[unseen]]
+        stayed = self._now[since] == self._was[since]
+        strata, first, stratum_of, sizes = np.unique(
+            self._sorting.strata[unseen], return_index=True, return_inverse=True, return_counts=True
+        )
+        homes = self._was[unseen[first]]
+        weights = self._posterior(strata, self._prior(unseen, stratum_of, homes, rows), rows)
+        is_home = homes[:, None] == np.arange(len(self.labels))
+        waiting = self.sizes(unchecked, self._was)
+        confusion = np.zeros((len(self.labels),) * 2)
+        left = np.bincount(stratum_of, ~self._decided[unseen], len(strata))[:, None]
+        np.add.at(confusion, homes, left * weights / weights.sum(axis=1, keepdims=True))
+        return Tally(
+            sure,
+            _among(sizes, weights, is_home).shifted(-self.sizes(since[stayed]), waiting),
+            _among(sizes, weights, ~is_home).shifted(
+                -self.sizes(since[~stayed]), len(unchecked) - waiting
+            ),
+            confusion,
+        )
+
+    def _prior(
+        self, rows: np.ndarray, stratum_of: np.ndarray, homes: np.ndarray, around: np.ndarray
+    ) -> np.ndarray:
+        """[strata, categories] shares."""
+        sorting, shape = self._sorting, (len(homes), len(self.labels))
+        is_open = ~self._decided[rows]
+        doubts = (1 - sorting.confidence[rows]) * is_open
+        usual = (doubts.sum() + _LEAST_DOUBT) / (is_open.sum() + 1)
+        doubt = np.bincount(stratum_of, doubts, shape[0]) + usual
+        doubt = doubt / (np.bincount(stratum_of, is_open, shape[0]) + 1) * self._surprise
+        seconds = np.zeros(shape)
+        np.add.at(seconds, (stratum_of, self.places(sorting.runner_up[rows])), doubts)
+        is_other = homes[:, None] != np.arange(shape[1])
+        ways = seconds, self.sizes(around), np.ones(shape[1])
+        goes_to = sum(s * _shares(way * is_other) for s, way in zip(_GOES_TO, ways, strict=True))
+        doubt = doubt.clip(_LEAST_DOUBT, _MOST_DOUBT)[:, None]
+        return np.where(is_other, doubt * _shares(np.asarray(goes_to)), 1 - doubt)
+
+    @cached_property
+    def _surprise(self) -> float:
+        """How many times as many errors the sample holds as the model expected."""
+        sorting, is_open = self._sorting, self._drawn_from & ~self._decided
+        strata, most = sorting.strata[is_open], int(sorting.strata.max()) + 1
+        doubts = np.bincount(strata, 1 - sorting.confidence[is_open], most)
+        usual = doubts.sum() / max(len(strata), 1)
+        doubts = (doubts + usual) / (np.bincount(strata, minlength=most) + 1)
+        found = np.sum(self._now[self._sample] != self._was[self._sample])
+        return float((found + 2) / (doubts[sorting.strata[self._sample]].sum() + 2))
+
+    def _posterior(self, strata: np.ndarray, prior: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The Dirichlet's weights. Errors may differ between `rows` and the other images."""
+
+        def answers(of: np.ndarray) -> np.ndarray:
+            of, found = of[np.isin(self._sorting.strata[of], strata)], np.zeros(prior.shape)
+            np.add.at(found, (np.searchsorted(strata, self._sorting.strata[of]), self._now[of]), 1)
+            return found
+
+        own = answers(rows[self._sampled[rows]])
+        others = answers(self._sample) - own
+        return _PRIOR * prior + own + others / (1 + others.sum(axis=1, keepdims=True) / _BORROWED)
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def _among(sizes: np.ndarray, weights: np.ndarray, chosen: np.ndarray) -> Range:
+    """Each category's images in its `chosen` strata: a beta with the moments of their sum."""
+    strength, shares = weights.sum(axis=1, keepdims=True), _shares(weights)
+    sizes = sizes[:, None] * chosen
+    most, mean = sizes.sum(axis=0), (sizes * shares).sum(axis=0)
+    variance = (sizes * shares * (1 - shares) * (strength + sizes) / (strength + 1)).sum(axis=0)
+    share = (mean / most.clip(min=1)).clip(1e-9, 1 - 1e-9)
+    tightness = (mean * (most - mean) / variance.clip(min=1e-9) - 1).clip(min=1e-2)
+    low, high = most * betaincinv(share * tightness, (1 - share) * tightness, _TAILS)
+    return Range(mean, np.minimum(low, mean), np.maximum(high, mean))

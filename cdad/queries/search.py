@@ -1,0 +1,152 @@
+"""Rank a project's images by words, or by a picture.
+
+Words need SigLIP's view of each image. A run that SigLIP led has it. Any other gets it from its
+thumbnails when it is first searched, and keeps it. torch is imported only where it is used.
+"""
+
+import io
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cdad.common import atomic
+from cdad.common.errors import CdadError, plain_file_errors
+from cdad.common.locations import absolute
+from cdad.intake.containers.entries import MEGABYTE
+from cdad.intake.pixels.decode import decode, square
+from cdad.intake.pixels.formats import Unreadable
+from cdad.intake.scan import Picture, digest_of
+from cdad.model.geometry import evenly_spaced
+from cdad.model.learned import Learned
+from cdad.project.batches import Batch
+from cdad.project.folder import BATCHES
+from cdad.project.items import Items
+from cdad.project.learned import load_learned
+from cdad.project.model_files import BEFORE
+from cdad.project.store import Project
+from cdad.queries import seeing
+from cdad.queries.likeness import products
+from cdad.settings.config import CANDIDATES, Limits
+
+READER = next(iter(CANDIDATES))
+_ALIGNED = "aligned.npy"
+_LONGEST_TEXT = 500
+_PART, _MOST_COMPARED = 32, 2000
+
+
+def by_words(project: Project, text: str, device: str = "auto") -> np.ndarray:
+    """Each row's score."""
+    from cdad.encode.backbones.text import query_vector
+
+    if not 0 < len(text := " ".join(text.split())) <= _LONGEST_TEXT:
+        raise CdadError(f"Search for some words, of at most {_LONGEST_TEXT} characters.")
+    if _has_words(project):
+        vector = query_vector(project.manifest["backbone"], text)
+        return products(project.target.of_model(BEFORE), vector)
+    if unread := read_for_words(project, device, seconds=0):
+        logging.getLogger("cdad").warning(f"Reading {unread:,} images for words. It is done once.")
+        read_for_words(project, device)
+    vector = query_vector(READER, text)
+    return np.concatenate([products(_aligned(project, b), vector) for b in project.target.batches])
+
+
+def by_picture(project: Project, image: Image.Image, device: str = "auto") -> np.ndarray:
+    """It is taken to be in the labelled images' style or the pile's, whichever it is nearer to."""
+    digest = digest_of(image.tobytes() + repr(image.size).encode())
+    seen = seeing.as_the_run_does(project, [Picture(digest, "", partial(square, image))], device)
+    learned = project.remembered(Learned, None, partial(load_learned, project.model_folder))
+
+    def nearness(items: Items) -> float:
+        rows = items.of_model(BEFORE)[evenly_spaced(len(items), _MOST_COMPARED)]
+        return float((rows @ seen.before[0]).max()) if len(items) else -1
+
+    compare = (
+        learned.labelled if nearness(project.source) > nearness(project.target) else learned.pile
+    )
+    return products(project.target.features, compare(seen)[0])
+
+
+def picture_of(project: Project, query: Path | Image.Image) -> Image.Image:
+    limits = project.config.limits
+    if isinstance(query, Image.Image):  # Through a file, so that it is shown as any other.
+        ImageOps.exif_transpose(query).save(buffer := io.BytesIO(), "TIFF", compression="raw")
+        return picture_in(buffer.getvalue(), "That image", limits, project)
+    if not isinstance(query, os.PathLike):
+        raise CdadError(f"Search by text, a Path or a PIL image, not by {type(query).__name__}.")
+    with plain_file_errors(), absolute(query).open("rb") as file:
+        most = int(limits.file_megabytes * MEGABYTE)
+        return picture_in(file.read(most + 1), str(query), limits, project)
+
+
+def picture_in(data: bytes, name: str, limits: Limits, project: Project) -> Image.Image:
+    scales = project.target.batches[0].details.scales
+    try:
+        if len(data) > limits.file_megabytes * MEGABYTE:
+            raise Unreadable(f"larger than {limits.file_megabytes:,g} MB (limits.file_megabytes)")
+        return decode(data, limits.pixels, scales=scales)
+    except Unreadable as reason:
+        raise CdadError(f"{name} cannot be searched by: {reason}.") from reason
+
+
+def read_for_words(project: Project, device: str = "auto", seconds: float = np.inf) -> int:
+    """Work on the images that lack SigLIP's view, for about so long. Returns how many still do."""
+    if _has_words(project):
+        return 0
+    target, deadline, left = project.target, time.monotonic() + seconds, 0
+    for batch in target.batches:
+        view = _aligned(project, batch)
+        waiting = np.flatnonzero(~view[:, :8].any(axis=1))
+        while len(waiting) and time.monotonic() < deadline:
+            part, waiting = np.split(waiting, [_PART])
+            jpegs = target.thumbnails(target.rows(batch)[part])
+            pictures = [Picture(digest_of(jpeg), "", _pixels_of(jpeg)) for jpeg in jpegs]
+            view[part] = seeing.untrained(READER, pictures, device).before
+        left += len(waiting)
+    return left
+
+
+def warm_up(project: Project) -> None:
+    """Load the text tower, if that takes no download."""
+    from cdad.encode.backbones.text import query_vector
+
+    if _has_words(project):
+        query_vector(project.manifest["backbone"], "anything")
+
+
+def _has_words(project: Project) -> bool:
+    from cdad.encode.backbones.backbone import reads_words
+
+    return project.remembered(reads_words, None, partial(reads_words, project.manifest["backbone"]))
+
+
+def _aligned(project: Project, batch: Batch) -> np.ndarray:
+    """A row of zeros is still to be read. Where nothing can be written, it is kept in memory."""
+    from cdad.encode.backbones.text import width_of
+
+    def opened() -> np.ndarray:
+        file, shape = project.path / BATCHES / batch.key / _ALIGNED, (batch.count, width_of(READER))
+        for mode in ("r+", "c"):
+            with suppress(OSError, ValueError):
+                if not file.exists():
+                    _make_room(file, shape)
+                return np.lib.format.open_memmap(file, mode)
+        return np.zeros(shape, np.float16)
+
+    return project.remembered((_ALIGNED, batch.key), None, opened)
+
+
+def _make_room(file: Path, shape: tuple[int, int]) -> None:
+    """Really written, since a full disk would kill a process that fills a hole in a mapped file."""
+    with atomic.writing(file) as stream:
+        np.save(stream, np.broadcast_to(np.float16(0), shape))
+
+
+def _pixels_of(jpeg: bytes) -> Callable[[int], np.ndarray]:
+    return lambda side: square(Image.open(io.BytesIO(jpeg)).convert("RGB"), side)

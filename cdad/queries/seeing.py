@@ -1,0 +1,62 @@
+"""Embed a few pictures from anywhere. The networks stay loaded, and torch is imported on use."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cdad.intake.scan import Picture
+from cdad.model.embeddings import Embeddings
+from cdad.project.store import Project
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from cdad.encode.runner import TrunkRunner
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A key for a project's networks, which are the same whatever batches it has."""
+
+    folder: Path
+    project: Project = field(compare=False)
+
+
+def as_the_run_does(project: Project, pictures: list[Picture], device: str) -> Embeddings:
+    from cdad.encode.embedding import embed
+
+    runner, tail = _trained(Weights(project.model_folder, project), device)
+    found, companion = (
+        embed(pictures, runner, tail, lambda _: None),
+        project.manifest.get("companion"),
+    )
+    return found.beside(untrained(companion, pictures, device)) if companion else found
+
+
+def untrained(backbone: str, pictures: list[Picture], device: str) -> Embeddings:
+    from cdad.encode.embedding import embed
+
+    return embed(pictures, _runner(backbone, 1, device), None, lambda _: None)
+
+
+@lru_cache(maxsize=2)
+def _trained(weights: Weights, device: str) -> tuple["TrunkRunner", "nn.Module"]:
+    from cdad.project.weights import load_model
+
+    model = load_model(weights.project, lambda name, blocks: _runner(name, blocks, device).backbone)
+    return _runner(
+        weights.project.manifest["backbone"], model.backbone.tail_blocks, device
+    ), model.tail
+
+
+@lru_cache(maxsize=2)
+def _runner(backbone: str, tail_blocks: int, device: str) -> "TrunkRunner":
+    from cdad.encode.backbones.backbone import load_backbone
+    from cdad.encode.hardware import choose_hardware
+    from cdad.encode.runner import TrunkRunner
+
+    hardware = choose_hardware(device)
+    if not hardware.is_cuda:  # Apple's GPU is not safe to use from the page's several threads.
+        hardware = choose_hardware("cpu")
+    return TrunkRunner(load_backbone(backbone, tail_blocks), hardware, 0)
