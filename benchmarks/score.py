@@ -24,7 +24,7 @@ from benchmarks.fit import in_parallel
 from benchmarks.piles import Side, Task, shuffled
 from benchmarks.simulation import Episode
 from cdad.model.net import Nets
-from cdad.queries.scoring import matched
+from cdad.model.scoring import matched
 from cdad.settings.config import CANDIDATES
 
 Row = dict[str, float]

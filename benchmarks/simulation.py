@@ -15,7 +15,7 @@ from cdad.model.net import Net, Nets
 from cdad.model.pile import FEWEST_TO_GROUP
 from cdad.model.placement import ASIDE, LOOSE
 from cdad.model.questions import questions
-from cdad.queries.scoring import named_right
+from cdad.model.scoring import named_right
 
 NAMED = 10_000  # A person calls a new class by its number and this.
 

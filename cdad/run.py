@@ -21,8 +21,8 @@ from cdad.project.editor import Editor, checked_reviewer
 from cdad.project.edits import cleaning, grouping, labelling, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.grouping import Level
-from cdad.project.edits.metadata import add_metadata
 from cdad.project.items import Items
+from cdad.project.metadata import add_metadata
 from cdad.project.opening import open_project
 from cdad.project.removal import remove_batch
 from cdad.project.sorting import ASIDE, Sorting

@@ -13,6 +13,7 @@ from cdad.intake.layouts.classes import clean_name, some
 from cdad.intake.layouts.columns import Columns
 from cdad.intake.layouts.finder import Finder
 from cdad.intake.layouts.folders import Content
+from cdad.intake.layouts.headers import FILE_HEADINGS, plain
 from cdad.intake.layouts.matching import images_of
 from cdad.intake.tables.reader import SEVERAL, Table, is_table, may_be_table, read_tables
 from cdad.settings.config import Input, Limits
@@ -72,7 +73,8 @@ class Joiner:
         """Unless it was `asked` for, columns about a place or a person are left out."""
         tables = [source] if isinstance(source, Table) else self._tables(source)
         sheets = [Columns.of(table, self._finder, self._options.file_column) for table in tables]
-        if not any(sheets):
+        sheets = [sheet for sheet in sheets if sheet and (asked or _surely_names_files(sheet))]
+        if not sheets:
             raise CdadError(
                 f"{source.path} names none of the images. It needs a column of file names "
                 f"such as {min(self._images, default='a.jpg')}."
@@ -92,7 +94,17 @@ class Joiner:
         encoding = self._options.text_encoding
         return read_tables(file.path, data, self._finder.knows, self._limits, encoding)
 
+    def _with_batches_as_folders(self, sheet: Columns) -> Columns:
+        batches = sheet.cells.get("batch")
+        if not batches or not set(batches) <= {path.partition("/")[0] for path in self._images}:
+            return sheet
+        rows = zip(batches, sheet.cells[sheet.file], strict=True)
+        files = [f"{batch}/{file.removeprefix(f'{batch}/')}" for batch, file in rows]
+        others = {heading: cells for heading, cells in sheet.cells.items() if heading != "batch"}
+        return replace(sheet, cells=others | {sheet.file: files})
+
     def _joined(self, sheet: Columns, asked: bool) -> Metadata:
+        sheet = self._with_batches_as_folders(sheet)
         places, found = images_of(sheet, self._finder, self._content), Metadata()
         wanted = [
             heading
@@ -160,6 +172,12 @@ def _by_path(sheet: Columns, heading: str, places: list[list[str]]) -> dict[str,
                     f"under {heading}. Keep one row for each image."
                 )
     return found
+
+
+def _surely_names_files(sheet: Columns) -> bool:
+    """Any count of days or samples would seem to name 1.jpg and 2.jpg."""
+    is_headed = any(heading.fullmatch(plain(sheet.file)) for heading in FILE_HEADINGS[:3])
+    return is_headed or not "".join(sheet.cells[sheet.file]).isdecimal()
 
 
 def _column_name(heading: str, sheet: Columns) -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from cdad.common.errors import CdadError
@@ -46,7 +47,8 @@ def _join(job: Job, earlier: list[Job]) -> None:
             first = Job.create(job.path.parent, request, {"run": parent})
     elif first and format_of(own) < FORMAT:
         with suppress(CannotJoin):
-            join_batch(first.run_path, own, job.request["name"], job.id, done[-1].id)
+            opener = partial(open_project, first.run_path)
+            join_batch(opener, own, job.request["name"], job.id, done[-1].id)
             job.set_status(state="done")
         first = first if has_batch_of(first.run_path, job.id) else None
     else:

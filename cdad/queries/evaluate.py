@@ -10,9 +10,9 @@ import pandas as pd
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.folders import folder_classes
 from cdad.model.geometry import evenly_spaced
+from cdad.model.scoring import matched, scores
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.queries.scoring import matched, scores
 
 _MOST_PROBED = 2000
 

@@ -21,7 +21,7 @@ from cdad.project.store import Project
 from cdad.project.weights import load_model
 from cdad.project.sorting import Sorting
 from cdad.project.suggestions import suggestions
-from cdad.queries.scoring import named_right, scores
+from cdad.model.scoring import named_right, scores
 
 PROBES = 32
 

@@ -9,7 +9,7 @@ from cdad.project.edits import teaching
 from cdad.project.fitted import rescored
 from cdad.project.store import Project
 from cdad.project.sorting import Placed, Sorting
-from cdad.queries.scoring import named_right
+from cdad.model.scoring import named_right
 
 ANSWERS = (0, 1, 2, 3, 5)  # For each true category.
 _ROUNDS_PER_ANSWER = 2

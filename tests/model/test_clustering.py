@@ -15,8 +15,8 @@ from cdad.model.baselines.kmeans import semi_supervised_kmeans
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import class_sample, nearest, unit
 from cdad.model.methods import sort_pile
+from cdad.model.scoring import scores
 from cdad.model.vocabulary import Vocabulary
-from cdad.queries.scoring import scores
 from cdad.settings.config import load_config
 
 KNOWN = 6

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cdad import CategoryDiscovery, CdadError
-from cdad.queries.scoring import named_right
+from cdad.model.scoring import named_right
 
 
 def task(noise=0.05, size=20):

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 import cdad
-from cdad.queries.scoring import named_right
+from cdad.model.scoring import named_right
 
 KNOWN = ("brick", "grass", "hubble_deep_field", "page")
 # The pile is uneven, and lacks one of the labelled classes.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import KNOWN, blob, encoded, source_files, target_files, write
 from PIL import Image
+from projects import verdict
 
 import cdad
 
@@ -20,7 +21,7 @@ def warnings_of(tiny, tmp_path):
 
 
 def test_an_easy_run_expects_to_be_right_and_warns_of_nothing(finished):
-    quality = finished.quality()
+    quality = verdict(finished)
     assert quality == {
         "expected": pytest.approx(finished.assignments()["confidence"].mean(), abs=1e-4),
         "warnings": [],
@@ -68,14 +69,14 @@ def test_categories_that_follow_the_background(source, tiny, tmp_path):
     assert any("follow the" in w and "background" in w for w in run.quality()["warnings"])
     for colour in KNOWN:
         run.move([path for path in pile if colour in path], colour)
-    assert run.quality() == {"expected": 1, "warnings": []}
+    assert verdict(run) == {"expected": 1, "warnings": []}
 
 
 def test_it_reads_no_folder_name(finished, source, tiny, tmp_path):
     flat = {f"{n}.png": data for n, data in enumerate(target_files().values())}
     run = cdad.discover(source, write(tmp_path / "t", flat), tmp_path / "run", tiny)
     shutil.rmtree(tmp_path / "t")
-    assert run.quality() == finished.quality()
+    assert verdict(run) == verdict(finished)
 
 
 def test_confidence_follows_a_merge_that_makes_no_sense(run):

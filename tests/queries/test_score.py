@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import target_files, write
-from projects import opened
+from projects import opened, verdict
 
 import cdad
 
@@ -84,7 +84,7 @@ def test_by_name_counts_only_the_names_that_were_given(run):
 
 def test_with_everything_set_aside_there_is_no_figure(run, tmp_path):
     run.set_aside(run.assignments()["path"])
-    assert run.quality() == {"expected": None, "warnings": []}
+    assert verdict(run) == {"expected": None, "warnings": []}
     assert run.evaluate()["by_name"] is None
     assert "likely to be right" not in run.export(tmp_path / "r.html", "report").read_text("utf-8")
 
@@ -97,6 +97,6 @@ def test_a_pile_of_three_has_no_figure_until_it_is_checked(cli, source, tiny, tm
     said = cli("discover", *folders, "--backbone", tiny["backbone"], "--out", tmp_path / "run")[1]
     assert "too few images to say" in said
     run = cdad.Run.open(tmp_path / "run")
-    assert run.quality() == {"expected": None, "warnings": []}
+    assert verdict(run) == {"expected": None, "warnings": []}
     run.confirm(paths)
     assert run.quality()["expected"] == 1

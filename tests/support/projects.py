@@ -14,6 +14,11 @@ def categories(run):
     return run.assignments().set_index("path")["category"]
 
 
+def verdict(run):
+    """Its quality, without the table."""
+    return {name: value for name, value in run.quality().items() if name != "categories"}
+
+
 def apply_edit(run, edit, *arguments, kind="edit"):
     """Returns the log's entry."""
     return Editor(opened(run)).edit(lambda sorting: edit(sorting, *arguments), kind)

@@ -137,10 +137,10 @@ def test_every_edit_reaches_the_csv(page):
 
 def test_browsing_and_the_review_queue(page, job):
     page.get_by_label("Order", exact=True).select_option("name")
-    page.get_by_label("Filter by file name").fill("YELLOW/")
+    page.get_by_label("Search", exact=True).fill("YELLOW/")
     showing(page, "All images", 12)
     assert shown_paths(page) == [f"yellow/{number}.png" for number in range(12)]
-    page.get_by_label("Filter by file name").fill("YELLOW/1")
+    page.get_by_label("Search", exact=True).fill("YELLOW/1")
     showing(page, "All images", 3)
     button(page, "Select all").click()
     edit(page, "New category…", "Create", text="lemon", done="Moved 3 images to lemon")

@@ -85,7 +85,7 @@ def test_confirm_all_confirms_only_what_the_view_holds(page, stored):
     edit(page, "Confirm all", done=f"Confirmed {len(subgroup)} image")
 
     open_card(page, "green")
-    page.get_by_label("Filter by file name").fill("green/1")
+    page.get_by_label("Search", exact=True).fill("green/1")
     showing(page, "green", 3)
     filtered = shown_paths(page)
     page.locator(".pick").first.focus()
@@ -287,7 +287,7 @@ def test_certainty_follows_a_merge_that_makes_no_sense(page, stored):
         shown = page.locator(".tile .sorted .muted").all_inner_texts()
         return np.mean([int(text.rstrip("%")) for text in shown])
 
-    page.get_by_label("Filter by file name").fill("purple/")
+    page.get_by_label("Search", exact=True).fill("purple/")
     showing(page, "All images", 12)
     before, name = certainty(), stored.assignments().set_index("path")["category"]["purple/0.png"]
     stored.merge([name], "green")

@@ -11,7 +11,7 @@ import cdad
 
 def test_reload_back_forward_and_a_pasted_address(page, new_page):
     open_card(page, "red")
-    page.get_by_label("Filter by file name").press_sequentially("/1")
+    page.get_by_label("Search", exact=True).press_sequentially("/1")
     showing(page, "red", 3)
     page.locator(".look").first.click()
     expect(page.locator(".inspector")).to_contain_text(shown_paths(page)[0])
@@ -26,7 +26,7 @@ def test_reload_back_forward_and_a_pasted_address(page, new_page):
     for _ in range(2):
         page.go_back()
     showing(page, "red", 12)
-    expect(page.get_by_label("Filter by file name")).to_have_value("")
+    expect(page.get_by_label("Search", exact=True)).to_have_value("")
     page.go_back()
     showing(page, "All images", 60)
     page.go_forward()

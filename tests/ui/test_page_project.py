@@ -53,7 +53,9 @@ def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):
     showing(page, "All images", tiles=42)
     expect(page.locator(".plot .point")).to_have_count(90, **LONG)
     link(page, "2 batches").click()
-    expect(page.locator(".project h2")).to_contain_text("88 images in 2 batches")
+    expect(page.locator(".project h2")).to_contain_text("90 images in 2 batches")
+    link(page, "Compare their counts").click()
+    expect(page.locator(".counts .sum td")).to_have_text(["48", "40"])
     assert layout_faults(page, (360, 768, 1024, 1280)) + serious_for_axe(page) == []
 
     link(page, "Export").click()
@@ -121,8 +123,9 @@ def test_labels_are_added_and_mended(page, stored, tmp_path):
     expect(page.locator(".labelled figure")).to_have_count(4)
     link(page, "Review").click()
     page.locator(".notes summary").click()
-    edit(page, "Relabel yellow/0.png", option="yellow", done="as yellow")
-    expect(page.locator(".suspects")).to_have_count(0)
+    link(page, "See the 1 doubtful label").click()
+    edit(page, "Relabel as yellow", done="as yellow")
+    expect(page.locator(".finding")).to_have_count(0)
 
 
 def test_the_page_writes_the_csv_by_itself(page, job):

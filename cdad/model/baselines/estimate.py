@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from sklearn.cluster import KMeans
 
-from cdad.queries.scoring import matched
+from cdad.model.scoring import matched
 
 _PAPER_MOST = 1000
 _ELBOW_POINTS = 16

@@ -2,7 +2,7 @@
 
 import filecmp
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,6 @@ from cdad.project.fitted import features_of
 from cdad.project.folder import BATCHES, MODELS, WEIGHTS, WORDS, new_key
 from cdad.project.migrations.format_2 import OldRun
 from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
-from cdad.project.opening import open_project
 from cdad.project.sorting import BLANKS, Category, Placed, Sorting, new_names
 from cdad.project.store import Project
 from cdad.project.suggestions import stored_words
@@ -34,10 +33,13 @@ class CannotJoin(Exception):
     """And no later try will."""
 
 
-def join_batch(first: Path, path: Path, name: str, job: str, parent: str) -> None:
-    """`parent` is the job that sorted it. A disk that is full raises CdadError."""
+def join_batch(first: Callable[[], Project], path: Path, name: str, job: str, parent: str) -> None:
+    """`first` opens the project, and `parent` is the job that sorted the batch.
+
+    A disk that is full raises CdadError.
+    """
     try:
-        _join(open_project(first), path, name, job, parent)
+        _join(first(), path, name, job, parent)
     except CdadError as error:
         if isinstance(cause := error.__cause__, OSError) and cause.errno in FULL_DISK:
             raise

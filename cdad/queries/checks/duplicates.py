@@ -30,11 +30,11 @@ def check(project: Project, sorting: Sorting) -> Found:
     # One folder may be both the source and the pile.
     is_itself = (table["path"] == firsts["path"]) & _share_a_place(project)
     later = ((table["side"] != firsts["side"]) | (table["row"] != firsts["row"])) & ~is_itself
-    pairs = zip(table[later].itertuples(), firsts[later].itertuples(), strict=True)
+    copies = zip(table[later].itertuples(), firsts[later].itertuples(), strict=True)
     return Found(
         [
             Finding(copy.side, copy.row, "duplicate", copy.score, twin=(first.side, first.row))
-            for copy, first in pairs
+            for copy, first in copies
         ]
     )
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.project.edits.grouping import Level
-from cdad.project.edits.metadata import add_metadata
 from cdad.project.edits.spot_check import finished_sample
+from cdad.project.metadata import add_metadata
 from cdad.queries import maps
 from cdad.queries.counting.categories import category_quality
 from cdad.queries.counting.counts import counted_rows, counts
