@@ -38,6 +38,7 @@ from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import unit
 from cdad.model.maps.mapper import start_mapper
 from cdad.model.methods import sort_pile
+from cdad.model.strangers import strangeness
 from cdad.model.vocabulary import Vocabulary
 from cdad.pipeline.apply import join
 from cdad.pipeline.batch_views import seen_by
@@ -117,7 +118,10 @@ def build(path: Path, world: World, lead: TrunkRunner, truth: np.ndarray, known:
     with timing("sorting, the map and saving"):
         with timing("  sorting"):
             vocabulary = Vocabulary(world.nouns.astype(np.float32), np.zeros(len(everyday_nouns())))
-            learned, found, features = sort_pile(source, labels, target, vocabulary, config)
+            junk = strangeness(target.before, rows, source.before).is_lonely
+            learned, found, features = sort_pile(
+                source, labels, target, vocabulary, config, idle=junk
+            )
         with timing("  names"):
             words = offered_words(lead, target, config)
         with timing("  the map, and the arrays"):
@@ -184,6 +188,12 @@ def time_the_calls(site: Site, job: Job) -> None:
             f"{statistics.median(each):8.2f} s   the first {each[0]:.2f}, at most {max(each):.2f}"
         )
         print(f"page: {name:26}{usual}")
+    with timing("page: the first search"):
+        call("review", query={"words": "a dog"}, known=shown["overview"]["version"])
+    with timing("page: a search"):
+        call("review", query={"words": "a leaf with holes"}, known=shown["overview"]["version"])
+    with timing("page: the counts"):
+        call("counts", by="batch", level="category")
     score = call("score")
     print(f"Named {score['named']:.1f} with {score['categories']} categories")
 

@@ -22,24 +22,34 @@ _PASSES = 2  # In the second, the rows of a large pile that fitted nothing are a
 
 
 def discovered(
-    labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray, count: int | None
+    labelled: np.ndarray,
+    labels: np.ndarray,
+    pile: np.ndarray,
+    count: int | None,
+    idle: np.ndarray | None = None,
 ) -> Categories:
     """A first sorting, kept as all that it takes to `predict`. Both sides are unit features."""
     known = Known.of(labelled, labels)
-    if len(labels) and len(pile) < FEWEST_TO_GROUP and not (count and len(pile)):
+    used = len(pile) - (0 if idle is None else idle.sum())
+    if len(labels) and used < FEWEST_TO_GROUP and not (count and len(pile)):
         return Categories.of(labelled, labels, known).of_its_pool()
-    return first_categories(pile, known, shipped(), count).of_its_pool()
+    return first_categories(pile, known, shipped(), count, idle).of_its_pool()
 
 
 def first_categories(
-    features: np.ndarray, known: Known, nets: Nets, count: int | None = None
+    features: np.ndarray,
+    known: Known,
+    nets: Nets,
+    count: int | None = None,
+    idle: np.ndarray | None = None,
 ) -> Categories:
     """`count` is that of all the pile's categories, known and new."""
     nowhere = np.full(len(features), LOOSE)
     if not count:
-        return sorted_among(features, nowhere, nowhere != LOOSE, known, nets)
+        return sorted_among(features, nowhere, nowhere != LOOSE, known, nets, idle=idle)
+    used = np.arange(len(features)) if idle is None else np.flatnonzero(~idle)
     pile = Pile.of(
-        features, known, evenly_spaced(len(features), max(MOST_POOLED, 2 * count)), count
+        features, known, used[evenly_spaced(len(used), max(MOST_POOLED, 2 * count))], count
     )
     groups = with_count(pile, gathered(pile, nowhere, pile.pool, nets.merge), count, nets.merge)
     classes = linked(Groups(pile, groups), nets.link, one_each=True)

@@ -44,12 +44,12 @@ def sort_pile(
     words: Vocabulary | None,
     config: Config,
     untrained: Learned | None = None,
-    telling: int | None = None,
+    idle: np.ndarray | None = None,
 ) -> Sorted:
     """Labels below the number of known classes are those classes.
 
     `untrained` is what this gave before training, if that is at hand, and saves some of the work.
-    By default only the first `telling` rows found categories, and the others are put in those.
+    With the default method, `idle` rows found no category, and are only put in the nearest.
     """
     method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
@@ -60,7 +60,7 @@ def sort_pile(
         count = config.clusters
         if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_GROUP:
             count = min(count_categories(source, labels, pile, words, config), len(pile))
-        return _discover(source, labels, pile, words, count, untrained, telling)
+        return _discover(source, labels, pile, words, count, untrained, idle)
 
 
 def count_categories(
@@ -131,14 +131,16 @@ def _discover(
     words: Vocabulary | None,
     count: int | None,
     untrained: Learned | None = None,
-    telling: int | None = None,
+    idle: np.ndarray | None = None,
 ) -> Sorted:
     for batch in chain(source.batches(), pile.batches()):
         for values in vars(batch).values():
             assert_all_finite(values)
-    learned = learn_from(source, labels, pile.take(slice(telling)), words, untrained)
+    used = np.arange(len(pile)) if idle is None else np.flatnonzero(~idle)
+    studied = pile.take(used[evenly_spaced(len(used), MOST_STUDIED)])
+    learned = learn_from(source, labels, studied, words, untrained)
     features = learned.pile(pile)
-    model = discovered(learned.labelled(source), labels, features[:telling], count)
+    model = discovered(learned.labelled(source), labels, features, count, idle)
     parts = np.split(features, range(_MOST_PLACED, len(features), _MOST_PLACED))
     return Sorted(learned, Placement.joined(list(map(model.predict, parts))), features)
 

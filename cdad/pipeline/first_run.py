@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.common import atomic
+from cdad.common import atomic, spill
 from cdad.common.progress import counter
 from cdad.encode.backbones.weights import weights_hash
 from cdad.encode.hardware import Hardware
@@ -16,12 +16,13 @@ from cdad.intake.scan import Picture, Side, distinct
 from cdad.model.embeddings import Embeddings
 from cdad.model.learned import Learned
 from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
+from cdad.model.strangers import strangeness
 from cdad.pipeline.backbone_choice import choose_backbones
 from cdad.pipeline.first_look import first_look_at
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.name_suggestions import first_words
 from cdad.pipeline.new_project import create_project, store_side
-from cdad.pipeline.train_and_embed import learn
+from cdad.pipeline.train_and_embed import Outcome, learn
 from cdad.pipeline.training_files import save_training
 from cdad.project.batches import SOURCE_NAMES, Details
 from cdad.project.editor import Editor
@@ -62,10 +63,11 @@ def sort_and_save(
     outcome = learn(everything, choice.runners, sorter, config, forecaster, sound, show)
     counter(forecaster, "cluster", 1)
     task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
+    junk = _junk(outcome, sound, config)
     if config.cluster.method == "classifier" and classifier is not None:
         learned, placement, features = sort_by_classifier(*task, classifier, config)
     else:
-        learned, placement, features = sort_pile(*task, words, config, telling=sound)
+        learned, placement, features = sort_pile(*task, words, config, idle=junk)
     new = placement.labels - len(classes)
     suggested = first_words(choice, pictures, outcome.target, features, new, config)
     counter(forecaster, "map", 1)
@@ -97,7 +99,7 @@ def sort_and_save(
         "shared_scales": True,
         "seconds": forecaster.rounded_seconds(),
     }
-    sorting = with_flawed(first_sorting(classes, labels, placement, rows), rows >= sound)
+    sorting = with_flawed(first_sorting(classes, labels, placement, rows), junk[rows])
     sorting = with_parents(sorting, [p.path for p in labelled.pictures], labelled.labels)
     editor = Editor(create_project(draft, config, facts))
     editor.rearrange("start", lambda *_: sorting, added=[*sources, pile], model=model.name)
@@ -115,6 +117,17 @@ def _flawed_last(
         return pictures, rows, len(pictures)
     order = np.argsort(flawed, kind="stable")
     return [pictures[row] for row in order], np.argsort(order)[rows], int(np.sum(~flawed))
+
+
+def _junk(outcome: Outcome, sound: int, config: Config) -> np.ndarray:
+    """The flawed pictures, and those that are like no other."""
+    flawed = np.arange(len(outcome.target)) >= sound
+    if config.cluster.method != "graph":
+        return flawed
+    found = strangeness(outcome.target.before, np.arange(sound), outcome.source.before)
+    spill.let_go(outcome.target.before)
+    junk = flawed | found.is_lonely
+    return junk if np.sum(~junk) >= (config.clusters or 1) else flawed
 
 
 def _number_classes(names: list[str]) -> tuple[list[str], np.ndarray]:

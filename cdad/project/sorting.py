@@ -59,7 +59,7 @@ class Held(IntEnum):
     WITH_GROUP = 1  # Only a stray of its group has been answered for.
     LEFT_OUT = 2  # A person took it out of a question, so it waits for an answer of its own.
     # These two are also no example of anything.
-    AS_FLAWED = 3  # It is blank, black, blurred or noise.
+    AS_FLAWED = 3  # It seems to be junk.
     AS_A_COPY = 4  # It is set aside for being a duplicate.
 
 

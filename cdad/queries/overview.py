@@ -62,7 +62,7 @@ def outcome(project: Project, sorting: Sorting) -> list[str]:
     if unfit := int(sorting.unfit.sum()):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
     if flawed := int(sorting.flawed.sum()):
-        lines.append(f"{flawed:,} of those are blank, black, blurred or noise. See cdad findings.")
+        lines.append(f"{flawed:,} of those seem to be junk, which cdad findings lists.")
     if skipped := len(project.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
     quality = review(project, sorting)

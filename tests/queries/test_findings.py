@@ -18,6 +18,7 @@ from cdad.intake.pixels.decode import thumbnail
 from cdad.intake.pixels.flaws import FLAWS, flaws
 from cdad.intake.pixels.traits import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
+from cdad.model.strangers import strangeness
 from cdad.queries.checks.same_picture import sameness
 
 PHOTOS = [
@@ -103,6 +104,22 @@ def test_one_scene_with_something_else_in_it_is_another_picture(seed):
     visited = photo(seed)
     ImageDraw.Draw(visited).ellipse((80, 90, 115, 110), "white", "black", 4)
     assert not is_same(photo(seed), visited) and not is_same(photo(seed), photo(seed + 1))
+
+
+def test_scattered_strangers_are_junk_and_a_close_few_are_a_category():
+    rng = np.random.default_rng(0)
+    usual, rare, odd = rng.normal(size=(3, 64))
+    pile = unit(
+        np.r_[
+            rng.normal(usual, 0.2, (400, 64)),
+            rng.normal(rare, 0.2, (4, 64)),
+            rng.normal(odd, 1, (8, 64)),
+        ]
+    )
+    found = strangeness(pile, np.arange(412), pile[:0])
+    assert np.flatnonzero(found.distance > 1).tolist() == list(range(400, 412))
+    assert np.flatnonzero(found.is_lonely).tolist() == list(range(404, 412))
+    assert not np.any(strangeness(pile, np.arange(412), pile[400:404]).distance[:404] > 1)
 
 
 def test_a_large_pool_gives_up_its_close_pairs():

@@ -90,16 +90,22 @@ class Census:
             self._sorting.strata[unseen], return_index=True, return_inverse=True, return_counts=True
         )
         homes = self._was[unseen[first]]
-        weights = self._posterior(strata, self._prior(unseen, stratum_of, homes, rows), rows)
-        is_home = homes[:, None] == np.arange(len(self.labels))
+        is_home, answers = (
+            homes[:, None] == np.arange(len(self.labels)),
+            self._answers(strata, rows),
+        )
+        weights = answers + _PRIOR * self._prior(unseen, stratum_of, homes, rows)
+        likely = _shares(
+            answers + _PRIOR * is_home
+        )  # A count moves only for an error that was seen.
         waiting = self.sizes(unchecked, self._was)
         confusion = np.zeros((len(self.labels),) * 2)
         left = np.bincount(stratum_of, ~self._decided[unseen], len(strata))[:, None]
         np.add.at(confusion, homes, left * weights / weights.sum(axis=1, keepdims=True))
         return Tally(
             sure,
-            _among(sizes, weights, is_home).shifted(-self.sizes(since[stayed]), waiting),
-            _among(sizes, weights, ~is_home).shifted(
+            _among(sizes * is_home.T, weights, likely).shifted(-self.sizes(since[stayed]), waiting),
+            _among(sizes * ~is_home.T, weights, likely).shifted(
                 -self.sizes(since[~stayed]), len(unchecked) - waiting
             ),
             confusion,
@@ -134,30 +140,34 @@ class Census:
         found = np.sum(self._now[self._sample] != self._was[self._sample])
         return float((found + 2) / (doubts[sorting.strata[self._sample]].sum() + 2))
 
-    def _posterior(self, strata: np.ndarray, prior: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The Dirichlet's weights. Errors may differ between `rows` and the other images."""
+    def _answers(self, strata: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[strata, categories] of the sample. Errors may differ between `rows` and the other images."""
 
         def answers(of: np.ndarray) -> np.ndarray:
-            of, found = of[np.isin(self._sorting.strata[of], strata)], np.zeros(prior.shape)
+            of, found = (
+                of[np.isin(self._sorting.strata[of], strata)],
+                np.zeros((len(strata), len(self.labels))),
+            )
             np.add.at(found, (np.searchsorted(strata, self._sorting.strata[of]), self._now[of]), 1)
             return found
 
         own = answers(rows[self._sampled[rows]])
         others = answers(self._sample) - own
-        return _PRIOR * prior + own + others / (1 + others.sum(axis=1, keepdims=True) / _BORROWED)
+        return own + others / (1 + others.sum(axis=1, keepdims=True) / _BORROWED)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _among(sizes: np.ndarray, weights: np.ndarray, chosen: np.ndarray) -> Range:
-    """Each category's images in its `chosen` strata: a beta with the moments of their sum."""
+def _among(sizes: np.ndarray, weights: np.ndarray, likely: np.ndarray) -> Range:
+    """Each category's images among `sizes`, [categories, strata]: a beta with their moments."""
     strength, shares = weights.sum(axis=1, keepdims=True), _shares(weights)
-    sizes = sizes[:, None] * chosen
+    sizes = sizes.T
     most, mean = sizes.sum(axis=0), (sizes * shares).sum(axis=0)
     variance = (sizes * shares * (1 - shares) * (strength + sizes) / (strength + 1)).sum(axis=0)
     share = (mean / most.clip(min=1)).clip(1e-9, 1 - 1e-9)
     tightness = (mean * (most - mean) / variance.clip(min=1e-9) - 1).clip(min=1e-2)
     low, high = most * betaincinv(share * tightness, (1 - share) * tightness, _TAILS)
-    return Range(mean, np.minimum(low, mean), np.maximum(high, mean))
+    estimate = (sizes * likely).sum(axis=0)
+    return Range(estimate, np.minimum(low, estimate), np.maximum(high, estimate))

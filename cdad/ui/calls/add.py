@@ -11,6 +11,7 @@ from cdad.common.errors import CdadError, Unclear
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.parts import BadPart, Part, blaming
+from cdad.intake.tables.reader import is_table
 from cdad.jobs.job import SIDES, Job
 from cdad.pipeline.forecast import forecast_before_run
 from cdad.project.batches import checked_name
@@ -224,6 +225,7 @@ class AddCalls:
 
 
 def _short(places: list[Place]) -> str:
+    places = [place for place in places if not is_table(place.name)] or places
     first = places[0].name
     more = f" and {len(places) - 1} more" * (len(places) > 1)
     return (Path(first.strip("\"' ")).name or first)[:50] + more

@@ -172,7 +172,7 @@ interface Quality {
 interface Overview {
   quality: Quality;
   columns: { name: string; stamp: string }[];
-  /** Images that are blank, black, blurred or noise, and labelled ones that look like another class. */
+  /** Images that seem to be junk, and labelled ones that look like another class. */
   junk: number;
   suspects: number;
   version: string;

@@ -96,7 +96,7 @@ export function settingsView() {
       field(
         "backbone",
         "Backbone",
-        "The pretrained model. By default, the one that best tells your classes apart.",
+        "The pretrained model. By default two, weighed on your images.",
         "select",
         {},
         choices(backbones),

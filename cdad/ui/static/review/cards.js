@@ -210,7 +210,8 @@ export function cardsView(bench) {
       ".row.card-tools",
       searchBox("Find a category", cardSearch, (text) => update({ cardSearch: text }), { class: "card-search grow" }),
       select("Order of the categories", ORDER_NAMES, state.looks.cardSort, (cardSort) => setLooks({ cardSort })),
-      cards.length > 1 && button("Group…", () => askGroup(), { work: "group", title: "Put categories under one name" }),
+      cards.length > 1 &&
+        button("Group…", () => askGroup(), { work: "group", class: "chip", title: "Put categories under one name" }),
     ),
     h(
       ".card-list",

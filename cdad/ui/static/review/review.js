@@ -18,7 +18,12 @@ import { notesView } from "./notes.js";
 function nextStep({ junk, quality, doubtful, checked }) {
   /** @param {Step} step @param {string} label @param {string} title */
   const onward = (step, label, title) => link({ step, kind: null }, { class: "button primary", title }, label);
-  if (junk) return onward("clean", `Clean up ${count(junk, "junk image")}`, "They are blank, black, blurred or noise");
+  if (junk)
+    return onward(
+      "clean",
+      `Clean up ${count(junk, "junk image")}`,
+      "Blank, black, blurred, noise, or nothing like the rest",
+    );
   if (quality.interval) return onward("counts", "See the counts", "Corrected by your spot check");
   if (checked && !doubtful) return onward("check", "Do a spot check", "It measures how much is right");
   return onward("teach", "Answer questions", "The quickest way to a right result");

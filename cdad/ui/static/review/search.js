@@ -48,7 +48,7 @@ export function searchView() {
   return [
     searchBox("Search", words ?? filter, type, {
       class: "filter",
-      placeholder: "Search: words or a file name",
+      placeholder: "Words or a file name",
       onkeydown,
     }),
     filePicker("By picture…", "multiple", (files) => searchPicture(files[0]?.file)),
