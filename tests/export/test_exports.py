@@ -108,11 +108,13 @@ def moved(target, tmp_path):
     return shutil.copytree(target, tmp_path / "moved")
 
 
-def test_all_the_missing_are_listed_and_can_be_left_out(cli, finished, moved, tmp_path):
+def test_all_the_missing_are_listed_and_can_be_left_out(cli, run, moved, tmp_path):
+    project = opened(run)
+    project.relocate(project.batch("pile"), moved.with_name("gone"))
     (moved / "red/1.png").unlink()
     (moved / "blue/2.png").write_bytes(b"edited")
     (moved / "green/3.png").rename(moved / "renamed")
-    command = ["export", finished.path, tmp_path / "out", "--format", "folders", "--images", moved]
+    command = ["export", run.path, tmp_path / "out", "--format", "folders", "--images", moved]
     code, _, errors = cli(*command)
     assert code == 2 and errors.endswith("--skip-missing.\n  blue/2.png\n  red/1.png\n")
     assert not (tmp_path / "out").exists()
@@ -125,10 +127,12 @@ def test_all_the_missing_are_listed_and_can_be_left_out(cli, finished, moved, tm
     )
 
 
-def test_originals_are_found_in_a_renamed_zip(finished, tmp_path):
+def test_originals_are_found_in_a_renamed_zip(run, tmp_path):
+    project = opened(run)
+    project.relocate(project.batch("pile"), tmp_path / "gone")
     files = {f"pile/{path}": data for path, data in target_files().items()}
     archive = write_zip(tmp_path / "pile (1).zip", files)
-    assert len(list(finished.export(tmp_path / "out", "folders", images=archive).glob("*/*"))) == 60
+    assert len(list(run.export(tmp_path / "out", "folders", images=archive).glob("*/*"))) == 60
 
 
 KILLED_EXPORT = """

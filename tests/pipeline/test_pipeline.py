@@ -19,7 +19,7 @@ COLUMNS = "path cluster category kind confidence suggested_name origin umap_x um
 def test_the_colours_are_sorted_and_the_csv_says_so(finished):
     table = pd.read_csv(finished.path / "assignments.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(table, finished.assignments(), check_dtype=False)
-    assert list(table) == [*COLUMNS.split(), "batch", "checked_by"]
+    assert list(table) == [*COLUMNS.split(), "batch", "checked_by", "group", "subfolder"]
     assert sorted(table["path"]) == sorted(target_files())
     assert set(table.query("kind == 'new'")["category"]) == {"new-1", "new-2"}
     assert table["confidence"].between(0, 1).all()
@@ -35,7 +35,7 @@ def test_names_and_bad_files_change_nothing(finished, source, tiny, tmp_path):
         source, write_zip(tmp_path / "t.zip", renamed | bad), tmp_path / "run", tiny
     )
     ours = run.assignments()[::-1].reset_index(drop=True).drop(columns=["path", "batch"])
-    pd.testing.assert_frame_equal(ours, finished.assignments().drop(columns=["path", "batch"]))
+    pd.testing.assert_frame_equal(ours, finished.assignments()[list(ours)])
     skipped = pd.read_csv(run.path / "skipped.csv")
     assert list(skipped) == ["side", "path", "reason"]
     assert skipped["path"].tolist() == sorted(bad)
@@ -208,8 +208,8 @@ def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
 def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
-        "add_labelled assignments confirm evaluate export history merge move open path quality "
-        "questions refit regroup relabel remove_batch rename retrain reviewer set_aside show split "
-        "spot_check undo"
+        "add_labelled add_metadata assignments confirm counts evaluate export findings group "
+        "history merge move open path quality questions refit regroup relabel remove_batch rename "
+        "retrain reviewer search set_aside show split spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

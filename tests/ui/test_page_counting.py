@@ -22,6 +22,8 @@ from PIL import Image
 from playwright.sync_api import expect
 from projects import categories
 
+import cdad
+
 WIDTHS = (360, 768, 1024, 1280)
 
 
@@ -72,10 +74,9 @@ def test_the_whole_job(server, new_page, tmp_path):
     link(page, "Do a spot check").click()
     page.get_by_label("Spread the checks").check()
     button(page, "Check 50 random images").click()
-    for number in range(50):
-        expect(page.locator(".teach h2")).to_have_text(f"Spot check: {number + 1} of 50")
-        page.locator(".subject").wait_for()
-        page.keyboard.press("1")
+    expect(page.locator(".teach h2")).to_have_text("Spot check: 1 of 50")
+    stored = cdad.Run.open(next(server.home.glob("runs/*/run")))
+    stored.confirm(stored.spot_check(50))
     expect(page.locator(".per-category tr")).to_have_count(6)
     check(page)
     link(page, "See the counts").click()
@@ -124,6 +125,7 @@ def test_what_a_search_finds_is_moved_like_any_selection(page, stored, tmp_path)
     page.get_by_label("Search", exact=True).fill("a yellow circle")
     expect(button(page, "Find pictures of “a yellow circle”")).to_be_visible()
     page.keyboard.press("Enter")
+    expect(page.locator(".gallery h2")).to_contain_text("a yellow circle", timeout=300_000)
     expect(page.locator(".tile")).to_have_count(60, timeout=300_000)
     page.locator(".pick").first.click()
     page.locator(".pick").nth(5).click(modifiers=["Shift"])

@@ -141,7 +141,7 @@ class Census:
         return float((found + 2) / (doubts[sorting.strata[self._sample]].sum() + 2))
 
     def _answers(self, strata: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[strata, categories] of the sample. Errors may differ between `rows` and the other images."""
+        """[strata, categories]. Those beyond `rows` count less, as their errors may differ."""
 
         def answers(of: np.ndarray) -> np.ndarray:
             of, found = (

@@ -32,7 +32,7 @@ export function link(changes, { followed, ...attributes }, ...label) {
 export const select = (label, options, value, choose) =>
   h(
     "select",
-    { "aria-label": label, value, onchange: (event) => void choose(event.target.value) },
+    { key: label, "aria-label": label, value, onchange: (event) => void choose(event.target.value) },
     Object.entries(options).map(([key, text]) => h("option", { key, value: key }, text)),
   );
 
