@@ -9,7 +9,8 @@ from cdad.model.geometry import evenly_spaced, middle
 _COMPANY = 0.05  # The share of the pile that a row should be near. Junk is near other junk.
 _FEWEST_NEAR, _FEWEST_ROWS = 3, 20
 _MOST_COMPARED, _MOST_FAR, _PART = 500, 4000, 8192
-_FAR = 2.2, 1.5  # Times the median distance, and times that which nine in ten are within.
+_FENCE = 1.5  # Far is beyond nine in ten, by so many times their own lead on the median.
+_PLAINLY = 2.2  # Times the median distance.
 
 
 class Table(Protocol):
@@ -19,7 +20,7 @@ class Table(Protocol):
 
 class Strangeness(NamedTuple):
     distance: np.ndarray  # Over 1 is far.
-    is_lonely: np.ndarray  # Far, and not one of a close few, which may be a rare category.
+    is_lonely: np.ndarray  # Plainly far, and not one of a close few, which may be a rare category.
 
 
 def strangeness(pile: Table, sound: np.ndarray, labelled: Table) -> Strangeness:
@@ -31,15 +32,17 @@ def strangeness(pile: Table, sound: np.ndarray, labelled: Table) -> Strangeness:
     company = max(round(_COMPANY * len(sample)), _FEWEST_NEAR) + 1
     parts = (pile[start : start + _PART] for start in range(0, len(pile), _PART))
     distance = np.concatenate([_distance(part, sample, company) for part in parts])
-    distance /= (limit := _far(_distance(sample, sample, company)))
+    usual = _distance(sample, sample, company)
+    most = middle(usual, share=0.9)
+    distance /= (limit := max(most + _FENCE * (most - middle(usual)), 1e-3))
     far = np.intersect1d(np.flatnonzero(distance > 1), sound)
     far = far[np.argsort(-distance[far])[:_MOST_FAR]]
     if len(far) and len(labelled):
         examples = labelled[evenly_spaced(len(labelled), _MOST_FAR)]
         to_examples = _distance(pile[far], examples, _FEWEST_NEAR)
         distance[far] = np.minimum(distance[far], to_examples / limit)
-    if len(far := far[distance[far] > 1]):
-        close = _far(_distance(sample, sample, _FEWEST_NEAR))
+    if len(far := far[distance[far] > max(1, _PLAINLY * middle(usual) / limit)]):
+        close = _PLAINLY * middle(_distance(sample, sample, _FEWEST_NEAR))
         is_lonely[far] = (
             len(far) < _FEWEST_NEAR or _distance(pile[far], pile[far], _FEWEST_NEAR) > close
         )
@@ -50,7 +53,3 @@ def _distance(rows: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:
     """To the `count`th nearest."""
     place = min(count, len(pool)) - 1
     return np.partition(1 - rows @ pool.T, place, axis=1)[:, place]
-
-
-def _far(usual: np.ndarray) -> float:
-    return max(_FAR[0] * middle(usual), _FAR[1] * middle(usual, share=0.9), 1e-3)
