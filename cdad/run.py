@@ -167,10 +167,13 @@ class Run:
 
     def counts(self, by: str | None = None, *, level: Level = "category") -> pd.DataFrame:
         """Each category's `count`, and its `estimate` from `low` to `high` by the spot check."""
-        found = counts(*self._now, by, level)
+        project, sorting = self._now
+        found = counts(project, sorting, None if by == "group" else by, level)
         if found.note:
             logging.getLogger("cdad").warning(found.note)
         table = found.table()
+        if by == "group":  # It is the category's, and not the image's own.
+            table.insert(0, by, [sorting.category(id_).group for id_ in found.ids])
         table.attrs["note"] = found.note
         return table
 

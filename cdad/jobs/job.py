@@ -18,6 +18,7 @@ from cdad.project.folder import DATABASE, MANIFEST
 from cdad.settings.config import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
+LOCK = "worker.lock"
 ACTIVE = ("queued", "running")
 SIDES = ("source", "target")
 INTERRUPTED = (
@@ -119,7 +120,7 @@ class Job:
 
     def lock(self) -> FileLock:
         """Held by the worker for its whole life. The system frees it if the worker dies."""
-        return FileLock(self.path / "worker.lock")
+        return FileLock(self.path / LOCK)
 
     def set_status(self, **status: Any) -> None:
         atomic.write_json(self.path / "status.json", status, durable=False)

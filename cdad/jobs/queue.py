@@ -15,7 +15,7 @@ from typing import Any
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
-from cdad.jobs.job import ACTIVE, INTERRUPTED, OWNER, Job
+from cdad.jobs.job import ACTIVE, INTERRUPTED, LOCK, OWNER, Job
 from cdad.jobs.migration import migrate
 from cdad.project.upkeep import sweep
 from cdad.settings.config import Limits
@@ -142,6 +142,9 @@ class JobQueue:
             for job in jobs:
                 if expiries.get(job.id, float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
+            for lock in self.root.glob(f"*/{LOCK}"):  # Taking a lock makes its folder again.
+                if not lock.with_name("job.json").exists():
+                    shutil.rmtree(lock.parent, ignore_errors=True)
             waiting = self._active()
             if waiting and not self._worker and waiting[0].status()["state"] == "queued":
                 self._worker = waiting[0], start_worker(waiting[0])

@@ -58,7 +58,7 @@ def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_p
 def test_thorough_is_the_usual_preset_on_a_gpu_alone(
     cli, source, target, tmp_path, monkeypatch, device, blocks
 ):
-    def stop(_draft, _source, _target, _locations, config, *_):
+    def stop(_draft, _source, _target, _name, _details, config, *_):
         used.append((config.train.tail_blocks, config.seed))
         raise Cancelled
 

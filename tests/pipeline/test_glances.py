@@ -1,7 +1,5 @@
 """Merged tokens, and a large job that spares most of its images a full look."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -14,6 +12,7 @@ from cdad.encode.backbones import token_merging as merging
 from cdad.encode.backbones.backbone import Trunk, load_backbone
 from cdad.encode.runner import TrunkRunner
 from cdad.pipeline.discover import run_discovery
+from cdad.project.opening import open_project
 from cdad.settings.config import load_config
 
 LARGE = {"train.max_images": 200}
@@ -69,7 +68,7 @@ def passes(monkeypatch, home):
 def test_most_get_a_glance_and_are_sorted_as_by_a_full_look(large, tiny, tmp_path, passes):
     updates = []
     run_discovery(*large, tmp_path / "run", load_config(tiny | LARGE), updates.append)
-    glanced = json.loads((tmp_path / "run" / "training.json").read_text())["glanced"]
+    glanced = open_project(tmp_path / "run").training_facts["glanced"]
     assert glanced > 450 and passes[False] == 120 + 706 - glanced
 
     (at,) = [number for number, update in enumerate(updates) if update.first_look]

@@ -41,7 +41,9 @@ def test_two_processes_share_the_trunk_and_the_training(source, target, tiny, tm
     alone = cdad.discover(source, target, tmp_path / "alone", settings)
     cdad.discover(source, target, tmp_path / "still", settings | {"train.learning_rate": 1e-12})
     shared, one, still = (
-        load_file(tmp_path / name / "model.safetensors")["tail.blocks.0.mlp.fc1.weight"]
+        load_file(next((tmp_path / name).glob("models/*/model.safetensors")))[
+            "tail.blocks.0.mlp.fc1.weight"
+        ]
         for name in ("shared", "alone", "still")
     )
     assert torch.dist(shared, one) < 0.02 * torch.dist(still, one)

@@ -19,6 +19,7 @@ def test_counts_quality_and_exports_at_either_level(run, tmp_path):
         run.move(path, "green") if "blue" in path else run.confirm(path)
     whole = run.counts(level="group").set_index("category")
     assert whole["count"].to_dict() == {"cool": 24, "red": 12, "new-1": 12, "new-2": 12}
+    assert run.counts("group").groupby("group")["count"].sum().to_dict() == {"": 36, "cool": 24}
     assert run.quality(level="group")["low"] > 0.9 > run.quality()["low"]
     quality = run.quality(level="group")["categories"].set_index("category")
     assert quality["precision"]["cool"] > 0.95 and "blue" not in quality.index

@@ -31,6 +31,7 @@ from cdad.encode.backbones.weights import full_name
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.settings.config import CANDIDATES, load_config
+from cdad.ui.access import Caller
 from cdad.ui.calls.export import ExportCalls
 from cdad.ui.server import is_public, server_config
 from cdad.ui.site import Site
@@ -207,7 +208,7 @@ def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_pat
     request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
     kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
     job = Job.create(site.queue.root, request, kept)
-    assert Path(ExportCalls(site, "a", job.id).download("csv")["path"]).is_relative_to(home)
+    assert Path(ExportCalls(Caller("a", site), job.id).download("csv")["path"]).is_relative_to(home)
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     site.queue.tick()

@@ -3,6 +3,7 @@
 import numpy as np
 
 FLAWS = ("", "black", "blank", "noise", "blurred")  # The first that holds is the one.
+_MOST = 0.5, 0.5, 0.5, 0.2  # Of the pile, for each. More soft pictures are a kind that is soft.
 _BLACK_PEAK = 24
 _FLAT, _FAINT = 1, 8  # Contrasts. A faint picture is blank if all that it has is grain.
 _GRAIN, _NOISE, _COARSE_NOISE = 0.55, 0.4, 0.12  # Orders.
@@ -10,17 +11,17 @@ _SOFT, _SOFTER = 0.018, 2.5  # A blur must pass the first, and the usual one tim
 
 
 def flaws(traits: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each picture's place in FLAWS. What most of the pile or of a class has is no flaw."""
+    """Each picture's place in FLAWS. What much of the pile or most of a class has is no flaw."""
     if not len(traits):
         return np.zeros(0, int)
     usual_blur = float(np.nanmedian(np.append(traits["blur"], 0)))
     sizes = np.bincount(labels)
 
-    def are_flaws(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        return own & (own.mean() < 0.5) & ~np.any(2 * np.bincount(labels, theirs) > sizes)
+    def are_flaws(own: np.ndarray, theirs: np.ndarray, most: float) -> np.ndarray:
+        return own & (own.mean() < most) & ~np.any(2 * np.bincount(labels, theirs) > sizes)
 
-    signs = zip(_signs(traits, usual_blur), _signs(labelled, usual_blur), strict=True)
-    return np.select([are_flaws(*pair) for pair in signs], list(range(1, len(FLAWS))))
+    signs = zip(_signs(traits, usual_blur), _signs(labelled, usual_blur), _MOST, strict=True)
+    return np.select([are_flaws(*each) for each in signs], list(range(1, len(FLAWS))))
 
 
 def _signs(traits: np.ndarray, usual_blur: float) -> list[np.ndarray]:
