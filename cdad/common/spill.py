@@ -22,7 +22,7 @@ def empty(shape: tuple[int, int], dtype: DTypeLike) -> np.ndarray:
         return np.memmap(file, dtype, "r+", shape=shape)
 
 
-def let_go(*arrays: np.ndarray) -> None:
+def let_go(*arrays: object) -> None:
     """Give back the memory of the parts that were used. They are read again when needed."""
     for array in arrays:
         if (mapping := getattr(array, "_mmap", None)) and hasattr(mmap, "MADV_DONTNEED"):

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from cdad.common import spill
 from cdad.model.geometry import evenly_spaced, middle
 
 _COMPANY = 0.05  # The share of the pile that a row should be near. Junk is near other junk.
@@ -30,8 +31,10 @@ def strangeness(pile: Table, sound: np.ndarray, labelled: Table) -> Strangeness:
         return Strangeness(np.zeros(len(pile)), is_lonely)
     sample = pile[sound[evenly_spaced(len(sound), _MOST_COMPARED)]]
     company = max(round(_COMPANY * len(sample)), _FEWEST_NEAR) + 1
-    parts = (pile[start : start + _PART] for start in range(0, len(pile), _PART))
-    distance = np.concatenate([_distance(part, sample, company) for part in parts])
+    distance = np.empty(len(pile), np.float32)
+    for start in range(0, len(pile), _PART):
+        distance[start : start + _PART] = _distance(pile[start : start + _PART], sample, company)
+        spill.let_go(pile)
     usual = _distance(sample, sample, company)
     most = middle(usual, share=0.9)
     distance /= (limit := max(most + _FENCE * (most - middle(usual)), 1e-3))

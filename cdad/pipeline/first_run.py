@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.common import atomic, spill
+from cdad.common import atomic
 from cdad.common.progress import counter
 from cdad.encode.backbones.weights import weights_hash
 from cdad.encode.hardware import Hardware
@@ -125,7 +125,6 @@ def _junk(outcome: Outcome, sound: int, config: Config) -> np.ndarray:
     if config.cluster.method != "graph":
         return flawed
     found = strangeness(outcome.target.before, np.arange(sound), outcome.source.before)
-    spill.let_go(outcome.target.before)
     junk = flawed | found.is_lonely
     return junk if np.sum(~junk) >= (config.clusters or 1) else flawed
 
