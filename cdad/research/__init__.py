@@ -1,0 +1,1 @@
+"""`cdad bench` and `cdad check-gpu`. Nothing else imports it."""
