@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cdad.settings.config import load_config
 from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import Entry
-from cdad.intake.layouts.folders import folder_classes
 from cdad.intake.containers.listing import open_listing
+from cdad.intake.layouts.folders import folder_classes
+from cdad.settings.config import load_config
 
 Domain = dict[str, list[Entry]]  # Class -> its images.
 ONE_DOMAIN = "all"

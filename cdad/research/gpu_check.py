@@ -22,22 +22,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdad.common import atomic
-from cdad.settings.config import Config
 from cdad.common.errors import CdadError
-from cdad.model.maps.layout import layout
-from cdad.queries.explain.picture import explain_picture
-from cdad.encode.hardware import Hardware, choose_hardware
-from cdad.intake.scan import Picture, in_threads
+from cdad.common.progress import Report
+from cdad.encode.augment import CHANGES, View
 from cdad.encode.backbones.adapters import trainable_copy
 from cdad.encode.backbones.backbone import load_backbone, unpack
-from cdad.train.decoder import Decoder
 from cdad.encode.backbones.weights import CONFIG, WEIGHTS
-from cdad.pipeline.discover import run_discovery
-from cdad.common.progress import Report
-from cdad.run import Run
-from cdad.project.store import Project
+from cdad.encode.hardware import Hardware, choose_hardware
 from cdad.encode.runner import TrunkRunner
-from cdad.encode.augment import CHANGES, View
+from cdad.intake.scan import Picture, in_threads
+from cdad.model.maps.layout import layout
+from cdad.pipeline.discover import run_discovery
+from cdad.project.store import Project
+from cdad.queries.explain.picture import explain_picture
+from cdad.run import Run
+from cdad.settings.config import Config
+from cdad.train.decoder import Decoder
 
 SHAPE: dict[str, Any] = {"architecture": "vit_base_patch16_siglip_224", "model_args": {}}
 _KNOWN, _CLASSES, _LABELLED_SHARE = 4, 7, 0.16  # As from PACS's photos to its sketches.

@@ -9,19 +9,19 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from cdad.research.person import names_of
+from cdad.encode.backbones.tail import last_step
+from cdad.intake.containers.entries import Entry
+from cdad.intake.pixels.decode import decode, square
+from cdad.model.geometry import evenly_spaced, unit
+from cdad.model.scoring import named_right, scores
+from cdad.project.sorting import Sorting
+from cdad.project.store import Project
+from cdad.project.suggestions import suggestions
+from cdad.project.weights import load_model
 from cdad.queries.explain.gradcam import category_score, grad_cam
 from cdad.queries.explain.inpaint import fill_hole, mean_colour_fill
-from cdad.intake.pixels.decode import decode, square
-from cdad.intake.containers.entries import Entry
-from cdad.model.geometry import evenly_spaced, unit
+from cdad.research.person import names_of
 from cdad.train.holes import MASK_GREY, random_hole
-from cdad.encode.backbones.tail import last_step
-from cdad.project.store import Project
-from cdad.project.weights import load_model
-from cdad.project.sorting import Sorting
-from cdad.project.suggestions import suggestions
-from cdad.model.scoring import named_right, scores
 
 PROBES = 32
 

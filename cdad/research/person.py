@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from cdad.model.scoring import named_right
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import teaching
 from cdad.project.fitted import rescored
-from cdad.project.store import Project
 from cdad.project.sorting import Placed, Sorting
-from cdad.model.scoring import named_right
+from cdad.project.store import Project
 
 ANSWERS = (0, 1, 2, 3, 5)  # For each true category.
 _ROUNDS_PER_ANSWER = 2
@@ -69,7 +69,9 @@ def _taught(
     for turn in range(_ROUNDS_PER_ANSWER * max(ANSWERS) + 1):
         rows = choose(now, turn * len(set(truth)) // _ROUNDS_PER_ANSWER - int(now.checked.sum()))
         if len(rows):
-            now = rescored(project, teaching.answered(now, _placed(now, rows, truth), project, rows))
+            now = rescored(
+                project, teaching.answered(now, _placed(now, rows, truth), project, rows)
+            )
         if turn % _ROUNDS_PER_ANSWER == 0:
             yield turn // _ROUNDS_PER_ANSWER, now
 

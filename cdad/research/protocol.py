@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from cdad.research.datasets import Domain
 from cdad.common.errors import CdadError
+from cdad.research.datasets import Domain
 
 T = TypeVar("T")
 _READY = ("source", "target")  # The folders of a task that is already split.

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from cdad.common import atomic
-from cdad.research import measures
-from cdad.research import person
-from cdad.research import tables
+from cdad.common.errors import CdadError
+from cdad.common.progress import Report
+from cdad.intake.containers.entries import Listing
+from cdad.pipeline.discover import fill_run
+from cdad.project.store import Project
+from cdad.queries.quality import review
+from cdad.research import measures, person, tables
 from cdad.research.datasets import ROOMY_LIMITS, open_dataset
 from cdad.research.protocol import Protocol, Task, shuffled
 from cdad.research.scenarios import SCENARIOS
 from cdad.research.studies import Variant
-from cdad.common.errors import CdadError
-from cdad.intake.containers.entries import Listing
-from cdad.pipeline.discover import fill_run
-from cdad.common.progress import Report
-from cdad.project.store import Project
-from cdad.queries.quality import review
 
 Record = dict[str, Any]
 _MEASURING_STUDIES = ("hinge", "grad-cam", "refit", "teach")

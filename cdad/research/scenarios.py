@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from cdad.research.protocol import Task, shuffled
 from cdad.intake.containers.entries import Entry
+from cdad.research.protocol import Task, shuffled
 
 Scenario = Callable[[Task], Task]
 _BURSTS = 10

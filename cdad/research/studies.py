@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cdad.common.errors import CdadError
 from cdad.research.scenarios import OPENNESS, STRESS
 from cdad.settings.config import AUTO, UNTRAINED, Config, load_config
-from cdad.common.errors import CdadError
 
 Changes = Mapping[str, Any]
 _COMPETITOR = {

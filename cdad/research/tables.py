@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from cdad.research.person import ANSWERS
 from cdad.common.errors import CdadError
+from cdad.research.person import ANSWERS
 
 _WAYS = {"asked": "cdad's questions", "random": "random images"}
 _COLUMNS = {

@@ -8,13 +8,13 @@ import pytest
 from helpers import COLOURS, KNOWN, blob, encoded, set_flags, write
 
 from cdad import CdadError
+from cdad.intake.pixels.decode import decode
 from cdad.research import runner
 from cdad.research.datasets import open_dataset
 from cdad.research.protocol import Protocol
 from cdad.research.scenarios import SCENARIOS
 from cdad.research.studies import STUDIES, variants
 from cdad.settings.config import load_config
-from cdad.intake.pixels.decode import decode
 
 
 @pytest.fixture(scope="module")
