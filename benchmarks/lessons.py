@@ -175,8 +175,10 @@ class Watcher:
         self._note("link", cues, right, weights * groups.mean_of(self._worth**1.5) + 1e-6)
 
     def _place(
-        self, found: tuple[np.ndarray, Cues], now: Categories, rows: np.ndarray, _: Any
+        self, found: tuple[np.ndarray, Cues], now: Categories, rows: np.ndarray, *asked: Any
     ) -> None:
+        if len(asked) > 1 and asked[1] is not None:  # A second look, from a home that it was lent.
+            return
         (candidates, cues), answers, truth = found, now.answers, self.truth[rows, None]
         columns = np.where(now.labels >= 0, np.searchsorted(now.ids, now.labels), LOOSE)
         meant = self._majority(np.where(answers.checked, columns, LOOSE), len(now.ids))

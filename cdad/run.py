@@ -34,6 +34,7 @@ from cdad.queries.counting.counts import counted_rows, counts
 from cdad.queries.evaluate import evaluate
 from cdad.queries.findings import findings, findings_table, listed_copies
 from cdad.queries.history import history
+from cdad.queries.predict import Given, predict
 from cdad.queries.quality import review
 from cdad.settings.config import ConfigSource, Input, layer_of
 
@@ -155,6 +156,14 @@ class Run:
         rows = np.flatnonzero(sorting.labels != ASIDE)
         rows = rows[np.argsort(-scores[rows], kind="stable")[:count]]
         return pd.DataFrame({"path": project.target.paths_of(rows), "score": scores[rows]})
+
+    def predict(self, images: Given | Iterable[Given], *, device: str = "auto") -> pd.DataFrame:
+        """For files, folders or PIL images: `path`, `category`, `confidence` and `flag`.
+
+        It changes nothing. An image that belongs nowhere has its nearest category, and `no-fit`.
+        """
+        project = self._editor.project
+        return predict(project, project.sorting(), images, device)
 
     def add_metadata(
         self, file: PathLike, *, batch: str | None = None, encoding: str | None = None

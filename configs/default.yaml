@@ -19,6 +19,8 @@ input:  # how the source and the target are read; null finds it out, and asks wh
   spellings: null  # joined makes 7 and 007 one class; apart keeps even 1 and 1.0 as two
   text_encoding: null  # of a table or a list of names that is not UTF-8 or UTF-16, such as cp1252
   zip_encoding: null  # of a ZIP's names, such as cp932; null reads UTF-8 and code page 437
+  boxes: null  # null uses those that come with the images; none, source, target, or a file of the target's
+  frames: null  # changes or all, of videos and multi-page files; null takes only videos' changes; none no video
 
 train:
   objective: cdad  # cdad, gcd or simgcd
@@ -73,6 +75,8 @@ limits:  # for each of source and target; public.yaml lowers them on a public se
   unpacked_megabytes: 1000000  # of a ZIP's contents
   nesting: 32  # folders inside folders
   classes: 2000
+  frames: 300  # from one video or multi-page file
+  video_minutes: 120  # of one video
   queued_jobs: 50
   jobs_per_visitor: 50  # waiting or running at once
   keep_hours: null  # after which a public server deletes a visitor's run

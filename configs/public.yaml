@@ -8,6 +8,8 @@ limits:
   unpacked_megabytes: 2000
   nesting: 16
   classes: 200
+  frames: 50
+  video_minutes: 10
   queued_jobs: 20
   jobs_per_visitor: 2
   keep_hours: 24

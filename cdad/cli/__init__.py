@@ -220,7 +220,11 @@ def export(
     run: RunPath,
     dest: Annotated[Path, Argument(help="A new file or folder. A data set can go into a .zip.")],
     format: Annotated[
-        str, Option(help="csv, parquet, folders, imagefolder, label-studio, fiftyone or report.")
+        str,
+        Option(
+            help="csv, parquet, folders, imagefolder, label-studio, fiftyone, coco, yolo or "
+            "report. Or the model, as onnx or onnx-small."
+        ),
     ] = "csv",
     images: Annotated[Path | None, Option(help="Where the target is now, if it has moved.")] = None,
     only_checked: Annotated[
@@ -237,7 +241,7 @@ def export(
     ] = False,
     level: AtLevel = "category",
 ) -> None:
-    """Write a run's result for another tool."""
+    """Write a run's result, or its model, for another tool."""
     with telling():
         written = cdad.Run.open(run).export(
             dest,

@@ -1,5 +1,6 @@
 """The commands that ask about a finished run, or add to what is known of it."""
 
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 import cdad
 from cdad.cli.console import telling
-from cdad.cli.options import AtLevel, RunPath
+from cdad.cli.options import AtLevel, Device, RunPath
 from cdad.common.errors import CdadError
 
 if TYPE_CHECKING:
@@ -34,6 +35,22 @@ def search(
         raise CdadError("Give either some words, in quotes, or --image FILE.")
     with telling():
         _show(cdad.Run.open(run).search(image or text or "", n), as_csv, "There are no images.")
+
+
+def predict(
+    run: RunPath,
+    images: Annotated[list[Path], Argument(help="Files, folders or archives.")],
+    as_json: Annotated[bool, Option("--json", help="Print a JSON list.")] = False,
+    as_csv: AsCsv = False,
+    device: Device = None,
+) -> None:
+    """Say which category each image belongs in. The run stays as it is."""
+    with telling():
+        table = cdad.Run.open(run).predict(images, device=device or "auto")
+    if as_json:
+        print(json.dumps(table.to_dict("records"), indent=1))
+    else:
+        _show(table, as_csv, "There are no images.")
 
 
 def counts(
@@ -96,4 +113,4 @@ def _show(table: "pd.DataFrame", as_csv: bool, if_empty: str) -> None:
         print(if_empty if table.empty else text)
 
 
-COMMANDS = (findings, search, counts, quality, metadata, group)
+COMMANDS = (predict, findings, search, counts, quality, metadata, group)

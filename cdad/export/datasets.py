@@ -1,19 +1,22 @@
 """The exports that hold the original files."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from cdad.common.errors import CdadError
-from cdad.export import fiftyone, folders, imagefolder, label_studio
+from cdad.export import coco, fiftyone, folders, imagefolder, label_studio, yolo
 from cdad.export.names import Names
 from cdad.export.originals import Finder, MissingOriginals
-from cdad.export.pictures import Converter, is_common, stem_and_ending
+from cdad.export.pictures import Converter, file_of_cut, is_common, stem_and_ending
 from cdad.export.tags import holds_place_or_patient
+from cdad.intake.cuts import Cut, Cutter, item_path
 from cdad.intake.pixels.formats import Unreadable
+from cdad.project.store import Project
 
 _MISSING = "image(s) are missing, and were left out."
 _UNCOMMON = (
@@ -25,6 +28,7 @@ _PRIVATE = (
     "Before you share them, export again with converting turned on, which leaves the tags out."
 )
 _CONVERTED = "image(s) were converted to JPEG or PNG, to leave their tags out."
+Wanted = dict[Cut | None, list[str]]  # The paths of the items that each part of a file is for.
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Layout:
     folders: Callable[[pd.DataFrame, list[str]], list[str]]
     describe: Callable[[Path, pd.DataFrame, list[str]], None]
     is_for_publishing: bool = False
+    has_boxes: bool = False  # Then its files are the whole pictures, as any loader shows them.
 
 
 def _all_in(folder: str) -> Callable[[pd.DataFrame, list[str]], list[str]]:
@@ -47,6 +52,8 @@ LAYOUTS = {
     ),
     "label-studio": Layout(_all_in("images"), label_studio.describe),
     "fiftyone": Layout(_all_in("data"), fiftyone.describe),
+    "coco": Layout(_all_in(coco.FOLDER), coco.describe, has_boxes=True),
+    "yolo": Layout(_all_in(yolo.FOLDER), yolo.describe, has_boxes=True),
 }
 
 
@@ -68,21 +75,28 @@ def write(
     for batch in project.target.batches:
         table, prefix = whole[whole["batch"] == batch.name], batch.details.prefix
         converter = Converter(project.config.limits.pixels, batch.details.scales)
-        places, missing = {}, []
-        homes = layout.folders(table, categories)
-        files = finder.read(batch, [path.removeprefix(prefix) for path in table["path"]])
-        for path, home, data in zip(table["path"], homes, files, strict=True):
+        places, missing = dict[str, str](), []
+        homes = dict(zip(table["path"], layout.folders(table, categories), strict=True))
+        wanted = _by_file(project, table, prefix, layout)
+        for file, data in zip(wanted, finder.read(batch, list(wanted)), strict=True):
             if data is None:
-                missing.append(path)
+                missing += [path for paths in wanted[file].values() for path in paths]
             elif skip_missing or not missing:
-                try:
-                    file = _file(data, converter, layout, convert, notes)
-                except Unreadable as reason:
-                    raise CdadError(f"{path} cannot be converted: {reason}.") from reason
-                name = names.setdefault(home, Names(within=home)).file(*stem_and_ending(path, file))
-                (root / home).mkdir(parents=True, exist_ok=True)
-                (root / home / name).write_bytes(file)
-                places[path] = f"{home}/{name}"
+                cutter = Cutter(file, data, "", project.config.limits, batch.details.scales)
+                whole_file = partial(_file, data, converter, layout, convert, notes)
+                for paths, part, content in _pictures(cutter, wanted[file], whole_file, prefix):
+                    home = homes[paths[0]]
+                    stem, ending = stem_and_ending(file, content, part)
+                    free = names.setdefault(home, Names(within=home))
+                    # YOLO finds a picture's boxes by its stem.
+                    name = (
+                        free.file(stem, "") + ending
+                        if layout.has_boxes
+                        else free.file(stem, ending)
+                    )
+                    (root / home).mkdir(parents=True, exist_ok=True)
+                    (root / home / name).write_bytes(content)
+                    places |= dict.fromkeys(paths, f"{home}/{name}")
         notes[_MISSING] += len(missing)
         if missing and (not skip_missing or notes[_MISSING] == len(whole)):
             raise MissingOriginals(finder.place(batch), missing, len(missing) == len(table))
@@ -93,10 +107,44 @@ def write(
     return [f"{count:,} {note}" for note, count in notes.items() if count]
 
 
+def _by_file(
+    project: Project, table: pd.DataFrame, prefix: str, layout: Layout
+) -> dict[str, Wanted]:
+    wanted: dict[str, Wanted] = defaultdict(lambda: defaultdict(list))
+    for path, cut in zip(table["path"], project.target.cuts_of(table.index), strict=True):
+        file = cut.file if cut else path.removeprefix(prefix)
+        if cut and layout.has_boxes:
+            cut = None if cut.frame is None else Cut(file, "", cut.size, cut.frame)
+        wanted[file][cut].append(path)
+    return wanted
+
+
+def _pictures(
+    cutter: Cutter, wanted: Wanted, whole_file: Callable[[], bytes], prefix: str
+) -> Iterator[tuple[list[str], str, bytes]]:
+    """Each file to write, with its items' paths, and what its name adds to the original's."""
+    left = [cut for cut in wanted if cut]
+    try:
+        if None in wanted:
+            yield wanted[None], "", whole_file()
+        for cut, shown in cutter.again(tuple(left)):
+            path = (
+                wanted[cut][0].removeprefix(prefix)
+                if cut.box
+                else item_path(cutter.path, cut.frame)
+            )
+            left.remove(cut)
+            yield wanted[cut], path.removeprefix(cutter.path), file_of_cut(cutter.data, shown)
+        if left:
+            raise Unreadable(f"it no longer gives its frame {left[0].frame}")
+    except Unreadable as reason:
+        raise CdadError(f"{prefix}{cutter.path} cannot be converted: {reason}.") from reason
+
+
 def _file(
     original: bytes, converter: Converter, layout: Layout, convert: bool, notes: Counter[str]
 ) -> bytes:
-    if convert:
+    if convert or layout.has_boxes:
         return converter.plain(original)
     if layout.is_for_publishing:
         file, is_converted = converter.publishable(original)

@@ -17,7 +17,12 @@ from cdad.project.store import Project
 from cdad.project.table import DISPUTED, SET_ASIDE, assignments, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
-FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report")
+MODELS = ("onnx", "onnx-small")
+FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report", *MODELS)
+_PARTLY_BOXED = (
+    "Some pictures also show objects that your choice left out. "
+    "A detector that is trained on them takes those for background."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ def export(
     """
     if format not in FORMATS:
         raise CdadError(f"There is no format called {format!r}. Use one of {', '.join(FORMATS)}.")
+    if format in MODELS:
+        return dest, _model(project, sorting, dest, format, choices)
     places = [originals, *map(project.originals, project.target.batches)]
     layout = datasets.LAYOUTS.get(format)
     if layout and any(place and dest.is_relative_to(place) for place in places):
@@ -52,7 +59,8 @@ def export(
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
     fine, sorting = sorting, at_level(sorting, choices.level)
-    table, notes = chosen(assignments(project, sorting), choices, layout is not None), []
+    everything, notes = assignments(project, sorting), []
+    table = chosen(everything, choices, layout is not None)
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
         if layout:
@@ -60,6 +68,8 @@ def export(
             finder = Finder(project, originals, set() if found is None else found)
             names = [category.name for category in sorting.categories]
             notes = datasets.write(draft, finder, _each_once(project, table), names, layout, **how)
+            if layout.has_boxes and _lacks_boxes(everything, table):
+                notes.append(_PARTLY_BOXED)
         elif format == "csv":
             draft.write_bytes(to_csv(table))
         elif format == "parquet":
@@ -69,6 +79,24 @@ def export(
                 report(project, fine, table.index.to_numpy(), choices.level), encoding="utf-8"
             )
     return dest, notes
+
+
+def _model(
+    project: Project, sorting: Sorting, dest: Path, format: str, choices: Choices
+) -> list[str]:
+    if choices != Choices():
+        raise CdadError(f"{format} is the model of the whole project, and takes no further option.")
+    with plain_file_errors(), drafting(dest, zipped=dest.suffix.lower() == ".zip") as draft:
+        from cdad.export.onnx import folder  # It imports torch.
+
+        return folder.write(draft, project, sorting, small=format == "onnx-small")
+
+
+def _lacks_boxes(everything: pd.DataFrame, table: pd.DataFrame) -> bool:
+    if "box_x" not in table:
+        return False
+    left = everything[~everything.index.isin(table.index) & (everything["flag"] != SET_ASIDE)]
+    return bool(left["file"].isin(table["file"]).any())
 
 
 def _each_once(project: Project, table: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import digest_of, read_entry, reread
 from cdad.project.batches import Batch
+from cdad.project.items import Items
 from cdad.project.store import Project
 
 
@@ -72,8 +73,7 @@ class Finder:
     found: set[str]  # The batches that have files there.
 
     def read(self, batch: Batch, files: Sequence[str]) -> Iterator[bytes | None]:
-        project, target = self.project, self.project.target
-        digests = dict(zip(*(target.column(batch, n) for n in ("file", "digest")), strict=True))
+        project, digests = self.project, digests_of_files(self.project.target, batch)
         own = project.originals(batch)
         with ExitStack() as stack:
 
@@ -93,6 +93,11 @@ class Finder:
 
     def place(self, batch: Batch) -> str:
         return str(self.further or self.project.originals(batch))
+
+
+def digests_of_files(items: Items, batch: Batch) -> dict[str, str]:
+    digests = items.column(batch, "ifnull(json_extract(cut, '$.file_digest'), digest)")
+    return dict(zip(items.files(batch), digests, strict=True))
 
 
 def _name(path: str) -> str:

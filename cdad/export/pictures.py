@@ -10,11 +10,12 @@ from PIL import Image
 
 from cdad.export.tags import untagged
 from cdad.intake.pixels.decode import Shown, show
-from cdad.intake.pixels.formats import ENDINGS, IMAGE_ENDINGS, Unreadable, check_format
+from cdad.intake.pixels.formats import ENDINGS, IMAGE_ENDINGS, Unreadable, check_format, format_of
 from cdad.intake.pixels.scales import Scale
 
 _COMMON = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM")  # What torchvision's ImageFolder lists.
 _PHOTOS = ("JPEG", "HEIF", "AVIF")
+_SMALL_PIXELS = 256 * 256
 _GLANCE = 32  # A side at which a JPEG is decoded quickly.
 # An ending, with what a download may have left after it, as in .png?w=300 and .jpg:large.
 _OLD_ENDING = re.compile(f"({'|'.join(map(re.escape, IMAGE_ENDINGS))})([?:!@&#%].*)?$", re.I)
@@ -53,28 +54,42 @@ class Converter:
         return None
 
     def _encoded(self, data: bytes, shown: Shown) -> bytes:
-        format, buffer = check_format(data), io.BytesIO()
+        format = check_format(data)
         image = (
             show(data, self.max_pixels, None, self.scales) if format == "JPEG" else shown
         ).image
-        image.info.clear()
-        if format in _PHOTOS:
-            image.save(buffer, "JPEG", quality=95)
-        else:
-            image.save(buffer, "PNG")
-        return buffer.getvalue()
+        return _saved(image, format in _PHOTOS)
+
+
+def file_of_cut(original: bytes, shown: Shown) -> bytes:
+    """What is from a photo or a video becomes a JPEG, unless it is too small to bear that."""
+    is_large = shown.image.width * shown.image.height > _SMALL_PIXELS
+    return _saved(shown.image, is_large and format_of(original) in (*_PHOTOS, None))
+
+
+def _saved(image: Image.Image, is_photo: bool) -> bytes:
+    buffer = io.BytesIO()
+    image.info.clear()
+    if is_photo:
+        image.save(buffer, "JPEG", quality=95)
+    else:
+        image.save(buffer, "PNG")
+    return buffer.getvalue()
 
 
 def is_common(data: bytes) -> bool:
     return check_format(data) in _COMMON
 
 
-def stem_and_ending(path: str, data: bytes) -> tuple[str, str]:
+def stem_and_ending(path: str, data: bytes, part: str = "") -> tuple[str, str]:
+    """`part` is what follows the file's name in the path of a frame or a box."""
     name = path.rpartition("/")[2].rpartition(".parquet#")[2]
     old = _OLD_ENDING.search(name)
     endings = ENDINGS[check_format(data)]
     ending = old[1] if old and old[1].lower() in endings else endings[0]
-    return name[: old.start()] if old else name, ending
+    return (name[: old.start()] if old else name) + re.sub("[#&]", "_", part).replace(
+        "=", ""
+    ), ending
 
 
 def _opens_as_shown(data: bytes, shown: Shown) -> bool:

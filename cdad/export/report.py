@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits.cleaning import KINDS
 from cdad.project.edits.grouping import Level, at_level
@@ -68,7 +69,7 @@ def _of_the_whole(project: Project, sorting: Sorting, level: Level) -> dict[str,
     columns = [
         name
         for name in (BATCH, *project.column_names())
-        if 1 < len(levels_of(project, name).values) <= _MOST_LEVELS
+        if name not in CUT_COLUMNS[1:] and 1 < len(levels_of(project, name).values) <= _MOST_LEVELS
     ]
     tables = [counts(project, sorting, by, level) for by in (None, *columns[:_MOST_TABLES])]
     categories = category_quality(sorting, counted_rows(project, sorting), level)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,30 +13,42 @@ from cdad.intake.layouts.classes import check_classes
 from cdad.intake.layouts.labels import Labelling, labelled, read_labels
 from cdad.intake.layouts.masks import MASK
 from cdad.intake.metadata import with_metadata
+from cdad.intake.splitting import with_boxes, with_frames
 from cdad.intake.tables.reader import may_be_table
-from cdad.settings.config import Config
+from cdad.settings.config import Config, Input
 
 
-def open_input(location: Path, config: Config) -> AbstractContextManager[Listing]:
-    return open_listing(location, config.limits, zip_encoding=config.input.zip_encoding)
+@contextmanager
+def open_input(location: Path, config: Config, side: str) -> Iterator[Listing]:
+    with open_listing(location, config.limits, zip_encoding=config.input.zip_encoding) as listing:
+        yield with_boxes(with_frames(listing, config.input), config.input, side)
 
 
 @contextmanager
 def open_inputs(
-    source: Path | None, target: Path, config: Config, metadata: Path | None = None
+    source: Path | None,
+    target: Path,
+    config: Config,
+    metadata: Path | None = None,
+    of_source: Input | None = None,
 ) -> Iterator[tuple[Listing | None, Listing]]:
-    """A hopeless input is refused here, before anything is decoded."""
+    """A hopeless input is refused here, before anything is decoded.
+
+    `of_source` is how the source is read, if that is not as `config` says.
+    """
     if source is None:
         with open_pile(target, config, metadata) as pile:
             yield None, pile
         return
-    with open_input(source, config) as listing:
+    reading = config.model_copy(update={"input": of_source or config.input})
+    side = "target" if source == target and config.input.box_file else "source"
+    with open_input(source, reading, side) as listing:
         if source.is_file() and may_be_table(source.name) and not listing.shards:
             raise CdadError(
                 f"{source} is a table without images. Give the images as the source, "
                 "and the table with --labels."
             )
-        labelling = read_labels(listing, config.input)
+        labelling = read_labels(listing, reading.input)
         if source == target:
             known, pile = divided(listing, labelling)
             check_source(known)
@@ -49,8 +61,10 @@ def open_inputs(
 
 @contextmanager
 def open_pile(location: Path, config: Config, metadata: Path | None) -> Iterator[Listing]:
-    with open_input(location, config) as pile:
+    with open_input(location, config, "target") as pile:
         check_target(pile)
+        for warning in pile.warnings:
+            logging.getLogger("cdad").warning(warning)
         yield _announced(with_metadata(pile, config.input, metadata))
 
 
@@ -74,18 +88,22 @@ def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
     rest = [entry for entry in listing.entries if entry.path in labelling.rest]
     note = f"The {len(rest):,} images without a label are the ones to sort."
     pile = Listing(listing.name, listing.limits, rest, notes=[note])
+    pile.boxes, pile.frames = listing.boxes, listing.frames
     return labelled(listing, labelling, rest_is_sorted=True), pile
 
 
 def check_source(source: Listing) -> None:
-    labels = source.labels or {}
-    found = [labels.get(entry.path) for entry in source.entries]
+    found = [label for entry in source.entries for label in source.labels_of(entry.path)]
     try:
         check_classes(found, source.name, source.limits.classes)
     except CdadError as error:
         # What was left out may be just what is missing.
         limited = [f"{p} is {why}." for p, why in sorted(source.skipped) if "(limits." in why]
-        failed = [warning for warning in source.warnings if warning.startswith("No image of")]
+        failed = [
+            warning
+            for warning in source.warnings
+            if warning.startswith("No image of") or " box" in warning
+        ]
         raise CdadError(" ".join([str(error), *limited[:1], *failed[:1], *source.notes])) from None
 
 

@@ -22,9 +22,14 @@ OWN_COLUMNS = (
     *("path", "cluster", "category", "kind", "confidence", "suggested_name", "origin"),
     *("umap_x", "umap_y", "flag", "checked", "batch", "checked_by", "group"),
 )
+CUT_COLUMNS = (
+    *("file", "frame", "seconds", "box_x", "box_y", "box_width", "box_height"),
+    *("box_name", "box_score"),
+)
 # With those that the counts and the exports have.
 _TAKEN = {
     *OWN_COLUMNS,
+    *CUT_COLUMNS,
     *("count", "estimate", "low", "high", "share", "change", "file_name", "label", "image"),
     *("embedding", "id", "filepath", "tags", "metadata", "created_at", "last_modified_at"),
 }

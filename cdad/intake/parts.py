@@ -1,5 +1,6 @@
 """Several folders, archives and tables, added one after another, read as one input."""
 
+import copy
 import json
 import zipfile
 from collections import defaultdict
@@ -11,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.common.text_files import as_text
+from cdad.intake.boxes.search import may_hold_boxes
 from cdad.intake.containers.entries import (
     READ_ERRORS,
     Entry,
@@ -26,6 +28,7 @@ from cdad.intake.layouts.marks import marks_among
 from cdad.intake.layouts.masks import MASK, find_masks
 from cdad.intake.layouts.matching import Ambiguous
 from cdad.intake.layouts.splits import are_lots, is_only_a_holder, split_folders
+from cdad.intake.splitting import with_boxes, with_frames
 from cdad.intake.tables.reader import is_table, may_be_table
 from cdad.settings.config import Input, Limits
 
@@ -66,43 +69,78 @@ class Joined:
     labelling: Labelling = field(default_factory=lambda: Labelling({}, {}))
     origins: dict[str, int] = field(default_factory=dict)  # By path, the part that it came from.
     tables: list[int] = field(default_factory=list)  # The parts that hold nothing but tables.
+    beside: list[Entry] = field(default_factory=list)  # Files of boxes, and images without one.
+
+
+def splitting_of(parts: Sequence[Part]) -> dict[str, str | None]:
+    """Boxes and frames are taken alike in all parts, as the first that says anything has it."""
+    return {
+        name: next(filter(None, (getattr(part.answers, name) for part in parts)), None)
+        for name in ("boxes", "frames")
+    }
 
 
 @contextmanager
 def open_parts(parts: Sequence[Part], limits: Limits, labelled: bool) -> Iterator[Joined]:
-    joined = Joined(Listing(" + ".join(part.name for part in parts), limits))
+    options = Input.model_validate(splitting_of(parts))
+    blank = Listing(" + ".join(part.name for part in parts), limits, frames=options.frames)
     with ExitStack() as stack:
         listings = {}
         for index, part in enumerate(parts):
             with blaming(index):
                 opened = open_listing(part.location, limits, part.name, part.answers.zip_encoding)
-                listings[index] = stack.enter_context(opened)
+                listings[index] = with_frames(stack.enter_context(opened), options)
                 if not listings[index].entries and (why := listings[index].first_skipped()):
                     raise CdadError(f"{part.name} has no readable images{why}.")
                 unpacked = sum(listing.size for listing in listings.values())
-                joined.listing.check_size(unpacked, "unpacked_megabytes")
-        joined.tables = [n for n, found in listings.items() if labelled and _only_tables(found)]
-        tables = [e for n in joined.tables for e in listings.pop(n).entries if may_be_table(e.path)]
-        there: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
-        places, about = {}, {n for n, found in listings.items() if _only_tables(found)}
-        for index, listing in listings.items():
-            with blaming(index):
-                part, alone = parts[index], len(listings.keys() - about - {index}) == 0
-                if index in about and part.answers.text_encoding:
-                    listing.entries = [
-                        _in_unicode(e, part.answers.text_encoding) for e in listing.entries
-                    ]
-                by_itself = labelled and not tables
-                labelling = _labels(index, listings, parts) if by_itself else Labelling({}, {})
-                prefix = "" if alone or part.loose or index in about else f"{part.folder}/"
-                places[index] = _join(joined, index, listing, labelling, prefix, there)
-        if tables and listings:
-            _label_by_tables(joined, tables, listings, parts, places)
-        if labelled and len(listings) > 1:  # A part may hold nothing but another's masks.
-            left_out, whole = joined.labelling.left_out, joined.listing.entries
-            images = {e.path: e for e in whole if e.path not in left_out and e.seems_an_image()}
-            joined.labelling.leave_out_masks(find_masks(images, limits.pixels))
-        yield joined
+                blank.check_size(unpacked, "unpacked_megabytes")
+        files = (entry.path for listing in listings.values() for entry in listing.entries)
+        if not labelled or any(map(may_hold_boxes, files)):
+            joined = _joined(copy.deepcopy(blank), dict(listings), parts, labelled=False)
+            with blaming(len(parts) - 1):
+                _take_boxes(joined, parts, labelled)
+            if joined.beside or not labelled:
+                yield joined
+                return
+        yield _joined(blank, listings, parts, labelled)
+
+
+def _joined(
+    blank: Listing, listings: dict[int, Listing], parts: Sequence[Part], labelled: bool
+) -> Joined:
+    joined = Joined(blank)
+    joined.tables = [n for n, found in listings.items() if labelled and _only_tables(found)]
+    tables = [e for n in joined.tables for e in listings.pop(n).entries if may_be_table(e.path)]
+    there: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+    places, about = {}, {n for n, found in listings.items() if _only_about_images(found)}
+    for index, listing in listings.items():
+        with blaming(index):
+            part, alone = parts[index], len(listings.keys() - about - {index}) == 0
+            if index in about and (encoding := part.answers.text_encoding):
+                entries = [_in_unicode(entry, encoding) for entry in listing.entries]
+                listing = replace(listing, entries=entries)
+            by_itself = labelled and not tables
+            labelling = _labels(index, listings, parts) if by_itself else Labelling({}, {})
+            prefix = "" if alone or part.loose or index in about else f"{part.folder}/"
+            places[index] = _join(joined, index, listing, labelling, prefix, there)
+    if tables and listings:
+        _label_by_tables(joined, tables, listings, parts, places)
+    if labelled and len(listings) > 1:  # A part may hold nothing but another's masks.
+        left_out, whole = joined.labelling.left_out, joined.listing.entries
+        images = {e.path: e for e in whole if e.path not in left_out and e.seems_an_image()}
+        joined.labelling.leave_out_masks(find_masks(images, blank.limits.pixels))
+    return joined
+
+
+def _take_boxes(joined: Joined, parts: Sequence[Part], labelled: bool) -> None:
+    """Images and their boxes may have been added apart, so they are read as one."""
+    options = parts[-1].answers.model_copy(update=splitting_of(parts))
+    before = joined.listing
+    joined.listing = with_boxes(before, options, "source" if labelled else "target")
+    kept = {entry.path for entry in joined.listing.entries}
+    joined.beside = [entry for entry in before.entries if entry.path not in kept]
+    if labelled and joined.beside:
+        joined.labelling = read_labels(joined.listing, options)
 
 
 def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> None:
@@ -118,13 +156,20 @@ def pack(parts: Sequence[Part], limits: Limits, labelled: bool, path: Path) -> N
             is_copy = joined.labelling.left_out.get(entry.path, MASK) != MASK
             if not (labelled and (is_table(entry.path) or entry.path in tables or is_copy)):
                 archive.writestr(f"{path.stem}/{entry.path}", _bytes(entry))
+        for entry in joined.beside:
+            archive.writestr(f"{path.stem}/{entry.path}", _bytes(entry, whole=True))
         if labelled:
             rows = [{"file_name": f, "label": name} for f, name in joined.labelling.labels.items()]
-            archive.writestr(f"{path.stem}/labels.json", json.dumps(rows))
+            archive.writestr(f"{path.stem}/labels.jsonl", "\n".join(map(json.dumps, rows)))
 
 
 def _only_tables(listing: Listing) -> bool:
     return bool(listing.entries) and all(may_be_table(entry.path) for entry in listing.entries)
+
+
+def _only_about_images(listing: Listing) -> bool:
+    paths = [entry.path for entry in listing.entries]
+    return bool(paths) and all(may_be_table(path) or may_hold_boxes(path) for path in paths)
 
 
 def _in_unicode(table: Entry, encoding: str) -> Entry:
@@ -210,7 +255,10 @@ def _join(
     for entry in listing.entries:
         label = labelling.labels.get(entry.path)
         key = label, entry.path.rpartition("/")[2] if label else prefix + entry.path
-        if not any(old.size == entry.size and _bytes(old) == _bytes(entry) for old in there[key]):
+        if not any(
+            old.size == entry.size and _bytes(old, True) == _bytes(entry, True)
+            for old in there[key]
+        ):
             path = places[entry.path] = free_path(prefix + entry.path, joined.origins)
             whole.add(replace(entry, path=path))
             joined.origins[path] = index
@@ -226,8 +274,9 @@ def _join(
     return places
 
 
-def _bytes(entry: Entry) -> bytes:
+def _bytes(entry: Entry, whole: bool = False) -> bytes:
     """Of a file that is no image or table, the first bytes are enough for the run to say so."""
     with suppress(*READ_ERRORS):
-        return entry.read() if is_table(entry.path) or entry.seems_an_image() else entry.head()
+        whole = whole or is_table(entry.path) or entry.seems_an_image()
+        return entry.read() if whole else entry.head()
     return b""

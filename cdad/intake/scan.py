@@ -1,25 +1,30 @@
 """Read every file once: hash it, check that it decodes, and keep its thumbnail."""
 
 import hashlib
+import logging
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from PIL import Image
 
 from cdad.common.errors import CdadError
-from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.containers.entries import BY_BOX, READ_ERRORS, Entry, Listing
+from cdad.intake.cuts import Cut, Cutter, part_of
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import labelled, read_labels
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture
 from cdad.intake.pixels.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
-from cdad.intake.pixels.formats import Unreadable, check_format
+from cdad.intake.pixels.formats import Unreadable, check_format, video_format_of
 from cdad.intake.pixels.levels import Extent
 from cdad.intake.pixels.scales import Scale, black_and_white, continued_scales, shared_scales
 from cdad.intake.thumbnails import Thumbnails
@@ -29,6 +34,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Above this, keeping the network's input on disk is smaller and faster than decoding again.
 _SPILL_BYTES = 500_000
+_LARGE_BYTES = 50_000_000
+_large_files = threading.Semaphore(2)  # Each is in memory while it is read.
+_SCENE_SIDE = 448
+_MOST_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,16 @@ class Picture:
     pixels: Callable[[int], np.ndarray]  # side -> [3, side, side] bytes
     extent: Extent | None = None  # Of a deep image.
     capture: Capture = NO_CAPTURE
+    cut: Cut | None = None  # If it is less than a file.
 
     @property
     def file_digest(self) -> str:
-        """What a run knows the file and its thumbnail by."""
+        """What a run knows the file, or its cut, and the thumbnail by."""
         return self.digest.partition("_")[0]
+
+    @property
+    def file(self) -> str:
+        return self.cut.file if self.cut else self.path
 
 
 @dataclass
@@ -55,7 +69,8 @@ class Side:
     labels: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     scales: list[Scale] = field(default_factory=list)
-    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # By heading, then by path.
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # By heading, then by file.
+    listing: Listing | None = None  # That it was read from.
 
     def traits(self, pictures: Iterable[Picture] | None = None) -> np.ndarray:
         wanted = self.pictures if pictures is None else pictures
@@ -86,17 +101,20 @@ def in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 class Scanner:
-    def __init__(self, scratch: Path, advance: Callable[..., object]) -> None:
+    def __init__(
+        self, scratch: Path, advance: Callable[..., object], scales: Sequence[Scale] = ()
+    ) -> None:
+        """`scales` are for deep images, which otherwise each have their own."""
         self.scratch = scratch
+        self.scales = list(scales)
         self.advance = advance
-        self._deep: dict[str, tuple[Entry, int]] = {}  # With the limit on pixels, by digest.
         scratch.mkdir(exist_ok=True)
 
     def empty_side(self) -> Side:
-        return Side([], [], Thumbnails(self.scratch / secrets.token_hex(4)))
+        return Side([], [], Thumbnails(self.scratch / secrets.token_hex(4)), scales=self.scales)
 
     def target(self, listing: Listing) -> Side:
-        side = replace(self._scan(listing), columns=listing.columns)
+        side = replace(self.scan(listing), columns=listing.columns)
         if not side.pictures:
             example = "; ".join(f"{path}: {reason}" for path, reason in side.skipped[:1])
             raise CdadError(f"{listing.name} has no readable images to sort ({example}).")
@@ -114,8 +132,11 @@ class Scanner:
         return side
 
     def labelled(self, listing: Listing) -> Side:
-        side, labels = self._scan(listing), listing.labels or {}
-        side.labels = [labels[picture.path] for picture in side.pictures]
+        side, labels = self.scan(listing), listing.labels or {}
+        side.labels = [
+            p.cut.name if p.cut and labels[p.file] == BY_BOX else labels[p.file]
+            for p in side.pictures
+        ]
         return side
 
     def scale_alike(self, *sides: Side, earlier: Sequence[Scale] | None = None) -> None:
@@ -127,75 +148,123 @@ class Scanner:
             found = [continued_scales(each, earlier) for each in extents]
         for side, scales in zip(sides, found, strict=True):
             side.scales = scales
-            rescaled = []
-            for picture in in_threads(partial(self._rescaled, side), side.pictures):
-                rescaled.append(picture)
-                if picture.extent:
-                    self.advance(0)  # So that it can be cancelled.
-            side.pictures = rescaled
+            stale = {
+                picture.file
+                for picture in side.pictures
+                if picture.extent
+                and black_and_white(picture.extent, scales) != black_and_white(picture.extent, ())
+            }
+            fresh: dict[str, Picture] = {}
+            entries = side.listing.entries if side.listing else []
+            for pictures, _ in in_threads(
+                partial(self._read, side), [e for e in entries if e.path in stale]
+            ):
+                fresh |= {picture.path: picture for picture in pictures}
+                self.advance(0)  # So that it can be cancelled.
+            for old in (picture for picture in side.pictures if picture.file in stale):
+                if old.path not in fresh or fresh[old.path].file_digest != old.file_digest:
+                    raise _changed(old.file)
+            side.pictures = [fresh.get(picture.path, picture) for picture in side.pictures]
 
-    def _rescaled(self, side: Side, picture: Picture) -> Picture:
-        extent, scales = picture.extent, side.scales
-        if extent is None or black_and_white(extent, scales) == black_and_white(extent, ()):
-            return picture
-        entry, max_pixels = self._deep[picture.file_digest]
-        try:
-            data = _unchanged(entry, picture.file_digest)
-            return replace(self._picture(side, entry, data, max_pixels), path=picture.path)
-        except MemoryError as error:
-            raise out_of_memory(entry) from error
-
-    def _scan(self, listing: Listing) -> Side:
-        def attempt(entry: Entry) -> Picture | tuple[str, str]:
-            try:
-                return self._picture(side, entry, read_entry(entry), listing.limits.pixels)
-            except Unreadable as reason:
-                return entry.path, str(reason)
-            except MemoryError as error:
-                raise out_of_memory(entry) from error
-
+    def scan(self, listing: Listing) -> Side:
         side = replace(self.empty_side(), skipped=[*listing.skipped], warnings=[*listing.warnings])
-        for result in in_threads(attempt, listing.entries):
-            if isinstance(result, Picture):
-                side.pictures.append(result)
-            else:
-                side.skipped.append(result)
+        side.listing, partly = listing, []
+        for pictures, skipped in in_threads(partial(self._read, side), listing.entries):
+            side.pictures += pictures
+            side.skipped += skipped
+            partly += skipped * bool(pictures)
+            if len(side.pictures) > listing.limits.files:
+                raise listing.past("files", f"more than {listing.limits.files:,} boxes and frames")
             self.advance()
+        for path, reason in sorted(partly)[:_MOST_TOLD]:
+            logging.getLogger("cdad").warning(f"{path}: {reason}.")
         side.pictures.sort(key=lambda picture: (picture.digest, picture.path))
         side.skipped.sort()
         return side
 
-    def _picture(self, to: Side, entry: Entry, data: bytes, max_pixels: int) -> Picture:
+    def _read(self, side: Side, entry: Entry) -> tuple[list[Picture], list[tuple[str, str]]]:
+        """One file's pictures, and what is skipped of it."""
+        skipped: dict[str, str] = {}
+        try:
+            with in_turn_if_large(entry):
+                return list(self._pictures(side, entry, skipped)), list(skipped.items())
+        except Unreadable as reason:
+            return [], [(entry.path, str(reason))]
+        except MemoryError as error:
+            raise out_of_memory(entry) from error
+
+    def _pictures(self, side: Side, entry: Entry, skipped: dict[str, str]) -> Iterator[Picture]:
+        def skip(path: str, reason: str) -> None:
+            skipped[path] = ". Also, ".join(dict.fromkeys([skipped.get(path, reason), reason]))
+
+        listing, data = side.listing, read_entry(entry)
+        assert listing
+        cutter = Cutter(entry.path, data, digest_of(data), listing.limits, side.scales, skip)
+        if entry.path in listing.boxes:
+            cuts = cutter.by_boxes(listing.boxes[entry.path])
+        elif video_format_of(data) and listing.frames != "none":
+            cuts = cutter.by_frames(listing.frames)
+        else:
+            shown = show(data, listing.limits.pixels, scales=side.scales)
+            if shown.frames == 1 or listing.frames in (None, "none"):
+                yield self._whole(side, entry, cutter.digest, shown, listing.limits.pixels)
+                return
+            cuts = cutter.by_frames(listing.frames, shown.frames)
+        scenes: dict[int | None, tuple[int, int]] = {}
+        for path, cut, whole in cuts:
+            if cut.box and cut.frame not in scenes:
+                scenes[cut.frame] = side.thumbnails.append(thumbnail(whole.image, _SCENE_SIDE))
+            cut, shown = replace(cut, scene=scenes.get(cut.frame)), part_of(whole, cut)
+            side.thumbnails.put(cut_digest(cut), thumbnail(shown.image))
+            yield picture_of_cut(path, cut, shown, self.scratch)
+
+    def _whole(self, to: Side, entry: Entry, digest: str, shown: Shown, max_pixels: int) -> Picture:
         scales = to.scales
-        digest, shown = digest_of(data), show(data, max_pixels, scales=scales)
-        if shown.extent:
-            self._deep[digest] = entry, max_pixels
         to.thumbnails.put(digest, thumbnail(shown.image))
-        spilled = None
-        if len(data) > _SPILL_BYTES:
-            with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
-                np.save(file, square(shown.image, THUMBNAIL_SIDE))
-            spilled = file.name
+        spilled = _spilled(shown.image, self.scratch) if entry.size > _SPILL_BYTES else None
 
         def pixels(side: int) -> np.ndarray:
             if spilled and side == THUMBNAIL_SIDE:
-                return np.load(spilled)
-            return square(decode(_unchanged(entry, digest), max_pixels, side, scales), side)
+                return spilled(side)
+            if (data := reread(entry, digest)) is None:
+                raise _changed(entry.path)
+            return square(decode(data, max_pixels, side, scales), side)
 
         return Picture(shown_digest(digest, shown), entry.path, pixels, shown.extent, shown.capture)
 
 
-def _unchanged(entry: Entry, digest: str) -> bytes:
-    if (data := reread(entry, digest)) is None:
-        raise CdadError(f"{entry.path} changed or vanished during the run. Run it again.")
-    return data
+def in_turn_if_large(entry: Entry) -> AbstractContextManager[object]:
+    return _large_files if entry.size > _LARGE_BYTES else nullcontext()
+
+
+def cut_digest(cut: Cut) -> str:
+    return digest_of(repr((cut.file_digest, cut.frame, cut.box)).encode())
+
+
+def picture_of_cut(path: str, cut: Cut, shown: Shown, scratch: Path) -> Picture:
+    digest, pixels = shown_digest(cut_digest(cut), shown), _spilled(shown.image, scratch)
+    return Picture(digest, path, pixels, shown.extent, shown.capture, cut)
+
+
+def _spilled(image: Image.Image, scratch: Path) -> Callable[[int], np.ndarray]:
+    """Kept on disk, as the network's input if that is smaller."""
+    if image.width * image.height > THUMBNAIL_SIDE**2:
+        image = Image.fromarray(square(image, THUMBNAIL_SIDE).transpose(1, 2, 0))
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+        np.save(file, np.asarray(image))
+    name = file.name
+    return lambda side: square(Image.fromarray(np.load(name)), side)
+
+
+def _changed(path: str) -> CdadError:
+    return CdadError(f"{path} changed or vanished during the run. Run it again.")
 
 
 def read_entry(entry: Entry) -> bytes:
-    """Of a file that is no image, only the first bytes are read."""
+    """Of a file that is no image or video, only the first bytes are read."""
     try:
-        if entry.size > _SPILL_BYTES:
-            check_format(entry.head())
+        if entry.size > _SPILL_BYTES and not video_format_of(head := entry.head()):
+            check_format(head)
         return entry.read()
     except READ_ERRORS as error:
         raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error

@@ -21,8 +21,11 @@ class Thumbnails:
     def put(self, digest: str, jpeg: bytes) -> None:
         with suppress(OSError):  # One from an earlier run may be damaged.
             self.traits[digest] = measure(jpeg)
+        self.places[digest] = self.append(jpeg)
+
+    def append(self, jpeg: bytes) -> tuple[int, int]:
         with self._lock, self.path.open("ab") as file:
-            self.places[digest] = file.tell(), file.write(jpeg)
+            return file.tell(), file.write(jpeg)
 
     def traits_of(self, digests: Iterable[str]) -> np.ndarray:
         return np.frombuffer(b"".join(self.traits.get(each, UNKNOWN) for each in digests), TRAITS)

@@ -11,9 +11,9 @@ from typing import Any
 from cdad.common import atomic
 from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.common.progress import FirstLook, Update
-from cdad.intake.parts import PACKED, Part, pack
+from cdad.intake.parts import PACKED, Part, pack, splitting_of
 from cdad.jobs.job import SIDES, Job
-from cdad.settings.config import Limits, load_config
+from cdad.settings.config import Input, Limits, load_config
 
 _SECONDS_BETWEEN_WRITES = 0.4
 
@@ -87,21 +87,26 @@ def _carry_out(job: Job) -> None:
         add_batch(addition, target, discover=request.get("discover", False))
     elif job.kind == "labelled":
         source = _location(job, "source", config.limits)
-        is_packed = "parts" in request["source"]
-        parts = (
-            [Part(source, request["name"], answers=PACKED)] if is_packed else job.parts("source")
-        )
+        parts = [Part(source, request["name"], answers=_reading(job))]
+        parts = parts if "parts" in request["source"] else job.parts("source")
         add_labelled(addition, parts, source)
     else:
-        source, side = None, "source" if job.is_partly_labelled else "target"
+        source, reading, side = None, None, "source" if job.is_partly_labelled else "target"
         target = _location(job, side, config.limits)
         if request["source"] is not None:
             source = target if job.is_partly_labelled else _location(job, "source", config.limits)
-            reading = PACKED if "parts" in request["source"] else job.parts("source")[0].answers
-            config = config.updated({"input": reading.model_dump()})
+            config = config.updated({"input": (reading := _reading(job)).model_dump()})
+        config = config.updated({"input": splitting_of(job.parts(side))})
         name = request.get("batch") or request[side]["name"]
-        run_discovery(source, target, job.run_path, config, report, name=name)
+        run_discovery(source, target, job.run_path, config, report, name=name, of_source=reading)
     job.set_status(state="done")
+
+
+def _reading(job: Job) -> Input:
+    """Of the source."""
+    parts = job.parts("source")
+    is_packed = "parts" in job.request["source"]
+    return PACKED.model_copy(update=splitting_of(parts)) if is_packed else parts[0].answers
 
 
 def _location(job: Job, side: str, limits: Limits) -> Path:

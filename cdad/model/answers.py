@@ -1,6 +1,6 @@
 """What a person has said about rows, as evidence about the rows that they have not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Answers:
         nobody = np.zeros(len(homes), bool)
         return cls(nobody, nobody, homes, nobody)
 
+    @classmethod
+    def settled(cls, labels: np.ndarray, checked: np.ndarray) -> "Answers":
+        """For further rows, to which it is all one how the categories came about."""
+        return replace(cls.none(labels), checked=checked)
+
     def extended(self, count: int, home: int) -> "Answers":
         more = Answers.none(np.full(count, home))
         return Answers(
@@ -44,21 +49,22 @@ class AnswerCues:
         rows = np.union1d(
             rows[: _MOST_COMPARED // 2], rows[evenly_spaced(len(rows), _MOST_COMPARED)]
         )
-        self._rows = rows[np.argsort(columns[rows], kind="stable")]
-        self._present, self._starts = np.unique(columns[self._rows], return_index=True)
-        self._membership = membership(columns[self._rows], len(centres))
-        self._homes = np.unique(answers.homes, return_inverse=True)[1]
-        self._home_likeness = unit(sums(pile.features, self._homes)) @ centres.T
+        self.rows = rows[np.argsort(columns[rows], kind="stable")]
+        self._present, self._starts = np.unique(columns[self.rows], return_index=True)
+        self._membership = membership(columns[self.rows], len(centres))
+        self._homes, places = np.unique(answers.homes, return_inverse=True)
+        self._home_likeness = unit(sums(pile.features, places)) @ centres.T
 
-    def of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def of(self, rows: np.ndarray, homes: np.ndarray) -> dict[str, np.ndarray]:
         """Each is [rows, categories], or [rows, 1]."""
-        pile, answered, homes = self._pile, self._rows, self._homes[rows]
+        pile, answered = self._pile, self.rows
+        places = np.searchsorted(self._homes, homes).clip(max=len(self._homes) - 1)
         cosines = pile.features[rows] @ pile.features[answered].T
         nearest = np.zeros((len(rows), self._count), np.float32)
         if len(answered):
             nearest[:, self._present] = np.maximum.reduceat(cosines, self._starts, axis=1).clip(0)
-        has_home = (self._answers.homes[rows] >= 0)[:, None]
-        at_home = has_home & (homes[:, None] == self._homes[answered])
+        has_home = ((homes >= 0) & (self._homes[places] == homes))[:, None]
+        at_home = has_home & (homes[:, None] == self._answers.homes[answered])
         asked = self._answers.asked[answered]
         kernel = np.exp((cosines - cosines.max(axis=1, keepdims=True, initial=-1)) / self._reach)
 
@@ -75,7 +81,7 @@ class AnswerCues:
             "home's near answers for it": shares(kernel * at_home),
             "home's questions": np.log1p((at_home & asked).sum(axis=1, keepdims=True)),
             "home's corrections": np.log1p((at_home & ~asked).sum(axis=1, keepdims=True)),
-            "home's likeness": self._home_likeness[homes] * has_home,
+            "home's likeness": self._home_likeness[places] * has_home,
             "has a home": has_home,
             "endorsed": self._answers.endorsed[rows, None],
         }

@@ -15,7 +15,7 @@ from cdad.model.pile import Pile, pool_of
 from cdad.model.placement import ASIDE, LOOSE, Placement
 from cdad.model.trust import category_cues
 
-_CANDIDATES = 5
+CANDIDATES = 5
 _CHUNK = 2048
 _ROUNDS = 6
 _LEAD_TO_MOVE = 0.1  # In probability. Without it, rows on a border would never come to rest.
@@ -42,6 +42,14 @@ class Odds:
         """Each row's share, or other value, for its one of `labels`."""
         values = np.broadcast_to(self.shares if values is None else values, self.labels.shape)
         return (values * (self.labels == labels[:, None])).sum(axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Tables:
+    arrays: dict[str, np.ndarray]
+    of_the_whole: Cues
+    of_each: Cues  # For each column.
+    of_homes: dict[str, np.ndarray]  # [categories, columns or 1], for a row that is at home there.
 
 
 @dataclass(frozen=True)
@@ -80,10 +88,40 @@ class Categories:
         return self.extended(features).place(len(self.labels) + np.arange(len(features)))
 
     def extended(self, features: np.ndarray) -> "Categories":
-        """With further rows, all loose."""
+        """With further rows, all loose. They change nothing of what is known of the whole."""
         labels = np.concatenate([self.labels, np.full(len(features), LOOSE)])
         answers = self.answers.extended(len(features), LOOSE)
-        return replace(self, pile=self.pile.extended(features), labels=labels, answers=answers)
+        both = replace(self, pile=self.pile.extended(features), labels=labels, answers=answers)
+        vars(both).update(_whole=self._whole, _category_cues=self._category_cues)
+        return both
+
+    def tables(self) -> Tables:
+        """What `predict` goes by. The answers must be `Answers.settled`."""
+        pool, groups, answered = self.pile.pool, self._groups, self._answer_cues.rows
+        lengths = debiased_length(
+            np.square(self._totals).sum(axis=1), groups.sizes + self._is_class
+        )
+        arrays = {
+            "pool": self.pile.features[pool],
+            "pool_columns": self._columns[pool],
+            "pool_to_centres": self._to_centres(pool),
+            "answered": self.pile.features[answered],
+            "answered_columns": self._columns[answered],
+            "centres": self._totals / lengths[:, None],
+            "anchors": self._anchors,
+            "usual_fit": self._usual_fit,
+            "overall_fit": np.array(groups.usual(self._usual_fit)),
+        }
+        of_each = {
+            "size": np.log1p(groups.sizes),
+            "answers": np.log1p(self._answer_cues.counts),
+            "is a class": self._is_class,
+            "is aside": self._every == ASIDE,
+        }
+        told = self._answer_cues.of(pool[:1].repeat(len(self.ids)), self.ids)
+        of_homes = {name: cue for name, cue in told.items() if "home" in name}
+        of_homes["is home"] = self._every == self.ids[:, None]
+        return Tables(arrays, self._whole, of_each | self._category_cues, of_homes)
 
     def settled(self, rows: np.ndarray, rounds: int = _ROUNDS) -> "Categories":
         """Move these rows until each is in its likeliest category, or loose if it fits none."""
@@ -144,9 +182,12 @@ class Categories:
         """[rows, ids]: the labels, nearest first."""
         return self.ids[np.argsort(-self.pile.features[rows] @ self._centres[: len(self.ids)].T)]
 
-    def odds(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Odds:
+    def odds(
+        self, rows: np.ndarray, labels: np.ndarray | None = None, homes: np.ndarray | None = None
+    ) -> Odds:
         """Among a row's candidates is its label, or its one of `labels`."""
-        candidates, cues = self.place_cues(rows, self.labels[rows] if labels is None else labels)
+        labels = self.labels[rows] if labels is None else labels
+        candidates, cues = self.place_cues(rows, labels, homes)
         shares = softmax(np.pad(self.nets.place(cues), ((0, 0), (0, 1))), axis=1)[:, :-1]
         is_aside = candidates == ASIDE
         return Odds(candidates, (shares + 1e-12) * ~is_aside, (shares * is_aside).sum(axis=1), cues)
@@ -157,7 +198,9 @@ class Categories:
             return np.zeros(len(rows), bool)
         return self.odds(rows).aside > 0.5
 
-    def place_cues(self, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, Cues]:
+    def place_cues(
+        self, rows: np.ndarray, labels: np.ndarray, homes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Cues]:
         """([rows, few] candidate labels, their cues)"""
         pile, groups, every = self.pile, self._groups, self._every
         centre, anchor = self._to_centres(rows), pile.features[rows] @ self._anchors.T
@@ -166,12 +209,12 @@ class Categories:
         graph = pile.graph[rows][:, around]
         smooth = graph @ self._to_centres(around)
         votes = (graph @ membership(self._columns[around], len(every)).T).toarray()
-        told = self._answer_cues.of(rows)
-        is_home = every == self.answers.homes[rows, None]
+        homes = self.answers.homes[rows] if homes is None else homes
+        told, is_home = self._answer_cues.of(rows, homes), every == homes[:, None]
         promise = (
             centre + votes + told["home's near answers for it"] + 9 * (every == labels[:, None])
         )
-        chosen = largest(promise, _CANDIDATES)
+        chosen = largest(promise, CANDIDATES)
 
         theirs = self._columns[near][:, None] == chosen[:, :, None]
         cosines, closeness = pile.cosines[rows, None], pile.closeness[rows, None]
@@ -214,13 +257,15 @@ class Categories:
         )
 
     def _place(self, rows: np.ndarray, labels: np.ndarray) -> Placement:
-        odds = self.odds(rows, labels)
-        unfit, labels = labels == LOOSE, np.where(labels == LOOSE, odds.best, labels)
+        odds, homes = self.odds(rows, labels), self.answers.homes[rows]
+        unfit = (labels == LOOSE) & (odds.none > 0.5)
+        labels = np.where(labels == LOOSE, odds.best, labels)
+        # Among the rows that `trust` was fitted on, those without a home had fitted nowhere.
+        if np.any(arrives := (homes == LOOSE) & ~unfit):
+            odds = self.odds(rows, labels, np.where(arrives, labels, homes))
         others = np.where(odds.labels == labels[:, None], 1e-13, odds.shares)
         confidence = expit(self.nets.trust(self.trust_cues(odds, labels)))
-        return Placement(
-            labels, confidence, replace(odds, shares=others).best, unfit & (odds.none > 0.5)
-        )
+        return Placement(labels, confidence, replace(odds, shares=others).best, unfit)
 
     def _choices(self, rows: np.ndarray) -> np.ndarray:
         odds, now = self.odds(rows), self.labels[rows]

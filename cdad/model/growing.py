@@ -77,11 +77,12 @@ def sorted_among(
 
     `idle` rows stay loose, and are nobody's neighbours.
     """
-    nobody = np.zeros(len(labels), bool)
     used = np.arange(len(labels)) if idle is None or idle.all() else np.flatnonzero(~idle)
     for _ in range(_PASSES):
-        pile = Pile.of(features, known, used[pool_of(labels[used])])
-        now = Categories(pile, labels, Answers(checked, nobody, labels, nobody), nets, closed)
+        # Where they found nothing, each is judged on its own, as `predict` does it.
+        among = used if discover or labels[used].max() < 0 else used[labels[used] != LOOSE]
+        pile = Pile.of(features, known, among[pool_of(labels[among])])
+        now = Categories(pile, labels, Answers.settled(labels, checked), nets, closed)
         loose = used[labels[used] == LOOSE]
         pooled = np.intersect1d(loose, pile.pool) if discover else loose[:0]
         pooled = pooled[~now.like_aside(pooled)]

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from cdad.model.geometry import evenly_spaced, principal_axes, unit
 
-_TEMPERATURE = 0.008  # About SigLIP's own.
+TEMPERATURE = 0.008  # About SigLIP's own.
 _LEAST_SHARE = 0.005  # A word that no image gives this much is left out.
 _DIRECTIONS = 256
 _MOST_STUDIED = 1000
@@ -31,7 +31,7 @@ class Vocabulary:
 
     def shares(self, embeddings: np.ndarray, style: np.ndarray) -> np.ndarray:
         """[N, words]: each image's distribution over the words, with half its style taken out."""
-        logits = (embeddings - style / 2) @ self.vectors.T / np.float32(_TEMPERATURE)
+        logits = (embeddings - style / 2) @ self.vectors.T / np.float32(TEMPERATURE)
         return softmax(logits + self.log_priors.astype(np.float32), axis=1)
 
     def profiles(self, embeddings: np.ndarray, of_pile: bool) -> np.ndarray:

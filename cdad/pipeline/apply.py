@@ -15,7 +15,7 @@ from cdad.common.progress import Report, counter, silent
 from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import open_pile
 from cdad.intake.layouts.labels import labelled
-from cdad.intake.parts import Part, open_parts
+from cdad.intake.parts import Part, open_parts, splitting_of
 from cdad.intake.scan import Scanner, Side
 from cdad.model.maps.mapper import start_mapper
 from cdad.pipeline.forecast import Forecaster
@@ -54,7 +54,7 @@ def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> No
     with working(open_project(addition.run), wait=True) as scratch:
         project = open_project(addition.run)
         config, name = (
-            project.config.updated(addition.changes),
+            project.settings_for_more(addition.changes),
             _name(addition, project, "target", target),
         )
         if name is None:
@@ -82,11 +82,13 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
     with working(open_project(addition.run), wait=True) as scratch:
         project = open_project(addition.run)
         config, name = (
-            project.config.updated(addition.changes),
+            project.settings_for_more(addition.changes),
             _name(addition, project, "source", place),
         )
         if name is None:
             return
+        usual = {"frames": splitting_of(parts)["frames"] or config.input.frames}
+        parts = [replace(part, answers=part.answers.model_copy(update=usual)) for part in parts]
         with open_parts(parts, config.limits, labelled=True) as joined:
             listing = labelled(joined.listing, joined.labelling)
             for note in (*listing.notes, *listing.warnings):
@@ -124,7 +126,7 @@ def sort_apart(
     parent = open_project(addition.run)
     if out.is_relative_to(addition.run):
         raise CdadError("The new batch needs a folder of its own, outside the run that sorts it.")
-    config = parent.config.updated(addition.changes)
+    config = parent.settings_for_more(addition.changes)
     name = name_of(target) if addition.name is None else checked_name(addition.name)
     with (
         plain_file_errors(),
@@ -163,9 +165,8 @@ def _look_at(
             f"{listing.name} has no readable images with a label. Give a folder for each class, "
             "or a table of file names and labels."
         )
-    if project.manifest.get("shared_scales"):
-        piles_first = (*project.earlier.batches, *project.target.batches, *project.source.batches)
-        scanner.scale_alike(side, earlier=[s for b in piles_first for s in b.details.scales])
+    if (scales := project.scales()) is not None:
+        scanner.scale_alike(side, earlier=scales)
     reading = time.perf_counter() - started
     counter(report, "load", 1)
     from cdad.encode.hardware import choose_hardware

@@ -14,7 +14,7 @@ from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.new_project import details_of, name_of
 from cdad.project.batches import Details, usable_name
 from cdad.project.folder import new_run
-from cdad.settings.config import UNTRAINED, Config
+from cdad.settings.config import UNTRAINED, Config, Input
 
 
 def run_discovery(
@@ -28,10 +28,12 @@ def run_discovery(
     on_gpu: Config | None = None,
     name: str | None = None,
     metadata: Path | None = None,
+    of_source: Input | None = None,
 ) -> None:
     """`on_gpu` takes the place of `config` if the run turns out to have a CUDA GPU.
 
-    `name` is the first batch's, if that is not its folder's.
+    `name` is the first batch's, if that is not its folder's. `of_source` is how the source is
+    read, if that is not as `config` says.
     """
     if source is None and config.input.labels:
         source = target
@@ -39,7 +41,7 @@ def run_discovery(
         config, on_gpu = _without_labels(config), None
     with (
         plain_file_errors(),
-        open_inputs(source, target, config, metadata) as listings,
+        open_inputs(source, target, config, metadata, of_source) as listings,
         new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
         sides = {"source": source, "target": target}

@@ -45,6 +45,9 @@ def store_side(side: Side, role: Role, name: str, details: Details, project: Pat
     }
     for heading, cells in side.columns.items():
         under = columns.get(heading) or [""] * len(files)
-        columns[heading] = [cells.get(file, cell) for file, cell in zip(files, under, strict=True)]
-    batch = NewBatch(role, name, files, digests, side.thumbnails, details, side.skipped, columns)
-    return batch.store(project)
+        columns[heading] = [
+            cells.get(p.file, cell) for p, cell in zip(side.pictures, under, strict=True)
+        ]
+    cuts = {picture.path: picture.cut for picture in side.pictures if picture.cut}
+    about = details, side.skipped, columns, cuts
+    return NewBatch(role, name, files, digests, side.thumbnails, *about).store(project)

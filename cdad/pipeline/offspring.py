@@ -72,7 +72,11 @@ def _copy_of(batch: Batch, parent: Project, draft: Path, home: Path) -> NewBatch
         thumbnails.put(digest, source.thumbnail(row))
     place = parent.originals(batch)
     details = replace(batch.details, location=Location.of(place, home) if place else None, job="")
-    return NewBatch("source", batch.name, files, digests, thumbnails, details).store(draft)
+    cuts = zip(files, source.cuts(batch), strict=True)
+    kept = {file: replace(cut, scene=None) for file, cut in cuts if cut}
+    return NewBatch("source", batch.name, files, digests, thumbnails, details, cuts=kept).store(
+        draft
+    )
 
 
 def _bequest(

@@ -57,7 +57,7 @@ class _Pile:
 def run_retraining(
     run: Path, changes: Mapping[str, Any], report: Report = silent, reviewer: str = ""
 ) -> None:
-    with working(open_project(run), wait=False), ExitStack() as stack:
+    with working(open_project(run), wait=False) as scratch, ExitStack() as stack:
         project = open_project(run)
         sorting, config = project.sorting(), retraining_settings(project, changes)
         check_retraining(sorting, config)
@@ -65,7 +65,11 @@ def run_retraining(
         forecaster = Forecaster(config, report, hardware.in_words())
         advance = counter(forecaster, "read", len(project.source) + len(project.target))
         source, target = (
-            [p for batch in items.batches for p in recall(project, batch, config, stack, advance)]
+            [
+                p
+                for batch in items.batches
+                for p in recall(project, batch, config, stack, scratch, advance)
+            ]
             for items in (project.source, project.target)
         )
         pile, (rows, labels) = _pile_of(project, sorting, target), examples(sorting)
@@ -144,7 +148,7 @@ def _as_taught(features: np.ndarray, known: Known, pile: _Pile) -> Placement:
     """The run's own categories in a fresh space, with the person's answers spread over them."""
     labels, placed = pile.labels[: len(features)], pile.placed[: len(features)]
     checked = placed == Placed.BY_HAND
-    answers = replace(Answers.none(labels), checked=checked)
+    answers = Answers.settled(labels, checked)
     categories = replace(Categories.of(features, labels, known), answers=answers)
     found = categories.settled(np.flatnonzero(placed == Placed.BY_MODEL)).place(
         np.arange(len(labels))

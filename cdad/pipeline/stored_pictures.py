@@ -4,17 +4,19 @@ import io
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from cdad.common.errors import CdadError
-from cdad.export.originals import Originals
+from cdad.export.originals import Originals, digests_of_files
 from cdad.intake.containers.listing import open_listing
+from cdad.intake.cuts import Cut, Cutter
 from cdad.intake.pixels.decode import decode, show, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.pixels.scales import Scale
-from cdad.intake.scan import Picture, in_threads, shown_digest
+from cdad.intake.scan import Picture, in_threads, picture_of_cut, shown_digest
 from cdad.project.batches import Batch
 from cdad.project.items import Items
 from cdad.project.store import Project
@@ -22,33 +24,47 @@ from cdad.settings.config import Config
 
 
 def recall(
-    project: Project, batch: Batch, config: Config, stack: ExitStack, advance: Callable[[], None]
+    project: Project,
+    batch: Batch,
+    config: Config,
+    stack: ExitStack,
+    scratch: Path,
+    advance: Callable[[], None],
 ) -> list[Picture]:
     """One for each row. `stack` keeps an archive open for as long as they are used."""
     items = project.items[batch.role]
-    rows, files = items.rows(batch).tolist(), items.column(batch, "file")
-    digests, originals = dict(zip(files, items.column(batch, "digest"), strict=True)), None
+    digests, originals = digests_of_files(items, batch), None
     with suppress(CdadError, OSError):
         if place := project.originals(batch):
             listing = open_listing(place, config.limits, None, batch.details.zip_encoding)
             originals = Originals(stack.enter_context(listing), digests)
     max_pixels, scales = config.limits.pixels, batch.details.scales
+    rows = list(zip(items.files(batch), items.cuts(batch), strict=True))
+    cuts: dict[str, list[Cut]] = {file: [] for file in digests}
+    for file, cut in rows:
+        cuts[file] += [cut] if cut else []
 
-    def picture(item: tuple[int, str]) -> Picture:
-        row, path = item
+    def pictures_in(file: str) -> list[Picture]:
         with suppress(Unreadable):  # As under a lower limit on pixels than the run had.
-            if originals and (data := originals.read(path)):
-                digest = shown_digest(digests[path], show(data, max_pixels, scales=scales))
-                return Picture(
-                    digest, path, partial(_original, originals, path, max_pixels, scales)
-                )
-        return from_thumbnail(items, row, digests[path])
+            if originals and (data := originals.read(file)):
+                if cuts[file]:
+                    again = Cutter(file, data, digests[file], config.limits, scales).again(
+                        cuts[file]
+                    )
+                    return [picture_of_cut(file, cut, shown, scratch) for cut, shown in again]
+                digest = shown_digest(digests[file], show(data, max_pixels, scales=scales))
+                return [
+                    Picture(digest, file, partial(_original, originals, file, max_pixels, scales))
+                ]
+        return []
 
-    pictures = []
-    for found in in_threads(picture, list(zip(rows, files, strict=True))):
-        pictures.append(found)
-        advance()
-    return pictures
+    found: dict[tuple[str, Cut | None], Picture] = {}
+    for file, pictures in zip(cuts, in_threads(pictures_in, list(cuts)), strict=True):
+        found |= {(file, picture.cut): picture for picture in pictures}
+        for _ in range(len(cuts[file]) or 1):
+            advance()
+    own = zip(rows, items.rows(batch).tolist(), items.column(batch, "digest"), strict=True)
+    return [found.get(key) or from_thumbnail(items, row, digest) for key, row, digest in own]
 
 
 def from_thumbnail(items: Items, row: int, digest: str) -> Picture:

@@ -6,7 +6,7 @@ import time
 import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,11 +15,13 @@ from pydantic import Field, TypeAdapter
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
+from cdad.intake.cuts import Cut
 from cdad.intake.layouts.classes import clean_name
 from cdad.intake.pixels.scales import Scale
 from cdad.intake.thumbnails import Thumbnails
 from cdad.project import columns
 from cdad.project.arrays import save_rows
+from cdad.project.cut_columns import names_among
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES, DATABASE, new_key
 
@@ -52,6 +54,7 @@ class Details:
     location: Location | None = None  # Of the originals.
     zip_encoding: str | None = None
     scales: list[Scale] = field(default_factory=list)  # Of its images of over 8 bits.
+    cut_columns: list[str] = field(default_factory=list)  # If it has frames or boxes.
     job: str = ""  # The page's job that brought it, which may be run twice.
     created: float = field(default_factory=time.time)
 
@@ -67,7 +70,7 @@ class Batch:
     details: Details
 
 
-_BATCH, DETAILS = TypeAdapter(Batch), TypeAdapter(Details)
+_BATCH, DETAILS, CUT = TypeAdapter(Batch), TypeAdapter(Details), TypeAdapter(Cut)
 
 
 def read_batch(row: Sequence[Any]) -> Batch:
@@ -85,13 +88,13 @@ class NewBatch:
     details: Details = field(default_factory=Details)
     skipped: Sequence[tuple[str, str]] = ()
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # A cell for each file.
+    cuts: Mapping[str, Cut] = field(default_factory=dict)  # By path, of frames and boxes.
     key: str = field(default_factory=new_key)
 
     def store(self, project: Path) -> "NewBatch":
         """Moves the thumbnails into the project."""
         folder = project / BATCHES / self.key
-        content = (int(digest[:16] or "0", 16) for digest in self.digests)
-        save_rows(folder / f"{CONTENT}.npy", np.fromiter(content, np.uint64, len(self.digests)))
+        save_rows(folder / f"{CONTENT}.npy", content_of(self.digests))
         save_rows(folder / f"{TRAITS}.npy", self.thumbnails.traits_of(self.digests))
         with self.thumbnails.path.open("ab") as file:
             os.fsync(file.fileno())
@@ -101,15 +104,24 @@ class NewBatch:
     def insert(self, connection: sqlite3.Connection, entry: int) -> None:
         key, places = self.key, self.thumbnails.places
         (last,) = connection.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence").fetchone()
-        details = DETAILS.dump_json(self.details).decode()
+        details = replace(self.details, cut_columns=names_among(self.cuts.values()))
+        cuts = {p: CUT.dump_json(c, exclude_defaults=True).decode() for p, c in self.cuts.items()}
         connection.execute(
             "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (key, self.role, self.name, entry, last + 1, len(self.files), details),
+            (
+                key,
+                self.role,
+                self.name,
+                entry,
+                last + 1,
+                len(self.files),
+                DETAILS.dump_json(details).decode(),
+            ),
         )
         connection.executemany(
-            "INSERT INTO items VALUES (NULL, ?, ?, NULL, NULL, ?, ?, ?)",
+            "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (
-                (key, file, digest, *places.get(digest, (None, None)))
+                (key, file, cuts.get(file), digest, *places.get(digest, (None, None)))
                 for file, digest in zip(self.files, self.digests, strict=True)
             ),
         )
@@ -120,6 +132,10 @@ class NewBatch:
             subfolders = [file.rpartition("/")[0] for file in self.files]
             for name, cells in {columns.SUBFOLDER: subfolders, **self.columns}.items():
                 columns.insert(connection, entry, key, name, cells)
+
+
+def content_of(digests: Sequence[str]) -> np.ndarray:
+    return np.fromiter((int(digest[:16] or "0", 16) for digest in digests), np.uint64, len(digests))
 
 
 def delete(connection: sqlite3.Connection, batch: Batch) -> None:

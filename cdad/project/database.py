@@ -22,7 +22,7 @@ CREATE TABLE batches (
 );
 CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT, batch TEXT NOT NULL, file TEXT NOT NULL,
-    frame INTEGER, box TEXT, digest TEXT NOT NULL, thumbnail_start INTEGER, thumbnail_size INTEGER
+    cut TEXT, digest TEXT NOT NULL, thumbnail_start INTEGER, thumbnail_size INTEGER
 );
 CREATE TABLE skipped (batch TEXT NOT NULL, file TEXT NOT NULL, reason TEXT NOT NULL);
 CREATE TABLE columns (

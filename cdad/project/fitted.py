@@ -166,6 +166,14 @@ class Fitted:
         """How sure it is that these rows have these labels."""
         return self._with_ids(self.categories.place(self._among(rows), self.labels.of(labels)))
 
+    @property
+    def for_further_images(self) -> Categories:
+        own = self.categories
+        return replace(own, answers=Answers.settled(own.labels, own.answers.checked))
+
+    def predict(self, features: np.ndarray) -> Placement:
+        return self._with_ids(self.for_further_images.predict(features))
+
     def settle(self, rows: np.ndarray) -> Placement:
         rows = self._among(rows)
         return self._with_ids(self.categories.settled(rows).place(rows))

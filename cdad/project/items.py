@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from cdad.common.errors import CdadError
+from cdad.intake.cuts import Cut
 from cdad.intake.pixels import traits
 from cdad.intake.thumbnails import read_thumbnail
 from cdad.project.arrays import Rows, reading
-from cdad.project.batches import CONTENT, THUMBNAILS, TRAITS, Batch
+from cdad.project.batches import CONTENT, CUT, THUMBNAILS, TRAITS, Batch
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES
 
@@ -80,6 +81,25 @@ class Items:
         if len(found) != batch.count:
             raise CdadError(_GONE)
         return found
+
+    def cuts(self, batch: Batch) -> list[Cut | None]:
+        """None for a whole file."""
+        if not batch.details.cut_columns:
+            return [None] * batch.count
+        return [cut and CUT.validate_json(cut) for cut in self.column(batch, "cut")]
+
+    def files(self, batch: Batch) -> list[str]:
+        """The one that each row is, or is from."""
+        return self.column(batch, "ifnull(json_extract(cut, '$.file'), file)")
+
+    def cuts_of(self, rows: Any) -> list[Cut | None]:
+        return [cut and CUT.validate_json(cut) for _, cut in self._select("cut", rows)]
+
+    def scene(self, row: int, cut: Cut) -> bytes | None:
+        """A thumbnail of the picture around its box."""
+        batch = self.batches[self.batch_numbers(np.array(row))]
+        with reading(self._folder / batch.key / THUMBNAILS) as file:
+            return read_thumbnail(file, *cut.scene) if cut.scene else None
 
     def paths_of(self, rows: Any) -> list[str]:
         return [batch.details.prefix + file for batch, file in self._select("file", rows)]

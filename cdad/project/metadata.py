@@ -20,7 +20,7 @@ def add_metadata(
     batches = [b for b in target.batches if batch is None or b == project.batch(batch)]
     # The first batch too has its name in front, or its 1.jpg would win over every other's.
     paths = {
-        b.key: [f"{b.name}/" * (len(batches) > 1) + file for file in target.column(b, "file")]
+        b.key: [f"{b.name}/" * (len(batches) > 1) + file for file in target.files(b)]
         for b in batches
     }
     digests = {

@@ -1,6 +1,6 @@
 """An open project: its batches and model as they were on opening, and its growing log."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,9 +12,12 @@ import numpy as np
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
+from cdad.intake.metadata import CUT_COLUMNS
+from cdad.intake.pixels.scales import Scale
 from cdad.project import columns
 from cdad.project.arrays import reading
 from cdad.project.batches import DETAILS, Batch, Location, Role, read_batch, usable_name
+from cdad.project.cut_columns import FILE, cells_of, column_of
 from cdad.project.database import Database
 from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
 from cdad.project.items import Items
@@ -110,6 +113,18 @@ class Project:
         """Of the latest training."""
         return load_config(self.training_facts.get("config", self.manifest["config"]))
 
+    def settings_for_more(self, changes: Mapping[str, Any]) -> Config:
+        """By which further images are read. A file of boxes was about the first pile alone."""
+        return self.config.updated(
+            {"input.boxes": None} if self.config.input.box_file else {}
+        ).updated(changes)
+
+    def scales(self) -> list[Scale] | None:
+        """Of its images of over 8 bits, the piles' first. None if each has its own."""
+        batches = (*self.earlier.batches, *self.target.batches, *self.source.batches)
+        found = [scale for batch in batches for scale in batch.details.scales]
+        return found if self.manifest.get("shared_scales") else None
+
     def reviewers(self) -> dict[int, str]:
         return dict(self.database.rows("SELECT id, name FROM reviewers"))
 
@@ -122,10 +137,16 @@ class Project:
             if key in batches
         ]
 
+    def cut_column_names(self) -> list[str]:
+        used = {name for batch in self.target.batches for name in batch.details.cut_columns}
+        return [name for name in CUT_COLUMNS if name in used]
+
     def column_names(self) -> list[str]:
-        return list(columns.parts_by_name(self.database))
+        return [*self.cut_column_names(), *columns.parts_by_name(self.database)]
 
     def column(self, name: str) -> columns.Column:
+        if name == FILE or name in self.cut_column_names():
+            return self.remembered(CUT_COLUMNS, None, self._cut_columns)[name]
         if not (keys := columns.parts_by_name(self.database).get(name)):
             there = ", ".join(["batch", *self.column_names()])
             raise CdadError(f"This run has no column called {name!r}. It has {there}.")
@@ -172,6 +193,13 @@ class Project:
             statement = "UPDATE batches SET details = ? WHERE key = ?"
             self.database.write(statement, DETAILS.dump_json(details).decode(), batch.key)
             self.database.set_fact(LAYOUT, new_key())
+
+    def _cut_columns(self) -> dict[str, columns.Column]:
+        target = self.target
+        cells = [cells_of(cut) if cut else {} for b in target.batches for cut in target.cuts(b)]
+        files = [b.details.prefix + file for b in target.batches for file in target.files(b)]
+        found = {n: column_of([row.get(n, "") for row in cells]) for n in self.cut_column_names()}
+        return found | {FILE: column_of(files)}
 
     def _stamp(self) -> str:
         return f"{(self.path / MANIFEST).stat().st_mtime_ns}-{self.database.fact(LAYOUT)}"

@@ -58,10 +58,15 @@ def evaluate(project: Project, sorting: Sorting) -> dict[str, Any]:
 
 
 def _true_classes(project: Project, rows: np.ndarray) -> list[str | None]:
-    """Each batch has subfolders of its own. `rows` are in order."""
+    """Each batch has subfolders of its own, or names for its boxes. `rows` are in order."""
     target, found = project.target, []
     for number, batch in enumerate(target.batches):
         own = rows[target.batch_numbers(rows) == number]
+        cuts = target.cuts_of(own) if batch.details.cut_columns else []
+        names = [cut.name or None if cut and cut.score is None else None for cut in cuts]
+        if len(set(names) - {None}) > 1:
+            found += names
+            continue
         files = [path.removeprefix(batch.details.prefix) for path in target.paths_of(own)]
         content = dict(zip(files, target.content[own].tolist(), strict=True))
         found += folder_classes(files, content.__getitem__)

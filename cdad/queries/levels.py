@@ -10,6 +10,7 @@ import pandas as pd
 
 from cdad.intake.layouts.classes import clean_name
 from cdad.project.columns import Column, as_numbers
+from cdad.project.cut_columns import FILE
 from cdad.project.store import Project
 
 BATCH, NO_VALUE = "batch", "(none)"
@@ -40,7 +41,7 @@ def levels_of(project: Project, name: str) -> Levels:
 
 
 def has_column(project: Project, name: str) -> bool:
-    return name == BATCH or name in project.column_names()
+    return name in (BATCH, FILE) or name in project.column_names()
 
 
 def values_of(project: Project, name: str, rows: list[int]) -> list[str]:

@@ -4,17 +4,15 @@ Words need SigLIP's view of each image. A run that SigLIP led has it. Any other 
 thumbnails when it is first searched, and keeps it. torch is imported only where it is used.
 """
 
-import io
 import logging
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError, plain_file_errors
@@ -33,6 +31,7 @@ from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
 from cdad.queries import seeing
 from cdad.queries.likeness import products
+from cdad.queries.predict import as_file
 from cdad.settings.config import CANDIDATES, Limits
 
 READER = next(iter(CANDIDATES))
@@ -75,9 +74,8 @@ def by_picture(project: Project, image: Image.Image, device: str = "auto") -> np
 
 def picture_of(project: Project, query: Path | Image.Image) -> Image.Image:
     limits = project.config.limits
-    if isinstance(query, Image.Image):  # Through a file, so that it is shown as any other.
-        ImageOps.exif_transpose(query).save(buffer := io.BytesIO(), "TIFF", compression="raw")
-        return picture_in(buffer.getvalue(), "That image", limits, project)
+    if isinstance(query, Image.Image):
+        return picture_in(as_file(query), "That image", limits, project)
     if not isinstance(query, os.PathLike):
         raise CdadError(f"Search by text, a Path or a PIL image, not by {type(query).__name__}.")
     with plain_file_errors(), absolute(query).open("rb") as file:
@@ -106,7 +104,7 @@ def read_for_words(project: Project, device: str = "auto", seconds: float = np.i
         while len(waiting) and time.monotonic() < deadline:
             part, waiting = np.split(waiting, [_PART])
             jpegs = target.thumbnails(target.rows(batch)[part])
-            pictures = [Picture(digest_of(jpeg), "", _pixels_of(jpeg)) for jpeg in jpegs]
+            pictures = list(map(seeing.picture_in_thumbnail, jpegs))
             view[part] = seeing.untrained(READER, pictures, device).before
         left += len(waiting)
     return left
@@ -146,7 +144,3 @@ def _make_room(file: Path, shape: tuple[int, int]) -> None:
     """Really written, since a full disk would kill a process that fills a hole in a mapped file."""
     with atomic.writing(file) as stream:
         np.save(stream, np.broadcast_to(np.float16(0), shape))
-
-
-def _pixels_of(jpeg: bytes) -> Callable[[int], np.ndarray]:
-    return lambda side: square(Image.open(io.BytesIO(jpeg)).convert("RGB"), side)

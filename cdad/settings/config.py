@@ -34,6 +34,8 @@ VETTED_IMAGES = 24
 _AUTO_STEPS = (15, 60)
 _FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
+Frames = Literal["none", "changes", "all"]
+BOXED_SIDES = ("none", "source", "target")
 Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -54,6 +56,20 @@ class Input(_Section):
     spellings: Literal["joined", "apart"] | None = None
     text_encoding: str | None = None
     zip_encoding: str | None = None
+    boxes: str | None = None  # One of BOXED_SIDES, or the place of the target's.
+    frames: Frames | None = None
+
+    def has_boxes(self, side: str) -> bool:
+        return self.boxes not in BOXED_SIDES or self.boxes == side
+
+    @property
+    def box_file(self) -> Path | None:
+        return None if self.boxes is None or self.boxes in BOXED_SIDES else Path(self.boxes)
+
+    @field_validator("boxes", mode="before")
+    @classmethod
+    def _a_side_or_a_place(cls, value: Any) -> Any:
+        return value if value in BOXED_SIDES else cls._from_anywhere(value)
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -140,6 +156,8 @@ class Limits(_Section):
     unpacked_megabytes: PositiveFloat
     nesting: PositiveInt
     classes: PositiveInt
+    frames: PositiveInt
+    video_minutes: PositiveFloat
     queued_jobs: PositiveInt
     jobs_per_visitor: PositiveInt
     keep_hours: PositiveFloat | None

@@ -80,6 +80,16 @@ class Access:
             return Caller(visitor, self.site, name, links)
         return Caller(GUEST, self.site.for_guests(), name, links) if links else None
 
+    def program(self, headers: Mapping[str, str]) -> Caller | None:
+        """A program signs in with each request, by the token or the password, and has no id."""
+        key = headers.get(KEY_HEADER, "")
+        if any(_same(key, token) for token, once in list(self._tokens.items()) if not once):
+            key = self._key
+        elif self.has_password and _same(key, self._password):
+            key = self._ticket()
+        nobody = {VISITOR_HEADER: secrets.token_hex(16)}
+        return self.caller(nobody | dict(headers.items()) | {KEY_HEADER: key})
+
     def new_token(self, *, once: bool = False) -> str:
         token = secrets.token_hex(16)
         self._tokens[token] = once

@@ -16,6 +16,7 @@ from cdad.ui.calls.counts import CountCalls
 from cdad.ui.calls.edit import EditCalls
 from cdad.ui.calls.export import ExportCalls
 from cdad.ui.calls.jobs import JobCalls
+from cdad.ui.calls.predict import PredictCalls
 from cdad.ui.calls.project import ProjectCalls
 from cdad.ui.calls.review import ReviewCalls
 from cdad.ui.calls.search import SearchCalls
@@ -32,6 +33,7 @@ _OF_A_RUN = (
     CleanCalls,
     CountCalls,
     SearchCalls,
+    PredictCalls,
 )
 _OUT_OF_DATE = {"error": "The server did not understand the page. Reload it, and try again."}
 

@@ -17,7 +17,11 @@ _FOR_ANYONE = re.compile(
     r"|(assets|static|svelte|cdad-page)/.*|gradio_api/(startup-events|info))"
 )
 _WITH_ITS_OWN_SECRET = re.compile(r"POST /cdad-api/sign-in|GET /cdad-api/download/.*")
-_FOR_CALLERS = re.compile(r"POST /(cdad-api/call|gradio_api/upload)")
+_CALL, _UPLOAD = "POST /cdad-api/call", "POST /gradio_api/upload"
+_ENDPOINT = re.compile(
+    r"POST /gradio_api/(queue/join|(run|call|call/v2)/predict)"
+    r"|GET /gradio_api/(queue/data|call/(v2/)?predict/\w+)"
+)
 _SMALL_BODY = 10_000
 _GUEST_MEGABYTES = 32  # Enough to name a million images.
 _OTHER_NAME = (
@@ -48,15 +52,19 @@ class Gate:
             return PlainTextResponse("cdad takes no calls from other sites.", 403)
         if _WITH_ITS_OWN_SECRET.fullmatch(asked):
             return RequestBodyLimitMiddleware(self.app, _SMALL_BODY)
-        if not _FOR_CALLERS.fullmatch(asked):
+        if not (asked in (_CALL, _UPLOAD) or _ENDPOINT.fullmatch(asked)):
             return PlainTextResponse("Not found.", 404)
-        if not (caller := self._access.caller(headers)):
+        identify = self._access.caller if asked == _CALL else self._access.program
+        if not (caller := identify(headers)):
             ways_in = {"password": self._access.has_password, "owner": self._access.has_owner}
             return JSONResponse(ways_in, 401)
-        if caller.id == GUEST and not asked.endswith("/call"):
+        if caller.id == GUEST and asked == _UPLOAD:
             return PlainTextResponse("A project's link lets you review it, and no more.", 403)
         scope["caller"] = caller
-        megabytes = caller.site.config.limits.total_megabytes
+        limits = caller.site.config.limits
+        megabytes = (
+            limits.file_megabytes * 4 / 3 if _ENDPOINT.fullmatch(asked) else limits.total_megabytes
+        )
         most = int((_GUEST_MEGABYTES if caller.id == GUEST else megabytes) * MEGABYTE)
         return RequestBodyLimitMiddleware(self.app, most + _SMALL_BODY)
 

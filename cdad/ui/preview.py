@@ -1,32 +1,26 @@
 """What a drop zone shows before a run. It decodes each file too, so the counts agree."""
 
 import re
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cdad.common.errors import Unclear
-from cdad.intake.containers.entries import Entry, Listing
+from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import divided
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import rest_warning
 from cdad.intake.metadata import with_metadata
 from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
-from cdad.intake.pixels.decode import decode, show, thumbnail
-from cdad.intake.pixels.formats import Unreadable
-from cdad.intake.pixels.levels import Extent
-from cdad.intake.pixels.scales import Scale, shared_scales
-from cdad.intake.scan import digest_of, in_threads, out_of_memory, read_entry
+from cdad.intake.pixels.scales import shared_scales
+from cdad.intake.scan import digest_of
 from cdad.intake.tables.reader import is_table
-from cdad.queries.overview import data_url
 from cdad.settings.config import Input, Limits
+from cdad.ui.glimpses import Item, Verdict, check, items_of, most_items, samples
 from cdad.ui.name_lists import as_name_list
 
-_SECONDS_A_CALL = 1.5
 _CLASSES_WITH_SAMPLES = 12
 _SAMPLES = 18
 _PROBES = 24
@@ -40,14 +34,8 @@ _NOTHING: dict[str, Any] = {
 recently_opened: deque[Joined] = deque(maxlen=6)
 
 
-@dataclass(frozen=True)
-class _Verdict:
-    digest: str | None
-    reason: str = ""
-    extent: Extent | None = None
-
-
-Sampler = Callable[[list[Entry]], list[str]]
+Verdicts = dict[str, Verdict | None]  # By path.
+Sampler = Callable[[list[Item]], list[str]]
 
 
 def preview(
@@ -102,12 +90,12 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
     whole, limits = joined.listing, joined.listing.limits
     if len(joined.tables) == len(parts):
         return _NOTHING | {"lacks": "That is a table. Add the images that it labels."}
-    tables = set(joined.tables)
+    tables = {*joined.tables, *(joined.origins[entry.path] for entry in joined.beside)}
     if not is_source:
         if all(is_table(entry.path) for entry in whole.entries) and whole.entries:
             return _NOTHING | {"lacks": "That is a table. Add the images that it is about."}
         whole = with_metadata(whole, Input())
-        tables = {joined.origins[e.path] for e in joined.listing.entries if is_table(e.path)}
+        tables |= {joined.origins[e.path] for e in joined.listing.entries if is_table(e.path)}
         for path, reason in whole.skipped:  # A table that was added on its own must be of use.
             if (
                 is_table(path)
@@ -116,7 +104,7 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
                 raise BadPart(f"{path} is {reason}.", joined.origins[path])
     files = [entry for entry in whole.entries if entry.path not in joined.labelling.tables]
     locations = [parts[joined.origins[entry.path]].location for entry in files]
-    verdicts = dict(zip((e.path for e in files), _check(files, locations, limits), strict=True))
+    verdicts = dict(zip((e.path for e in files), check(files, locations, limits), strict=True))
     bad = {path: v.reason for path, v in verdicts.items() if v and not v.digest}
     usable = sorted((entry for entry in files if entry.path not in bad), key=lambda e: e.path)
     giving = {joined.origins[entry.path] for entry in usable}
@@ -124,80 +112,82 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
         reasons = [reason for path, reason in bad.items() if joined.origins[path] == index]
         raise BadPart(_nothing_usable(parts[index].name, reasons), index)
     extents = {v.digest: v.extent for v in verdicts.values() if v and v.extent}
-    sample = partial(_samples, limits, shared_scales(list(extents.values()))[0])
-    found = _counted(usable, verdicts) | {
-        "notes": whole.notes,
+    sample = partial(samples, limits, shared_scales(list(extents.values()))[0])
+    whole, of_frames = replace(whole, entries=usable), _about_frames(whole, verdicts)
+    found = _counted(whole, verdicts) | {
+        "notes": whole.notes + of_frames,
         "warnings": whole.warnings + _skipped_warning([*bad.items(), *whole.skipped]),
     }
     if not is_source:
-        return found | _spread(usable, sample)
-    source, pile = divided(replace(whole, entries=usable), joined.labelling)
+        return found | _spread(whole, sample)
+    source, pile = divided(whole, joined.labelling)
     unlabelled = {path: why for path, why in joined.labelling.rest.items() if path not in bad}
     sorts = "those that have no label are" if joined.labelling.rest else "all of them are"
     shared = {"notes": [f"The labelled images are in the same place, and {sorts} sorted."]}
     found |= {
-        "notes": source.notes,
+        "notes": source.notes + of_frames,
         "warnings": list(dict.fromkeys(found["warnings"] + source.warnings)),
-        "pile": _counted(pile.entries, verdicts) | _spread(pile.entries, sample) | shared,
+        "pile": _counted(pile, verdicts) | _spread(pile, sample) | shared,
         "rest": len({entry.path for entry in pile.entries} - set(source.labels or ())),
         "unused": rest_warning(unlabelled) if unlabelled else "",
     }
     with blaming(len(parts) - 1):
-        return found | _classes(source, found["warnings"], sample)
+        return found | _classes(source, verdicts, found["warnings"], sample)
 
 
-def _counted(entries: list[Entry], verdicts: dict[str, _Verdict | None]) -> dict[str, Any]:
-    digests = [verdict.digest for entry in entries if (verdict := verdicts[entry.path])]
-    unchecked = len(entries) - len(digests)
+def _counted(listing: Listing, verdicts: Verdicts) -> dict[str, Any]:
+    own = {entry.path: verdicts[entry.path] for entry in listing.entries}
+    sizes = {path: most_items(listing, path, verdict) for path, verdict in own.items()}
+    different = {
+        (v.digest if v and p not in listing.boxes else p): sizes[p] for p, v in own.items()
+    }
+    films = [v for path, v in own.items() if v and v.frames > 1 and path not in listing.boxes]
     return _NOTHING | {
-        "count": len(entries),
-        "different": len(set(digests)) + unchecked,
-        "unchecked": unchecked,
-        "probes": digests[:_PROBES],
-        "lacks": not entries and "None of the images without a label can be read.",
+        "count": sum(sizes.values()),
+        "different": sum(different.values()),
+        "unchecked": sum(verdict is None for verdict in own.values()),
+        "atMost": any(film.is_video or listing.frames == "changes" for film in films),
+        "stacks": sum(not film.is_video for film in films),
+        "boxed": bool(listing.boxes),
+        "probes": [verdict.digest for verdict in own.values() if verdict][:_PROBES],
+        "lacks": not own and "None of the images without a label can be read.",
     }
 
 
-def _spread(entries: list[Entry], sample: Sampler) -> dict[str, list[str]]:
-    return {"samples": sample(entries[:: -(-len(entries) // _SAMPLES) or 1])}
+def _about_frames(listing: Listing, verdicts: Verdicts) -> list[str]:
+    films = [v for path, v in verdicts.items() if v and v.frames > 1 and path not in listing.boxes]
+    videos, most = sum(film.is_video for film in films), listing.limits.frames
+    which = "all its frames" if listing.frames == "all" else "the frames where its picture changes"
+    taken = f"Each gives {which}, up to {most:,}."
+    pages = taken if listing.frames in ("changes", "all") else "Each is taken as one image."
+    return [
+        f"{count:,} {what}. {how}"
+        for count, what, how in (
+            (videos, "video(s)", taken),
+            (len(films) - videos, "file(s) with several pages or frames", pages),
+        )
+        if count
+    ]
 
 
-@lru_cache(maxsize=32)
-def _remembered(location: Path, pixels: int) -> dict[str, _Verdict]:
-    return {}
+def _spread(listing: Listing, sample: Sampler) -> dict[str, list[str]]:
+    items = items_of(listing, listing.entries)
+    return {"samples": sample(items[:: -(-len(items) // _SAMPLES) or 1])}
 
 
-def _check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[_Verdict | None]:
-    known = {location: _remembered(location, limits.pixels) for location in set(locations)}
-    work = [(entry, known[location]) for entry, location in zip(entries, locations, strict=True)]
-    waiting = [(entry, memory) for entry, memory in work if entry.stamp not in memory]
-    deadline = time.monotonic() + _SECONDS_A_CALL
-
-    def judge(item: tuple[Entry, dict[str, _Verdict]]) -> None:
-        entry, memory = item
-        if time.monotonic() < deadline:
-            try:
-                data = read_entry(entry)
-                extent = show(data, limits.pixels, 32).extent
-                memory[entry.stamp] = _Verdict(digest_of(data), extent=extent)
-            except Unreadable as reason:
-                memory[entry.stamp] = _Verdict(None, str(reason))
-            except MemoryError as error:
-                raise out_of_memory(entry) from error
-
-    for _ in in_threads(judge, waiting):
-        if time.monotonic() > deadline:
-            break
-    return [memory.get(entry.stamp) for entry, memory in work]
-
-
-def _classes(source: Listing, warnings: list[str], sample: Sampler) -> dict[str, Any]:
-    members, labels = defaultdict(list), source.labels or {}
+def _classes(
+    source: Listing, verdicts: Verdicts, warnings: list[str], sample: Sampler
+) -> dict[str, Any]:
+    members, each = defaultdict(list), []
     for entry in source.entries:
-        if entry.path in labels:
-            members[labels[entry.path]].append(entry)
+        labels = source.labels_of(entry.path)
+        for label, item in zip(labels, items_of(source, [entry]), strict=False):
+            members[label].append(item)
+        each += labels * (
+            most_items(source, entry.path, verdicts[entry.path]) // max(len(labels), 1)
+        )
+    sizes = Counter(each)
     names, limits = sorted(members), source.limits
-    each = [name for name in names for _ in members[name]]
     if len(names) > 1:
         classes.check_classes(each, source.name, limits.classes)
     # What is there is a start, and the rest may be on its way.
@@ -213,7 +203,7 @@ def _classes(source: Listing, warnings: list[str], sample: Sampler) -> dict[str,
         "classes": [
             {
                 "name": name,
-                "count": len(members[name]),
+                "count": sizes[name],
                 "samples": sample(members[name][: 4 * (n < _CLASSES_WITH_SAMPLES)]),
             }
             for n, name in enumerate(names)
@@ -232,14 +222,3 @@ def _skipped_warning(skipped: list[tuple[str, str]]) -> list[str]:
     path, reason = min(skipped)
     files = "1 file will be skipped:" if len(skipped) == 1 else ""
     return [f"{files or f'{len(skipped):,} files will be skipped, such as'} {path} ({reason})."]
-
-
-def _samples(limits: Limits, scales: list[Scale], entries: list[Entry]) -> list[str]:
-    found = []
-    for entry in entries:
-        try:
-            image = decode(read_entry(entry), limits.pixels, 96, scales)
-            found.append(data_url(thumbnail(image, 128)))
-        except Unreadable:
-            continue
-    return found

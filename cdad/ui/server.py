@@ -26,12 +26,15 @@ from cdad.jobs.job import INTERRUPTED, Job
 from cdad.jobs.queue import start_worker
 from cdad.settings.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.ui.access import KEY_FILE, Access
+from cdad.ui.endpoint import add_endpoint
 from cdad.ui.gate import Gate, is_this_machine
 from cdad.ui.page import build_page
 from cdad.ui.proxy import BrowsersAddress
 from cdad.ui.routes import routes
 from cdad.ui.site import Site
 from cdad.ui.zero_gpu import declare_gpu_function
+
+_SESSIONS = 4  # Gradio keeps each one's last input, which is an image.
 
 
 def is_public(host: str) -> bool:
@@ -134,6 +137,7 @@ def _launch(access: Access, host: str, port: int | None) -> gr.Blocks:
     access.site.queue.start()
     threading.Thread(target=_keep_expiring, args=(access.site,), daemon=True).start()
     page = build_page()
+    add_endpoint(page, access)
     page.delete_cache = (3600, 6 * 3600)  # Uploads that a closed tab left half done.
     fonts = ["ui-sans-serif", "system-ui", "sans-serif"]
     theme = gr.themes.Base(primary_hue="indigo", font=fonts, font_mono=["monospace"])
@@ -146,6 +150,7 @@ def _launch(access: Access, host: str, port: int | None) -> gr.Blocks:
             app_kwargs={"routes": routes(access), "middleware": middleware},
             footer_links=[],
             run_history=False,
+            state_session_capacity=_SESSIONS,
             enable_monitoring=False,
             ssr_mode=False,
             share=False,

@@ -15,7 +15,8 @@ from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
 from cdad.project.opening import open_project
 from cdad.project.store import Project
-from cdad.settings.config import Config, Input
+from cdad.settings.config import BOXED_SIDES, Config, Input
+from cdad.ui.model_exports import ModelExports
 from cdad.ui.preview import recently_opened
 from cdad.ui.table_writer import TableWriter
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
@@ -37,7 +38,8 @@ class Place(BaseModel):
     @field_validator("answers")
     @classmethod
     def _are_about_the_input(cls, answers: dict[str, str]) -> dict[str, str]:
-        if answers.keys() - (Input.model_fields.keys() - {"labels"}):  # A path on the server.
+        names_a_file = "labels" in answers or answers.get("boxes", "none") not in BOXED_SIDES
+        if names_a_file or answers.keys() - Input.model_fields.keys():
             raise ValueError("not an answer to any question")
         return answers
 
@@ -54,6 +56,7 @@ class Site:
         self.queue = JobQueue(data_folder() / "runs", config.limits, self._forget)
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
         self.downloads = data_folder() / "downloads"
+        self.models = ModelExports(config.limits.queued_jobs)
         self.finished_demo: Path | None = None
         self.shown: Job | None = None  # The run that the server was started for.
         # The explanations share one trunk and the cores, so they take turns.

@@ -141,8 +141,8 @@ def test_a_link_in_a_tar_file_is_not_followed(tmp_path, scan):
     assert side.skipped == [("b.png", "a link inside an archive")]
 
 
-def test_a_video_is_passed_over_by_its_first_bytes(tmp_path, scan):
-    pile = write(tmp_path / "pile", {"a.png": IMAGE, "clip.jpg": b"\0\0\0\x18ftypisom"})
+def test_a_large_file_of_another_kind_is_passed_over_by_its_first_bytes(tmp_path, scan):
+    pile = write(tmp_path / "pile", {"a.png": IMAGE, "clip.jpg": b"%PDF-1.7"})
     os.truncate(pile / "clip.jpg", 100_000_000)
     tracemalloc.start()
     skipped = scan(pile, "target").skipped

@@ -84,7 +84,7 @@ def test_later_batches_retraining_and_converting_keep_the_scale(deep, tmp_path):
     folder = opened(batch)
     for items in (folder.source, folder.target):
         with ExitStack() as stack:
-            pictures = recall(folder, items.batches[0], folder.config, stack, bool)
+            pictures = recall(folder, items.batches[0], folder.config, stack, tmp_path, bool)
             for row, picture in enumerate(pictures):
                 level = middle(items.thumbnail(row))
                 assert picture.path and picture.pixels(48)[0, 24, 24] == pytest.approx(level, abs=2)

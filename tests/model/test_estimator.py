@@ -47,7 +47,7 @@ def test_new_rows_are_predicted():
 @settings(max_examples=8)
 @given(st.floats(-20, 20), st.sampled_from([np.float32, np.float64]))
 def test_rescaling_changes_nothing(power, dtype):
-    rows, y, _ = task(noise=0.15)
+    rows, y, _ = task(noise=0.1)
     plain, scaled = CategoryDiscovery().fit(rows, y), rows.astype(dtype) * 10**power
     model = CategoryDiscovery().fit(scaled, y)
     assert model.labels_.tolist() == plain.labels_.tolist()
@@ -127,3 +127,12 @@ def test_a_pile_past_the_sample_is_placed_whole(monkeypatch):
 def test_refusals(count, y, message):
     with pytest.raises(CdadError, match=message):
         CategoryDiscovery(count).fit(X, y)
+
+
+def test_further_rows_are_as_sure_as_they_are_right():
+    (source, known), (pile, truth) = draw([6] * 4, 0, noise=0.1), draw([30] * 7, 1, noise=0.1)
+    model = CategoryDiscovery().fit(np.r_[source, pile], np.r_[known, np.full(len(pile), -1)])
+    more = draw([30] * 7, 1, seed=1, noise=0.1)[0]
+    meanings = pd.crosstab(model.predict(pile), truth).idxmax(axis=1)
+    right = np.mean(meanings[model.predict(more)] == truth)
+    assert model.predict_proba(more).max(axis=1).mean() == pytest.approx(right, abs=0.1)

@@ -13,9 +13,10 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import IO
 
 from cdad.common.errors import CdadError
-from cdad.intake.pixels.formats import HEAD_BYTES, IMAGE_ENDINGS, format_of
+from cdad.intake.pixels.box import Box
+from cdad.intake.pixels.formats import HEAD_BYTES, IMAGE_ENDINGS, format_of, video_format_of
 from cdad.intake.tables.reader import Table
-from cdad.settings.config import Limits
+from cdad.settings.config import Frames, Limits
 
 MEGABYTE = 1_000_000
 _CLUTTER = {
@@ -28,6 +29,7 @@ _CLUTTER = {
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 NOT_UTF8 = "its name is not valid UTF-8"
 ARCHIVED_LINK = "a link inside an archive"
+BY_BOX = "(by its boxes)"  # The label of a file in which each box has its own.
 _ARCHIVE_ENDING = re.compile(r"\.(zip|7z|rar|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 Opener = Callable[[], IO[bytes]]
 
@@ -58,9 +60,11 @@ class Entry:
         return _read(self.open, HEAD_BYTES)
 
     def seems_an_image(self) -> bool:
-        """Without opening it, where its name says so."""
+        """Or a video. Without opening it, where its name says so."""
+        if self.path.lower().endswith(IMAGE_ENDINGS):
+            return True
         with suppress(*READ_ERRORS):
-            return self.path.lower().endswith(IMAGE_ENDINGS) or bool(format_of(self.head()))
+            return bool(format_of(head := self.head()) or video_format_of(head))
         return False
 
 
@@ -81,6 +85,15 @@ class Listing:
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A pile's metadata.
     notes: list[str] = field(default_factory=list)  # How it was understood.
     warnings: list[str] = field(default_factory=list)
+    boxes: dict[str, list[Box]] = field(default_factory=dict)  # By path. Other files are whole.
+    frames: Frames | None = None
+
+    def labels_of(self, path: str) -> list[str]:
+        """One for each of the file's boxes, or one, or none."""
+        label, boxes = (self.labels or {}).get(path), self.boxes.get(path)
+        if label is None:
+            return []
+        return [box.name if label == BY_BOX else label for box in boxes] if boxes else [label]
 
     def add(self, entry: Entry) -> None:
         if self.takes(entry.path, entry.size):

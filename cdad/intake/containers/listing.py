@@ -22,6 +22,7 @@ from cdad.intake.tables.reader import may_be_table
 from cdad.settings.config import Limits
 
 Identity = tuple[int, int]
+_ABOUT_BOXES = (".xml", ".yaml", ".yml", ".names", ".labels")
 
 
 @contextmanager
@@ -40,7 +41,8 @@ def open_listing(
         else:
             listing.check_size(location.stat().st_size, "total_megabytes")
             file = file_entry(location, location.name)
-            if may_be_table(file.path) or (not is_archive(file.path) and file.seems_an_image()):
+            is_text = may_be_table(file.path) or file.path.lower().endswith(_ABOUT_BOXES)
+            if is_text or (not is_archive(file.path) and file.seems_an_image()):
                 listing.add(file)
             else:
                 archives.open_whole(file)

@@ -1,13 +1,14 @@
-"""Decide where a source's labels come from: its folders, its tables or its files' names."""
+"""Decide where a source's labels come from: its boxes, folders, tables or its files' names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from cdad.common.errors import CdadError, Unclear
-from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.containers.entries import BY_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry
 from cdad.intake.layouts.classes import some
 from cdad.intake.layouts.file_names import name_labels
@@ -57,9 +58,27 @@ def read_labels(listing: Listing, options: Input, given: Sequence[Entry] = ()) -
     masks = find_masks(images, listing.limits.pixels)
     images = {path: entry for path, entry in images.items() if path not in masks}
     given = [_given(Path(options.labels), listing)] if options.labels else given
-    labelling = _read(listing, images, options, given, has_masks=bool(masks))
+    without_boxes = partial(_read, listing, images, options, given, has_masks=bool(masks))
+    is_settled = given or options.labels_from or options.label_column is not None
+    labelling = None if is_settled else _from_boxes(listing, images, without_boxes)
+    labelling = labelling or without_boxes()
     labelling.leave_out_masks(masks)
     return labelling
+
+
+def _from_boxes(
+    listing: Listing, images: dict[str, Entry], without_boxes: Callable[[], Labelling]
+) -> Labelling | None:
+    """Boxes that are all called alike, as `object`, take their files' classes if there are any."""
+    drawn = {p: boxes for p, boxes in listing.boxes.items() if all(b.score is None for b in boxes)}
+    if not (names := {box.name for boxes in drawn.values() for box in boxes}):
+        return None
+    if len(names) == 1:
+        with suppress(CdadError):
+            if len(set((other := without_boxes()).labels.values())) > 1:
+                return other
+    rest = {path: "has no box with a class" for path in images if path not in drawn}
+    return Labelling(dict.fromkeys(drawn, BY_BOX), rest, ["The classes are the boxes' names."])
 
 
 def _read(

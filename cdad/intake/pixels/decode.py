@@ -45,6 +45,7 @@ class Shown:
     orientation: int | None  # EXIF's, if the image was turned.
     is_plain: bool  # Whether it is the file's first frame, with its levels and colours as stored.
     capture: Capture
+    frames: int = 1  # How many its file has.
 
 
 def decode(
@@ -54,15 +55,20 @@ def decode(
 
 
 def show(
-    data: bytes, max_pixels: int, side: int | None = THUMBNAIL_SIDE, scales: Sequence[Scale] = ()
+    data: bytes,
+    max_pixels: int,
+    side: int | None = THUMBNAIL_SIDE,
+    scales: Sequence[Scale] = (),
+    frame: int | None = None,
 ) -> Shown:
     """`side` is the size it will be used at; a large JPEG is decoded not far above it.
 
-    A deep image with none of the `scales` is scaled by its own values.
+    A deep image with none of the `scales` is scaled by its own values. Without a `frame`, it is
+    the one that stands for the file.
     """
     format = check_format(data)
     try:
-        return _shown(_load(data, format, max_pixels, side), scales)
+        return _shown(_load(data, format, max_pixels, side, frame), scales)
     except (Unreadable, MemoryError):
         raise
     except UnidentifiedImageError as error:
@@ -104,20 +110,20 @@ def _shown(stored: Stored, scales: Sequence[Scale]) -> Shown:
     orientation = next((number for number in _TO_UPRIGHT if number == stored.orientation), None)
     image = _flatten(image)
     image = image.transpose(_TO_UPRIGHT[orientation]) if orientation else image
-    return Shown(image, extent, orientation, is_plain, stored.capture)
+    return Shown(image, extent, orientation, is_plain, stored.capture, stored.frames)
 
 
-def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored:
+def _load(data: bytes, format: str, max_pixels: int, side: int | None, frame: int | None) -> Stored:
     if format == "DICOM":
         from cdad.intake.pixels.dicom import (
             open_dicom,  # pydicom takes a third of a second to import.
         )
 
-        return open_dicom(data, max_pixels)
-    if format == "TIFF" and (stored := open_bands(data, max_pixels)):
+        return open_dicom(data, max_pixels, frame)
+    if format == "TIFF" and (stored := open_bands(data, max_pixels, frame)):
         return stored
     try:
-        return _with_pillow(data, format, max_pixels, side)
+        return _with_pillow(data, format, max_pixels, side, frame)
     except (OSError, SyntaxError, ValueError) as error:
         if format == "JPEG" and (pixels := salvage.deep_jpeg_pixels(data)):
             check_pixels(pixels, max_pixels)
@@ -125,18 +131,22 @@ def _load(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored
         if format == "PNG" or (format == "JPEG" and isinstance(error, UnidentifiedImageError)):
             with suppress(OSError, SyntaxError, ValueError):
                 mended = salvage.without_metadata(data, format, profile=True, exif=True)
-                return _with_pillow(mended, format, max_pixels, side)
+                return _with_pillow(mended, format, max_pixels, side, frame)
             mended = salvage.without_metadata(data, format, profile=False, exif=True)
         elif format != "JPEG" or not (mended := salvage.with_end_marker(data)):
             raise
-        return _with_pillow(mended, format, max_pixels, side)
+        return _with_pillow(mended, format, max_pixels, side, frame)
 
 
-def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) -> Stored:
+def _with_pillow(
+    data: bytes, format: str, max_pixels: int, side: int | None, frame: int | None
+) -> Stored:
     # Pillow refuses twice its own limit. That is the whole program's, so it is raised no further.
     if Image.MAX_IMAGE_PIXELS and max_pixels > 2 * Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = max_pixels // 2 + 1
     image = Image.open(io.BytesIO(data), formats=[format])
+    if frame:
+        image.seek(frame)
     check_pixels(image.width * image.height, max_pixels)
     if side:
         image.draft(None, (side * 3 // 2, side * 3 // 2))
@@ -149,16 +159,23 @@ def _with_pillow(data: bytes, format: str, max_pixels: int, side: int | None) ->
     capture = capture_of(image)
     if deep := deep or _deep_grey(image):
         return Stored(deep, profile, orientation, capture=capture)
-    frame = _telling_frame(data, image, max_pixels) if format in _ANIMATED else 0
-    if frame:
+    count = _frame_count(data, image) if frame is None and format in _ANIMATED else 1
+    if count > 1 and (frame := _telling_frame(data, image, max_pixels)):
         image.seek(frame)
-    return Stored(image, profile, orientation, frame == 0, capture)
+    return Stored(image, profile, orientation, not frame, capture, count)
+
+
+def _frame_count(data: bytes, first: Image.Image) -> int:
+    with suppress(Exception):  # A damaged end leaves the first frame whole.
+        if getattr(first, "is_animated", False):
+            return getattr(
+                Image.open(io.BytesIO(data), formats=[first.format or ""]), "n_frames", 1
+            )
+    return 1
 
 
 def _telling_frame(data: bytes, first: Image.Image, max_pixels: int) -> int:
     """Among the first few, since an animation can only be played from its start."""
-    if not getattr(first, "is_animated", False):
-        return 0
     film = Image.open(io.BytesIO(data), formats=[first.format or ""])
 
     def read(index: int) -> np.ndarray:

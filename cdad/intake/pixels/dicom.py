@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import imagecodecs
@@ -38,12 +39,17 @@ def read_dicom(data: bytes) -> pydicom.FileDataset:
     return dataset
 
 
-def open_dicom(data: bytes, max_pixels: int) -> Stored:
+def open_dicom(data: bytes, max_pixels: int, frame: int | None) -> Stored:
     dataset = read_dicom(data)
     if "Rows" not in dataset:
         raise Unreadable("a DICOM file that holds no picture")
     check_pixels(dataset.Rows * dataset.Columns, max_pixels)
-    index, values = telling_frame(_frame_count(dataset), partial(_frame, dataset))
+    count, read = _frame_count(dataset), partial(_frame, dataset)
+    index, values = telling_frame(count, read) if frame is None else (frame, read(frame))
+    return replace(_stored(dataset, index, values), frames=count)
+
+
+def _stored(dataset: Dataset, index: int, values: np.ndarray) -> Stored:
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         values = pixels.apply_color_lut(values, dataset)[..., :3]
     if values.ndim == 2:

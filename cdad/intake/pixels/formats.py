@@ -1,4 +1,4 @@
-"""Tell a file's image format from its first bytes."""
+"""Tell a file's image or video format from its first bytes."""
 
 import re
 
@@ -17,9 +17,19 @@ _SIGNATURES = {
     "GIF": rb"GIF8[79]a",
     "PPM": rb"P[1-6f]\s",
 }
-_SIGNATURE = re.compile(
-    b"|".join(b"(?P<%b>%b)" % (name.encode(), start) for name, start in _SIGNATURES.items()),
-    re.DOTALL,
+# By FFmpeg's names. It is told which one it has, since others, such as playlists, open more files.
+_VIDEO_SIGNATURES = {
+    "mov": rb"....(ftyp(?!crx |M4[AB] )|moov|mdat|wide)",
+    "matroska": rb"\x1a\x45\xdf\xa3",
+    "avi": rb"RIFF....AVI ",
+    "asf": rb"\x30\x26\xb2\x75\x8e\x66",
+    "mpeg": rb"\x00\x00\x01\xba",
+    "mpegts": rb"(....)?G@[\x00\x11][\x10-\x1f]\x00",
+    "flv": rb"FLV\x01",
+}
+_SIGNATURE, _VIDEO_SIGNATURE = (
+    re.compile(b"|".join(b"(?P<%b>%b)" % (n.encode(), s) for n, s in known.items()), re.DOTALL)
+    for known in (_SIGNATURES, _VIDEO_SIGNATURES)
 )
 # The endings that loaders know each format by, the usual one first.
 ENDINGS = {
@@ -34,7 +44,15 @@ ENDINGS = {
     "GIF": (".gif",),
     "PPM": (".ppm", ".pgm"),
 }
-IMAGE_ENDINGS = (*(e for endings in ENDINGS.values() for e in endings), ".jfif", ".jpe", ".pbm")
+VIDEO_ENDINGS = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".mpg", ".mpeg"),
+    *(".mts", ".m2ts", ".flv"),
+)
+# Of every file that may give pictures.
+IMAGE_ENDINGS = (
+    *(ending for endings in ENDINGS.values() for ending in endings),
+    *(".jfif", ".jpe", ".pbm", *VIDEO_ENDINGS),
+)
 
 
 class Unreadable(Exception):
@@ -43,6 +61,11 @@ class Unreadable(Exception):
 
 def format_of(head: bytes) -> str | None:
     match = _SIGNATURE.match(head[:HEAD_BYTES])
+    return match.lastgroup if match else None
+
+
+def video_format_of(head: bytes) -> str | None:
+    match = None if format_of(head) else _VIDEO_SIGNATURE.match(head[:HEAD_BYTES])
     return match.lastgroup if match else None
 
 

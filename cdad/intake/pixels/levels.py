@@ -73,6 +73,7 @@ class Stored:
     orientation: object = None  # As in EXIF, so it may be junk.
     is_plain: bool = True  # Whether it is simply the file's first frame.
     capture: Capture = NO_CAPTURE
+    frames: int = 1  # How many the file has.
 
 
 def real_values(values: np.ndarray) -> np.ndarray:

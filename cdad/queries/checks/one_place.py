@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced, renumber
 from cdad.model.pile import MOST_POOLED
 from cdad.project.columns import SUBFOLDER
@@ -22,7 +23,7 @@ def check(project: Project, sorting: Sorting) -> Found:
     rows = np.flatnonzero((sorting.labels != ASIDE) & ~sorting.flawed)
     rows = rows[evenly_spaced(len(rows), 5 * MOST_POOLED)]
     told: dict[int, str] = {}
-    for name in project.column_names():
+    for name in (name for name in project.column_names() if name not in CUT_COLUMNS):
         told = _tied(sorting, rows, name, levels_of(project, name)) | told
     if not told:
         return Found()

@@ -30,8 +30,8 @@ _MOST_AVERAGED = 2000
 _CAPTIONS = ("itself", "similar", "different")
 
 
-def describe(project: Project, sorting: Sorting, row: int) -> dict[str, Any]:
-    (rows, labels), feature = examples(sorting), project.target.features[row]
+def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> dict[str, Any]:
+    rows, labels = examples(sorting)
     cosines = project.source.features[rows].reshape(-1, len(feature)) @ feature
     centres = unit(known_of(project, sorting).centroids)
     logits = centres @ feature / project.config.losses.temperature
@@ -41,6 +41,14 @@ def describe(project: Project, sorting: Sorting, row: int) -> dict[str, Any]:
         "neighbours": [(int(rows[n]), ids[labels[n]]) for n in nearest],
         "profile": [(ids[c], float(profile[c])) for c in likeliest],
     }
+
+
+def surroundings(project: Project, row: int) -> dict[str, Any] | None:
+    """The picture around a box, and the box in shares of it."""
+    (cut,) = project.target.cuts_of([row])
+    if not (cut and cut.box and (scene := project.target.scene(row, cut))):
+        return None
+    return {"picture": data_url(scene), "box": (np.array(cut.box) / (cut.size * 2)).tolist()}
 
 
 @lru_cache(maxsize=2)
@@ -67,20 +75,30 @@ def _networks(weights: Weights, device: str) -> "Model":
 
 
 def explain(project: Project, sorting: Sorting, row: int, device: str = "auto") -> dict[str, Any]:
+    jpeg, others = project.target.thumbnail(row), companions(project, row)
+    return explain_thumbnail(project, sorting, jpeg, sorting.labels[row], others, device)
+
+
+def explain_thumbnail(
+    project: Project, sorting: Sorting, jpeg: bytes, label: int, others: list[int], device: str
+) -> dict[str, Any]:
+    """Without `others` as companions, nothing is inpainted."""
     from cdad.queries.explain.picture import explain_picture
 
-    model = load_networks(project, device)
-    image = Image.open(io.BytesIO(project.target.thumbnail(row))).convert("RGB")
-    after, members = project.target.embeddings, sorting.members[sorting.labels[row]]
-    others = companions(project, row)
+    model, image = load_networks(project, device), Image.open(io.BytesIO(jpeg)).convert("RGB")
+    after, members, items = project.target.embeddings, sorting.members[label], project.target
+    if not len(members):
+        members, items = np.flatnonzero(sorting.source == label), project.source
+    origin = after[evenly_spaced(len(after), _MOST_AVERAGED)].mean(axis=0)
+    members = members[evenly_spaced(len(members), _MOST_AVERAGED)]
     found = explain_picture(
         model.backbone,
         model.tail,
-        model.decoder,
+        model.decoder if others else None,
         square(image, model.backbone.side),
-        origin=after[evenly_spaced(len(after), _MOST_AVERAGED)].mean(axis=0),
-        centre=after[members[evenly_spaced(len(members), _MOST_AVERAGED)]].mean(axis=0),
-        companions=after[others],
+        origin=origin,
+        centre=items.embeddings[members].mean(axis=0) if len(members) else origin,
+        companions=after[np.array(others, int)],
     )
     shape = ImageOps.contain(image, (224, 224)).size
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from cdad.common.errors import CdadError, Unclear
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET
 from cdad.intake.containers.listing import without_archive_ending
-from cdad.intake.parts import BadPart, Part, blaming
+from cdad.intake.parts import BadPart, Part, blaming, splitting_of
 from cdad.intake.tables.reader import is_table
 from cdad.jobs.job import SIDES, Job
 from cdad.pipeline.forecast import forecast_before_run
@@ -121,7 +121,8 @@ class AddCalls:
             "name": name or without_archive_ending(_short(places)),
             "reviewer": self._caller.reviewer,
             "discover": discover,
-            "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None},
+            "config": {"limits": self._site.config.limits.model_dump(), "input.zip_encoding": None}
+            | {"input": splitting_of(self._parts(places, reading))},
         }
         self._submit(request, reading, **{side: places})
 

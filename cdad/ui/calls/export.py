@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from cdad.common.errors import CdadError
-from cdad.export.formats import FILE_NAMES, Choices, export
+from cdad.export.formats import FILE_NAMES, MODELS, Choices, export
 from cdad.export.originals import MissingOriginals
 from cdad.project.table import to_csv
 from cdad.project.table_files import skipped_csv
@@ -20,7 +20,7 @@ _DOWNLOAD_NAMES = FILE_NAMES | {
     "folders": "class-folders.zip",
     "imagefolder": "imagefolder.zip",
     "label-studio": "label-studio.zip",
-    "fiftyone": "fiftyone.zip",
+    **{name: f"{name}.zip" for name in ("fiftyone", "coco", "yolo")},
 }
 
 
@@ -41,7 +41,7 @@ class ExportCalls(OfARun):
         """A file for Gradio to serve, in a folder whose name cannot be guessed.
 
         `images` is the originals' new place. It is remembered once they have been found there.
-        `by` is for the counts.
+        `by` is for the counts. A model has no path while it is being written.
         """
         project = self._project
         folder = self._site.downloads / self._job.id / secrets.token_hex(16)
@@ -56,6 +56,10 @@ class ExportCalls(OfARun):
                     to_csv(counts(project, project.sorting(), by, choices.level).whole_table())
                 )
             return {"path": str(file), "notes": []}
+        if format in MODELS:
+            version, dest = self._version(project.log.last_id()), folder / f"model-{format}.zip"
+            model = self._site.models.written(self._caller.id, project.home, version, format, dest)
+            return {"path": model and str(model), "notes": []}
         if format not in _DOWNLOAD_NAMES:
             raise CdadError("There is no such format. Reload the page.")
         place = images and self._site.locate(self._caller.id, Place(name=images, path=images))

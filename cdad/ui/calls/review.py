@@ -10,6 +10,7 @@ from cdad.project.columns import parts_by_name
 from cdad.project.edits.cleaning import Side
 from cdad.project.fitted import Fitted
 from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, stamp
+from cdad.project.store import Project
 from cdad.queries import maps, overview, quality
 from cdad.queries.checks import source_labels
 from cdad.queries.evaluate import has_true_classes
@@ -66,9 +67,10 @@ class ReviewCalls(OfARun):
     def inspect(self, row: int) -> dict[str, Any]:
         project, sorting = self._project, self._project.sorting()
         existing_rows(project.target, [row])
-        facts = [(name, *values_of(project, name, [row])) for name in project.column_names()]
+        facts = [(name, *values_of(project, name, [row])) for name in _shown_columns(project)]
         shown = tiles(project, sorting, [row])[0] | {"facts": [fact for fact in facts if fact[1]]}
-        return inspection.describe(project, sorting, row) | shown
+        shown["scene"] = inspection.surroundings(project, row)
+        return inspection.describe(project, sorting, project.target.features[row]) | shown
 
     def warm_up(self) -> None:
         """What the first edit and the inspector would otherwise wait for."""
@@ -87,6 +89,7 @@ class ReviewCalls(OfARun):
         examples = project.remembered(
             "examples", stamp(sorting.source), lambda: self._examples(sorting)
         )
+        keys = parts_by_name(project.database)
         named, last = {c.id for c in sorting.categories if c.named}, self._editor.undoable()
         for card in overview.cards(project, sorting, samples=4):
             rows = sorting.members[card.id]
@@ -104,8 +107,11 @@ class ReviewCalls(OfARun):
             "summary": overview.summary(sorting),
             "quality": asdict(quality.review(project, sorting)),
             "columns": [
-                {"name": name, "stamp": keys[-1] + str(len(keys))}
-                for name, keys in parts_by_name(project.database).items()
+                {
+                    "name": name,
+                    "stamp": keys[name][-1] + str(len(keys[name])) if name in keys else "",
+                }
+                for name in _shown_columns(project)
             ],
             "junk": int(sorting.flawed.sum()),
             "suspects": len(source_labels.check(project, sorting).findings),
@@ -136,3 +142,7 @@ class ReviewCalls(OfARun):
             label: overview.previews(features, np.flatnonzero(sorting.source == label), 1)[0]
             for label in sorting.classes.tolist()
         }
+
+
+def _shown_columns(project: Project) -> list[str]:
+    return [name for name in project.column_names() if name not in ("box_x", "box_y")]

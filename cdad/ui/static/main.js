@@ -40,6 +40,8 @@ import { onAnswerKey } from "./teach/answers.js";
 import { signOffStep } from "./teach/sign-off.js";
 import { teachStep } from "./teach/teach.js";
 import { trainStep } from "./train/train.js";
+import { closeCameraIfHidden } from "./try/camera.js";
+import { onTriedPicture, tryStep } from "./try/try.js";
 
 function stepView() {
   const { place, run, bench } = state;
@@ -56,6 +58,7 @@ function stepView() {
   if (run && bench?.counts && place.step === "counts") return [countsStep(run, bench.overview, bench.counts), dock()];
   if (run && place.step === "train") return [trainStep(run), dock()];
   if (run && bench && place.step === "export") return [exportStep(bench), dock()];
+  if (run && bench && place.step === "try") return [tryStep(), dock()];
   if (run && bench && place.step === "review") return reviewStep(run, bench);
   const asking = bench?.place.step === place.step && bench.asking;
   if (asking && place.step === "teach") return [teachStep(bench, asking), dock()];
@@ -76,6 +79,7 @@ function draw(root) {
   patch(root, [navView(), storageNote(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
   document.title = [step && stepName(step), state.run?.name, "cdad"].filter(Boolean).join(" · ");
   drawMap();
+  closeCameraIfHidden();
   if (!hadFocus || root.contains(document.activeElement)) return;
   const heirs = [focused, find("dialog input"), find(".pick[tabindex='0']"), find(".gallery h2"), find(".stage")];
   const heir = heirs.find((candidate) => root.contains(candidate));
@@ -105,8 +109,10 @@ function listen() {
   addEventListener("keydown", onShortcut);
   addEventListener("keydown", onAnswerKey);
   addEventListener("keydown", onCleanKey);
-  addEventListener("paste", onPicture);
-  addEventListener("drop", onPicture);
+  for (const listener of [onPicture, onTriedPicture]) {
+    addEventListener("paste", listener);
+    addEventListener("drop", listener);
+  }
   addEventListener("popstate", followAddress);
   addEventListener("online", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -12,6 +12,7 @@ const STEP_NAMES = {
   check: "Sign off",
   counts: "Counts",
   export: "Export",
+  try: "Try an image",
   project: "Project",
   history: "History",
   runs: "Your runs",
@@ -36,6 +37,7 @@ export function navView() {
     teach: finished,
     check: finished,
     export: run?.exports,
+    try: finished,
     project: finished,
     history: finished,
     runs: true,
@@ -55,6 +57,6 @@ export function navView() {
       /** @type {Step[]} */ (["add", "train", "review", "clean", "teach", "check", "counts", "export"]).map(item),
     ),
     h("span.clip.muted.run-name", { title: run?.name }, run?.name),
-    h(".row.others", finished && [item("project"), item("history")], item("runs")),
+    h(".row.others", finished && [item("try"), item("project"), item("history")], item("runs")),
   );
 }

@@ -10,7 +10,18 @@ type Attributes = { [name: string]: string | number | boolean | null | undefined
 type Child = import("./core/dom.js").Tag | string | number | false | null | undefined | Child[];
 
 type Step =
-  "add" | "train" | "review" | "clean" | "teach" | "check" | "counts" | "export" | "project" | "history" | "runs";
+  | "add"
+  | "train"
+  | "review"
+  | "clean"
+  | "teach"
+  | "check"
+  | "counts"
+  | "export"
+  | "try"
+  | "project"
+  | "history"
+  | "runs";
 
 /** Where the person is: all that the address holds. */
 interface Place {
@@ -220,6 +231,16 @@ interface Inspected extends Item {
   neighbours: [number, number][];
   profile: [number, number][];
   facts: [string, string][];
+  /** The picture around a box, and the box in shares of it. */
+  scene: { picture: string; box: number[] } | null;
+}
+
+interface Tried extends Pick<Inspected, "label" | "confidence" | "unfit" | "neighbours"> {
+  name: string;
+  picture: string;
+  gradCam: string;
+  /** The nearest of the project's own images, each with its category. */
+  alike: Images;
 }
 
 interface Explanation {
@@ -369,6 +390,11 @@ interface Preview {
   count: number;
   different: number;
   unchecked: number;
+  /** Whether the count is only a bound, as for a video. */
+  atMost?: boolean;
+  /** How many files have several pages. */
+  stacks?: number;
+  boxed?: boolean;
   /** Images that have no label, and are sorted if there is nothing else to sort. */
   rest: number;
   /** What to say of them if there is. */

@@ -134,13 +134,13 @@ export const answer = (side, part, answers) =>
     read(side, (parts) => parts.map((one) => (keyOf(one) === keyOf(part) ? { ...one, answers } : one))),
   );
 
-/** Which level of folders holds the classes. Without `depth`, the usual one. @param {Side} side @param {number} [depth] */
-export function setClassDepth(side, depth) {
+/** An answer that holds for all of a zone's parts. Without `value`, the usual one. @param {Side} side @param {string} setting @param {string} [value] */
+export function answerForAll(side, setting, value) {
   /** @param {Part} part */
-  function deepened({ answers: { class_depth: _, ...others } = {}, ...part }) {
-    return { ...part, answers: depth ? { ...others, class_depth: `${depth}` } : others };
+  function answered({ answers: { [setting]: _, ...others } = {}, ...part }) {
+    return { ...part, answers: value ? { ...others, [setting]: value } : others };
   }
-  return inZone(side, () => read(side, (parts) => parts.map(deepened)));
+  return inZone(side, () => read(side, (parts) => parts.map(answered)));
 }
 
 /** @param {Side} side @param {Part[]} parts */

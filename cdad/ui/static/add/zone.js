@@ -5,9 +5,16 @@ import { h } from "../core/dom.js";
 import { state, update } from "../core/store.js";
 import { count, number } from "../core/words.js";
 import { addFiles, addPath, missing, setAwaited, typePath } from "./arrivals.js";
-import { addCandidates, answer, isFurther, keyOf, removePart, setClassDepth, sharedPile } from "./draft.js";
+import { addCandidates, answer, answerForAll, isFurther, keyOf, removePart, sharedPile } from "./draft.js";
 import { filePicker } from "./file-picker.js";
 import { droppedFiles } from "./upload.js";
+
+/** The answers that hold for a whole zone, and how each is taken back. */
+const FOR_ALL = {
+  class_depth: "Join the subfolders again",
+  frames: "One image for each file",
+  boxes: "Use the boxes again",
+};
 
 /** @param {string[]} urls */
 const pictures = (urls) => urls.map((src) => h("img", { src, alt: "" }));
@@ -30,17 +37,21 @@ function questionView(side, { lacks }, { part, setting, options }) {
 function answersView(side) {
   const parts = state.draft.parts[side];
   const changes = parts.map((part) => {
-    const { class_depth, ...answers } = part.answers ?? {};
-    const given = Object.values(answers).join(", ");
-    return given && button(`Change my answer (${given})`, () => answer(side, part, class_depth ? { class_depth } : {}));
+    const all = Object.entries(part.answers ?? {});
+    const given = all.flatMap(([setting, value]) => (setting in FOR_ALL ? [] : value)).join(", ");
+    const kept = Object.fromEntries(all.filter(([setting]) => setting in FOR_ALL));
+    return given && button(`Change my answer (${given})`, () => answer(side, part, kept));
   });
-  const deepened = parts.some((part) => part.answers?.class_depth);
+  const undoings = Object.entries(FOR_ALL).map(
+    ([setting, words]) =>
+      parts.some((part) => part.answers?.[setting]) && button(words, () => answerForAll(side, setting)),
+  );
   const lists = state.zones[side].preview?.perhapsNames?.map(({ part: index, lines }) => {
     const list = parts[index];
     const move = () => removePart(side, list).then(() => addCandidates(lines, list.name));
     return list && !isFurther(side) && button(`Use ${list.name} as candidate names`, move);
   });
-  return [changes, lists, deepened && button("Join the subfolders again", () => setClassDepth(side))];
+  return [changes, lists, undoings];
 }
 
 /** The zone may have been scrolled past the place where problems appear. @param {Side} side */
@@ -60,6 +71,19 @@ function problemsView(side) {
   return problems.length > 0 && h(".problems", { key: problems.length, mounted }, problems);
 }
 
+/** Other ways to read the same files. @param {Side} side @param {Preview} preview */
+function offersView(side, { deeper, stacks, boxed }) {
+  const isSplit = state.draft.parts[side].some((part) => part.answers?.frames);
+  const offers = [
+    deeper && ["Use the subfolders", "class_depth", `${deeper}`],
+    stacks && !isSplit && ["Use every page", "frames", "all"],
+    stacks && !isSplit && ["Use the pages that differ", "frames", "changes"],
+    boxed && ["Take the images whole", "boxes", "none"],
+  ].filter((offer) => Array.isArray(offer));
+  const buttons = offers.map(([words, setting, value]) => button(words, () => answerForAll(side, setting, value)));
+  return buttons.length > 0 && h(".row.wrap", buttons);
+}
+
 /** @param {Side} side @param {Preview} preview */
 function previewView(side, preview) {
   const {
@@ -73,7 +97,7 @@ function previewView(side, preview) {
     classes,
     samples,
     question,
-    deeper,
+    atMost,
   } = preview;
   if (question) return questionView(side, preview, question);
   if (!images) return h("p.notice.lacks", lacks);
@@ -82,16 +106,12 @@ function previewView(side, preview) {
   return [
     h(
       "p.found",
-      h("strong", `${unchecked ? "Up to " : ""}${count(images, "image")}${inClasses}`),
+      h("strong", `${unchecked || atMost ? "Up to " : ""}${count(images, "image")}${inClasses}`),
       unchecked > 0 && h("span.muted", ` · ${count(unchecked, "file")} still to check, which need not hold you up`),
     ),
     lacks && h("p.notice.lacks", lacks),
     notes.map((note) => h("p.muted.small.understood", note)),
-    deeper &&
-      h(
-        ".row",
-        button("Use the subfolders", () => setClassDepth(side, deeper)),
-      ),
+    offersView(side, preview),
     rest > 0 &&
       alone &&
       h("p.rest", `${count(rest, "image")} without a label will be sorted, unless you add others to sort.`),

@@ -9,6 +9,7 @@ export const STEPS = /** @type {const} */ ([
   "check",
   "counts",
   "export",
+  "try",
   "project",
   "history",
   "runs",

@@ -71,7 +71,9 @@ export async function sendBlob(blob) {
 
 /** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
 export async function download(format, how) {
-  const { path, notes } = await call("download", { run: state.place.run, format, ...how });
+  const asked = { run: state.place.run, format, ...how };
+  let { path, notes } = await call("download", asked);
+  while (!path) ({ path, notes } = await call("download", asked)); // A model takes several calls.
   const parts = path.split(/[\\/]/).slice(-3);
   const href = `${API}/download/${parts.map(encodeURIComponent).join("/")}`;
   Object.assign(document.createElement("a"), { href, download: parts.at(-1) }).click();

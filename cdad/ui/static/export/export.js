@@ -15,7 +15,17 @@ const FORMATS = {
   imagefolder: ["Hugging Face data set", "For publishing: the files lose tags such as their GPS position."],
   "label-studio": ["Label Studio tasks", "Pre-labelled tasks, with their labelling config."],
   fiftyone: ["FiftyOne data set", "With the labels, their confidence and the map."],
+  coco: ["COCO detection set", "Whole pictures, with a box and a class for each item."],
+  yolo: ["YOLO detection set", "The same, for training with Ultralytics."],
   report: ["Report", "One HTML file with the counts, the findings, the map and sample images."],
+};
+
+const MODELS = {
+  onnx: ["The whole model (ONNX)", "It answers as cdad does. Some 400 MB, written in about a minute."],
+  "onnx-small": [
+    "A small model (ONNX)",
+    "Several times smaller and faster, and less accurate: its card says how much. Training it takes minutes.",
+  ],
 };
 
 const ROWS = {
@@ -79,11 +89,15 @@ const offer = ([format, [title, hint]]) =>
   h(
     "li.row.wrap.run",
     h(".about", h("strong", title), h("p.muted", hint)),
-    button("Download", () => takeOrAsk(format), {
-      work: `download ${format}`,
-      "data-format": format,
-      "aria-label": `Download: ${title}`,
-    }),
+    button(
+      format in MODELS && state.working.has(`download ${format}`) ? "Writing it…" : "Download",
+      () => takeOrAsk(format),
+      {
+        work: `download ${format}`,
+        "data-format": format,
+        "aria-label": `Download: ${title}`,
+      },
+    ),
   );
 
 /** @param {Bench} bench */
@@ -95,6 +109,12 @@ export const exportStep = ({ score, overview }) =>
       h("h2", "Take the result away"),
       choicesView(overview),
       h("ul", Object.entries(FORMATS).map(offer)),
+    ),
+    h(
+      "section.panel",
+      h("h2", "Take the model away"),
+      h("p.muted", "With all that it was taught, its model card and an example. It needs only onnxruntime."),
+      h("ul", Object.entries(MODELS).map(offer)),
     ),
     state.run?.own &&
       h(

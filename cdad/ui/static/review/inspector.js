@@ -44,10 +44,28 @@ function explained({ identity, place }, { row, label }) {
 }
 
 /** @param {Child} shown @param {Child[]} caption */
-const figure = (shown, ...caption) => h("figure", shown, h("figcaption.small", caption));
+export const figure = (shown, ...caption) => h("figure", shown, h("figcaption.small", caption));
 
 /** @param {string} title @param {string} hint @param {Child} body */
 const section = (title, hint, body) => h("section", h("h3", title), h("p.muted.small", hint), body);
+
+/** @param {string} title @param {string} hint @param {Images} images @param {"source" | "target"} side */
+export const nearestView = (title, hint, images, side) =>
+  images.length > 0 &&
+  section(
+    title,
+    hint,
+    h(
+      ".five",
+      images.map(([row, id]) => figure(picture(row, side), categoryOf(id).name)),
+    ),
+  );
+
+/** @param {NonNullable<Inspected["scene"]>} scene */
+function sceneView({ picture: src, box }) {
+  const style = ["left", "top", "width", "height"].map((side, index) => `${side}:${100 * box[index]}%`).join(";");
+  return figure(h(".scene", h("img", { src, alt: "" }), h(".box", { style })), "Its box, in the whole picture");
+}
 
 /** @param {[number, number]} share */
 function shareView([id, share]) {
@@ -80,7 +98,7 @@ function inpaintingView({ found, error }) {
 
 /** @param {Bench} bench @param {Inspected} item */
 export function inspectorView(bench, item) {
-  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile, facts } = item;
+  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile, facts, scene } = item;
   const { name, colour } = categoryOf(label);
   const { found, error } = explained(bench, item);
   const images = asSeen([item]);
@@ -106,20 +124,13 @@ export function inspectorView(bench, item) {
       button("Find similar", () => showView({ like: row, image: null })),
     ),
     h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),
+    scene && sceneView(scene),
     facts.length > 0 &&
       h(
         "dl.facts.small",
         facts.map(([column, value]) => [h("dt.muted.name", column), h("dd.name", value)]),
       ),
-    neighbours.length > 0 &&
-      section(
-        "Nearest labelled images",
-        "The closest among the examples that you gave.",
-        h(
-          ".five",
-          neighbours.map(([source, id]) => figure(picture(source, "source"), categoryOf(id).name)),
-        ),
-      ),
+    nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
     profile.length > 0 &&
       section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
     section(

@@ -4,6 +4,7 @@ import { once } from "../core/actions.js";
 import { call } from "../core/api.js";
 import { button, problem, searchBox } from "../core/controls.js";
 import { h } from "../core/dom.js";
+import { fileIn, sendable } from "../core/one-picture.js";
 import { state } from "../core/store.js";
 import { go } from "../core/sync.js";
 import { count } from "../core/words.js";
@@ -12,31 +13,13 @@ import { showView } from "./focus.js";
 /** @param {string} text */
 const searchWords = (text) => text.trim() && go({ words: text.trim(), picture: null, filter: "", like: null, page: 1 });
 
-/** @param {File} file @returns {Promise<string>} */
-const base64 = (file) =>
-  new Promise((resolve, reject) => {
-    const onload = () => resolve(`${reader.result}`.replace(/^[^,]*,?/, ""));
-    const reader = Object.assign(new FileReader(), {
-      onload,
-      onerror: () => reject(new Error(`${file.name} cannot be read.`)),
-    });
-    reader.readAsDataURL(file);
-  });
-
 /** @param {File | undefined} file */
 const searchPicture = (file) =>
-  file &&
-  once("search", async () => {
-    const most = state.site.limits.file_megabytes;
-    if (file.size > most * 1e6) throw new Error(`${file.name} is larger than the limit of ${most} MB.`);
-    const picture = await call("search_picture", { run: state.place.run, name: file.name, data: await base64(file) });
-    await showView({ picture });
-  });
+  file && once("search", async () => showView({ picture: await call("search_picture", await sendable(file)) }));
 
 /** A picture that is pasted or dropped anywhere in Review. @param {ClipboardEvent | DragEvent} event */
 export function onPicture(event) {
-  const files = ("clipboardData" in event ? event.clipboardData : event.dataTransfer)?.files;
-  if (state.place.step === "review" && state.bench && !state.dialog) searchPicture(files?.[0]);
+  if (state.place.step === "review" && state.bench && !state.dialog) searchPicture(fileIn(event));
 }
 
 export function searchView() {

@@ -1,0 +1,1 @@
+"""The model as one ONNX file, whole or distilled."""

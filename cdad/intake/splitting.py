@@ -1,0 +1,127 @@
+"""Settle which files of a listing give several items, by their boxes or their frames."""
+
+import posixpath
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from cdad.common.errors import CdadError
+from cdad.intake.boxes.search import Found, Search, may_hold_boxes
+from cdad.intake.containers.entries import Entry, Listing
+from cdad.intake.containers.listing import file_entry, open_listing
+from cdad.intake.cuts import item_path
+from cdad.intake.layouts.classes import some
+from cdad.intake.pixels.formats import ENDINGS, VIDEO_ENDINGS
+from cdad.settings.config import Input
+
+NO_FIT = "no-fit"
+_PHOTOS = (*ENDINGS["HEIF"], *ENDINGS["JPEG"])
+_WITHOUT = "To take the images whole, set input.boxes=none."
+
+
+def with_frames(listing: Listing, options: Input) -> Listing:
+    photos = {
+        stem
+        for stem, ending in (posixpath.splitext(entry.path.lower()) for entry in listing.entries)
+        if ending in _PHOTOS
+    }
+    kept, skipped = [], list(listing.skipped)
+    for entry in listing.entries:
+        stem, ending = posixpath.splitext(entry.path.lower())
+        if ending in VIDEO_ENDINGS and options.frames == "none":
+            skipped.append((entry.path, "a video, and input.frames is none"))
+        elif ending == ".mov" and stem in photos and not options.frames:
+            skipped.append((entry.path, "the moving part of a Live Photo, whose still is used"))
+        else:
+            kept.append(entry)
+    return replace(listing, entries=kept, skipped=skipped, frames=options.frames)
+
+
+def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
+    """Without the files of boxes, and the images that these say are empty."""
+    if not options.has_boxes(side):
+        return listing
+    found, is_given = _search(listing, options, side), side == "target" and options.box_file
+    problems = [f"{path} cannot be used: {why}." for path, why in found.broken.items()]
+    if found.strays:
+        problems.append(
+            f"The boxes of {len(found.strays):,} image(s) are not used, such as those of "
+            f"{found.strays[0]}: no image here has that name, or several have."
+        )
+    if not any(marked.boxes or marked.faults for marked in found.marks.values()):
+        if is_given or (found.broken and side == "source"):
+            none = (
+                f"{options.box_file} has no boxes in YOLO's, COCO's, VOC's or MegaDetector's form."
+            )
+            raise CdadError(f"{problems[0] if problems else none} {_WITHOUT}")
+        if not found.marks:
+            return replace(listing, warnings=listing.warnings + problems[:3])
+    boxes, skipped, bad = {}, list(found.broken.items()), []
+    for path, marked in found.marks.items():
+        faults = dict(marked.faults)
+        if side == "source":
+            faults |= {
+                box.number: f"flagged {NO_FIT}" for box in marked.boxes if box.name == NO_FIT
+            }
+        bad += [(item_path(path, box=number), why) for number, why in faults.items()]
+        if usable := [box for box in marked.boxes if box.number not in faults]:
+            boxes[path] = usable
+        elif not faults:
+            skipped.append((path, marked.if_empty))
+    problems += [
+        f"{len(bad):,} box(es) are not used, such as {path}: {why}."
+        for path, why in sorted(bad)[:1]
+    ]
+    gone = {*found.files, *found.broken, *found.marks} - boxes.keys()
+    entries = [entry for entry in listing.entries if entry.path not in gone]
+    whole = sum(entry.path not in boxes and entry.seems_an_image() for entry in entries)
+    note = (
+        f"{sum(map(len, boxes.values())):,} boxes in {len(boxes):,} files are read, as "
+        f"{some(sorted(set(found.files.values())))}. Each is an image of its own."
+    )
+    note += f" {whole:,} files that they do not mention are taken whole." * (
+        whole > 0 and side == "target"
+    )
+    return replace(
+        listing,
+        entries=entries,
+        boxes=boxes,
+        skipped=listing.skipped + skipped + bad,
+        notes=[*listing.notes, note],
+        warnings=listing.warnings + problems[-3:],
+    )
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    """A key for a search, which a preview would otherwise repeat with each of its calls."""
+
+    stamps: int
+    files: list[Entry] = field(compare=False)
+    others: list[Entry] = field(compare=False)
+
+
+def _search(listing: Listing, options: Input, side: str) -> Found:
+    others = [entry for entry in listing.entries if not may_hold_boxes(entry.path)]
+
+    def among(entries: list[Entry]) -> Found:
+        if not (files := [entry for entry in entries if may_hold_boxes(entry.path)]):
+            return Found()
+        stamps = hash(tuple((entry.path, entry.stamp) for entry in files + others))
+        return _searched(_Unchanged(stamps, files, others), options.text_encoding)
+
+    if side == "source" or (place := options.box_file) is None:
+        return among(listing.entries)
+    if place.is_file() and may_hold_boxes(place.name):
+        return among([file_entry(place, place.name)])
+    if not place.exists():
+        raise CdadError(
+            f"input.boxes is none, source, target or a file, and {place} does not exist."
+        )
+    with open_listing(place, listing.limits) as given:
+        return among(given.entries)
+
+
+@lru_cache(maxsize=2)
+def _searched(key: _Unchanged, encoding: str | None) -> Found:
+    images = [entry.path for entry in key.others if entry.seems_an_image()]
+    return Search(key.files, images, encoding).run()

@@ -1,0 +1,35 @@
+"""One image from anywhere, and what the project makes of it."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Base64Bytes
+
+from cdad.queries import predict
+from cdad.queries.explain import inspection
+from cdad.queries.likeness import products
+from cdad.queries.overview import data_url
+from cdad.ui.calls.of_a_run import OfARun
+
+_NEAREST = 5
+
+
+class PredictCalls(OfARun):
+    def try_image(self, name: str, data: Base64Bytes) -> dict[str, Any]:
+        project, sorting, site = self._project, self._project.sorting(), self._site
+        with site.heavy:
+            found, jpeg = predict.one_image(project, sorting, data, name, site.config)
+            label, feature = int(found.placement.labels[0]), found.features[0]
+            heat = inspection.explain_thumbnail(
+                project, sorting, jpeg, label, [], site.config.device
+            )
+        alike = np.argsort(-products(project.target.features, feature))[:_NEAREST]
+        return inspection.describe(project, sorting, feature) | {
+            "name": name,
+            "picture": data_url(jpeg),
+            "gradCam": heat["gradCam"],
+            "label": label,
+            "confidence": float(found.placement.confidence[0]),
+            "unfit": bool(found.placement.unfit[0]),
+            "alike": np.column_stack([alike, sorting.labels[alike]]).tolist(),
+        }

@@ -1,0 +1,120 @@
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from clusters import draw
+from helpers import COLOURS, ROOT, blob, target_files, write
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import cdad
+from cdad.export.onnx.rule import Rule
+from cdad.model.answers import Answers
+from cdad.model.categories import Categories
+from cdad.model.geometry import unit
+from cdad.model.known import Known
+from cdad.model.placement import ASIDE, LOOSE
+
+ALONE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["cdad", "torch", "onnx", "pandas"]))
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0])
+"""
+
+
+@settings(max_examples=25)
+@given(
+    sizes=st.lists(st.integers(1, 25), min_size=1, max_size=9),
+    classes=st.integers(0, 3),
+    taught=st.floats(0, 0.5),
+    seed=st.integers(0, 99),
+)
+def test_the_graphs_rule_is_the_models(sizes, classes, taught, seed):
+    rng = np.random.default_rng(seed)
+    (pile, labels), (source, known) = draw(sizes, 0, seed), draw([3] * 3, 0, seed + 1)
+    origin = draw([9] * 12, 0)[0].mean(axis=0)
+    pile, source = unit(pile - origin), unit(source - origin)[: 3 * classes]
+    odd = rng.choice([ASIDE, LOOSE, 0], len(labels))
+    labels[1:] = np.where(rng.random(len(labels)) < taught / 2, odd, labels)[1:]
+    answers = Answers.settled(labels, rng.random(len(labels)) < taught)
+    model = Categories.of(pile, labels, Known.of(source, known[: 3 * classes]))
+    model = replace(model, answers=answers)
+    rows = np.concatenate([unit(draw([2] * 12, 0, seed + 2, noise=0.07)[0] - origin), pile[:20]])
+    found, rule = model.predict(rows), Rule(model)
+    shares = np.array([rule(row) for row in torch.from_numpy(rows)])
+    assert shares.sum(axis=1) == pytest.approx(1, abs=1e-4) and shares.min() >= 0
+    assert np.array_equal(shares.argmax(axis=1) == len(model.ids), found.unfit)
+    fits = ~found.unfit
+    assert np.array_equal(model.ids[shares[fits].argmax(axis=1)], found.labels[fits])
+    sure = found.confidence[fits].clip(min=1.001 / shares.shape[1])
+    assert shares[fits].max(axis=1) == pytest.approx(sure, abs=2e-3)
+    alone = [model.predict(row[None]).confidence[0] for row in rows[:5]]
+    assert alone == pytest.approx(found.confidence[:5], abs=1e-4)
+
+
+def test_the_exported_model_answers_as_predict_does(run, tmp_path):
+    run.rename("new-1", "猫 | <b>*")
+    run.confirm(run.spot_check(20))
+    root = run.export(tmp_path / "model", "onnx")
+    assert {file.name for file in root.iterdir()} == {
+        "model.onnx",
+        "labels.json",
+        "README.md",
+        "example.py",
+    }
+    labels = json.loads((root / "labels.json").read_text())
+    assert labels == ["blue", "green", "red", "猫 | <b>*", "new-2", "no-fit"]
+    more = sorted(write(tmp_path / "more", target_files(3, first=500)).glob("*/*"))
+    pictures = [Image.open(f).resize((20 + 31 * n, 300 - 17 * n)) for n, f in enumerate(more)]
+    session = onnxruntime.InferenceSession(root / "model.onnx")
+    (given_,), (output,) = session.get_inputs(), session.get_outputs()
+    assert (given_.name, given_.type, given_.shape) == (
+        "image",
+        "tensor(uint8)",
+        ["height", "width", 3],
+    )
+    assert (output.name, output.shape) == ("probabilities", [6])
+    shares = np.array([session.run(None, {"image": np.asarray(p)})[0] for p in pictures])
+    expected = run.predict(pictures)
+    assert [labels[n] for n in shares.argmax(axis=1)] == list(expected["category"])
+    assert shares.max(axis=1) == pytest.approx(expected["confidence"], abs=0.02)
+
+    example = root / "example.py"
+    assert len(example.read_text().splitlines()) <= 10
+    printed = subprocess.check_output(
+        [sys.executable, "-X", "utf8", "-c", ALONE, example, *more], encoding="utf-8"
+    )
+    assert [line.split("\t")[1] for line in printed.splitlines()] == list(
+        run.predict(more)["category"]
+    )
+
+    card = (root / "README.md").read_text(encoding="utf-8")
+    assert "A spot check of 20 random images" in card and r"| 猫 \| \<b\>\* | 0 | 12 |" in card
+    for private in (ROOT, tmp_path.parent, sys.prefix):
+        assert not any(str(private).encode() in file.read_bytes() for file in root.iterdir())
+
+
+def test_a_model_takes_no_choice_of_rows(finished, tmp_path):
+    with pytest.raises(cdad.CdadError, match="whole project"):
+        finished.export(tmp_path / "model", "onnx", only_checked=True)
+
+
+def test_the_small_model_is_measured_as_it_is_written(finished, tmp_path, caplog):
+    with zipfile.ZipFile(finished.export(tmp_path / "small.zip", "onnx-small")) as archive:
+        session = onnxruntime.InferenceSession(archive.read("model.onnx"))
+        labels, card = json.loads(archive.read("labels.json")), archive.read("README.md").decode()
+    said = "agrees with the project on 6 of 6 images that were held back"
+    assert said in card and said in caplog.text and "It has not been measured" in card
+    pictures = [blob(colour, 700 + n, (225, 225, 225)) for colour in COLOURS for n in range(2)]
+    pictures.append(Image.effect_noise((48, 48), 90).convert("RGB"))
+    shares = [session.run(None, {"image": np.asarray(picture)})[0] for picture in pictures]
+    expected = [*finished.predict(pictures[:-1])["category"], "no-fit"]
+    assert [labels[each.argmax()] for each in shares] == expected
