@@ -1,9 +1,9 @@
 """Export a run's two models, and compare them with `predict` on further images.
 
-    python -m benchmarks.exported RUN MORE [--python OTHER_PYTHON] [--formats onnx onnx-small]
+    python -m benchmarks.exported RUN MORE FOREIGN [--python OTHER_PYTHON] [--formats ...]
 
-The run's pile and MORE have class subfolders. Each model is run by its own example, and with
-`--python` in an environment that has only onnxruntime, NumPy and Pillow.
+The run's pile and MORE have class subfolders, and FOREIGN holds images of something else.
+Each model is run by its own example, with `--python` in an environment of its own.
 """
 
 import argparse
@@ -27,7 +27,7 @@ def answers(python: str, folder: Path, files: list[str]) -> tuple[np.ndarray, fl
     return np.array(names), time.perf_counter() - started
 
 
-def main(path: Path, more: Path, python: str, formats: list[str]) -> None:
+def main(path: Path, more: Path, foreign: Path, python: str, formats: list[str]) -> None:
     run, (sorting, truth) = cdad.Run.open(path), with_truth(path)
     classes = (own.partition("/")[0] for own in open_project(path).target.paths)
     name_of = {name: sorting.category(id_).name for name, id_ in zip(classes, truth, strict=True)}
@@ -35,18 +35,24 @@ def main(path: Path, more: Path, python: str, formats: list[str]) -> None:
     files = list(found["path"])
     right = np.array([name_of.get(Path(file).parent.name) for file in files])
     expected = found["category"].mask(found["flag"] != "", found["flag"])
-    print(f"predict: {len(files)} images, {np.mean(expected == right):.1%} right", flush=True)
+    strangers = run.predict(foreign)
+    print(
+        f"predict: {len(files)} images, {np.mean(expected == right):.1%} right, "
+        f"{np.mean(strangers['flag'] != ''):.0%} of the foreign ones no-fit",
+        flush=True,
+    )
     for format in formats:
         with tempfile.TemporaryDirectory() as scratch:
             started = time.perf_counter()
             folder = run.export(Path(scratch) / "model", format)
             writing, loading = time.perf_counter() - started, answers(python, folder, [])[1]
             names, seconds = answers(python, folder, files)
+            unfit = answers(python, folder, list(strangers["path"]))[0] == "no-fit"
             print(
                 f"{format}: {np.mean(names == expected):.1%} agree, {np.mean(names == right):.1%} "
                 f"right, {(folder / 'model.onnx').stat().st_size / 1e6:.0f} MB, "
                 f"{1000 * (seconds - loading) / len(files):.0f} ms an image, "
-                f"written in {writing:.0f} s",
+                f"written in {writing:.0f} s, {unfit.mean():.0%} of the foreign ones no-fit",
                 flush=True,
             )
 
@@ -55,7 +61,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("more", type=Path)
+    parser.add_argument("foreign", type=Path)
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--formats", nargs="+", default=["onnx", "onnx-small"])
     given = parser.parse_args()
-    main(given.run, given.more, given.python, given.formats)
+    main(given.run, given.more, given.foreign, given.python, given.formats)

@@ -66,6 +66,7 @@ cluster:
   estimate: auto  # how the number of categories is found: auto, brent or elbow
   pin_threshold: 0.9  # semi_supervised only
   use_vocabulary: true  # let nouns, class names and `words` guide the grouping, where there is one
+  subjects: auto  # look inside the pile's doubtful images: always, never, or auto if the labelled ones are crops
 
 limits:  # for each of source and target; public.yaml lowers them on a public server
   pixels: 170000000  # in one image

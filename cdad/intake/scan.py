@@ -55,6 +55,10 @@ class Picture:
         return self.digest.partition("_")[0]
 
     @property
+    def is_a_box(self) -> bool:
+        return bool(self.cut and self.cut.box)
+
+    @property
     def file(self) -> str:
         return self.cut.file if self.cut else self.path
 

@@ -1,6 +1,7 @@
 """Further images as a project's model sees them. Each gets a full look."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cdad.common.progress import counter
 from cdad.encode.hardware import Hardware
 from cdad.encode.runner import TrunkRunner
+from cdad.encode.subjects import Seeker
 from cdad.intake.scan import Side, distinct
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import evenly_spaced
@@ -21,6 +23,7 @@ from cdad.project.folder import BATCHES
 from cdad.project.learned import load_learned
 from cdad.project.model_files import save_views
 from cdad.project.store import Project
+from cdad.project.subjects import likenesses_of, save_subjects
 from cdad.project.weights import load_model
 from cdad.settings.config import Config
 
@@ -33,6 +36,7 @@ class Seen:
     features: np.ndarray
     words: Words | None
     rows: np.ndarray
+    subjects: np.ndarray | None = None
 
     def save_in(self, project: Project, batch: NewBatch) -> None:
         """On the map, each goes among its nearest, so that the other images keep their places."""
@@ -45,6 +49,8 @@ class Seen:
     def save(self, project: Path, model: Path, batch: NewBatch, places: np.ndarray) -> None:
         tail = {"before": self.embeddings.before, "after": self.embeddings.after}
         save_views(model / batch.key, self.rows, features=self.features, map=places, **tail)
+        if self.subjects is not None:
+            save_subjects(project, batch.key, self.subjects[self.rows])
         if self.words:
             self.words.save(project / BATCHES / batch.key, self.rows)
 
@@ -60,8 +66,14 @@ def see(
     forecaster.expect(0, len(pictures), runners.count_missing(pictures))
     advance = trunk_counter(forecaster, runners, "embed", len(pictures))
     embedded = runners.embed(pictures, model.tail, advance)
-    counter(forecaster, "cluster", 1)
-    return seen_by(project, runner, embedded, rows, labelled=bool(side.labels))
+    advance, subjects = counter(forecaster, "cluster", 1), None
+    if not side.labels and (likenesses := likenesses_of(project, project.sorting())):
+        learned = load_learned(project.model_folder)
+        embed = partial(runners.embed, trained=model.tail, advance=lambda _: advance(0))
+        seeker = Seeker(likenesses, learned, runner, embed)
+        subjects = seeker.look_closer(pictures, embedded, learned.pile(embedded))
+    seen = seen_by(project, runner, embedded, rows, labelled=bool(side.labels))
+    return replace(seen, subjects=subjects)
 
 
 def seen_by(

@@ -1,6 +1,6 @@
 """A new run's stages after the reading: choose, learn, sort, name and save."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +11,23 @@ from cdad.common import atomic
 from cdad.common.progress import counter
 from cdad.encode.backbones.weights import weights_hash
 from cdad.encode.hardware import Hardware
+from cdad.encode.subjects import Seeker
 from cdad.intake.pixels.flaws import flaws
 from cdad.intake.scan import Picture, Side, distinct
 from cdad.model.embeddings import Embeddings
+from cdad.model.geometry import evenly_spaced
 from cdad.model.learned import Learned
+from cdad.model.likenesses import Likenesses
 from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
+from cdad.model.pile import MOST_POOLED
 from cdad.model.strangers import strangeness
 from cdad.pipeline.backbone_choice import choose_backbones
+from cdad.pipeline.crops_and_scenes import seeks_subjects
 from cdad.pipeline.first_look import first_look_at
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.name_suggestions import first_words
 from cdad.pipeline.new_project import create_project, store_side
+from cdad.pipeline.runners import Runners
 from cdad.pipeline.train_and_embed import Outcome, learn
 from cdad.pipeline.training_files import save_training
 from cdad.project.batches import SOURCE_NAMES, Details
@@ -29,8 +35,11 @@ from cdad.project.editor import Editor
 from cdad.project.edits.grouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.sorting import first_sorting, with_flawed
+from cdad.project.subjects import SEEKS, save_subjects
 from cdad.settings.config import Config
 from cdad.train.data import Sample
+
+_SOUGHT = " {:,} images are sorted by a part of them, which the inspector shows."
 
 
 def sort_and_save(
@@ -68,6 +77,19 @@ def sort_and_save(
         learned, placement, features = sort_by_classifier(*task, classifier, config)
     else:
         learned, placement, features = sort_pile(*task, words, config, idle=junk)
+    subjects, seeks = np.zeros((len(pictures), 4)), seeks_subjects(labelled, unsorted, config)
+    if seeks:
+        sorted_whole, advance = (
+            Sorted(learned, placement, features),
+            counter(forecaster, "cluster", 1),
+        )
+        subjects[:sound] = _subjects(
+            pictures[:sound], outcome, sorted_whole, choice.runners, advance
+        )
+        junk &= ~subjects.any(axis=1)
+        del sorted_whole
+    if subjects.any():
+        learned, placement, features = sort_pile(*task, words, config, idle=junk)
     new = placement.labels - len(classes)
     suggested = first_words(choice, pictures, outcome.target, features, new, config)
     counter(forecaster, "map", 1)
@@ -80,6 +102,7 @@ def sort_and_save(
     if suggested:
         atomic.write_json(draft / WORDS, suggested.words)
         suggested.save(draft / BATCHES / pile.key, rows)
+    save_subjects(draft, pile.key, subjects[rows].astype(np.float32))
     model = draft / MODELS / new_key()
     batches = {batch.key: np.arange(len(labels)) for batch in sources}, {pile.key: rows}
     save_training(
@@ -94,9 +117,11 @@ def sort_and_save(
         "weights_sha256": weights_hash(runner.backbone.name),
         "companion": companion and companion.backbone.name,
         "companion_sha256": companion and weights_hash(companion.backbone.name),
-        "features": choice.reason,
+        "features": choice.reason
+        + _SOUGHT.format(sought := subjects[rows].any(axis=1).sum()) * bool(sought),
         "warnings": labelled.warnings + [unused] * bool(config.words and not choice.reader),
         "shared_scales": True,
+        SEEKS: seeks,
         "seconds": forecaster.rounded_seconds(),
     }
     sorting = with_flawed(first_sorting(classes, labels, placement, rows), junk[rows])
@@ -105,6 +130,22 @@ def sort_and_save(
     editor.rearrange("start", lambda *_: sorting, added=[*sources, pile], model=model.name)
     if maps:
         forecaster.remember(runner.cache.namespace)
+
+
+def _subjects(
+    pictures: list[Picture],
+    outcome: Outcome,
+    found: Sorted,
+    runners: Runners,
+    advance: Callable[[int], None],
+) -> np.ndarray:
+    """Their windows, which take their places in `outcome`."""
+    sample, tail = evenly_spaced(len(pictures), MOST_POOLED), outcome.trained.tail
+    untrained = outcome.target.take(sample).before
+    likenesses = Likenesses.of(found.features[sample], untrained, found.placement.labels[sample])
+    embed = partial(runners.embed, trained=tail, advance=lambda _: advance(0))
+    seeker = Seeker(likenesses, found.learned, runners.lead, embed)
+    return seeker.look_closer(pictures, outcome.target, found.features[: len(pictures)])
 
 
 def _flawed_last(

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cdad.common.errors import CdadError
+from cdad.encode.subjects import within
 from cdad.export.originals import Originals, digests_of_files
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.cuts import Cut, Cutter
@@ -20,6 +21,7 @@ from cdad.intake.scan import Picture, in_threads, picture_of_cut, shown_digest
 from cdad.project.batches import Batch
 from cdad.project.items import Items
 from cdad.project.store import Project
+from cdad.project.subjects import subjects_of
 from cdad.settings.config import Config
 
 
@@ -64,7 +66,9 @@ def recall(
         for _ in range(len(cuts[file]) or 1):
             advance()
     own = zip(rows, items.rows(batch).tolist(), items.column(batch, "digest"), strict=True)
-    return [found.get(key) or from_thumbnail(items, row, digest) for key, row, digest in own]
+    pictures = [found.get(key) or from_thumbnail(items, row, digest) for key, row, digest in own]
+    looked = zip(pictures, subjects_of(project, batch), strict=True)
+    return [within(picture, box) if box.any() else picture for picture, box in looked]
 
 
 def from_thumbnail(items: Items, row: int, digest: str) -> Picture:

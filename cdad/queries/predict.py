@@ -32,6 +32,7 @@ from cdad.project.fitted import Fitted, examples, standing_labels
 from cdad.project.learned import load_learned
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
+from cdad.project.subjects import likenesses_of
 from cdad.project.table import NO_FIT
 from cdad.queries import seeing
 from cdad.queries.levels import natural
@@ -45,6 +46,7 @@ _PART, _MOST_COMPARED = 512, 2000
 class Verdicts:
     placement: Placement  # With the categories' ids.
     features: np.ndarray
+    subjects: np.ndarray  # Where it looked, or zeros.
 
 
 def predict(
@@ -95,19 +97,20 @@ def _judge(
     project: Project, sorting: Sorting, pictures: list[Picture], traits: np.ndarray, device: str
 ) -> Verdicts:
     model = standing_model(project, sorting)
+    features = np.empty((len(pictures), project.target.features[:0].shape[1]), np.float32)
+    subjects, likenesses = np.zeros((len(pictures), 4)), likenesses_of(project, sorting)
     learned = project.remembered(Learned, None, partial(load_learned, project.model_folder))
-    features = np.concatenate(
-        [
-            project.target.features[:0],
-            *(
-                learned.pile(seeing.as_the_run_does(project, pictures[start:][:_PART], device))
-                for start in range(0, len(pictures), _PART)
-            ),
-        ]
-    )
+    embed = partial(seeing.as_the_run_does, project, device=device)
+    for part in (slice(start, start + _PART) for start in range(0, len(pictures), _PART)):
+        features[part] = learned.pile(seen := embed(pictures[part]))
+        if likenesses:
+            from cdad.encode.subjects import Seeker  # It imports torch.
+
+            seeker = Seeker(likenesses, learned, seeing.lead_runner(project, device), embed)
+            subjects[part] = seeker.look_closer(pictures[part], seen, features[part])
     found, flawed = model.predict(features), _are_flawed(project, sorting, traits)
     found = replace(found, confidence=found.confidence * ~flawed, unfit=found.unfit | flawed)
-    return Verdicts(_with_earlier_answers(project, sorting, pictures, found), features)
+    return Verdicts(_with_earlier_answers(project, sorting, pictures, found), features, subjects)
 
 
 def standing_model(project: Project, sorting: Sorting) -> Fitted:

@@ -43,6 +43,10 @@ def as_the_run_does(project: Project, pictures: list[Picture], device: str) -> E
     return found
 
 
+def lead_runner(project: Project, device: str) -> "TrunkRunner":
+    return _trained(Weights(project.model_folder, project), device)[0]
+
+
 def untrained(
     backbone: str, pictures: list[Picture], device: str, precision: str = "auto"
 ) -> Embeddings:

@@ -146,6 +146,7 @@ class Cluster(_Section):
     estimate: Literal["auto", "brent", "elbow"]
     pin_threshold: Share
     use_vocabulary: bool
+    subjects: Literal["auto", "always", "never"]
 
 
 class Limits(_Section):

@@ -12,6 +12,7 @@ from cdad.encode.backbones.weights import ALIASES
 from cdad.export.onnx.small import Student
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
+from cdad.project.subjects import SEEKS
 from cdad.queries import quality
 from cdad.queries.counting.categories import category_quality
 from cdad.queries.counting.counts import counted_rows
@@ -48,6 +49,7 @@ def card(
             Path(name).name if Path(name).is_absolute() else name: _LICENCES.get(name)
             for name in ([student.backbone] if student else own)
         },
+        seeks_subjects=project.manifest.get(SEEKS),
         has_deep_images=bool(project.scales()),
     )
 

@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from cdad.common.errors import CdadError
-from cdad.encode.augment import View
 from cdad.encode.backbones.backbone import Backbone, load_backbone
 from cdad.encode.embedding import embed
 from cdad.encode.hardware import choose_hardware
@@ -22,16 +20,14 @@ from cdad.export.onnx import graph
 from cdad.export.onnx.rule import constant, decided
 from cdad.export.onnx.whole import Eyes
 from cdad.model.geometry import class_sample, evenly_spaced
-from cdad.model.head import Head, fit_head
+from cdad.model.head import Head, Lessons, fit_head
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.seeing import picture_in_thumbnail
-from cdad.settings.config import Change
 
 _LIGHT, _LIGHT_WIDTH = "dinov2-small", 384
 _SIDE = 7 / 8  # Of the backbone's own.
-_MOST_IMAGES, _MOST_LOOKS, _MOST_VERSIONS = 4000, 2400, 4
-_CHANGES: tuple[Change, ...] = ("crop", "warp", "light")  # A flip or a tint may change the class.
+_MOST_IMAGES, _MOST_OF_ANOTHER_SIDE = 4000, 1000
 _HELD_BACK, _MOST_HELD_BACK = 10, 500  # One in so many.
 _STEEPNESS = 50
 
@@ -55,10 +51,9 @@ class Small(nn.Module):
         self.eyes, self._head = Eyes(backbone), head
 
     def forward(self, image: Tensor) -> Tensor:
-        head = self._head
-        row = (torch.cat(self.eyes(image)[1:]) - constant(head.origin)) * constant(head.scale)
-        shares = (row @ constant(head.weights) + constant(head.biases)).softmax(dim=0)
-        cosine = (constant(head.centres) @ F.normalize(row, dim=0)).amax(dim=0, keepdim=True)
+        head, views = self._head, self.eyes(image)[1:]
+        shares = (torch.cat(views) @ constant(head.weights) + constant(head.biases)).softmax(dim=0)
+        cosine = (constant(head.centres) @ views[0]).amax(dim=0, keepdim=True)
         none = (_STEEPNESS * (head.least_cosine - cosine)).sigmoid()
         shares = shares * (1 - none)
         return decided(torch.cat([shares, none, shares.amax(dim=0, keepdim=True)]))
@@ -66,18 +61,12 @@ class Small(nn.Module):
 
 def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) -> Student:
     """From thumbnails, so that it needs no originals. The file itself is what is measured."""
-    held, jpegs, labels, trust = _lessons(project, sorting, ids)
-    backbone, pictures = _light(project), list(map(picture_in_thumbnail, jpegs))
-    versions = range(1, min(_MOST_LOOKS // len(pictures), _MOST_VERSIONS))
-    views = [
-        v for p in pictures for v in (View(p), *(View.drawn(p, _CHANGES, n) for n in versions))
-    ]
-    logging.getLogger("cdad").info(f"Teaching {backbone.name} with {len(pictures):,} images.")
+    (held, jpegs, lessons), backbone = _lessons(project, sorting, ids), _light(project)
+    logging.getLogger("cdad").info(f"Teaching {backbone.name} with {len(jpegs):,} images.")
     runner = TrunkRunner(copy.deepcopy(backbone), choose_hardware(), 0)
-    seen = embed(views, runner, None, lambda _: None)
-    parts = [seen.before, *np.hsplit(seen.middle.astype(np.float32), 2)]
-    parts = [part.reshape(len(pictures), -1, backbone.width) for part in parts]
-    graph.save(Small(backbone, fit_head(parts, labels, len(ids), trust)), file)
+    seen = embed(list(map(picture_in_thumbnail, jpegs)), runner, None, lambda _: None)
+    views = [seen.before, *np.hsplit(seen.middle.astype(np.float32), 2)]
+    graph.save(Small(backbone, fit_head(views, lessons, len(ids))), file)
     unseen = (
         Image.open(io.BytesIO(jpeg)).convert("RGB") for jpeg in project.target.thumbnails(held)
     )
@@ -87,8 +76,8 @@ def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) ->
 
 def _lessons(
     project: Project, sorting: Sorting, ids: list[int]
-) -> tuple[np.ndarray, list[bytes], np.ndarray, np.ndarray]:
-    """(the rows that are held back, thumbnails, their places in `ids`, how sure those are)"""
+) -> tuple[np.ndarray, list[bytes], Lessons]:
+    """(the rows that are held back, the others' thumbnails, and those by their places in `ids`)"""
     rows = np.unique(project.target.content, return_index=True)[1]
     rows = np.sort(rows[np.isin(sorting.labels[rows], ids) & ~sorting.unfit[rows]])
     later = np.delete(rows, np.unique(sorting.labels[rows], return_index=True)[1])
@@ -96,25 +85,26 @@ def _lessons(
         raise CdadError("This run has too few sorted images to teach a small model. Export onnx.")
     held = later[evenly_spaced(len(later), min(-(-len(later) // _HELD_BACK), _MOST_HELD_BACK))]
     earlier = np.where(project.earlier.pictured(), sorting.existing(sorting.earlier), -1)
-    sides = (
-        (project.target, np.setdiff1d(rows, held), sorting.labels, sorting.confidence),
-        (project.earlier, np.flatnonzero(np.isin(earlier, ids)), earlier, np.ones(len(earlier))),
-        (
-            project.source,
-            np.flatnonzero(np.isin(sorting.source, ids)),
-            sorting.source,
-            np.ones(len(sorting.source)),
-        ),
-    )
-    place_of, jpegs, places, trust = {id_: n for n, id_ in enumerate(ids)}, [], [], []
-    for (items, own, labels, sure), most in zip(
-        sides, (_MOST_IMAGES, *[_MOST_IMAGES // 4] * 2), strict=True
-    ):
-        own = own[class_sample(labels[own], most)]
-        jpegs += items.thumbnails(own)
-        places += [place_of[label] for label in labels[own].tolist()]
-        trust += sure[own].tolist()
-    return held, jpegs, np.array(places), np.array(trust)
+    source, trust = sorting.source, sorting.confidence
+    sides = {
+        project.target: (np.setdiff1d(rows, held), sorting.labels),
+        project.earlier: (np.flatnonzero(np.isin(earlier, ids)), earlier),
+        project.source: (np.flatnonzero(np.isin(source, ids)), source),
+    }
+    jpegs, parts, order = [], [], np.argsort(ids)
+    for items, (own, labels) in sides.items():
+        if len(own):
+            is_target = items is project.target
+            own = own[
+                class_sample(labels[own], _MOST_IMAGES if is_target else _MOST_OF_ANOTHER_SIDE)
+            ]
+            jpegs += items.thumbnails(own)
+            places = order[np.searchsorted(ids, labels[own], sorter=order)]
+            sure = trust[own] if is_target else np.ones(len(own))
+            parts.append(
+                (places, items.features[own], sure, np.full(len(own), items is not project.source))
+            )
+    return held, jpegs, Lessons(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _light(project: Project) -> Backbone:

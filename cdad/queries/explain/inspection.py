@@ -16,6 +16,7 @@ from cdad.model.geometry import evenly_spaced, unit
 from cdad.project.fitted import examples, known_of
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
+from cdad.project.subjects import subjects_of
 from cdad.queries.likeness import likeness_to
 from cdad.queries.overview import data_url
 from cdad.queries.seeing import Weights
@@ -44,11 +45,18 @@ def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> dict[st
 
 
 def surroundings(project: Project, row: int) -> dict[str, Any] | None:
-    """The picture around a box, and the box in shares of it."""
-    (cut,) = project.target.cuts_of([row])
-    if not (cut and cut.box and (scene := project.target.scene(row, cut))):
-        return None
-    return {"picture": data_url(scene), "box": (np.array(cut.box) / (cut.size * 2)).tolist()}
+    """The picture around a box or a sought subject, and that in shares of it."""
+    target, (cut,) = project.target, project.target.cuts_of([row])
+    if cut and cut.box and (scene := target.scene(row, cut)):
+        return {"picture": data_url(scene), "box": (np.array(cut.box) / (cut.size * 2)).tolist()}
+    batch = target.batches[target.batch_numbers(np.array(row))]
+    return sought_in(
+        target.thumbnail(row), subjects_of(project, batch)[row - target.rows(batch)[0]]
+    )
+
+
+def sought_in(jpeg: bytes, box: np.ndarray) -> dict[str, Any] | None:
+    return {"picture": data_url(jpeg), "box": box.tolist(), "sought": True} if box.any() else None
 
 
 @lru_cache(maxsize=2)

@@ -28,6 +28,7 @@ class PredictCalls(OfARun):
             "name": name,
             "picture": data_url(jpeg),
             "gradCam": heat["gradCam"],
+            "scene": inspection.sought_in(jpeg, found.subjects[0]),
             "label": label,
             "confidence": float(found.placement.confidence[0]),
             "unfit": bool(found.placement.unfit[0]),

@@ -232,10 +232,10 @@ interface Inspected extends Item {
   profile: [number, number][];
   facts: [string, string][];
   /** The picture around a box, and the box in shares of it. */
-  scene: { picture: string; box: number[] } | null;
+  scene: { picture: string; box: number[]; sought?: boolean } | null;
 }
 
-interface Tried extends Pick<Inspected, "label" | "confidence" | "unfit" | "neighbours"> {
+interface Tried extends Pick<Inspected, "label" | "confidence" | "unfit" | "neighbours" | "scene"> {
   name: string;
   picture: string;
   gradCam: string;

@@ -24,7 +24,7 @@ const MODELS = {
   onnx: ["The whole model (ONNX)", "It answers as cdad does. Some 400 MB, written in about a minute."],
   "onnx-small": [
     "A small model (ONNX)",
-    "Several times smaller and faster, and less accurate: its card says how much. Training it takes minutes.",
+    "Several times smaller and faster, and less accurate: its card says how much. It takes a minute or more.",
   ],
 };
 

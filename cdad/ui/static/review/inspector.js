@@ -62,9 +62,12 @@ export const nearestView = (title, hint, images, side) =>
   );
 
 /** @param {NonNullable<Inspected["scene"]>} scene */
-function sceneView({ picture: src, box }) {
+export function sceneView({ picture: src, box, sought }) {
   const style = ["left", "top", "width", "height"].map((side, index) => `${side}:${100 * box[index]}%`).join(";");
-  return figure(h(".scene", h("img", { src, alt: "" }), h(".box", { style })), "Its box, in the whole picture");
+  return figure(
+    h(".scene", h("img", { src, alt: "" }), h(".box", { style })),
+    sought ? "Where cdad looked: this part decided" : "Its box, in the whole picture",
+  );
 }
 
 /** @param {[number, number]} share */

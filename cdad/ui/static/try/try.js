@@ -8,7 +8,7 @@ import { h } from "../core/dom.js";
 import { fileIn, sendable } from "../core/one-picture.js";
 import { state } from "../core/store.js";
 import { percent } from "../core/words.js";
-import { figure, nearestView } from "../review/inspector.js";
+import { figure, nearestView, sceneView } from "../review/inspector.js";
 import { cameraButtons, cameraView } from "./camera.js";
 
 /** It holds until the project changes. @type {{ of: string, found: Tried } | null} */
@@ -30,7 +30,7 @@ export function onTriedPicture(event) {
 }
 
 /** @param {Tried} tried */
-function answerView({ name: file, picture, gradCam, label, confidence, unfit, neighbours, alike }) {
+function answerView({ name: file, picture, gradCam, label, confidence, unfit, neighbours, alike, scene }) {
   const { name, colour } = categoryOf(label);
   return h(
     "section.panel.tried",
@@ -42,6 +42,7 @@ function answerView({ name: file, picture, gradCam, label, confidence, unfit, ne
       figure(h("img", { src: picture, alt: "" }), file),
       figure(h("img.grad-cam", { src: gradCam, alt: "Grad-CAM overlay" }), `Grad-CAM: what ties it to ${name}`),
     ),
+    scene && sceneView(scene),
     nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
     nearestView("Nearest sorted images", "The closest among those in this project.", alike, "target"),
   );
