@@ -78,9 +78,7 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
         f"{sum(map(len, boxes.values())):,} boxes in {len(boxes):,} files are read, as "
         f"{some(sorted(set(found.files.values())))}. Each is an image of its own."
     )
-    note += f" {whole:,} files that they do not mention are taken whole." * (
-        whole > 0 and side == "target"
-    )
+    note += f" {whole:,} other file(s) are read as usual." * (whole > 0 and side == "target")
     return replace(
         listing,
         entries=entries,

@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any
 
 from cdad.common.errors import Unclear
+from cdad.intake.boxes.search import may_hold_boxes
 from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import divided
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import rest_warning
 from cdad.intake.metadata import with_metadata
-from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts
+from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts, splitting_of
 from cdad.intake.pixels.scales import shared_scales
 from cdad.intake.scan import digest_of
 from cdad.intake.tables.reader import is_table
@@ -88,12 +89,14 @@ def _of_names(part: Part, names: dict[str, Any]) -> dict[str, Any]:
 
 def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[str, Any]:
     whole, limits = joined.listing, joined.listing.limits
-    if len(joined.tables) == len(parts):
-        return _NOTHING | {"lacks": "That is a table. Add the images that it labels."}
+    about = {e.path for e in whole.entries if is_table(e.path) or may_hold_boxes(e.path)}
+    if len(joined.tables) == len(parts) or 0 < len(about) == len(whole.entries):
+        what = "labels" if is_source else "is about"
+        return _NOTHING | {"lacks": f"That is a table. Add the images that it {what}."}
     tables = {*joined.tables, *(joined.origins[entry.path] for entry in joined.beside)}
+    if splitting_of(parts)["boxes"]:  # Its boxes wait to be used again.
+        tables |= {joined.origins[path] for path in about}
     if not is_source:
-        if all(is_table(entry.path) for entry in whole.entries) and whole.entries:
-            return _NOTHING | {"lacks": "That is a table. Add the images that it is about."}
         whole = with_metadata(whole, Input())
         tables |= {joined.origins[e.path] for e in joined.listing.entries if is_table(e.path)}
         for path, reason in whole.skipped:  # A table that was added on its own must be of use.

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import cdad
-from cdad.export.onnx.rule import Rule
+from cdad.export.onnx import graph
+from cdad.export.onnx.rule import Rule, decided
 from cdad.model.answers import Answers
 from cdad.model.categories import Categories
 from cdad.model.geometry import unit
@@ -100,6 +101,17 @@ def test_the_exported_model_answers_as_predict_does(run, tmp_path):
     assert "A spot check of 20 random images" in card and r"| 猫 \| \<b\>\* | 0 | 12 |" in card
     for private in (ROOT, tmp_path.parent, sys.prefix):
         assert not any(str(private).encode() in file.read_bytes() for file in root.iterdir())
+
+
+def test_a_certain_no_fit_survives_the_exporter(tmp_path):
+    class Certain(torch.nn.Module):
+        def forward(self, image):
+            return decided(image.float().amax() * torch.tensor([0.0, 0, 1, 0]))
+
+    graph.save(Certain(), tmp_path / "model.onnx")
+    assert graph.run(tmp_path / "model.onnx", [np.ones((4, 4, 3), np.uint8)]).tolist() == [
+        [0, 0, 1]
+    ]
 
 
 def test_a_model_takes_no_choice_of_rows(finished, tmp_path):

@@ -46,6 +46,11 @@ def test_the_other_steps(page, server, job, source, target):
     page.locator(".confusion").wait_for()
     check(page)
 
+    link(page, "Try an image").click()
+    page.locator("input[accept]").set_input_files(source / "red/0.png")
+    page.locator(".tried").wait_for(timeout=200_000)
+    check(page)
+
     link(page, "Add images").click()
     choose(page, "source", source)
     choose(page, "target", target)

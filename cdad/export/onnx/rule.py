@@ -75,7 +75,7 @@ class Rule(nn.Module):
     def _shares(self, cues: dict[str, Tensor], promise: Tensor) -> Tensor:
         chosen = promise.topk(min(CANDIDATES, len(promise))).indices
         logits = _through(self._nets.place, self._fixed | {n: c[chosen] for n, c in cues.items()})
-        shares = torch.cat([logits, torch.zeros(1)]).softmax(dim=0)[:-1] + 1e-12
+        shares = torch.cat([logits, torch.zeros(1)]).softmax(dim=0)[:-1].clamp(min=1e-12)
         return shares @ (chosen[:, None] == torch.arange(self._count)).float()
 
     def _cues(self, features: Tensor, near: Tensor, cosines: Tensor) -> dict[str, Tensor]:
@@ -117,7 +117,7 @@ def decided(verdict: Tensor) -> Tensor:
     is_unfit = none > 0.5
     is_winner = torch.arange(count) == torch.where(is_unfit, count - 1, shares[:-1].argmax(dim=0))
     sure = torch.where(is_unfit, none, verdict[-1]).clamp(1.001 / count, 1.0)
-    rest = (shares.clamp(min=0) + 1e-9) * ~is_winner
+    rest = shares.clamp(min=1e-9) * ~is_winner  # The exporter would drop so small an addend.
     rest, flat = rest / rest.sum(), 1 / (count - 1)
     # Flatten the rest just so far that none overtakes the winner.
     room = 0.9995 * sure / (1 - sure).clamp(min=1e-9)

@@ -33,7 +33,7 @@ export function onTriedPicture(event) {
 function answerView({ name: file, picture, gradCam, label, confidence, unfit, neighbours, alike, scene }) {
   const { name, colour } = categoryOf(label);
   return h(
-    "section.panel.tried",
+    "section.panel.stack.tried",
     unfit
       ? [h("h2", "It fits no category"), h("p.muted", `The nearest is ${name}.`)]
       : h("h2.row", dot(colour), h("span.name", name), h("span.muted", `${percent(confidence)} certain`)),
@@ -41,10 +41,10 @@ function answerView({ name: file, picture, gradCam, label, confidence, unfit, ne
       ".pair",
       figure(h("img", { src: picture, alt: "" }), file),
       figure(h("img.grad-cam", { src: gradCam, alt: "Grad-CAM overlay" }), `Grad-CAM: what ties it to ${name}`),
+      scene && sceneView(scene),
     ),
-    scene && sceneView(scene),
-    nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
     nearestView("Nearest sorted images", "The closest among those in this project.", alike, "target"),
+    nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
   );
 }
 
