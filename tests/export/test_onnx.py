@@ -106,7 +106,7 @@ def test_the_exported_model_answers_as_predict_does(run, tmp_path):
 def test_a_certain_no_fit_survives_the_exporter(tmp_path):
     class Certain(torch.nn.Module):
         def forward(self, image):
-            return decided(image.float().amax() * torch.tensor([0.0, 0, 1, 0]))
+            return decided(image.float().sum() / 48 * torch.tensor([0.0, 0, 1, 0]))
 
     graph.save(Certain(), tmp_path / "model.onnx")
     assert graph.run(tmp_path / "model.onnx", [np.ones((4, 4, 3), np.uint8)]).tolist() == [

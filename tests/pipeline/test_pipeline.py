@@ -209,7 +209,7 @@ def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
         "add_labelled add_metadata assignments confirm counts evaluate export findings group "
-        "history merge move open path quality questions refit regroup relabel remove_batch rename "
-        "retrain reviewer search set_aside show split spot_check undo"
+        "history merge move open path predict quality questions refit regroup relabel remove_batch "
+        "rename retrain reviewer search set_aside show split spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

@@ -110,8 +110,10 @@ def test_a_private_server_answers_only_to_its_own_names(request, kind):
 
 def test_without_the_key_a_caller_from_this_machine_gets_nothing(server, job):
     """Such as a proxy's, where CDAD_PUBLIC was forgotten."""
-    for headers in ({}, VISITOR, VISITOR | {"X-Cdad-Key": token_of(server)}):
+    for headers in ({}, VISITOR, VISITOR | {"X-Cdad-Key": "0" * 32}):
         assert ask(server, headers, "runs").status_code == send(server, headers).status_code == 401
+    # The token itself opens the endpoint alone.
+    assert ask(server, {"X-Cdad-Key": token_of(server)}, "runs").status_code == 401
     assert [sign_in(server, guess).status_code for guess in ("", "é", "0" * 32)] == [403] * 3
     assert [run["id"] for run in ask(server, OWNER, "runs").json()["value"]] == [job.id]
     for address in ("", "config"):
@@ -123,8 +125,9 @@ def test_gradios_other_routes_are_closed_and_a_download_is_sent_once(server, job
     (blob,) = send(server, OWNER).json()
     for route in (f"file={quote(blob)}", f"file/{quote(blob)}", "queue/status"):
         assert httpx.get(f"{server.url}gradio_api/{route}", headers=OWNER).status_code == 404
-    for route in ("gradio_api/component_server", "gradio_api/queue/join", "login"):
-        assert httpx.post(server.url + route, json={}).status_code == 404
+    for route in ("gradio_api/component_server", "gradio_api/run/other", "login"):
+        assert httpx.post(server.url + route, json={}, headers=OWNER).status_code == 404
+    assert httpx.post(f"{server.url}gradio_api/queue/join", json={}).status_code == 401
     taken = download(page, button(page, "Download CSV"))
     assert "red/0.png" in taken.path().read_text()
     assert httpx.get(taken.url).status_code == 404
