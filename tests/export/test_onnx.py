@@ -1,22 +1,26 @@
 import json
+import logging
 import subprocess
 import sys
 import zipfile
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from clusters import draw
-from helpers import COLOURS, ROOT, blob, target_files, write
+from helpers import COLOURS, ROOT, blob, make_backbone, target_files, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import cdad
+from cdad.encode.backbones.backbone import load_backbone
 from cdad.export.onnx import graph
 from cdad.export.onnx.rule import Rule, decided
+from cdad.export.onnx.small import Glimpse
 from cdad.model.answers import Answers
 from cdad.model.categories import Categories
 from cdad.model.geometry import unit
@@ -126,7 +130,25 @@ def test_the_small_model_is_measured_as_it_is_written(finished, tmp_path, caplog
     said = "agrees with the project on 6 of 6 images that were held back"
     assert said in card and said in caplog.text and "It has not been measured" in card
     pictures = [blob(colour, 700 + n, (225, 225, 225)) for colour in COLOURS for n in range(2)]
-    pictures.append(Image.effect_noise((48, 48), 90).convert("RGB"))
+    pictures.append(Image.new("RGB", (48, 48), (0, 40, 90)))
     shares = [session.run(None, {"image": np.asarray(picture)})[0] for picture in pictures]
     expected = [*finished.predict(pictures[:-1])["category"], "no-fit"]
-    assert [labels[each.argmax()] for each in shares] == expected
+    assert [labels[each.argmax()] for each in shares] == expected and shares[-1][-1] > 0.99
+
+
+def test_merged_tokens_survive_the_exporter_and_eight_bits_shrink_the_file(tmp_path):
+    make_backbone(tmp_path / "pooled", "vit_base_patch16_siglip_224", depth=4)
+    glimpse, file = Glimpse(load_backbone(str(tmp_path / "pooled"))), tmp_path / "model.onnx"
+    images = np.random.default_rng(0).integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
+    with torch.no_grad():
+        expected = np.array([glimpse(image) for image in torch.from_numpy(images)])
+    graph.save(glimpse, file)
+    assert graph.run(file, images) == pytest.approx(expected, abs=0.01)
+    size, handlers = weights_in(file), [*logging.root.handlers]
+    graph.to_eight_bits(file)
+    assert weights_in(file) < size and logging.root.handlers == handlers
+    assert np.median(np.abs(graph.run(file, images) - expected)) < 0.01
+
+
+def weights_in(file):
+    return sum(len(weight.raw_data) for weight in onnx.load(file).graph.initializer)

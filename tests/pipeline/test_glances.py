@@ -26,7 +26,7 @@ def trunk(request, tmp_path_factory):
 
 
 def test_a_glance_that_leaves_nothing_out_is_a_full_look(trunk, monkeypatch):
-    monkeypatch.setattr(merging, "_KEPT", 1)
+    monkeypatch.setattr("cdad.encode.backbones.backbone.GLANCE_KEEPS", 1)
     monkeypatch.setattr("cdad.encode.backbones.backbone._GLANCED_SIDE", 1)
     pixels = torch.randint(256, (3, 3, 32, 32), generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(trunk.packed(pixels, True), trunk.packed(pixels), atol=0.01, rtol=0)

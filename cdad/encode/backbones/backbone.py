@@ -20,7 +20,7 @@ from cdad.encode.backbones.convert import CONVERTERS
 from cdad.encode.backbones.eight_bit import in_eight_bits, made_up_pictures
 from cdad.encode.backbones.fused import can_fuse, fuse
 from cdad.encode.backbones.tail import BlockTail, DeepTail, PoolTail
-from cdad.encode.backbones.token_merging import is_plain, merging_blocks, spread
+from cdad.encode.backbones.token_merging import GLANCE_KEEPS, is_plain, merging_blocks, spread
 from cdad.encode.backbones.weights import (
     CONFIG,
     PREPROCESSOR,
@@ -74,12 +74,11 @@ class Trunk(nn.Module):
     def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
         standard = self._standard(pixels)
-        tokens, patches = self._glance(standard) if glance else self._look(self.model, standard)
-        patches = F.layer_norm(patches.float(), patches.shape[-1:])
-        mean = patches.mean(dim=1, keepdim=True)
-        deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
-        largest = torch.finfo(torch.float16).max
-        return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
+        return _pack(*(self._glance(standard) if glance else self._look(self.model, standard)))
+
+    def merged(self, pixels: Tensor, kept: float) -> Tensor:
+        """As `packed`, where each block keeps that share of the tokens."""
+        return _pack(*self._merging(self.model, self._standard(pixels), kept))
 
     def _standard(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
@@ -109,10 +108,23 @@ class Trunk(nn.Module):
             size = model.patch_embed.img_size
             shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
             return self._look(model, shrunk.to(standard.dtype))
+        return self._merging(model, standard, GLANCE_KEEPS)
+
+    def _merging(
+        self, model: VisionTransformer, standard: Tensor, kept: float
+    ) -> tuple[Tensor, Tensor]:
         tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
-        states = list(merging_blocks(model.blocks, tokens, self._depth))
+        states = list(merging_blocks(model.blocks, tokens, self._depth, kept))
         tokens, owners = states[-1]
         return spread(model.norm(tokens), owners), spread(*states[self._middle])
+
+
+def _pack(tokens: Tensor, patches: Tensor) -> Tensor:
+    patches = F.layer_norm(patches.float(), patches.shape[-1:])
+    mean = patches.mean(dim=1, keepdim=True)
+    deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
+    largest = torch.finfo(torch.float16).max
+    return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
 
 
 def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_KEPT = 0.815  # Of the patches, by each block of a backbone that has twelve.
+GLANCE_KEEPS = 0.815  # Of the patches, by each block of a backbone that has twelve.
 _FEWEST = 0.12
 
 
@@ -28,7 +28,7 @@ def is_plain(block: nn.Module) -> bool:
 
 
 def merging_blocks(
-    blocks: nn.Sequential, tokens: Tensor, depth: int
+    blocks: nn.Sequential, tokens: Tensor, depth: int, kept: float = GLANCE_KEEPS
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """After each block: the tokens that are left, and which of them stands for each original."""
     batch, count, _ = tokens.shape
@@ -37,7 +37,7 @@ def merging_blocks(
     block: Any
     for number, block in enumerate(blocks, 1):
         tokens, keys, attended = _attend(block, tokens, sizes)
-        share = max(_KEPT ** (12 * number / depth), _FEWEST)
+        share = max(kept ** (12 * number / depth), _FEWEST)
         patches = tokens.shape[1]
         fewer = min(patches - max(round(share * count), 1), patches // 2)
         if fewer > 0:
@@ -70,13 +70,13 @@ def _groups(keys: Tensor, weights: Tensor, fewer: int) -> Tensor:
     """[B, N]: each token's new place, once the `fewer` cheapest have joined another."""
     keys, weights = F.normalize(keys.float(), dim=-1), weights + 1e-9
     costs = (1 - keys @ keys.mT) / (1 / weights[:, :, None] + 1 / weights[:, None])
-    costs.diagonal(dim1=1, dim2=2).fill_(torch.inf)
+    places = torch.arange(keys.shape[1], device=keys.device)
+    costs = costs.masked_fill(places[:, None] == places, torch.inf)
     # Every other token may move, and the rest receive, so that no chain of moves can form.
     moves = costs.amin(dim=-1).argsort(stable=True).argsort() % 2 == 0
     cost, receiver = costs.masked_fill(moves[:, None], torch.inf).min(dim=-1)
     moved = cost.masked_fill(~moves, torch.inf).argsort(stable=True)[:, :fewer]
-    places = torch.arange(keys.shape[1], device=keys.device).expand(len(keys), -1)
-    goals = places.scatter(1, moved, receiver.gather(1, moved))
+    goals = places.expand(len(keys), -1).scatter(1, moved, receiver.gather(1, moved))
     return ((goals == places).cumsum(dim=1) - 1).gather(1, goals)
 
 

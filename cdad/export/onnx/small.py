@@ -1,32 +1,27 @@
-"""A light backbone with a head that is taught to give a project's answers."""
+"""The lead backbone made light, with a head that is taught a project's answers."""
 
-import copy
 import io
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from cdad.common.errors import CdadError
-from cdad.encode.backbones.backbone import Backbone, load_backbone
-from cdad.encode.embedding import embed
-from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.backbones.backbone import Backbone, load_backbone, unpack
 from cdad.export.onnx import graph
 from cdad.export.onnx.rule import constant, decided
-from cdad.export.onnx.whole import Eyes
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.head import Head, Lessons, fit_head
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.queries.seeing import picture_in_thumbnail
 
-_LIGHT, _LIGHT_WIDTH = "dinov2-small", 384
-_SIDE = 7 / 8  # Of the backbone's own.
+_SIDE = 7 / 8  # Of its own, for a backbone with a class token.
+_KEPT = 0.91  # Of the tokens, by each block of another. A glance's share costs three points more.
 _MOST_IMAGES, _MOST_OF_ANOTHER_SIDE = 4000, 1000
 _HELD_BACK, _MOST_HELD_BACK = 10, 500  # One in so many.
 _STEEPNESS = 50
@@ -45,33 +40,54 @@ class Student:
         )
 
 
-class Small(nn.Module):
-    def __init__(self, backbone: Backbone, head: Head) -> None:
+class Glimpse(nn.Module):
+    """An image -> its three views side by side, from fewer tokens than the backbone would use."""
+
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        self.eyes, self._head = Eyes(backbone), head
+        self.trunk, self.tail, self._side = backbone.trunk, backbone.tail, backbone.side
+        self._merges = self.trunk.can_glance and not backbone.prefix
+        if backbone.prefix:
+            self._side = backbone.side // backbone.grid * round(backbone.grid * _SIDE)
+            self.trunk.model.set_input_size(img_size=(self._side, self._side))
 
     def forward(self, image: Tensor) -> Tensor:
-        head, views = self._head, self.eyes(image)[1:]
-        shares = (torch.cat(views) @ constant(head.weights) + constant(head.biases)).softmax(dim=0)
-        cosine = (constant(head.centres) @ views[0]).amax(dim=0, keepdim=True)
+        pixels = graph.squared(image, self._side)
+        packed = self.trunk.merged(pixels, _KEPT) if self._merges else self.trunk.packed(pixels)
+        tokens, statistics = unpack(packed.float())
+        return torch.cat([F.normalize(self.tail(tokens))[0], statistics.flatten()])
+
+
+class Decision(nn.Module):
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self._head = head
+
+    def forward(self, views: Tensor) -> Tensor:
+        head, embedding = self._head, views[: self._head.centres.shape[1]]
+        shares = (views @ constant(head.weights) + constant(head.biases)).softmax(dim=0)
+        cosine = (constant(head.centres) @ embedding).amax(dim=0, keepdim=True)
         none = (_STEEPNESS * (head.least_cosine - cosine)).sigmoid()
         shares = shares * (1 - none)
         return decided(torch.cat([shares, none, shares.amax(dim=0, keepdim=True)]))
 
 
 def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) -> Student:
-    """From thumbnails, so that it needs no originals. The file itself is what is measured."""
-    (held, jpegs, lessons), backbone = _lessons(project, sorting, ids), _light(project)
-    logging.getLogger("cdad").info(f"Teaching {backbone.name} with {len(jpegs):,} images.")
-    runner = TrunkRunner(copy.deepcopy(backbone), choose_hardware(), 0)
-    seen = embed(list(map(picture_in_thumbnail, jpegs)), runner, None, lambda _: None)
-    views = [seen.before, *np.hsplit(seen.middle.astype(np.float32), 2)]
-    graph.save(Small(backbone, fit_head(views, lessons, len(ids))), file)
-    unseen = (
-        Image.open(io.BytesIO(jpeg)).convert("RGB") for jpeg in project.target.thumbnails(held)
-    )
-    answers = np.append(ids, -1)[graph.run(file, map(np.asarray, unseen)).argmax(axis=1)]
+    """From thumbnails, so that it needs no originals. The head learns on the file's own views."""
+    held, jpegs, lessons = _lessons(project, sorting, ids)
+    backbone = load_backbone(project.manifest["backbone"])
+    logging.getLogger("cdad").info(f"Teaching the small model with {len(jpegs):,} images.")
+    graph.save(Glimpse(backbone), file)
+    graph.to_eight_bits(file)
+    seen = graph.run(file, map(_pixels, jpegs))
+    graph.append(file, Decision(fit_head(np.hsplit(seen, 3), lessons, len(ids))), seen.shape[1])
+    shares = graph.run(file, map(_pixels, project.target.thumbnails(held)))
+    answers = np.append(ids, -1)[shares.argmax(axis=1)]
     return Student(backbone.name, len(held), int(np.sum(answers == sorting.labels[held])))
+
+
+def _pixels(jpeg: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(jpeg)).convert("RGB"))
 
 
 def _lessons(
@@ -105,13 +121,3 @@ def _lessons(
                 (places, items.features[own], sure, np.full(len(own), items is not project.source))
             )
     return held, jpegs, Lessons(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _light(project: Project) -> Backbone:
-    """The project's own, if that is as light, at a smaller side."""
-    backbone = load_backbone(project.manifest["backbone"])
-    backbone = backbone if backbone.width <= _LIGHT_WIDTH else load_backbone(_LIGHT)
-    grid = round(backbone.grid * _SIDE)
-    side = backbone.side // backbone.grid * grid
-    backbone.trunk.model.set_input_size(img_size=(side, side))
-    return replace(backbone, side=side, grid=grid, fingerprint=f"{backbone.fingerprint}-{side}")
