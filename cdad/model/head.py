@@ -12,7 +12,8 @@ from cdad.model.geometry import middle, sums, unit
 _RIDGE = 0.1
 _LABELS_SAY = 0.3  # Beside the cosines to the categories, which also tell what is alike.
 _FOLDS = 5
-_UNFIT = 0.01  # The share of the pile's own images that would fit no category.
+_UNFIT = 0.01  # The share of the pile's own images that would fit no category,
+_LEEWAY = 0.25  # but originals are further off than thumbnails: by this share of the usual gap.
 
 
 @dataclass(frozen=True)
@@ -61,4 +62,5 @@ def fit_head(views: list[np.ndarray], lessons: Lessons, count: int) -> Head:
         fit(folds >= 0),
     )
     least = middle(cosines[lessons.of_pile], share=_UNFIT)
+    least -= _LEEWAY * (middle(cosines[lessons.of_pile]) - least)
     return Head(sharpness * weights, sharpness * biases, centres, least)
