@@ -150,7 +150,8 @@ def test_merged_tokens_survive_the_exporter_and_eight_bits_shrink_the_file(tmp_p
     size, handlers = weights_in(file), [*logging.root.handlers]
     graph.to_eight_bits(file)
     assert weights_in(file) < size and logging.root.handlers == handlers
-    assert np.median(np.abs(graph.run(file, images) - expected)) < 0.01
+    between_images = np.linalg.norm(expected[::-1] - expected)
+    assert np.linalg.norm(graph.run(file, images) - expected) < between_images / 4
 
 
 def weights_in(file):
