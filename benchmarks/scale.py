@@ -44,6 +44,8 @@ from cdad.pipeline.apply import join
 from cdad.pipeline.batch_views import seen_by
 from cdad.pipeline.name_suggestions import offered_words
 from cdad.pipeline.new_project import create_project
+from cdad.pipeline.runners import Runners
+from cdad.pipeline.sample_study import Studied
 from cdad.pipeline.train_and_embed import Outcome
 from cdad.pipeline.training_files import save_training
 from cdad.project.batches import Details, NewBatch, Role
@@ -130,7 +132,10 @@ def build(path: Path, world: World, lead: TrunkRunner, truth: np.ndarray, known:
             atomic.write_json(path / WORDS, words.words)
             words.save(path / BATCHES / added[1].key, rows)
             trained = Trained(lead.backbone.tail, untrained=learned, course=Course(1, 1, 1))
-            outcome, model = Outcome(trained, source, target, glanced=0), path / MODELS / new_key()
+            outcome, model = (
+                Outcome(Studied(trained, Runners(lead)), source, target, 0),
+                path / MODELS / new_key(),
+            )
             batches = {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
             save_training(model, outcome, learned, features, batches, 0)
             del outcome, source, target, features

@@ -1,12 +1,12 @@
 # Every setting, with its default. Another preset or your own file lists only what it changes.
 
-# auto joins siglip-base and dinov2-small, and leaves one out if it earns little weight on a sample.
+# auto is siglip-base, joined by dinov2-small where textures tell the images apart.
 backbone: auto  # or siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
 clusters: null  # all categories in the target, known and new; null finds the number
 seed: 0
 device: auto  # auto, cpu, cuda or mps
 precision: auto  # of the trunk: auto, float32, bfloat16 or float16
-exact: false  # true looks at every image in full; else a CPU glances at a large job's plain cases
+exact: false  # false lets a CPU multiply in 8 bits, and glance at a large job's plain cases
 words: []  # candidate names for new categories, which also guide the grouping
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
@@ -25,20 +25,20 @@ input:  # how the source and the target are read; null finds it out, and asks wh
 train:
   objective: cdad  # cdad, gcd or simgcd
   warmup_steps: 0
-  steps: auto  # 15 to 60, by the number of images; 0, with warmup_steps 0, turns training off
-  epoch_steps: 30  # prototypes and pseudo-labels are worked out again after this many steps
-  batch_size: 64
-  source_share: 0.5  # of a batch
+  steps: auto  # 100 where that pays, and else none; a number always trains; 0, with warmup_steps 0, never
+  epoch_steps: 50  # prototypes and pseudo-labels are worked out again after this many steps
+  batch_size: 96
+  source_share: 0.25  # of a batch
   optimiser: adam  # adam, or sgd with momentum
-  learning_rate: 0.00002  # of the tail, annealed to zero on a cosine
+  learning_rate: 0.003  # of the tail, annealed to zero on a cosine
   head_learning_rate: 0.002  # of the discriminator, projector and decoder
   tail_blocks: 1  # how many of the last blocks train; an attention pool counts as one
-  adapter_rank: 0  # above 0, they train through low-rank adapters
+  adapter_rank: 16  # they train through adapters of this rank; 0 trains every weight
   max_images: 800  # a larger job trains on a sample that keeps every class
-  view_share: 0  # augmented views for each image of that sample; each costs a trunk pass
+  view_share: 0.5  # augmented views for each image of that sample; each costs a trunk pass
   max_views: 1200
-  changes: auto  # in a view: any of crop, warp, flip, turn, light and colour; auto asks the labels
-  token_share: 0.5  # of an image's patches that a step sees
+  changes: auto  # in a view: any of crop, warp, flip, turn, light, colour and lines; auto asks the labels
+  token_share: 0.35  # of an image's patches that a step sees
   centre_domains: true  # subtract each domain's mean before any loss
   whiten: true  # and compare images as the clustering does
   guard: true  # undo training that does worse on held-out labelled images, or joins categories
@@ -50,7 +50,7 @@ losses:  # a weight of 0 turns a loss off
   alignment_direction: selective  # equation, reversed or selective
   source_contrast: 1.0
   source_temperature: 0.2
-  target_contrast: 0.3
+  target_contrast: 0.5
   mining: memory  # of its pairs: among all images, or in a batch by Eq. 1 profiles
   negatives: 20  # batch only
   profile_over: discovered  # batch only: the known or the discovered categories

@@ -9,6 +9,10 @@ train:
   learning_rate: 0.01
   head_learning_rate: 0.01
   epoch_steps: 20
+  batch_size: 64
+  source_share: 0.5
+  adapter_rank: 0
+  token_share: 0.5
   max_images: 2500
   view_share: 1
   changes: [crop, flip, light, colour]

@@ -1,7 +1,7 @@
-# A first look: a backbone a third the cost, and a short training. It suggests no names.
+# A first look: a backbone a third the cost, and no training. It suggests no names.
 
 backbone: dinov2-small
 
 train:
-  steps: 15
+  steps: 0
   max_images: 500

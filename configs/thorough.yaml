@@ -1,15 +1,9 @@
-# Trains three blocks on real augmented views. It takes minutes on a CPU, and is the default on a GPU.
-
-exact: true
+# Always trains, for longer and on more images and views. It is the default on a GPU.
 
 train:
-  steps: 90
-  epoch_steps: 30
-  batch_size: 48
-  source_share: 0.25
-  learning_rate: 0.001
-  tail_blocks: 3
+  steps: 300
+  learning_rate: 0.003  # these two also replace a run's own, when it is trained again
   adapter_rank: 16
-  max_images: 1500
-  view_share: 3
-  token_share: 0.3
+  max_images: 2500
+  view_share: 2
+  max_views: 1500

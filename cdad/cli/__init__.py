@@ -150,7 +150,7 @@ def discover(
 
             stack.enter_context(shard.process_group())
             if is_helper():
-                help_rank_0(settings)
+                help_rank_0({source or target, target}, settings)
                 return
         report = stack.enter_context(progress_bar())
         how: dict[str, Any] = {"on_gpu": on_gpu, "metadata": metadata and absolute(metadata)}

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 STAGES = {
     "read": "Reading the images",
     "load": "Loading the backbone",
-    "probe": "Weighing the features",
     "trunk": "Looking at each image",
+    "probe": "Weighing the features",
+    "views": "Making views to train on",
     "train": "Training",
     "embed": "Embedding with the trained model",
     "cluster": "Finding the categories",

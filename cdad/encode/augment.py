@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn.functional import max_pool2d
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as T
 
@@ -44,6 +46,14 @@ def _colour(pixels: Tensor, rng: Rng) -> Tensor:
     return T.adjust_saturation(shifted, rng.uniform(0.2, 1.4))
 
 
+def _lines(pixels: Tensor, rng: Rng) -> Tensor:
+    """Dark lines grow or shrink by a pixel, as with another pen or another focus."""
+    sign = -1 if rng.random() < 0.5 else 1
+    padded = T.pad(pixels, [0, 0, 1, 1], padding_mode="edge").float()
+    spread = sign * max_pool2d(sign * padded, 2, stride=1)
+    return torch.lerp(pixels.float(), spread, rng.uniform(0.6, 1)).round().byte()
+
+
 CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
     "crop": _crop,
     "warp": _warp,
@@ -51,6 +61,7 @@ CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
     "turn": lambda pixels, rng: pixels.rot90(int(rng.integers(1, 4)), (-2, -1)),
     "light": _light,
     "colour": _colour,
+    "lines": _lines,
 }
 _CHANCE = 0.6  # Of each change, in a view that may have several.
 

@@ -76,7 +76,8 @@ class TokenCache:
 
     def put(self, keys: list[str], batch: np.ndarray) -> None:
         """As many as there is room for."""
-        size = batch[0].nbytes + 512
+        # Under torchrun, this machine's other processes write as much.
+        size = (batch[0].nbytes + 512) * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         fitting = int(self._room_for(len(keys) * size) // size)
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)

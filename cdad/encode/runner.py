@@ -17,11 +17,12 @@ from cdad.common.errors import CdadError
 from cdad.encode import shard
 from cdad.encode.augment import View
 from cdad.encode.backbones.backbone import Backbone
+from cdad.encode.backbones.eight_bit import has_eight_bits
 from cdad.encode.cache import GLANCE, CacheWriter, TokenCache
 from cdad.encode.hardware import Batches, Hardware
 from cdad.intake.scan import in_threads
 
-GLANCE_COST = 0.35  # Of a full pass.
+GLANCE_COST = 0.5  # Of a full pass.
 _CPU_BATCH = 4
 _GPU_BATCH = 128
 _MOST_STREAMS = 8
@@ -39,15 +40,21 @@ class _Loaded:
 
 
 class TrunkRunner:
-    def __init__(self, backbone: Backbone, hardware: Hardware, cache_gigabytes: float) -> None:
+    def __init__(
+        self, backbone: Backbone, hardware: Hardware, cache_gigabytes: float, exact: bool = True
+    ) -> None:
+        """Unless `exact`, it multiplies in 8 bits where the processor can."""
         self.backbone = backbone
         self.hardware = hardware
-        precision = str(hardware.trunk_dtype).removeprefix("torch.")
+        self.net = (backbone.name, backbone.tail_blocks, exact)  # What a helper makes its own from.
+        self.eight_bits = not exact and has_eight_bits(hardware.device, hardware.trunk_dtype)
+        precision = str(hardware.trunk_dtype).removeprefix("torch.") + "-int8" * self.eight_bits
         namespace = f"{backbone.fingerprint}-{hardware.device.type}-{precision}"
         self.cache = TokenCache(namespace, cache_gigabytes)
         self.computed = 0.0  # In full passes.
         self.computing_seconds = 0.0
         self._on_cpu = hardware.device.type == "cpu"
+        self.may_glance = not exact and self._on_cpu and backbone.trunk.can_glance
         self._batches = Batches(_CPU_BATCH if self._on_cpu else _GPU_BATCH)
         self._settled = False
 
@@ -70,10 +77,12 @@ class TrunkRunner:
                 yield self._complete(chunk, loaded, writer, glance)
                 advance(len(chunk))
 
-    def packed(self, views: Sequence[View], advance: Callable[[int], None]) -> Tensor:
+    def packed(
+        self, views: Sequence[View], advance: Callable[[int], None], glance: bool = False
+    ) -> Tensor:
         """All that `stream` gives, in one tensor: on a GPU only if it has room to spare."""
         packed, start = torch.empty(0), 0
-        for chunk in self.stream(views, advance):
+        for chunk in self.stream(views, advance, glance):
             if not start:
                 place = self.hardware.place_for(len(views) * chunk[0].nbytes)
                 packed = chunk.new_empty(len(views), *chunk.shape[1:], device=place)
@@ -84,7 +93,8 @@ class TrunkRunner:
     def compute(self, pixels: Tensor, glance: bool = False) -> Tensor:
         """The bare trunk, on this process alone. The packed tokens stay on its device."""
         if not self._settled:  # Only now, since a warm run may never need it.
-            self.backbone.trunk.settle(self.hardware.device, self.hardware.trunk_dtype)
+            hardware = self.hardware
+            self.backbone.trunk.settle(hardware.device, hardware.trunk_dtype, self.eight_bits)
             self._settled = True
 
         def forward(batch: Tensor) -> Tensor:
@@ -131,8 +141,7 @@ class TrunkRunner:
         if any(view.changes for view in views):
             pixels = torch.stack([v.changed(image) for v, image in zip(views, pixels, strict=True)])
         if shard.processes() > 1:
-            net = (self.backbone.name, self.backbone.tail_blocks)
-            order = {"job": "trunk", "net": net, "glance": glance}
+            order = {"job": "trunk", "net": self.net, "glance": glance}
             fresh = shard.share(order, pixels, lambda part: self.compute(part, glance))
         else:
             fresh = self.compute(pixels, glance)

@@ -1,29 +1,39 @@
-"""Share batches among the processes that torchrun starts.
-
-Rank 0 runs the whole pipeline. The others only compute what it sends them, so they need neither
-the images nor a shared disk.
-"""
+"""Share work among the processes that torchrun starts. Rank 0 runs the pipeline, and asks."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 import torch
+from safetensors.torch import load, save
 from torch import Tensor, distributed
 
 from cdad.common.launch import is_helper, under_torchrun
 
-Order = dict[str, Any]  # What the helpers are to do with the rows that follow it.
-# Room for the longest path. It is kept, because torch 2.6 can hang as it closes the group while
-# another thread frees the last tensor that was sent.
-_message = bytearray(32768)
-_sent = torch.frombuffer(_message, dtype=torch.uint8)
+Order = dict[str, Any]
+ROWS = "rows"
+_FACTS = "facts"
+_at_own_part = ContextVar("at_own_part", default=False)
+# torch 2.6 can hang as it closes the group while another thread frees the last tensor sent.
+_last_sent: list[Tensor] = []
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """It travels as JSON and safetensors, since torch's own way to send an object is a pickle."""
+
+    facts: Order = field(default_factory=dict)
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 def processes() -> int:
-    return distributed.get_world_size() if under_torchrun() and distributed.is_initialized() else 1
+    """How many can take a part of what this one is doing."""
+    joined = under_torchrun() and distributed.is_initialized()
+    return distributed.get_world_size() if joined and not (is_helper() or _at_own_part.get()) else 1
 
 
 @contextmanager
@@ -34,17 +44,29 @@ def process_group() -> Iterator[None]:
     try:
         yield
     finally:
-        if not is_helper():
-            _announce(None)
+        for rank in range(1, processes()):
+            _send(Parcel(), rank)
         distributed.destroy_process_group()
 
 
-def serve(compute: Callable[[Order, Tensor], Tensor]) -> None:
+def serve(work: Callable[[Parcel], Parcel]) -> None:
     """A helper's whole life."""
-    while order := _announce(None):
-        rows = torch.empty(order["shape"], dtype=getattr(torch, order["dtype"]))
-        distributed.scatter(rows)
-        distributed.gather(compute(order, rows).detach().cpu())
+    while (parcel := _receive(0)).facts:
+        _send(work(parcel), 0)
+
+
+@contextmanager
+def asking(parcels: Sequence[Parcel]) -> Iterator[list[Parcel]]:
+    """Give each helper its parcel, and do a part meanwhile. Then the list has the answers."""
+    answers: list[Parcel] = []
+    for rank, parcel in enumerate(parcels, 1):
+        _send(parcel, rank)
+    token = _at_own_part.set(True)
+    try:
+        yield answers
+    finally:
+        _at_own_part.reset(token)
+        answers += (_receive(rank) for rank in range(1, len(parcels) + 1))
 
 
 def share(
@@ -55,19 +77,29 @@ def share(
     With `whole`, the result is every process's, stacked, and not one row for each row.
     """
     count, sent = processes(), rows.detach().cpu()
-    parts = list(
-        torch.cat([sent, sent.new_zeros(-len(sent) % count, *sent.shape[1:])]).chunk(count)
+    own, *parts = torch.cat([sent, sent.new_zeros(-len(sent) % count, *sent.shape[1:])]).chunk(
+        count
     )
-    _announce(order | {"shape": parts[0].shape, "dtype": str(sent.dtype).removeprefix("torch.")})
-    distributed.scatter(torch.empty_like(parts[0]), parts)
-    own = compute(parts[0]).detach().cpu()
-    gathered = [torch.empty_like(own) for _ in range(count)]
-    distributed.gather(own, gathered)
+    with asking([Parcel(order, {ROWS: part}) for part in parts]) as answers:
+        own = compute(own).detach().cpu()
+    gathered = [own, *(answer.tensors[ROWS] for answer in answers)]
     return torch.stack(gathered) if whole else torch.cat(gathered)[: len(rows)]
 
 
-def _announce(order: Order | None) -> Order | None:
-    """As JSON, since torch's own way to send an object is a pickle."""
-    _message[:] = json.dumps(order).encode().ljust(len(_message))
-    distributed.broadcast(_sent, src=0)
-    return json.loads(_message)
+def _send(parcel: Parcel, rank: int) -> None:
+    tensors = {name: value.detach().cpu().contiguous() for name, value in parcel.tensors.items()}
+    body = _as_tensor(save(tensors | {_FACTS: _as_tensor(json.dumps(parcel.facts).encode())}))
+    _last_sent[:] = torch.tensor([len(body)]), body
+    for tensor in _last_sent:
+        distributed.send(tensor, rank)
+
+
+def _receive(rank: int) -> Parcel:
+    distributed.recv(size := torch.tensor([0]), rank)
+    distributed.recv(body := torch.empty(int(size), dtype=torch.uint8), rank)
+    tensors = load(body.numpy().tobytes())
+    return Parcel(json.loads(tensors.pop(_FACTS).numpy().tobytes()), tensors)
+
+
+def _as_tensor(data: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)

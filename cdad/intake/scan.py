@@ -63,6 +63,9 @@ class Picture:
         return self.cut.file if self.cut else self.path
 
 
+Reading = tuple[list[Picture], list[tuple[str, str]]]  # Of one file, with what is skipped of it.
+
+
 @dataclass
 class Side:
     """The usable images of the source or the target, ordered by content and never by name."""
@@ -160,9 +163,7 @@ class Scanner:
             }
             fresh: dict[str, Picture] = {}
             entries = side.listing.entries if side.listing else []
-            for pictures, _ in in_threads(
-                partial(self._read, side), [e for e in entries if e.path in stale]
-            ):
+            for pictures, _ in self.readings(side, [e for e in entries if e.path in stale]):
                 fresh |= {picture.path: picture for picture in pictures}
                 self.advance(0)  # So that it can be cancelled.
             for old in (picture for picture in side.pictures if picture.file in stale):
@@ -173,7 +174,7 @@ class Scanner:
     def scan(self, listing: Listing) -> Side:
         side = replace(self.empty_side(), skipped=[*listing.skipped], warnings=[*listing.warnings])
         side.listing, partly = listing, []
-        for pictures, skipped in in_threads(partial(self._read, side), listing.entries):
+        for pictures, skipped in self.readings(side, listing.entries):
             side.pictures += pictures
             side.skipped += skipped
             partly += skipped * bool(pictures)
@@ -186,8 +187,11 @@ class Scanner:
         side.skipped.sort()
         return side
 
-    def _read(self, side: Side, entry: Entry) -> tuple[list[Picture], list[tuple[str, str]]]:
-        """One file's pictures, and what is skipped of it."""
+    def readings(self, side: Side, entries: Sequence[Entry]) -> Iterator[Reading]:
+        """One for each entry, in any order."""
+        return in_threads(partial(self._read, side), entries)
+
+    def _read(self, side: Side, entry: Entry) -> Reading:
         skipped: dict[str, str] = {}
         try:
             with in_turn_if_large(entry):
@@ -223,18 +227,29 @@ class Scanner:
             yield picture_of_cut(path, cut, shown, self.scratch)
 
     def _whole(self, to: Side, entry: Entry, digest: str, shown: Shown, max_pixels: int) -> Picture:
-        scales = to.scales
         to.thumbnails.put(digest, thumbnail(shown.image))
         spilled = _spilled(shown.image, self.scratch) if entry.size > _SPILL_BYTES else None
-
-        def pixels(side: int) -> np.ndarray:
-            if spilled and side == THUMBNAIL_SIDE:
-                return spilled(side)
-            if (data := reread(entry, digest)) is None:
-                raise _changed(entry.path)
-            return square(decode(data, max_pixels, side, scales), side)
-
+        pixels = rereading(entry, digest, max_pixels, to.scales, spilled)
         return Picture(shown_digest(digest, shown), entry.path, pixels, shown.extent, shown.capture)
+
+
+def rereading(
+    entry: Entry,
+    digest: str,
+    max_pixels: int,
+    scales: Sequence[Scale],
+    spilled: Callable[[int], np.ndarray] | None = None,
+) -> Callable[[int], np.ndarray]:
+    """A picture's `pixels`."""
+
+    def pixels(side: int) -> np.ndarray:
+        if spilled and side == THUMBNAIL_SIDE:
+            return spilled(side)
+        if (data := reread(entry, digest)) is None:
+            raise _changed(entry.path)
+        return square(decode(data, max_pixels, side, scales), side)
+
+    return pixels
 
 
 def in_turn_if_large(entry: Entry) -> AbstractContextManager[object]:

@@ -18,9 +18,9 @@ class Thumbnails:
         self._lock = threading.Lock()
         path.touch()
 
-    def put(self, digest: str, jpeg: bytes) -> None:
+    def put(self, digest: str, jpeg: bytes, traits: bytes | None = None) -> None:
         with suppress(OSError):  # One from an earlier run may be damaged.
-            self.traits[digest] = measure(jpeg)
+            self.traits[digest] = traits or measure(jpeg)
         self.places[digest] = self.append(jpeg)
 
     def append(self, jpeg: bytes) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from cdad.model.answers import Answers
 from cdad.model.categories import Categories
-from cdad.model.geometry import evenly_spaced, renumber
+from cdad.model.geometry import class_sample, evenly_spaced, renumber
 from cdad.model.grouping import gathered, with_count
 from cdad.model.groups import Groups
 from cdad.model.known import Known
@@ -18,6 +18,8 @@ from cdad.model.pile import FEWEST_TO_GROUP, MOST_POOLED, Pile, pool_of
 from cdad.model.placement import LOOSE
 from cdad.model.splitting import SMALLEST_CATEGORY
 
+# `merge` was fitted on categories of up to this size, and takes a larger one's parts for several.
+_ROWS_FOR_EACH, _ROWS_OF_EACH_GROUP = 110, 10
 _PASSES = 2  # In the second, the rows of a large pile that fitted nothing are among the pool.
 
 
@@ -51,7 +53,14 @@ def first_categories(
     pile = Pile.of(
         features, known, used[evenly_spaced(len(used), max(MOST_POOLED, 2 * count))], count
     )
-    groups = with_count(pile, gathered(pile, nowhere, pile.pool, nets.merge), count, nets.merge)
+    groups, most = gathered(pile, nowhere, pile.pool, nets.merge), _ROWS_FOR_EACH * count
+    if len(pile.pool) > 1.5 * most:
+        pool, found = pile.pool, groups[pile.pool]
+        rare = class_sample(renumber(found), _ROWS_OF_EACH_GROUP * len(set(found)))
+        rows = pool[np.union1d(evenly_spaced(len(pool), most), rare)]
+        pile = Pile.of(features, known, rows, count)
+        groups = gathered(pile, nowhere, pile.pool, nets.merge)
+    groups = with_count(pile, groups, count, nets.merge)
     classes = linked(Groups(pile, groups), nets.link, one_each=True)
     classes[classes < 0] = len(known) + np.arange(np.sum(classes < 0))
     labels = np.where(groups < 0, LOOSE, classes[groups])

@@ -25,17 +25,27 @@ _WIDTH = 256  # Or the number of classes. More columns hold more noise than dire
 
 
 def learn_space(
-    labelled: Views, labels: np.ndarray, pile: Views, weights: Mapping[str, float] | None = None
+    labelled: Views,
+    labels: np.ndarray,
+    pile: Views,
+    weights: Mapping[str, float] | None = None,
+    changes: Views | None = None,
 ) -> Space:
-    """`weights` are the views', if those are settled already."""
-    study = Study(labelled, labels, pile)
+    """`weights` are the views', if those are settled already.
+
+    `changes` are, in some of the views, the differences between images and altered copies.
+    """
+    study = Study(labelled, labels, pile, changes)
     return study.space(weights or study.weights(shipped().weigh))
 
 
 class Study:
     """Both sides' views, whitened by how the pile's neighbours differ."""
 
-    def __init__(self, labelled: Views, labels: np.ndarray, pile: Views) -> None:
+    def __init__(
+        self, labelled: Views, labels: np.ndarray, pile: Views, changes: Views | None = None
+    ) -> None:
+        self._changes = changes or {}
         rows, first = class_sample(labels, MOST_STUDIED), next(iter(pile))
         self._labelled, self._labels = take(labelled, rows), labels[rows]
         pile = self._labelled if len(labels) and len(pile[first]) < FEWEST_TO_GROUP else pile
@@ -78,21 +88,14 @@ class Study:
         return self._space(weights, _neighbours(first.pile(self._pile)), trusted)
 
     def space(self, weights: Mapping[str, float]) -> Space:
-        space = self.blocks(weights)
-        rows = np.concatenate([space.labelled(self._labelled), space.pile(self._pile)])
-        width = max(_WIDTH, self._labels.max(initial=0) + 1)
-        return (
-            space
-            if rows.shape[1] <= width
-            else replace(space, reduction=principal_axes(rows, width))
-        )
+        return reduced(self.blocks(weights), self._labelled, self._labels, self._pile)
 
     def _use(self, pile: Views) -> None:
         style = nearest_style(next(iter(pile.values())), self._styles)
         used, style = np.unique(style, return_inverse=True)
         self._pile, self._styles = pile, self._styles[used]
         self._views = {
-            name: View(self._labelled[name], self._labels, rows, style)
+            name: View(self._labelled[name], self._labels, rows, style, self._changes.get(name))
             for name, rows in pile.items()
             if kind_of(name) != PROFILE
         }
@@ -110,6 +113,14 @@ class Study:
             for name, rows in self._pile.items()
         }
         return Space({n: replace(b, weight=weights[n]) for n, b in blocks.items()}, self._styles)
+
+
+def reduced(space: Space, labelled: Views, labels: np.ndarray, pile: Views) -> Space:
+    rows = np.concatenate([space.labelled(labelled), space.pile(pile)])
+    width = max(_WIDTH, labels.max(initial=0) + 1)
+    if rows.shape[1] <= width:
+        return space
+    return replace(space, reduction=principal_axes(rows, width))
 
 
 def _as_it_is(width: int, styles: int) -> Block:

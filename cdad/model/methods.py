@@ -17,16 +17,18 @@ from cdad.model.geometry import class_sample, evenly_spaced, renumber, sums, uni
 from cdad.model.growing import discovered
 from cdad.model.known import Known
 from cdad.model.learned import Learned
-from cdad.model.learning import MOST_STUDIED, Study, learn_space
+from cdad.model.learning import MOST_STUDIED, Study, learn_space, reduced
 from cdad.model.net import shipped
 from cdad.model.pile import FEWEST_TO_GROUP
 from cdad.model.placement import Placement
-from cdad.model.space import EMBEDDING, Views, centring_space, view_name
+from cdad.model.space import EMBEDDING, Space, Views, centring_space, view_name
 from cdad.model.splitting import partition
 from cdad.model.vocabulary import Vocabulary
+from cdad.model.whitening import centred_block, shift_of
 from cdad.settings.config import Config
 
 OUTPUT = view_name(LEAD, EMBEDDING)
+_LEAST_SHIFT = 0.03  # Sets of one style come to 0.005 at most, and those of two to 0.045 at least.
 _MOST_ESTIMATED = 8000
 _MOST_PLACED = 50_000  # At a time.
 
@@ -43,13 +45,13 @@ def sort_pile(
     pile: Embeddings,
     words: Vocabulary | None,
     config: Config,
-    untrained: Learned | None = None,
+    learned: Learned | None = None,
     idle: np.ndarray | None = None,
 ) -> Sorted:
     """Labels below the number of known classes are those classes.
 
-    `untrained` is what this gave before training, if that is at hand, and saves some of the work.
-    With the default method, `idle` rows found no category, and are only put in the nearest.
+    The default method learns its space, unless that is given. With it, `idle` rows found no
+    category, and are only put in the nearest.
     """
     method = config.cluster.method
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
@@ -60,7 +62,7 @@ def sort_pile(
         count = config.clusters
         if config.cluster.estimate != "auto" and len(pile) >= FEWEST_TO_GROUP:
             count = min(count_categories(source, labels, pile, words, config), len(pile))
-        return _discover(source, labels, pile, words, count, untrained, idle)
+        return _discover(source, labels, pile, words, count, learned, idle)
 
 
 def count_categories(
@@ -109,6 +111,41 @@ def learn_from(
     return Learned(learn_space(*_studied(source, labels, pile, words), weights), words)
 
 
+def learn_with_changes(
+    learned: Learned,
+    source: Embeddings,
+    labels: np.ndarray,
+    pile: Embeddings,
+    pairs: tuple[Embeddings, Embeddings] | None,
+) -> Learned:
+    """The space again, now blind to what tells the images in `pairs` from their altered copies."""
+    if pairs is None:
+        return learned
+    words = learned.vocabulary
+    plain, altered = (side.views(words, True) for side in pairs)
+    changes = {name: plain[name] - altered[name] for name in altered}
+    return Learned(learn_space(*_studied(source, labels, pile, words), None, changes), words)
+
+
+def changes_style(source: Embeddings, labels: np.ndarray, pile: Embeddings) -> bool:
+    """Whether the sides lie further apart than other content would explain."""
+    if not len(labels) or len(pile) < FEWEST_TO_GROUP:
+        return False
+    as_it_is = np.eye(pile.before.shape[1], dtype=np.float32)
+    return shift_of(centred_block(as_it_is, source.before, labels, pile.before)) > _LEAST_SHIFT
+
+
+def output_alone(
+    untrained: Learned, source: Embeddings, labels: np.ndarray, pile: Embeddings
+) -> Learned:
+    """The space in which the tail was trained. Whitening it again would fit it to the sample."""
+    block = centred_block(
+        untrained.space.blocks[OUTPUT].projection, source.after, labels, pile.after
+    )
+    space = Space({OUTPUT: block}, pile.after.mean(axis=0, keepdims=True))
+    return Learned(reduced(space, {OUTPUT: source.after}, labels, {OUTPUT: pile.after}))
+
+
 def _studied(
     source: Embeddings, labels: np.ndarray, pile: Embeddings, words: Vocabulary | None
 ) -> tuple[Views, np.ndarray, Views]:
@@ -130,7 +167,7 @@ def _discover(
     pile: Embeddings,
     words: Vocabulary | None,
     count: int | None,
-    untrained: Learned | None = None,
+    learned: Learned | None = None,
     idle: np.ndarray | None = None,
 ) -> Sorted:
     for batch in chain(source.batches(), pile.batches()):
@@ -138,7 +175,7 @@ def _discover(
             assert_all_finite(values)
     used = np.arange(len(pile)) if idle is None else np.flatnonzero(~idle)
     studied = pile.take(used[evenly_spaced(len(used), MOST_STUDIED)])
-    learned = learn_from(source, labels, studied, words, untrained)
+    learned = learned or learn_from(source, labels, studied, words)
     features = learned.pile(pile)
     model = discovered(learned.labelled(source), labels, features, count, idle)
     parts = np.split(features, range(_MOST_PLACED, len(features), _MOST_PLACED))

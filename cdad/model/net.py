@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -47,6 +47,9 @@ class Nets:
     link: Net  # Whether a group is a labelled class.
     place: Net  # Whether a row is in a category.
     trust: Net  # Whether a row has come out under its right name.
+
+    def less_sure(self, logit: float) -> "Nets":
+        return replace(self, trust=replace(self.trust, bias=self.trust.bias - np.float32(logit)))
 
 
 def read_net(path: Path) -> Net:

@@ -18,8 +18,14 @@ class View:
     """One view of both sides, scaled to about 1, and without the pile's styles."""
 
     def __init__(
-        self, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray, style: np.ndarray
+        self,
+        labelled: np.ndarray,
+        labels: np.ndarray,
+        pile: np.ndarray,
+        style: np.ndarray,
+        changes: np.ndarray | None = None,
     ):
+        """`changes` are differences that do not matter, in place of those within the classes."""
         rows = np.concatenate([labelled, pile], dtype=np.result_type(pile, np.float32))
         self._mean = rows.mean(axis=0)
         self._scale = np.abs(rows - self._mean).max() or 1
@@ -28,29 +34,34 @@ class View:
         rows = rows if self._axes is None else rows @ self._axes
         self._labelled, self._labels, pile = rows[: len(labels)], labels, rows[len(labels) :]
         self._offsets = means(pile, style) - pile.mean(axis=0)
-        self._pile = pile - self._offsets[style]
+        self._pile, self._changes = pile - self._offsets[style], None
+        if changes is not None:
+            changes = changes if self._axes is None else changes @ self._axes
+            self._changes = changes.T @ changes / max(float(np.square(changes).sum()), 1e-12)
 
     def block(self, neighbours: np.ndarray | None, trusted: np.ndarray | None = None) -> Block:
-        """Without neighbours it is only centred. `trusted` are the labelled rows that count."""
+        """With nothing to whiten by, it is only centred. `trusted` labelled rows count."""
         white = np.eye(self._pile.shape[1], dtype=np.float32)
         labelled, pile = self._labelled, self._pile
-        if neighbours is not None:
+        if neighbours is not None or self._changes is not None:
             white = self._whitener(neighbours, trusted)
             labelled, pile = labelled @ white, pile @ white
-        origins = _origins(labelled, self._labels, pile)
-        centred = np.concatenate([labelled - origins[0], pile - origins[1]])
-        lift = _LIFT * float(np.sqrt(np.square(centred).mean())) or 1
+        labelled_origin, origin, lift = _origins_and_lift(labelled, self._labels, pile)
         projection = (white if self._axes is None else self._axes @ white) / self._scale
         moved = self._mean @ projection
-        pile_origins = origins[1] + moved + self._offsets @ white
-        return Block(projection, origins[0] + moved, pile_origins, lift=lift)
+        pile_origins = origin + moved + self._offsets @ white
+        return Block(projection, labelled_origin + moved, pile_origins, lift=lift)
 
-    def _whitener(self, neighbours: np.ndarray, trusted: np.ndarray | None) -> np.ndarray:
+    def _whitener(self, neighbours: np.ndarray | None, trusted: np.ndarray | None) -> np.ndarray:
         """It shrinks the directions in which a row differs from its neighbours or class mates."""
         pile, rows = self._pile, len(self._pile)
-        differences = (pile[:, None] - pile[neighbours]).reshape(-1, pile.shape[1])
-        scatter = differences.T @ differences / np.float32(2 * neighbours.shape[1])
-        if trusted is not None and len(trusted):
+        scatter = np.zeros((pile.shape[1],) * 2, np.float32)
+        if neighbours is not None:
+            differences = (pile[:, None] - pile[neighbours]).reshape(-1, pile.shape[1])
+            scatter += differences.T @ differences / np.float32(2 * neighbours.shape[1])
+        if self._changes is not None:
+            scatter += self._changes * (np.trace(scatter) or 1)
+        elif trusted is not None and len(trusted):
             labelled, labels = self._labelled[trusted], self._labels[trusted]
             residuals = labelled - means(labelled, labels)[labels]
             scatter += _LABELS_SAY * residuals.T @ residuals
@@ -58,6 +69,24 @@ class View:
         scatter *= _BELIEF * rows / (1 + rows / _ENOUGH_ROWS) / max(float(np.trace(scatter)), 1e-9)
         identity = np.eye(len(scatter), dtype=np.float32)
         return solve_triangular(cholesky(identity + scatter), identity)
+
+
+def centred_block(
+    projection: np.ndarray, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+) -> Block:
+    """With a projection that is settled, around the pile's mean."""
+    pile = pile @ projection
+    first, second, lift = _origins_and_lift(labelled @ projection, labels, pile)
+    middle = pile.mean(axis=0)
+    return Block(projection, first + middle - second, middle[None], lift=lift)
+
+
+def _origins_and_lift(
+    labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    origins = _origins(labelled, labels, pile)
+    centred = np.concatenate([labelled - origins[0], pile - origins[1]])
+    return *origins, _LIFT * float(np.sqrt(np.square(centred).mean())) or 1
 
 
 def _origins(

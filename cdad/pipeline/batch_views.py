@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cdad.common.progress import counter
+from cdad.encode.augment import View
 from cdad.encode.hardware import Hardware
 from cdad.encode.runner import TrunkRunner
 from cdad.encode.subjects import Seeker
@@ -15,7 +16,7 @@ from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import evenly_spaced
 from cdad.model.maps.layout import placed_among
 from cdad.model.pile import MOST_POOLED
-from cdad.pipeline.forecast import Forecaster
+from cdad.pipeline.forecast import Forecaster, Job
 from cdad.pipeline.name_suggestions import Words, words_like
 from cdad.pipeline.runners import Runners, companion_of, trunk_counter
 from cdad.project.batches import NewBatch
@@ -63,7 +64,8 @@ def see(
     model = load_model(project)
     runner = TrunkRunner(model.backbone, hardware, config.limits.cache_gigabytes)
     runners = Runners(runner, companion_of(project, config, hardware))
-    forecaster.expect(0, len(pictures), runners.count_missing(pictures))
+    cold = runner.count_missing([*map(View, pictures)])
+    forecaster.expect(Job(0, len(pictures), 0, cold, bool(runners.companion), trains=False))
     advance = trunk_counter(forecaster, runners, "embed", len(pictures))
     embedded = runners.embed(pictures, model.tail, advance)
     advance, subjects = counter(forecaster, "cluster", 1), None

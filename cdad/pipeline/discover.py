@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from cdad.common.errors import CdadError, plain_file_errors
+from cdad.common.launch import under_torchrun
 from cdad.common.progress import Report, counter, silent
 from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import open_inputs
@@ -66,7 +67,7 @@ def fill_run(
     files = sum(len(side.entries) for side in (source_listing, target_listing) if side)
     with tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch:
         started = time.perf_counter()
-        scanner = Scanner(Path(scratch), counter(report, "read", files))
+        scanner = _scanner_kind()(Path(scratch), counter(report, "read", files))
         labelled = scanner.source(source_listing) if source_listing else scanner.empty_side()
         unsorted = scanner.target(target_listing)
         scanner.scale_alike(labelled, unsorted)
@@ -86,6 +87,14 @@ def fill_run(
         config = on_gpu if on_gpu and hardware.is_cuda else config
         forecaster = Forecaster(config, report, hardware.in_words(), reading)
         sort_and_save(draft, labelled, unsorted, name, details, config, hardware, forecaster, maps)
+
+
+def _scanner_kind() -> type[Scanner]:
+    if not under_torchrun():
+        return Scanner
+    from cdad.pipeline.shared_reading import SharedScanner
+
+    return SharedScanner
 
 
 def _without_labels(config: Config) -> Config:

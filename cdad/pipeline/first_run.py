@@ -15,13 +15,14 @@ from cdad.encode.subjects import Seeker
 from cdad.intake.pixels.flaws import flaws
 from cdad.intake.scan import Picture, Side, distinct
 from cdad.model.embeddings import Embeddings
+from cdad.model.flattery import less_sure
 from cdad.model.geometry import evenly_spaced
 from cdad.model.learned import Learned
 from cdad.model.likenesses import Likenesses
 from cdad.model.methods import Sorted, sort_by_classifier, sort_pile
 from cdad.model.pile import MOST_POOLED
 from cdad.model.strangers import strangeness
-from cdad.pipeline.backbone_choice import choose_backbones
+from cdad.pipeline.choices import backbones_in_words, companion_for, lead_for
 from cdad.pipeline.crops_and_scenes import seeks_subjects
 from cdad.pipeline.first_look import first_look_at
 from cdad.pipeline.forecast import Forecaster
@@ -30,13 +31,14 @@ from cdad.pipeline.new_project import create_project, store_side
 from cdad.pipeline.runners import Runners
 from cdad.pipeline.train_and_embed import Outcome, learn
 from cdad.pipeline.training_files import save_training
+from cdad.pipeline.vocabulary import guiding_words
 from cdad.project.batches import SOURCE_NAMES, Details
 from cdad.project.editor import Editor
 from cdad.project.edits.grouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.sorting import first_sorting, with_flawed
 from cdad.project.subjects import SEEKS, save_subjects
-from cdad.settings.config import Config
+from cdad.settings.config import AUTO, Config
 from cdad.train.data import Sample
 
 _SOUGHT = " {:,} images are sorted by a part of them, which the inspector shows."
@@ -56,27 +58,26 @@ def sort_and_save(
     classes, labels = _number_classes(labelled.labels)
     pictures, rows, sound = _flawed_last(labelled, labels, unsorted, config)
     everything = Sample(labelled.pictures, labels, pictures)
-    choice = choose_backbones(
-        replace(everything, target=pictures[:sound]), classes, config, hardware, forecaster
-    )
-    runner, companion = choice.runners.lead, choice.runners.companion
-    forecaster.use_backbone(choice.name)
-    words = choice.words if choice.reader is runner else None
+    counter(forecaster, "load", 1)
+    runner = lead_for(config, hardware)
+    words = guiding_words(runner, classes, config)
 
     def sorter(
-        source: Embeddings, labels: np.ndarray, pile: Embeddings, untrained: Learned | None
+        source: Embeddings, labels: np.ndarray, pile: Embeddings, learned: Learned | None = None
     ) -> Sorted:
-        return sort_pile(source, labels, pile, words, config, untrained)
+        return sort_pile(source, labels, pile, words, config, learned)
 
     show = partial(first_look_at, classes, words, config, unsorted.thumbnails, forecaster)
-    outcome = learn(everything, choice.runners, sorter, config, forecaster, sound, show)
+    choose = partial(companion_for, runner, words, config) if config.backbone == AUTO else None
+    outcome = learn(everything, Runners(runner), sorter, config, forecaster, sound, show, choose)
+    studied, companion = outcome.studied, outcome.studied.runners.companion
     counter(forecaster, "cluster", 1)
     task, classifier = (outcome.source, labels, outcome.target), outcome.trained.classifier
     junk = _junk(outcome, sound, config)
     if config.cluster.method == "classifier" and classifier is not None:
         learned, placement, features = sort_by_classifier(*task, classifier, config)
     else:
-        learned, placement, features = sort_pile(*task, words, config, idle=junk)
+        learned, placement, features = sort_pile(*task, words, config, studied.learned, junk)
     subjects, seeks = np.zeros((len(pictures), 4)), seeks_subjects(labelled, unsorted, config)
     if seeks:
         sorted_whole, advance = (
@@ -84,14 +85,14 @@ def sort_and_save(
             counter(forecaster, "cluster", 1),
         )
         subjects[:sound] = _subjects(
-            pictures[:sound], outcome, sorted_whole, choice.runners, advance
+            pictures[:sound], outcome, sorted_whole, studied.runners, advance
         )
         junk &= ~subjects.any(axis=1)
         del sorted_whole
     if subjects.any():
-        learned, placement, features = sort_pile(*task, words, config, idle=junk)
-    new = placement.labels - len(classes)
-    suggested = first_words(choice, pictures, outcome.target, features, new, config)
+        learned, placement, features = sort_pile(*task, words, config, studied.learned, junk)
+    placement = replace(placement, confidence=less_sure(placement.confidence, studied.flattery))
+    suggested = first_words(runner, outcome.target, config)
     counter(forecaster, "map", 1)
     pile = store_side(unsorted, "target", name, details.get("target", Details()), draft)
     name = next(other for other in SOURCE_NAMES if other != name.casefold())
@@ -117,9 +118,10 @@ def sort_and_save(
         "weights_sha256": weights_hash(runner.backbone.name),
         "companion": companion and companion.backbone.name,
         "companion_sha256": companion and weights_hash(companion.backbone.name),
-        "features": choice.reason
+        "features": backbones_in_words(config, bool(companion))
         + _SOUGHT.format(sought := subjects[rows].any(axis=1).sum()) * bool(sought),
-        "warnings": labelled.warnings + [unused] * bool(config.words and not choice.reader),
+        "warnings": labelled.warnings
+        + [unused] * bool(config.words and not runner.backbone.has_text),
         "shared_scales": True,
         SEEKS: seeks,
         "seconds": forecaster.rounded_seconds(),

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,9 @@ _REFERENCE_GFLOPS = 300
 _FIRST_GUESS = {
     "read": 0.0017,
     "load": 0.4,
-    "probe": 0.05,
     "trunk": 0.14,
+    "probe": 0.002,
+    "views": 0.003,
     "train": 0.115,
     "embed": 0.0012,
     "cluster": 0.0008,
@@ -43,28 +44,51 @@ _MOST_LAID_OUT = 5000
 _MAP_START_IN_IMAGES = 1300
 _CLUSTER_START_IN_IMAGES = 550
 _ENOUGH_TO_TIME = 16
-USUAL_GLANCING = 0.5  # Of a full pass, with the full looks that some images still need.
+USUAL_GLANCING = 0.7  # Of a full pass, with the full looks that some images still need.
+_CHANCE = 0.4  # Of a companion or of training, before a run has decided.
+_EIGHT_BITS = 0.45  # Of a pass in float32.
+_GLANCE = 0.5
 _USUAL_DEPTH = 12
 _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 
 
-def work_of(config: Config, source: int, target: int, uncached: float) -> dict[str, float]:
-    """The units of work in each stage. `uncached` counts the trunk passes."""
-    images, settings = source + target, config.train
+@dataclass(frozen=True)
+class Job:
+    """What is known of a run's work. None is for what it has yet to decide."""
+
+    source: int
+    target: int
+    cold_sample: float  # The lead's passes that the cache does not spare, in the training sample
+    cold_rest: float  # and beyond it.
+    companion: bool | None = None
+    trains: bool | None = None
+
+
+def work_of(config: Config, job: Job) -> dict[str, float]:
+    """The units of work in each stage. That of the trunk counts passes, in whichever stage."""
+    images, settings = job.source + job.target, config.train
     sample = min(images, settings.max_images)
-    steps = settings.warmup_steps + settings.step_count(sample)
-    epochs = -(-settings.step_count(sample) // settings.epoch_steps)
+    steps = settings.warmup_steps + settings.step_count
+    epochs = -(-settings.step_count // settings.epoch_steps)
+    trains = (_CHANCE if settings.may_skip else bool(steps)) if job.trains is None else job.trains
+    companion = _CHANCE * (config.backbone == AUTO) if job.companion is None else job.companion
     # Whole blocks in the tail cost their share of a trunk pass, which takes about a plain step.
     seen = _BACKWARD * steps * settings.batch_size * settings.token_share + sample * (epochs + 1)
     deep = seen * (settings.tail_blocks - 1) / _USUAL_DEPTH
+    # The views are about as cold as the images.
+    views = settings.view_count(sample) + settings.vetting_count(job.source, sample)
+    views_cost = (
+        trains * views * job.cold_sample / max(sample, 1) * (1 if config.exact else _GLANCE)
+    )
     return {
         "read": images,
         "load": 1,
-        "probe": 0,  # It is over before a run can tell what is left.
-        "trunk": uncached,
-        "train": (steps + deep + sample * (epochs + 4) / 250) * bool(steps),
+        "trunk": (job.cold_sample + job.cold_rest) * (1 + COMPANION_COST * companion) + views_cost,
+        "probe": sample + _CLUSTER_START_IN_IMAGES,
+        "views": trains * views,
+        "train": trains * (steps + deep + sample * (epochs + 4) / 50),
         "embed": images - sample,
-        "cluster": min(target, 8000) + target / 10 + _CLUSTER_START_IN_IMAGES,
+        "cluster": min(job.target, 8000) + job.target / 10 + _CLUSTER_START_IN_IMAGES,
         "map": min(images, _MOST_LAID_OUT) + images / 10 + _MAP_START_IN_IMAGES,
         "save": 1,
     }
@@ -72,19 +96,11 @@ def work_of(config: Config, source: int, target: int, uncached: float) -> dict[s
 
 def forecast_before_run(config: Config, source: int, target: int, digests: Sequence[str]) -> float:
     """Seconds. `digests` is a sample of the images, to tell how many are already cached."""
-    # Most runs keep every candidate, and the first leads.
-    backbones = 1 + COMPANION_COST * (config.backbone == AUTO)
-    if config.backbone == AUTO:
-        config = config.updated({"backbone": next(iter(CANDIDATES))})
-    cold = backbones * (1 - _cached_share(config, digests))
-    sample = min(source + target, config.train.max_images)
+    cold, sample = 1 - _cached_share(config, digests), min(source + target, config.train.max_images)
     rest = source + target - sample
-    passes = sample + config.train.view_count(sample) + config.train.vetting_count(source, sample)
     glancing = config.may_glance(rest) and "-cuda-" not in _namespace(config)
-    work = work_of(
-        config, source, target, (passes + rest * (USUAL_GLANCING if glancing else 1)) * cold
-    )
-    rates = _rates(config)
+    job = Job(source, target, cold * sample, cold * rest * (USUAL_GLANCING if glancing else 1))
+    work, rates = work_of(config, job), _rates(config)
     seconds = float(sum(rates[stage] * work[stage] for stage in STAGES))
     if not umap_is_compiled():  # It takes a core from the run, which then may have to wait for it.
         seconds = max(seconds + _COMPILING_SECONDS / (os.cpu_count() or 1), _COMPILING_SECONDS)
@@ -111,27 +127,27 @@ class Forecaster:
         self._config = config
         self._report = report
         self._device = device
-        self._rates = _rates(config) if config.backbone != AUTO else {}
+        self._rates = _rates(config)
+        self._job = Job(0, 0, 0, 0)
         self._work: dict[str, float] = {}
         self._stage, self._last = "read" if reading is None else "load", time.perf_counter()
         self._update = Update(self._stage, 0, 1)
         self._passes = (0.0, 0.0)
         self._compiling = not umap_is_compiled()
 
-    def use_backbone(self, name: str) -> None:
-        self._config = self._config.updated({"backbone": name})
-        self._rates = _rates(self._config)
+    def expect(self, job: Job) -> None:
+        self._job, self._work = job, work_of(self._config, job)
 
-    def expect(self, source: int, target: int, uncached: float) -> None:
-        self._work = work_of(self._config, source, target, uncached)
+    def revise(self, **decided: Any) -> None:
+        self.expect(replace(self._job, **decided))
 
     def trunk_did(self, passes: float, seconds: float) -> None:
-        """The trunk runs in two stages, so its work is counted apart from both."""
-        self.seconds[self._stage] -= seconds - self._passes[1]
-        self.seconds["trunk"] += seconds - self._passes[1]
-        self._passes = passes, seconds
-        if passes >= _ENOUGH_TO_TIME:
-            self._rates["trunk"] = seconds / passes
+        """The trunk runs in several stages, so its work is counted apart from them."""
+        self.seconds[self._stage] -= seconds
+        self.seconds["trunk"] += seconds
+        self._passes = self._passes[0] + passes, self._passes[1] + seconds
+        if self._passes[0] >= _ENOUGH_TO_TIME:
+            self._rates["trunk"] = self._passes[1] / self._passes[0]
 
     def __call__(self, update: Update) -> None:
         now = time.perf_counter()
@@ -185,14 +201,15 @@ def _rates(config: Config) -> dict[str, float]:
     if recorded.keys() == STAGES.keys() and min(recorded.values()) > 0:
         return recorded
     small = _SMALL_BACKBONE if "small" in config.backbone else {}
-    rates = _FIRST_GUESS | _heavy_rates(config.device, config.precision)
+    rates = _FIRST_GUESS | _heavy_rates(config.device, config.precision, config.exact)
     return {stage: rate * small.get(stage, 1) for stage, rate in rates.items()}
 
 
 @cache
-def _heavy_rates(device: str, precision: str) -> dict[str, float]:
+def _heavy_rates(device: str, precision: str, exact: bool) -> dict[str, float]:
     import torch  # Only here, so that the page starts without it.
 
+    from cdad.encode.backbones.eight_bit import has_eight_bits
     from cdad.encode.hardware import choose_hardware
     from cdad.encode.peak import matmul_gflops
 
@@ -201,6 +218,8 @@ def _heavy_rates(device: str, precision: str) -> dict[str, float]:
         return {"trunk": _GPU_TRUNK}
     trunk = matmul_gflops(hardware.device, hardware.trunk_dtype, fused=True)
     tail = matmul_gflops(hardware.device, torch.float32)
+    if not exact and has_eight_bits(hardware.device, hardware.trunk_dtype):
+        trunk = max(trunk, matmul_gflops(hardware.device, torch.float32, fused=True) / _EIGHT_BITS)
     return {
         "trunk": _TRUNK_REST + (_FIRST_GUESS["trunk"] - _TRUNK_REST) * _REFERENCE_GFLOPS / trunk,
         "train": _FIRST_GUESS["train"] * (_REFERENCE_GFLOPS / tail) ** 0.5,
@@ -209,7 +228,8 @@ def _heavy_rates(device: str, precision: str) -> dict[str, float]:
 
 def _key(config: Config) -> str:
     parts = (config.device, config.precision, config.cluster.method, config.train.tail_blocks)
-    return " ".join(map(str, (full_name(config.backbone), *parts)))
+    lead = next(iter(CANDIDATES)) if config.backbone == AUTO else config.backbone
+    return " ".join(map(str, (full_name(lead), config.exact, *parts)))
 
 
 def _file() -> Path:

@@ -77,17 +77,17 @@ def run_retraining(
         start_mapper()
         check_weights(project)
         backbone = load_backbone(config.backbone, config.train.tail_blocks)
-        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes)
-        runners = Runners(runner, companion_of(project, config, hardware))
+        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes, config.exact)
+        runners = Runners(runner, companion_of(project, config, hardware, config.exact))
         words = guiding_words(runner, [sorting.category(c).name for c in sorting.classes], config)
 
         def sorter(
             labelled: Embeddings,
             labels: np.ndarray,
             unsorted: Embeddings,
-            untrained: Learned | None,
+            learned: Learned | None = None,
         ) -> Sorted:
-            found = sort_pile(labelled, labels, unsorted, words, config, untrained)
+            found = sort_pile(labelled, labels, unsorted, words, config, learned)
             known = Known.of(found.learned.labelled(labelled), labels)
             return found._replace(placement=_as_taught(found.features, known, pile))
 
@@ -96,11 +96,13 @@ def run_retraining(
         outcome = learn(everything, runners, sorter, config, forecaster, most_of_target=kept)
         counter(forecaster, "cluster", 1)
         in_use = outcome.target.take(slice(kept))
-        learned = sort_pile(outcome.source, labels, in_use, words, config).learned
+        learned = outcome.studied.learned
+        learned = learned or sort_pile(outcome.source, labels, in_use, words, config).learned
         features = learned.pile(outcome.target, np.float16)
         if len(unlabelled := np.flatnonzero(sorting.source < 0)):  # They may get a label again.
             whole, pictures = outcome.target.blank(len(source)), [source[n] for n in unlabelled]
             whole.put(rows, outcome.source)
+            runners = outcome.studied.runners
             whole.put(unlabelled, runners.embed(pictures, outcome.trained.tail, lambda _: None))
             outcome = replace(outcome, source=whole)
 

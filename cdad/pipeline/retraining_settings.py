@@ -6,7 +6,7 @@ from typing import Any
 from cdad.common.errors import CdadError
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.settings.config import Config, load_config
+from cdad.settings.config import AUTO_STEPS, Config
 
 _LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
 
@@ -15,7 +15,7 @@ def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
     """The run's own, with `changes`. The backbone stays, and a run that did not train now does."""
     config = project.config
     settings = {
-        "train.steps": config.train.steps or load_config().train.steps,
+        "train.steps": config.train.step_count or AUTO_STEPS,
         "train.learning_rate": max(config.train.learning_rate, _LEAST_RATE),
     }
     fixed = {"backbone": project.manifest["backbone"], "clusters": None}

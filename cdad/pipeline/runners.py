@@ -7,7 +7,6 @@ import numpy as np
 from torch import nn
 
 from cdad.common.progress import counter
-from cdad.encode.augment import View
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.text import everyday_nouns, word_vectors
 from cdad.encode.embedding import embed
@@ -35,9 +34,8 @@ class Runners:
         advance: Callable[[int], None],
         glance: bool = False,
     ) -> Embeddings:
-        return self.joined(
-            embed(pictures, self.lead, trained, advance, glance), pictures, advance, glance
-        )
+        of_lead = embed(pictures, self.lead, trained, advance, glance)
+        return self.joined(of_lead, pictures, lambda _: advance(0), glance)
 
     def joined(
         self,
@@ -49,26 +47,26 @@ class Runners:
         if self.companion is None:
             return of_lead
         glance &= self.companion.backbone.trunk.can_glance
-        return of_lead.beside(embed(pictures, self.companion, None, lambda _: advance(0), glance))
-
-    def count_missing(self, pictures: Sequence[Picture], glance: bool = False) -> float:
-        views = list(map(View, pictures))
-        return sum(cost * runner.count_missing(views, glance) for runner, cost in self._costs())
+        return of_lead.beside(embed(pictures, self.companion, None, advance, glance))
 
     def work_done(self) -> tuple[float, float]:
-        """(passes, seconds)"""
-        passes = sum(cost * runner.computed for runner, cost in self._costs())
-        return passes, sum(runner.computing_seconds for runner, _ in self._costs())
+        """(passes, seconds) since this was last asked."""
+        passes = seconds = 0.0
+        for runner, cost in ((self.lead, 1), (self.companion, COMPANION_COST)):
+            if runner:
+                passes, seconds = (
+                    passes + cost * runner.computed,
+                    seconds + runner.computing_seconds,
+                )
+                runner.computed = runner.computing_seconds = 0
+        return passes, seconds
 
-    def _costs(self) -> list[tuple[TrunkRunner, float]]:
-        return [(self.lead, 1.0), *([(self.companion, COMPANION_COST)] if self.companion else [])]
 
-
-def companion_of(project: Project, config: Config, hardware: Hardware) -> TrunkRunner | None:
-    name = project.manifest.get("companion")
-    return (
-        TrunkRunner(load_backbone(name), hardware, config.limits.cache_gigabytes) if name else None
-    )
+def companion_of(
+    project: Project, config: Config, hardware: Hardware, exact: bool = True
+) -> TrunkRunner | None:
+    name, gigabytes = project.manifest.get("companion"), config.limits.cache_gigabytes
+    return TrunkRunner(load_backbone(name), hardware, gigabytes, exact) if name else None
 
 
 def trunk_counter(

@@ -1,32 +1,37 @@
 """The middle of a run: from pictures to a trained tail, and every picture's embeddings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from cdad.encode.augment import View
 from cdad.intake.scan import Picture
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import class_sample
 from cdad.pipeline.first_look import FEWEST_PASSES, early_sample
-from cdad.pipeline.forecast import USUAL_GLANCING, Forecaster
+from cdad.pipeline.forecast import USUAL_GLANCING, Forecaster, Job
 from cdad.pipeline.glances import Glancing, try_glancing
 from cdad.pipeline.runners import Runners, trunk_counter
+from cdad.pipeline.sample_study import CompanionChooser, Studied, study
 from cdad.settings.config import Config
-from cdad.train.data import Sample, TrainingData
+from cdad.train.data import Sample
 from cdad.train.guide import Sorter
-from cdad.train.trainer import Trained, train
-from cdad.train.vetting import suitable_changes
+from cdad.train.trainer import Trained
 
 _BLOCK = 512
 
 
 @dataclass(frozen=True)
 class Outcome:
-    trained: Trained
+    studied: Studied
     source: Embeddings
     target: Embeddings
     glanced: int  # How many images got no more than a glance.
+
+    @property
+    def trained(self) -> Trained:
+        return self.studied.trained
 
     def untrained_features(self, of_pile: bool, rows: np.ndarray) -> np.ndarray | None:
         """As these rows of a side would have been compared, if training has changed that."""
@@ -46,47 +51,45 @@ def learn(
     forecaster: Forecaster,
     most_of_target: int | None = None,
     show_early: Callable[[Sample, Embeddings], None] | None = None,
+    choose_companion: CompanionChooser | None = None,
 ) -> Outcome:
-    """Train on a bounded sample, which has the target's first rows, and embed all images."""
-    pictures, sources = everything.pictures, len(everything.source)
+    """Study a bounded sample, which has the target's first rows, and embed all images."""
+    pictures, sources, lead = everything.pictures, len(everything.source), runners.lead
     sample, rows = _training_sample(everything, config.train.max_images, most_of_target)
     rest = np.setdiff1d(np.arange(len(pictures)), rows)
-    of_rest = [pictures[row] for row in rest]
-    may_glance = (
-        config.may_glance(len(rest))
-        and runners.lead.hardware.device.type == "cpu"
-        and runners.lead.backbone.trunk.can_glance
+    may_glance = config.may_glance(len(rest)) and lead.may_glance
+    of_rest = [View(pictures[row]) for row in rest]
+    unseen = lead.count_missing(of_rest)
+    unglanced = lead.count_missing(of_rest, glance=True) if may_glance else 0
+    job = Job(
+        sources,
+        len(everything.target),
+        cold_sample=lead.count_missing([*map(View, sample.pictures)]),
+        cold_rest=unglanced * USUAL_GLANCING if may_glance else unseen,
+        companion=None if choose_companion else bool(runners.companion),
     )
-    unseen = runners.count_missing(of_rest)
-    unglanced = runners.count_missing(of_rest, glance=True) if may_glance else 0
-
-    def expect(passes: float) -> None:
-        forecaster.expect(sources, len(everything.target), runners.work_done()[0] + passes)
-
-    views = config.train.view_count(len(rows))
-    views += config.train.vetting_count(len(sample.source), len(rows))
-    # Which views there will be is not known yet. They are about as cold as the images.
-    cold = runners.count_missing(sample.pictures) * (1 + views / len(rows))
-    expect(passes := cold + (unglanced * USUAL_GLANCING if may_glance else unseen))
-    advance = trunk_counter(forecaster, runners, "trunk", len(rows) + views)
-    if show_early and passes >= FEWEST_PASSES:
+    forecaster.expect(job)
+    advance = trunk_counter(forecaster, runners, "trunk", len(rows))
+    if show_early and job.cold_sample + job.cold_rest >= FEWEST_PASSES:
         few = early_sample(sample, len(pictures))
         show_early(few, runners.embed(few.pictures, None, advance))
         advance(-len(few.pictures))  # They come again, from the cache.
-    trained, of_sample = _train_on(sample, runners, sorter, config, forecaster, advance)
+    studied, of_sample = study(
+        sample, runners, sorter, config, forecaster, advance, choose_companion
+    )
 
-    advance = trunk_counter(forecaster, runners, "embed", len(rest))
-    tail = trained.tail if trained.course.kept else None
+    advance = trunk_counter(forecaster, studied.runners, "embed", len(rest))
+    tail = studied.trained.tail if studied.trained.course.kept else None
 
     def look(some: Sequence[Picture], glance: bool = False, counted: bool = False) -> Embeddings:
-        return runners.embed(some, tail, lambda count: advance(count * counted), glance)
+        return studied.runners.embed(some, tail, lambda count: advance(count * counted), glance)
 
     glancing = None
     if may_glance:
         labelled, pile = of_sample.split(len(sample.source))
-        sorted_sample = sorter(labelled, sample.labels, pile, trained.untrained)
+        sorted_sample = sorter(labelled, sample.labels, pile, studied.learned)
         glancing = try_glancing(sample, of_sample, sorted_sample, lambda some: look(some, True))
-        expect(unglanced * glancing.cost if glancing else unseen)
+        forecaster.revise(cold_rest=unglanced * glancing.cost if glancing else unseen)
 
     embedded, glanced = of_sample.blank(len(pictures)), 0
     embedded.put(rows, of_sample)
@@ -99,27 +102,7 @@ def learn(
                 part.put(doubted, look([pictures[row] for row in block[doubted]]))
                 glanced += len(block) - len(doubted)
             embedded.put(block, part)
-    return Outcome(trained, *embedded.split(sources), glanced)
-
-
-def _train_on(
-    sample: Sample,
-    runners: Runners,
-    sorter: Sorter,
-    config: Config,
-    forecaster: Forecaster,
-    advance: Callable[[int], None],
-) -> tuple[Trained, Embeddings]:
-    if not (
-        config.train.warmup_steps or config.train.steps or config.cluster.method == "classifier"
-    ):
-        return Trained(runners.lead.backbone.tail), runners.embed(sample.pictures, None, advance)
-    data = TrainingData(sample, runners.lead, config, advance)
-    data.untrained = runners.joined(data.untrained, sample.pictures, advance)
-    data.add_views(suitable_changes(data, config, advance), advance)
-    trained = train(data, sorter, config, forecaster)
-    assert trained.embeddings is not None
-    return trained, replace(data.untrained, after=trained.embeddings)
+    return Outcome(studied, *embedded.split(sources), glanced)
 
 
 def _in_doubt(

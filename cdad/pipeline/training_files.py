@@ -45,4 +45,5 @@ def save_training(
     save_model(folder, outcome.trained.tail, outcome.trained.decoder)
     atomic.write_json(folder / LOSSES, outcome.trained.curves)
     course = {"course": asdict(outcome.trained.course), "glanced": outcome.glanced}
+    course |= {"reason": outcome.studied.reason, "flattery": outcome.studied.flattery}
     atomic.write_json(folder / COURSE, course | facts)

@@ -10,7 +10,7 @@ from cdad.model.answers import Answers
 from cdad.model.categories import Categories
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.known import Known
-from cdad.model.net import shipped
+from cdad.model.net import Nets, shipped
 from cdad.model.pile import MOST_POOLED, Pile, pool_of
 from cdad.model.placement import Placement
 from cdad.project.sorting import ASIDE, LOOSE, Held, Placed, Sorting, among, stamp
@@ -44,6 +44,10 @@ class ModelLabels:
             labels - len(self._classes),
         )
         return np.where(labels < 0, labels, own)
+
+
+def nets_of(project: Project) -> Nets:
+    return shipped().less_sure(project.training_facts.get("flattery", 0))
 
 
 def known_of(project: Project, sorting: Sorting) -> Known:
@@ -151,7 +155,7 @@ class Fitted:
         )
         closed = tuple(self.labels.of(np.array(list(sorting.merged), int)).tolist())
         self.categories = Categories(
-            pool.pile_with(further), self.labels.of(labels), answers, shipped(), closed
+            pool.pile_with(further), self.labels.of(labels), answers, nets_of(project), closed
         )
 
     def each(self, own: np.ndarray, earlier: np.ndarray | None = None) -> np.ndarray:

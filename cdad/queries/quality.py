@@ -9,7 +9,7 @@ from cdad.project.edits.spot_check import Interval, interval
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.queries import findings
-from cdad.queries.training import setback
+from cdad.queries.training import reason, setback
 
 _LOW_EXPECTED = 0.6
 _FEWEST_TO_ESTIMATE = 8  # Confidence compares an image with others, and is noise without them.
@@ -35,7 +35,9 @@ def review(
             f"Only about {expected:.0%} of the images are likely to be right, so treat this as a "
             "first draft. Answer cdad's questions to teach it, and sign off with a spot check."
         )
-    features = " ".join(filter(None, (describe_features(project), setback(project))))
+    features = " ".join(
+        filter(None, (describe_features(project), reason(project), setback(project)))
+    )
     return Quality(expected, warnings + project.manifest["warnings"], features, proven)
 
 

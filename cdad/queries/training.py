@@ -15,12 +15,18 @@ _CHANGE_NAMES = {
     "turn": "turned",
     "light": "relit",
     "colour": "recoloured",
+    "lines": "with other line widths",
 }
 
 
 def curves(project: Project) -> dict[str, list[list[float]]]:
     with reading(project.model_folder / LOSSES) as file:
         return atomic.read_json(file)
+
+
+def reason(project: Project) -> str:
+    """Why it trained or did not, if the settings left that to the run."""
+    return project.training_facts.get("reason", "")
 
 
 def setback(project: Project) -> str | None:
@@ -37,10 +43,10 @@ def setback(project: Project) -> str | None:
 
 
 def account(project: Project) -> list[str]:
-    """Empty for a run that did not train, or did not record how it went."""
-    course, lines = project.course, []
+    """Empty for a run that was told not to train, or did not record how it went."""
+    course, lines = project.course, [*filter(None, [reason(project)])]
     if not course.get("planned"):
-        return []
+        return lines
     if "taught" in project.training_facts:
         taught = project.training_facts["taught"]
         lines.append(f"It was trained again, with {taught:,} checked image{'s' * (taught != 1)}.")

@@ -1,6 +1,7 @@
 """A simulated person who answers truly."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,10 @@ def names_of(sorting: Sorting) -> np.ndarray:
     return np.array([names[label] for label in sorting.labels.tolist()])
 
 
+def asked(project: Project, now: Sorting, count: int) -> np.ndarray:
+    return np.array([question.row for question in teaching.questions(project, now, count)], int)
+
+
 def teaching_curves(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
     """Percent under their right names, after answers on cdad's questions and on random images.
 
@@ -29,16 +34,13 @@ def teaching_curves(project: Project, sorting: Sorting, truth: np.ndarray) -> di
     """
     shuffled = np.random.default_rng(0).permutation(len(truth))
 
-    def asked(now: Sorting, count: int) -> np.ndarray:
-        return np.array([question.row for question in teaching.questions(project, now, count)], int)
-
     def random(now: Sorting, count: int) -> np.ndarray:
         return shuffled[~now.checked[shuffled]][:count]
 
     return {
-        f"{choose.__name__}_{each}": 100 * float(np.mean(names_of(now) == truth))
-        for choose in (asked, random)
-        for each, now in _taught(project, sorting, truth, choose)
+        f"{way}_{each}": 100 * float(np.mean(names_of(now) == truth))
+        for way, choose in (("asked", partial(asked, project)), ("random", random))
+        for each, now in taught(project, sorting, truth, choose)
         if each in ANSWERS
     }
 
@@ -63,7 +65,7 @@ def refit_gain(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[st
     }
 
 
-def _taught(
+def taught(
     project: Project, now: Sorting, truth: np.ndarray, choose: Chooser
 ) -> Iterator[tuple[int, Sorting]]:
     for turn in range(_ROUNDS_PER_ANSWER * max(ANSWERS) + 1):

@@ -145,7 +145,6 @@ def _recipe(method: str, base: Config) -> Config:
 def _budget(method: str, base: Config) -> Changes:
     """The competitors take the base's number of steps, and have no warm-up."""
     if method in ("gcd", "simgcd"):
-        own = base.train
-        steps = own.warmup_steps + own.step_count(own.max_images) if own.warmup_steps else own.steps
+        steps = base.train.warmup_steps + base.train.step_count
         return {"train.warmup_steps": 0, "train.steps": steps}
     return UNTRAINED if method == "kmeans" else {}

@@ -27,16 +27,16 @@ from cdad.settings.plain_yaml import parse_yaml
 PRESETS = ("default", "thorough", "quick", "paper")
 GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
-# What `backbone: auto` weighs, and their names in a sentence. The first reads words, and leads.
+# The lead and the companion of `backbone: auto`, and their names in a sentence.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 VETTED_IMAGES = 24
-_AUTO_STEPS = (15, 60)
+AUTO_STEPS = 100
 _FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
 Frames = Literal["none", "changes", "all"]
 BOXED_SIDES = ("none", "source", "target")
-Change = Literal["crop", "warp", "flip", "turn", "light", "colour"]
+Change = Literal["crop", "warp", "flip", "turn", "light", "colour", "lines"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -107,10 +107,14 @@ class Train(_Section):
     whiten: bool
     guard: bool
 
-    def step_count(self, images: int) -> int:
-        """After the warm-up, for a sample of that many images."""
-        fewest, most = _AUTO_STEPS
-        return min(max(images // 8, fewest), most) if self.steps == "auto" else self.steps
+    @property
+    def step_count(self) -> int:
+        """After the warm-up, if it trains."""
+        return AUTO_STEPS if self.steps == "auto" else self.steps
+
+    @property
+    def may_skip(self) -> bool:
+        return self.steps == "auto" and not self.warmup_steps
 
     def view_count(self, images: int) -> int:
         """For a sample of that many images. Each costs a trunk pass."""
@@ -119,7 +123,7 @@ class Train(_Section):
     def vetting_count(self, labelled: int, images: int) -> int:
         """The trunk passes that it takes to try every change."""
         asked = self.changes == "auto" and self.view_count(images) > 0
-        return asked * min(labelled, VETTED_IMAGES) * len(get_args(Change))
+        return asked * min(labelled, VETTED_IMAGES) * (1 + len(get_args(Change)))
 
 
 class Losses(_Section):

@@ -5,7 +5,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.model.geometry import evenly_spaced
 from cdad.settings.config import Config
 from cdad.train import holes
 from cdad.train.data import TrainingData
@@ -20,7 +19,6 @@ from cdad.train.losses.target_contrast import memory_contrast, mine_neighbours, 
 from cdad.train.objective import Losses, Objective, Stage
 
 _SURE = 0.6
-_MOST_SKETCHED = 500
 _INPAINTED = 6  # Images in a step.
 
 
@@ -42,7 +40,7 @@ class CdadNet(Objective):
         super().__init__(tail, data, config, guide)
         self.discriminator = Residual(self.width)
         self.projector = Residual(self.width)
-        self.decoder = Decoder(self.width)
+        self.decoder = Decoder(data.untrained.after.shape[1])
 
     def stages(self) -> list[Stage]:
         losses, labelled = self.config.losses, bool(self.data.sources)
@@ -68,11 +66,7 @@ class CdadNet(Objective):
             self.groups = inpainting.dense_groups(memory, losses.dbscan_radius)
         elif guide:  # A class does not look the same in both domains.
             self.groups = np.concatenate([data.sample.labels, data.classes + guide.categories])
-        self.fit_decoder(embeddings)
-
-    def fit_decoder(self, embeddings: np.ndarray) -> None:
-        rows = evenly_spaced(len(embeddings), _MOST_SKETCHED)
-        self.decoder.fit_sketch(torch.from_numpy(embeddings[rows]), self.data.small(rows))
+        self.decoder.fit_sketch(embeddings, data.small)
 
     def alignment(self, size: int) -> Losses:
         """Eq. 2. The discriminator also learns the source's classes, which keeps it meaningful."""
@@ -132,7 +126,7 @@ class CdadNet(Objective):
 
     def _self_training(self, views: Tensor, rows: np.ndarray) -> Tensor:
         index = self.data.tensor(rows - self.data.sources)
-        scores = log_profile(views, self.found_centres, self.config.losses.temperature)
+        scores = log_profile(views, self.found_centres, self.config.losses.source_temperature)
         return (F.nll_loss(scores, self.found[index], reduction="none") * self.sure[index]).mean()
 
     def _inpainting(self, outputs: Tensor, rows: np.ndarray) -> Tensor:

@@ -1,6 +1,6 @@
 """The training sample's tokens, and the batches and views drawn from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from cdad.encode.hardware import Batches
 from cdad.encode.runner import TrunkRunner
 from cdad.intake.scan import Picture, in_threads
 from cdad.model.embeddings import Embeddings
+from cdad.model.learned import Learned
 from cdad.settings.config import Change, Config
 from cdad.train import holes
 
@@ -42,6 +43,12 @@ class Sample:
     def pictures(self) -> list[Picture]:
         return self.source + self.target
 
+    def small(self, rows: np.ndarray) -> Tensor:
+        """At the decoder's size, from 0 to 1."""
+        pictures = self.pictures
+        decoded = in_threads(lambda row: pictures[row].pixels(holes.SIDE), rows.tolist())
+        return torch.from_numpy(np.stack(list(decoded))) / 255
+
 
 def held_out_rows(labels: np.ndarray) -> np.ndarray:
     """A fifth of each class that has three images or more. The order is by content hash."""
@@ -62,45 +69,56 @@ class TrainingData:
         self.classes = int(sample.labels.max(initial=-1)) + 1
         self.held_out = held_out_rows(sample.labels)[: None if config.train.guard else 0]
         self.shown = np.setdiff1d(np.arange(self.sources), self.held_out)
+        # Merged tokens are one more change to learn from. A smaller picture's would not fit.
+        self.glances = runner.may_glance and not runner.backbone.prefix
         self.changes: tuple[Change, ...] = ()
         self._settings = config.train
         self._batches = Batches(_GPU_CHUNK if self.hardware.is_cuda else _CHUNK)
         self._pictures = sample.pictures
-        self._small: dict[int, np.ndarray] = {}
+        self._small: dict[int, Tensor] = {}
         self._tokens = runner.packed([*map(View, self._pictures)], advance)
-        self._middle = unpack(self._tokens)[1].flatten(1).numpy(force=True).copy()
         self._views, self._views_of = self._tokens[:0], [np.zeros(0, int)] * len(self)
-        tail, dtype = runner.backbone.tail.to(self.hardware.device), self.hardware.trunk_dtype
-        before = self.embed_all(lambda tokens: run_tail(tail, tokens, dtype))
-        self.untrained = Embeddings(before, before, self._middle)
+        self.untrained = self._untrained(self._tokens)
+        self.pairs: tuple[Embeddings, Embeddings] | None = None  # Of images and their views.
+        self.space: Learned | None = None  # If the tail's output alone is to be compared, in this.
 
     def __len__(self) -> int:
         return len(self._pictures)
 
-    def add_views(self, changes: tuple[Change, ...], advance: Advance) -> None:
-        """A pool of real views, of both domains."""
+    def add_views(
+        self, changes: tuple[Change, ...], made: Sequence[tuple[int, View]], advance: Advance
+    ) -> None:
+        """A pool of real views, of both domains. `made` are further ones, with their rows."""
         count = self._settings.view_count(len(self)) * bool(changes)
         of_source = round(count * max(self.sources / len(self), _LEAST_SOURCE_VIEWS))
         of_source *= bool(self.sources)
         sides = (self.shown, of_source), (np.arange(self.sources, len(self)), count - of_source)
-        pool = [(rows[n % len(rows)], n // len(rows)) for rows, most in sides for n in range(most)]
+        drawn = [(rows[n % len(rows)], n // len(rows)) for rows, most in sides for n in range(most)]
+        pool = [*made, *((row, View.drawn(self._pictures[row], changes, n)) for row, n in drawn)]
         if pool:
-            views = [View.drawn(self._pictures[row], changes, draw) for row, draw in pool]
-            self._views, self.changes = self.runner.packed(views, advance), changes
-            owners = np.array(pool)[:, 0]
+            advance(-len(made))  # They come again, from the cache.
+            self._views = self.runner.packed([view for _, view in pool], advance, self.glances)
+            owners, self.changes = np.array([row for row, _ in pool]), changes
             self._views_of = [np.flatnonzero(owners == row) for row in range(len(self))]
+            self.pairs = self.untrained.take(owners), self._untrained(self._views)
+
+    def _untrained(self, packed: Tensor) -> Embeddings:
+        tail, dtype = self.runner.backbone.tail.to(self.hardware.device), self.hardware.trunk_dtype
+        before = self.embed_all(lambda tokens: run_tail(tail, tokens, dtype), packed)
+        return Embeddings(before, before, unpack(packed)[1].flatten(1).numpy(force=True).copy())
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return self.hardware.upload(torch.from_numpy(values))
 
-    def tokens(self, rows: np.ndarray) -> Tensor:
-        return self.hardware.upload(unpack(_take(self._tokens, rows))[0]).float()
-
     @torch.no_grad()
-    def embed_all(self, tail: Callable[[Tensor], Tensor]) -> np.ndarray:
-        """Unit rows."""
-        everything = torch.arange(len(self))
-        embedded = self._batches.through(lambda rows: tail(self.tokens(rows.numpy())), everything)
+    def embed_all(
+        self, tail: Callable[[Tensor], Tensor], packed: Tensor | None = None
+    ) -> np.ndarray:
+        """Unit rows, of the images unless other tokens are given."""
+        embedded = self._batches.through(
+            lambda part: tail(self.hardware.upload(unpack(part)[0]).float()),
+            self._tokens if packed is None else packed,
+        )
         if not embedded.isfinite().all():
             raise CdadError(NAN_EMBEDDINGS)
         return F.normalize(embedded, dim=1).numpy(force=True)
@@ -136,10 +154,10 @@ class TrainingData:
 
     def small(self, rows: np.ndarray) -> Tensor:
         """The images as the decoder sees them."""
-        missing = [row for row in np.unique(rows).tolist() if row not in self._small]
-        decoded = in_threads(lambda row: self._pictures[row].pixels(holes.SIDE), missing)
-        self._small |= dict(zip(missing, decoded, strict=True))
-        return self.tensor(np.stack([self._small[row] for row in rows.tolist()])) / 255
+        missing = np.setdiff1d(rows, list(self._small)).astype(int)
+        if len(missing):
+            self._small |= dict(zip(missing.tolist(), self.sample.small(missing), strict=True))
+        return self.hardware.upload(torch.stack([self._small[row] for row in rows.tolist()]))
 
 
 def _take(values: Tensor, rows: np.ndarray) -> Tensor:

@@ -1,13 +1,18 @@
 """The inpainting decoder. It paints the hole from a companion's embedding, and blends the edge."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cdad.model.geometry import evenly_spaced
 from cdad.train.holes import SIDE, enlarged, smooth_fill
 
 SKETCH_SIDE = 16
 _CHANNELS = (8, 16, 32)
+_MOST_SKETCHED = 500
 _CODE = 32
 _EDGE = 11  # Pixels across the band in which the surroundings have a say.
 
@@ -46,6 +51,16 @@ class Refiner(nn.Module):
         return rough + features * hole
 
 
+def sketching_decoder(embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> "Decoder":
+    """For a run in which none was trained. Its deconvolutions add nothing."""
+    with torch.random.fork_rng(devices=[]):
+        decoder = Decoder(embeddings.shape[1])
+    for parameter in decoder.parameters():
+        nn.init.zeros_(parameter)
+    decoder.fit_sketch(embeddings, images)
+    return decoder
+
+
 class Decoder(Refiner):
     """Away from the hole's edge it has only the companion to go by, and so it must use that."""
 
@@ -55,12 +70,13 @@ class Decoder(Refiner):
         self.sketch = nn.Linear(width, 3 * SKETCH_SIDE**2).requires_grad_(False)
 
     @torch.no_grad()
-    def fit_sketch(self, embeddings: Tensor, images: Tensor) -> None:
-        """Ridge regression from unit embeddings to small copies of their images."""
+    def fit_sketch(self, embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> None:
+        """Ridge regression from unit embeddings to small copies of the `images` of some rows."""
         from sklearn.linear_model import RidgeCV  # Slow to import, and only training needs it.
 
-        inputs = embeddings.double().numpy(force=True)
-        small = F.adaptive_avg_pool2d(images, SKETCH_SIDE).flatten(1).numpy(force=True)
+        rows = evenly_spaced(len(embeddings), _MOST_SKETCHED)
+        inputs = embeddings[rows].astype(float)
+        small = F.adaptive_avg_pool2d(images(rows), SKETCH_SIDE).flatten(1).numpy(force=True)
         spread = max(float(inputs.var(axis=0).sum()), 1e-9)
         ridge = RidgeCV([spread * share for share in (0.1, 0.3, 1, 3)]).fit(inputs, small)
         self.sketch.weight.copy_(torch.from_numpy(ridge.coef_).float())

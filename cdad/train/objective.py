@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cdad.model.methods import OUTPUT
+from cdad.model.whitening import centred_block
 from cdad.settings.config import Config
 from cdad.train.data import TrainingData
-from cdad.train.guide import Guide, whitened_space
+from cdad.train.guide import Guide
 from cdad.train.heads import mlp
 from cdad.train.losses import alignment
 from cdad.train.losses.profile import log_profile, prototypes
@@ -30,12 +32,15 @@ class Objective(nn.Module):
         self.config = config
         self.rng = np.random.default_rng(config.seed)
         self.labels = data.tensor(data.sample.labels)
-        self.width = data.untrained.after.shape[1]
+        self._projection = np.eye(data.untrained.after.shape[1], dtype=np.float32)
+        if config.train.whiten and guide:
+            self._projection = guide.learned.space.blocks[OUTPUT].projection
+        self.projection, self.width = data.tensor(self._projection), self._projection.shape[1]
         self.progress = 0.0
         self.critic = mlp(
             self.width, data.classes + 1 if config.losses.alignment_kind == "osda" else 1
         )
-        self._remember(data.untrained.after, guide)
+        self._remember(data.untrained.after)
         self.classifier = nn.Parameter(F.normalize(self.prototypes, dim=1))
 
     def stages(self) -> list[Stage]:
@@ -44,7 +49,7 @@ class Objective(nn.Module):
 
     def refresh(self, embeddings: np.ndarray, guide: Guide | None) -> None:
         """Catch up with the tail, which now gives these unit embeddings of the sample."""
-        self._remember(embeddings, guide)
+        self._remember(embeddings)
 
     def warm_up(self, size: int) -> Losses:
         rows, _ = self.data.draw(2 * size, self.rng)
@@ -82,15 +87,16 @@ class Objective(nn.Module):
             loss = alignment.dann_loss(self.critic(alignment.scale_gradient(source, -1)), target)
         return {"alignment": self.config.losses.alignment * loss}
 
-    def _remember(self, embeddings: np.ndarray, guide: Guide | None) -> None:
+    def _remember(self, embeddings: np.ndarray) -> None:
         data, settings = self.data, self.config.train
-        if settings.whiten and guide:
-            projection, origins = whitened_space(guide.learned)
+        source, pile = np.split(embeddings, [data.sources])
+        if settings.whiten:
+            block = centred_block(self._projection, source, data.sample.labels, pile)
+            origins = np.vstack([block.labelled_origin, block.pile_origins])
         else:
-            sides = np.split(embeddings, [data.sources])
-            origins = np.stack([side.sum(axis=0) / max(len(side), 1) for side in sides])
-            projection, origins = np.eye(self.width, dtype="f4"), origins * settings.centre_domains
-        self.projection, self.origins = data.tensor(projection), data.tensor(origins)
+            origins = np.stack([side.sum(axis=0) / max(len(side), 1) for side in (source, pile)])
+            origins *= settings.centre_domains
+        self.origins = data.tensor(origins.astype(np.float32))
         self.memory = self.compared(data.tensor(embeddings), np.arange(len(embeddings)))
         shown = self.memory[data.tensor(data.shown)]
         self.prototypes = prototypes(shown, self.labels_of(data.shown), data.classes)

@@ -24,7 +24,7 @@ def through(tail: nn.Module, tokens: Tensor, runner: TrunkRunner, adapter_rank: 
     """`tail(tokens)`, for a tail in training. One with a single query costs less than sending."""
     if shard.processes() == 1 or not isinstance(tail, DeepTail):
         return run_tail(tail, tokens, runner.hardware.trunk_dtype)
-    net = (runner.backbone.name, runner.backbone.tail_blocks, adapter_rank)
+    net = (*runner.net, adapter_rank)
     order = {"net": net, "pass": next(_passes), "learning": torch.is_grad_enabled()}
     return _SharedPass.apply(TailWorker(tail, runner.hardware), order, tokens, *_trained(tail))
 

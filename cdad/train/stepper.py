@@ -22,7 +22,7 @@ def schedule(objective: Objective) -> list[Steps]:
     settings, stages = objective.config.train, objective.stages()
     warm_up = range(settings.warmup_steps * bool(objective.data.sources))
     phases: list[Steps] = [[(objective.warm_up, (step + 0.5) / len(warm_up)) for step in warm_up]]
-    total = settings.step_count(len(objective.data))
+    total = settings.step_count
     for start in range(0, total if stages else 0, settings.epoch_steps):
         length = min(settings.epoch_steps, total - start)
         # Alignment, where there is any, takes the first fifth of the epoch.

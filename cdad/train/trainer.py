@@ -179,7 +179,7 @@ class Training:
             )
         decoder = None
         if isinstance(objective, CdadNet) and "inpainting" in curves:
-            objective.fit_decoder(self._embeddings)
+            objective.decoder.fit_sketch(self._embeddings, self.data.small)
             decoder = objective.decoder
         if guard.steps:
             accuracies = [found[0] for found in guard.accuracies]

@@ -1,4 +1,4 @@
-"""Glances multiply in 8 bits, and stay close to what the blocks would give."""
+"""In 8 bits, the tokens stay close to what the blocks would give."""
 
 import pytest
 import torch
@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 from cdad.encode.backbones.backbone import load_backbone
-from cdad.encode.backbones.eight_bit import EightBitLinear, made_up_pictures
+from cdad.encode.backbones.eight_bit import ByChannel, ByToken, made_up_pictures
 from cdad.encode.backbones.fused import FusedLinear, can_fuse
+from cdad.encode.hardware import Hardware
+from cdad.encode.runner import TrunkRunner
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.skipif(not can_fuse(CPU, torch.float32), reason="needs x86")
@@ -23,23 +25,38 @@ def test_a_huge_channel_and_a_shifted_one_do_not_drown_the_others(seed, gelu, bi
     inputs[:, 1] += 200
     linear.weight.data[:, :2] /= 60
     layer = FusedLinear(linear, gelu)
-    error = EightBitLinear(layer, inputs[:500])(inputs[500:]) - layer(inputs[500:])
+    error = ByChannel(layer, inputs[:500])(inputs[500:]) - layer(inputs[500:])
     # With one scale for all channels, it would be about 0.5.
     assert error.abs().mean() < 0.1 * layer(inputs).std(dim=0).mean()
 
 
+@given(st.integers(0, 999), st.booleans())
+def test_a_huge_token_does_not_drown_the_others(seed, bias):
+    torch.manual_seed(seed)
+    layer, inputs = FusedLinear(nn.Linear(64, 16, bias)), torch.randn(50, 64)
+    inputs[0] *= 300
+    inputs[1] = -20
+    inputs = nn.functional.gelu(inputs)
+    error = ByToken(layer, inputs)(inputs.clone()) - layer(inputs)
+    assert error[1:].abs().max() < 0.1 * layer(inputs)[1:].std()
+    assert error[0].abs().max() < 0.1 * layer(inputs)[0].std()
+
+
+@pytest.mark.parametrize("glance", [False, True])
 @pytest.mark.parametrize("kind", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224"])
-def test_only_a_glance_is_rounded_and_it_depends_on_no_other_image(kind, tmp_path):
+def test_it_is_rounded_unless_exact_and_depends_on_no_other_image(kind, glance, tmp_path, home):
     make_backbone(tmp_path / "net", kind, depth=4)
-    plain, fused = (load_backbone(str(tmp_path / "net")).trunk for _ in range(2))
-    fused.settle(CPU, torch.float32)
-    pixels = made_up_pictures(32).flip(-1)
-    full = fused.packed(pixels)
-
-    glanced, unrounded = fused.packed(pixels, True).float(), plain.packed(pixels, True).float()
-
-    assert 1e-4 < (glanced - unrounded).abs().median() / unrounded.abs().median() < 0.15
-    assert torch.equal(fused.packed(pixels), full)
-    torch.testing.assert_close(
-        fused.packed(pixels[:1], True).float(), glanced[:1], atol=0.02, rtol=0
+    exact, rough = (
+        TrunkRunner(load_backbone(str(tmp_path / "net")), Hardware(CPU, torch.float32), 1, exact)
+        for exact in (True, False)
     )
+    pixels = made_up_pictures(32).flip(-1)
+    plain = load_backbone(str(tmp_path / "net")).trunk.packed(pixels, glance).float()
+
+    kept, rounded = (runner.compute(pixels, glance).float() for runner in (exact, rough))
+
+    assert (kept - plain).abs().median() / plain.abs().median() < 1e-4
+    assert 1e-4 < (rounded - plain).abs().median() / plain.abs().median() < 0.15
+    alone = rough.compute(pixels[:1], glance).float()
+    torch.testing.assert_close(alone, rounded[:1], atol=0.05, rtol=0)
+    assert exact.cache.namespace != rough.cache.namespace

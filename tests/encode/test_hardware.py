@@ -54,12 +54,12 @@ def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_p
     assert said.count("Computing on the CPU") == 1
 
 
-@pytest.mark.parametrize(("device", "blocks"), [("cuda", 3), ("cpu", 1)])
+@pytest.mark.parametrize(("device", "steps"), [("cuda", 300), ("cpu", "auto")])
 def test_thorough_is_the_usual_preset_on_a_gpu_alone(
-    cli, source, target, tmp_path, monkeypatch, device, blocks
+    cli, source, target, tmp_path, monkeypatch, device, steps
 ):
     def stop(_draft, _source, _target, _name, _details, config, *_):
-        used.append((config.train.tail_blocks, config.seed))
+        used.append((config.train.steps, config.seed))
         raise Cancelled
 
     used, found = [], Hardware(torch.device(device), torch.float32)
@@ -72,7 +72,7 @@ def test_thorough_is_the_usual_preset_on_a_gpu_alone(
             cdad.discover(source, target, tmp_path / "run", config, seed=5)
     with suppress(Cancelled):
         cli("discover", source, target, "--out", tmp_path / "run", "--seed", 5)
-    assert used == [(blocks, 5), (1, 5), (blocks, 5)]
+    assert used == [(steps, 5), ("auto", 5), (steps, 5)]
     assert _usual_preset(None) == ("thorough" if device == "cuda" else "default")
     assert _usual_preset("cpu") == "default"
 
@@ -102,7 +102,7 @@ def test_the_device_check_keeps_to_what_apples_gpu_can_do(cli, small_shape, monk
 
 
 def test_the_device_check_fails_where_the_device_is_wrong(cli, small_shape, monkeypatch):
-    def settle(trunk, _, dtype):
+    def settle(trunk, _, dtype, _eight_bits):
         trunk.mean += 100 * (dtype != torch.float32)
 
     monkeypatch.setattr("cdad.encode.backbones.backbone.Trunk.settle", settle)

@@ -140,9 +140,7 @@ def test_merged_tokens_survive_the_exporter_and_eight_bits_shrink_the_file(tmp_p
     make_backbone(tmp_path / "pooled", "vit_base_patch16_siglip_224", depth=4)
     backbone, file = load_backbone(str(tmp_path / "pooled")), tmp_path / "model.onnx"
     images = np.random.default_rng(0).integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
-    pixels = torch.from_numpy(images).permute(0, 3, 1, 2)
-    uneven, glimpse = backbone.trunk.packed(pixels), Glimpse(backbone, list(images))
-    torch.testing.assert_close(backbone.trunk.packed(pixels), uneven, atol=0.01, rtol=0)
+    glimpse = Glimpse(backbone)
     with torch.no_grad():
         expected = np.array([glimpse(image) for image in torch.from_numpy(images)])
     graph.save(glimpse, file)

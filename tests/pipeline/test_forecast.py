@@ -28,15 +28,15 @@ def simulate(clock, slowness):
     """Returns the run's seconds, and each forecast over the truth while the trunk works."""
     told, started = [], clock.now
     forecaster = forecast.Forecaster(CONFIG, lambda update: told.append((clock.now, update)), "")
-    forecaster.expect(SOURCE, TARGET, SOURCE + TARGET)
-    work = forecast.work_of(CONFIG, SOURCE, TARGET, SOURCE + TARGET)
+    forecaster.expect(job := forecast.Job(SOURCE, TARGET, 800, SOURCE + TARGET - 800))
+    work = forecast.work_of(CONFIG, job)
     for stage in STAGES:
         advance = counter(forecaster, stage, 10)
         tenth = slowness * forecast._FIRST_GUESS[stage] * work[stage] / 10
-        for done in range(1, 11):
+        for _ in range(10):
             clock.now += tenth
             if stage == "trunk":
-                forecaster.trunk_did(done * work[stage] / 10, done * tenth)
+                forecaster.trunk_did(work[stage] / 10, tenth)
             advance()
     forecaster.remember("tokens")
     during = [(at, u) for at, u in told if u.stage == "trunk" and 0 < u.done <= 7]
@@ -79,9 +79,9 @@ def test_damaged_speeds_are_ignored(clock, home):
     assert before_run() == usual
 
 
-def test_auto_expects_both_backbones():
+def test_auto_expects_a_companion_in_some_runs():
     auto = forecast.forecast_before_run(load_config(exact=True), SOURCE, TARGET, [])
-    assert 1.2 * before_run() < auto < (1 + forecast.COMPANION_COST) * before_run()
+    assert 1.05 * before_run() < auto < (1 + forecast.COMPANION_COST) * before_run()
 
 
 def test_a_real_run_leaves_speeds_that_the_next_one_uses(

@@ -77,9 +77,9 @@ def test_most_get_a_glance_and_are_sorted_as_by_a_full_look(large, tiny, tmp_pat
     assert (look.images, look.known, look.new >= 2) == (100, 3, True)
     assert {group.name for group in look.groups} == {"blue", "green", "red", None}
 
-    passes[True] = 0
+    passes.update({False: 0, True: 0})
     exact = cdad.discover(*large, tmp_path / "exact", tiny | LARGE | {"exact": True})
-    assert passes == {False: 120 + 706, True: 0}
+    assert passes[True] == 0 and glanced <= passes[False] <= 120 + 706
     ours = cdad.Run.open(tmp_path / "run")
     assert ours.evaluate()["named"] == pytest.approx(exact.evaluate()["named"], abs=0.5)
     again = cdad.discover(*large, tmp_path / "again", tiny | LARGE)

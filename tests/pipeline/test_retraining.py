@@ -84,7 +84,8 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
     batch = shutil.copytree(folders[1], tmp_path / "batch")
     for folder in folders:
         shutil.rmtree(folder)
-    code, said, _ = cli("retrain", run.path, "--config", "thorough", "--set", "train.steps=10")
+    deeper = ("--set", "train.steps=10", "--set", "train.tail_blocks=3")
+    code, said, _ = cli("retrain", run.path, "--config", "thorough", *deeper)
     assert code == 0 and "It also saw the images" in said
     folder = opened(run)
     assert b"tail.blocks.1." in model_of(run) and run.evaluate()["named"] == 100

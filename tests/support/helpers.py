@@ -31,6 +31,8 @@ COLOURS = {
 KNOWN = ("blue", "green", "red")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 SHORT = {"train.warmup_steps": 2, "train.steps": 10, "train.epoch_steps": 5, "train.batch_size": 16}
+# A random backbone has nothing to gain, so it is hardly changed.
+SHORT |= {"train.view_share": 0, "train.learning_rate": 2e-5, "train.adapter_rank": 0}
 
 
 def blob(colour, seed, ground=(255, 255, 255), side=48):

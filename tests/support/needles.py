@@ -26,6 +26,7 @@ LABELS, TRUTH = np.tile(range(KNOWN), 30), np.tile(range(5), 24)
 SETTINGS = {
     "train": {"warmup_steps": 0, "steps": 60, "epoch_steps": 20, "batch_size": 48},
     "train.learning_rate": 0.01,
+    "train.source_share": 0.5,
     "train.token_share": 1,
     "train.view_share": 4,
     "train.changes": ["flip"],
@@ -34,7 +35,7 @@ _MARK, *_SIGNS = 4 * unit(np.random.default_rng(0).normal(size=(6, 24)))
 
 
 class Runner(TrunkRunner):
-    def packed(self, views, advance):
+    def packed(self, views, advance, glance=False):
         return torch.tensor(np.stack([self._tokens(view) for view in views])).half()
 
     def _tokens(self, view):
@@ -57,7 +58,7 @@ def prepare(tiny, changes=None):
     source = [_picture(kind, number) for number, kind in enumerate(LABELS)]
     target = [_picture(kind, 1000 + number) for number, kind in enumerate(TRUTH)]
     data = TrainingData(Sample(source, LABELS, target), runner, config, bool)
-    data.add_views(config.train.changes, bool)
+    data.add_views(config.train.changes, [], bool)
     return data, config
 
 
@@ -68,8 +69,8 @@ def only(*losses):
 def sorter_for(config, told=None):
     """With `told`, those target rows have their true category, and the others are in doubt."""
 
-    def sorter(source, labels, pile, untrained):
-        result = sort_pile(source, labels, pile, None, config, untrained)
+    def sorter(source, labels, pile, learned=None):
+        result = sort_pile(source, labels, pile, None, config, learned)
         if told is None:
             return result
         found = replace(result.placement, labels=np.where(told, TRUTH, 5), confidence=told * 1.0)

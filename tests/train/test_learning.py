@@ -39,11 +39,11 @@ def test_alignment_alone_sharpens_the_known_and_not_the_new(tiny):
         closeness = (target @ unit(means(source, LABELS)).T).max(axis=1)
         return closeness[TRUTH < KNOWN].mean() - closeness[TRUTH >= KNOWN].mean()
 
-    # With nothing else to hold it, one seed can gain a lot or nothing.
-    settings = UNGUARDED | only("alignment") | {"train.steps": 120}
+    # With nothing else to hold it, the game swings about at a higher rate.
+    settings = UNGUARDED | only("alignment") | {"train.steps": 120, "train.learning_rate": 0.002}
     runs = [trained(tiny, settings | {"seed": seed}, told=TRUTH >= 0) for seed in range(4)]
     gains = [lead(result.embeddings) - lead(data.untrained.after) for data, result in runs]
-    assert np.mean(gains) > 0.1
+    assert np.mean(gains) > 0.2
 
 
 @pytest.mark.parametrize("rank", [0, 8])

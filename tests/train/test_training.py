@@ -29,7 +29,7 @@ from cdad.train.decoder import Decoder
 from cdad.train.guide import guide_from
 from cdad.train.holes import enlarged, random_hole
 from cdad.train.stepper import rate_share, schedule
-from cdad.train.vetting import suitable_changes
+from cdad.train.vetting import vetted_views
 
 VIEWS = {"train.view_share": 2}
 
@@ -45,7 +45,7 @@ def prepare(settings, draw=picture, kinds=KNOWN):
     source = [draw(kind, n) for kind in kinds for n in range(6)]
     target = [draw(kind, n) for n in range(10, 20) for kind in (*kinds, "yellow")]
     data = TrainingData(Sample(source, np.repeat([0, 1, 2], 6), target), runner, config, bool)
-    data.add_views(suitable_changes(data, config, bool), bool)
+    data.add_views(*vetted_views(data, config, bool), bool)
     return backbone, data, config
 
 
@@ -242,7 +242,7 @@ def test_enlarging_by_matrix_products_is_bilinear(small, large):
 
 def test_bfloat16_tokens_stay_close_to_float32(tiny):
     tokens = [
-        prepare(tiny | {"precision": p})[1].tokens(np.arange(4)) for p in ("float32", "bfloat16")
+        prepare(tiny | {"precision": p})[1]._tokens[:4].float() for p in ("float32", "bfloat16")
     ]
     assert torch.cosine_similarity(*tokens, dim=-1).min() > 0.99
 
@@ -252,7 +252,7 @@ def test_bfloat16_tokens_stay_close_to_float32(tiny):
 def test_cuda_trains_in_mixed_precision(tiny, precision):
     _, data, config = prepare(tiny | VIEWS | {"device": "cuda", "precision": precision})
     rows, rng = np.arange(4), np.random.default_rng(0)
-    assert data.tokens(rows).is_cuda
+    assert data.augmented(rows, np.random.default_rng(0)).is_cuda
     assert not torch.equal(data.augmented(rows, rng), data.augmented(rows, rng))
     assert train(data, config).curves.keys() >= set(LOSSES)
 

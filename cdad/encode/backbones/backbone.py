@@ -2,8 +2,8 @@
 
 import copy
 import hashlib
-import threading
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import timm
@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from cdad.common.atomic import read_json
 from cdad.common.errors import CdadError
 from cdad.encode.backbones.convert import CONVERTERS
-from cdad.encode.backbones.eight_bit import in_eight_bits, made_up_pictures
+from cdad.encode.backbones.eight_bit import made_up_pictures, to_eight_bits
 from cdad.encode.backbones.fused import can_fuse, fuse
 from cdad.encode.backbones.tail import BlockTail, DeepTail, PoolTail
 from cdad.encode.backbones.token_merging import GLANCE_KEEPS, is_plain, merging_blocks, spread
@@ -37,7 +37,6 @@ from cdad.encode.backbones.weights import (
 _MIDDLE_DEPTH = 2 / 3
 _STATISTICS = 2
 _GLANCED_SIDE = 0.625  # At half of the side, a glance misplaces too many images.
-_making_glancer = threading.Lock()  # Each core's first glance comes at the same time.
 
 
 class Trunk(nn.Module):
@@ -54,7 +53,6 @@ class Trunk(nn.Module):
         self.model = model
         self.can_glance = all(map(is_plain, model.blocks))
         self._depth = depth
-        self._glancer: list[VisionTransformer] = []  # In a list, so that it is no submodule.
         self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
@@ -62,11 +60,15 @@ class Trunk(nn.Module):
         # Patches come transposed, which every residual sum would inherit, at ten times the cost.
         model.blocks[0].register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
-    def settle(self, device: torch.device, dtype: torch.dtype) -> None:
+    def settle(self, device: torch.device, dtype: torch.dtype, eight_bits: bool = False) -> None:
         """Move to `device` and `dtype` for good, and take the fastest layers that they have."""
         self.to(device).model.to(dtype)
         if can_fuse(device, dtype):
             fuse(self.model.blocks, dtype)
+        if eight_bits:
+            with torch.no_grad():
+                pictures = made_up_pictures(self.model.patch_embed.img_size[0])
+                to_eight_bits(self.model.blocks, lambda: self.packed(pictures))
 
     def forward(self, pixels: Tensor) -> Tensor:
         return unpack(self.packed(pixels))[0]
@@ -78,7 +80,7 @@ class Trunk(nn.Module):
 
     def merged(self, pixels: Tensor, kept: float) -> Tensor:
         """As `packed`, where each block keeps that share of the tokens."""
-        return _pack(*self._merging(self.model, self._standard(pixels), kept))
+        return _pack(*self._merging(self._standard(pixels), kept))
 
     def _standard(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
@@ -88,31 +90,24 @@ class Trunk(nn.Module):
         return both[0], both[1][0]
 
     def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
-        with _making_glancer:
-            self._glancer = self._glancer or [self._made_glancer()]
-        return self._glance_by(self._glancer[0], standard)
-
-    def _made_glancer(self) -> VisionTransformer:
         """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
-        glancer = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
-        patches = glancer.patch_embed
-        pictures = self._standard(made_up_pictures(patches.img_size[0]))
-        if glancer.num_prefix_tokens:
-            side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
-            glancer.set_input_size(img_size=(side, side))
-        glancer.blocks = in_eight_bits(glancer.blocks, lambda: self._glance_by(glancer, pictures))
-        return glancer
+        if not self.model.num_prefix_tokens:
+            return self._merging(standard, GLANCE_KEEPS)
+        model = self._for_small_images
+        size = model.patch_embed.img_size
+        shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
+        return self._look(model, shrunk.to(standard.dtype))
 
-    def _glance_by(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
-        if model.num_prefix_tokens:
-            size = model.patch_embed.img_size
-            shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
-            return self._look(model, shrunk.to(standard.dtype))
-        return self._merging(model, standard, GLANCE_KEEPS)
+    @cached_property
+    def _for_small_images(self) -> VisionTransformer:
+        model = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
+        patches = model.patch_embed
+        side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
+        model.set_input_size(img_size=(side, side))
+        return model
 
-    def _merging(
-        self, model: VisionTransformer, standard: Tensor, kept: float
-    ) -> tuple[Tensor, Tensor]:
+    def _merging(self, standard: Tensor, kept: float) -> tuple[Tensor, Tensor]:
+        model = self.model
         tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
         states = list(merging_blocks(model.blocks, tokens, self._depth, kept))
         tokens, owners = states[-1]

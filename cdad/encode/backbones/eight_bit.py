@@ -1,73 +1,95 @@
-"""A copy of the frozen blocks that multiplies in 8 bits, for glances on x86.
+"""The frozen blocks, multiplying in 8 bits on x86. An image's tokens depend on that image alone."""
 
-A few channels are far larger than the rest, so each is centred and scaled on its own, and the
-weights take the inverse (SmoothQuant, Xiao et al., 2023). The MLP's second layer stays as it is:
-its rare, huge inputs do not fit, and they are what spoils the features.
-"""
-
-import copy
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.encode.backbones.fused import FusedLinear
+from cdad.encode.backbones.fused import FusedLinear, can_fuse
 from cdad.encode.hardware import cpu_has
 
-_LAYERS = ("qkv", "proj", "fc1")
 _HEADROOM = 1.2  # Over the made-up pictures' range.
 _ZERO = 128
+_LEAST_GELU = -0.171
 _LARGEST_WEIGHT = 127 if cpu_has("vnni") else 63  # Else sums of products overflow.
 
 
-class EightBitLinear(nn.Module):
-    def __init__(self, layer: FusedLinear, inputs: Tensor) -> None:
-        """`inputs` [N, D] show the range of each channel."""
+class _Rounded(nn.Module):
+    def __init__(self, weight: Tensor, rows: int) -> None:
         super().__init__()
-        low, high = inputs.float().aminmax(dim=0)
-        reach = (high - low) / 2
-        shared = reach.clamp(min=reach.median() + 1e-6).sqrt()  # Half goes to the weights.
-        step = shared * shared.max() * _HEADROOM / (_ZERO - 1)
-        self._gain = (1 / step).to(inputs.dtype)
-        # The half makes the cast to bytes round.
-        self._offset = (_ZERO + 0.5 - (low + high) / 2 * self._gain).to(inputs.dtype)
-        weight = layer.weight.to_dense().float() / self._gain
-        self._bias = weight @ (_ZERO + 0.5 - self._offset.float())
-        self._bias += 0 if layer.bias is None else layer.bias
         scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _LARGEST_WEIGHT
         whole = (weight / scales[:, None]).round().to(torch.int8)
-        packed = torch.ops.onednn.qlinear_prepack(whole, list(inputs.shape))
+        packed = torch.ops.onednn.qlinear_prepack(whole, [rows, weight.shape[1]])
         self._weight = (packed, scales, torch.zeros(len(whole), dtype=torch.long))
+        self.sums = whole.sum(dim=1) * scales  # Of each row, as it was rounded.
+
+
+class ByChannel(_Rounded):
+    """A few channels are far larger than the rest, so each is centred and scaled on its own.
+
+    The weights take the inverse (SmoothQuant, Xiao et al., 2023).
+    """
+
+    def __init__(self, layer: FusedLinear, inputs: Tensor) -> None:
+        """`inputs` [N, D] show the range of each channel."""
+        low, high = inputs.amin(dim=0).float(), inputs.amax(dim=0).float()
+        reach = (high - low) / 2
+        shared = reach.clamp(min=reach.median() + 1e-6).sqrt()  # Half goes to the weights.
+        gain = (_ZERO - 1) / (shared * shared.max() * _HEADROOM)
+        weight = layer.weight.to_dense().float() / gain
+        super().__init__(weight, len(inputs))
+        # The half makes the cast to bytes round.
+        self._gain, self._offset = gain, _ZERO + 0.5 - (low + high) / 2 * gain
+        self._bias = weight @ ((low + high) / 2 * gain)
+        self._bias += 0 if layer.bias is None else layer.bias
         self._after = layer.after
 
     def forward(self, tokens: Tensor) -> Tensor:
-        whole = (tokens * self._gain).add_(self._offset).clamp_(0, 255).to(torch.uint8)
+        whole = torch.addcmul(self._offset, tokens, self._gain).clamp_(0, 255).to(torch.uint8)
         return torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, _ZERO, *self._weight, self._bias, 1.0, 0, tokens.dtype, *self._after
         )
 
 
-def in_eight_bits(blocks: nn.Sequential, run: Callable[[], object]) -> nn.Sequential:
-    """`run` passes some pictures through `blocks`. Layers that are not fused are only shared."""
-    swaps: dict[int, object] = {id(part): part for part in blocks.parameters()}
+class ByToken(_Rounded):
+    """After a GELU, a few tokens are far larger than the rest, so each is scaled on its own."""
 
-    def measure(layer: FusedLinear, inputs: tuple[Tensor]) -> None:
-        swaps[id(layer)] = EightBitLinear(layer, inputs[0].flatten(0, 1))
+    def __init__(self, layer: FusedLinear, inputs: Tensor) -> None:
+        super().__init__(layer.weight.to_dense().float(), len(inputs))
+        self._bias = _LEAST_GELU * self.sums + (0 if layer.bias is None else layer.bias)
 
-    hooks = []
-    for name, layer in blocks.named_modules():
-        if isinstance(layer, FusedLinear):
-            swaps[id(layer)] = layer
-            if name.endswith(_LAYERS) and hasattr(torch.ops.onednn, "qlinear_pointwise"):
-                hooks.append(layer.register_forward_pre_hook(measure))
-    try:
-        if hooks:
-            run()
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return copy.deepcopy(blocks, swaps)
+    def forward(self, tokens: Tensor) -> Tensor:
+        """It may overwrite `tokens`. In bfloat16, the scaling would lose two of the bits."""
+        gains = 255 / (tokens.amax(dim=-1, keepdim=True).float().clamp(min=0) - _LEAST_GELU)
+        whole = tokens.float().mul_(gains).add_(0.5 - _LEAST_GELU * gains).to(torch.uint8)
+        sums = torch.ops.onednn.qlinear_pointwise(
+            whole, 1.0, 0, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcdiv(self._bias, sums, gains, out=sums).to(tokens.dtype)
+
+
+def has_eight_bits(device: torch.device, dtype: torch.dtype) -> bool:
+    return can_fuse(device, dtype) and hasattr(torch.ops.onednn, "qlinear_pointwise")
+
+
+def to_eight_bits(blocks: nn.Sequential, run: Callable[[], object]) -> None:
+    """`run` passes some pictures through `blocks`, which have been fused.
+
+    The first block stays as it is: rounding it costs three times what all the others do.
+    """
+
+    def swap(name: str, layer: FusedLinear) -> None:
+        def on_inputs(_: nn.Module, inputs: tuple[Tensor]) -> None:
+            kind = ByToken if name.endswith("fc2") else ByChannel
+            blocks.set_submodule(name, kind(layer, inputs[0].flatten(0, 1)))
+
+        layer.register_forward_pre_hook(on_inputs)
+
+    for name, layer in list(blocks.named_modules()):
+        if isinstance(layer, FusedLinear) and not name.startswith("0."):
+            swap(name, layer)
+    run()
 
 
 def made_up_pictures(side: int) -> Tensor:

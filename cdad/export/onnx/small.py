@@ -14,7 +14,6 @@ from torch.nn import functional as F
 from cdad.common.errors import CdadError
 from cdad.encode.backbones.backbone import Backbone, load_backbone, unpack
 from cdad.export.onnx import graph
-from cdad.export.onnx.evening import even_out
 from cdad.export.onnx.rule import constant, decided
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.head import Head, Lessons, fit_head
@@ -26,7 +25,6 @@ _KEPT = 0.91  # Of the tokens, by each block of another. A glance's share costs 
 _MOST_IMAGES, _MOST_OF_ANOTHER_SIDE = 4000, 1000
 _HELD_BACK, _MOST_HELD_BACK = 10, 500  # One in so many.
 _STEEPNESS = 50
-_TYPICAL = 16  # Images, which show how large each channel gets.
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,13 @@ class Student:
 class Glimpse(nn.Module):
     """An image -> its three views side by side, from fewer tokens than the backbone would use."""
 
-    def __init__(self, backbone: Backbone, typical: list[np.ndarray]) -> None:
+    def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.trunk, self.tail, self._side = backbone.trunk, backbone.tail, backbone.side
         self._merges = self.trunk.can_glance and not backbone.prefix
         if backbone.prefix:
             self._side = backbone.side // backbone.grid * round(backbone.grid * _SIDE)
             self.trunk.model.set_input_size(img_size=(self._side, self._side))
-        pixels = torch.cat([graph.squared(torch.tensor(image), self._side) for image in typical])
-        even_out(self.trunk.model.blocks, lambda: self.trunk.packed(pixels))
 
     def forward(self, image: Tensor) -> Tensor:
         pixels = graph.squared(image, self._side)
@@ -81,8 +77,7 @@ def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) ->
     held, jpegs, lessons = _lessons(project, sorting, ids)
     backbone = load_backbone(project.manifest["backbone"])
     logging.getLogger("cdad").info(f"Teaching the small model with {len(jpegs):,} images.")
-    typical = [_pixels(jpegs[row]) for row in evenly_spaced(len(jpegs), _TYPICAL)]
-    graph.save(Glimpse(backbone, typical), file)
+    graph.save(Glimpse(backbone), file)
     graph.to_eight_bits(file)
     seen = graph.run(file, map(_pixels, jpegs))
     graph.append(file, Decision(fit_head(np.hsplit(seen, 3), lessons, len(ids))), seen.shape[1])

@@ -7,7 +7,6 @@ import numpy as np
 from cdad.common.errors import CdadError
 from cdad.intake.pixels.flaws import flaws
 from cdad.model.growing import sorted_among
-from cdad.model.net import shipped
 from cdad.model.pile import pool_of
 from cdad.project.fitted import (
     ModelLabels,
@@ -15,6 +14,7 @@ from cdad.project.fitted import (
     examples,
     features_of,
     known_of,
+    nets_of,
     standing_labels,
     telling_rows,
 )
@@ -45,7 +45,7 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
         numbers.of(labels[rows]),
         placed[rows] == Placed.BY_HAND,
         known_of(project, sorting),
-        shipped(),
+        nets_of(project),
         tuple(numbers.of(np.array(list(sorting.merged), int)).tolist()),
         discover=discover,
         idle=idle,

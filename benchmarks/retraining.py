@@ -1,0 +1,45 @@
+"""The errors among the unchecked images after three answers a category, and after `retrain`."""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import cdad
+from cdad.project.editor import Editor
+from cdad.project.opening import open_project
+from cdad.research import person
+from cdad.settings.config import parse_assignments
+
+_ANSWERS = 3
+
+
+def errors(task: Path, run: Path, settings: dict[str, object]) -> tuple[int, int, int]:
+    """(unchecked images, those under a wrong name, those after training again)"""
+    cdad.discover(task / "source", task / "target", run, settings)
+    project = open_project(run)
+    truth = np.array([path.split("/")[0] for path in project.target.paths])
+    steps = person.taught(project, project.sorting(), truth, partial(person.asked, project))
+    answered = next(sorting for each, sorting in steps if each == _ANSWERS)
+    Editor(project).rearrange("answers", lambda *_: answered)
+    cdad.Run.open(run).retrain()
+    unchecked = ~answered.checked
+    before, after = (
+        int(np.sum((person.names_of(sorting) != truth)[unchecked]))
+        for sorting in (answered, open_project(run).sorting())
+    )
+    return int(unchecked.sum()), before, after
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path, nargs="+", help="each has source/ and target/")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    given = parser.parse_args()
+    print("| Task | Unchecked | Errors | After training again |\n|---|---|---|---|")
+    for task in given.tasks:
+        with tempfile.TemporaryDirectory() as scratch:
+            found = errors(task, Path(scratch) / "run", parse_assignments(given.set))
+        print(f"| {task.name} | {' | '.join(map(str, found))} |", flush=True)

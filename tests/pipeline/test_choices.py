@@ -1,0 +1,155 @@
+"""When a run takes a second backbone, and when it trains."""
+
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from helpers import COLOURS, blob, encoded, target_files, write
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+import cdad
+from cdad.common.locations import DEMO_TARGET
+from cdad.encode.runner import TrunkRunner
+from cdad.intake.pixels.decode import square
+from cdad.model.methods import OUTPUT, Sorted
+from cdad.model.placement import Placement
+from cdad.pipeline import choices
+from cdad.project.folder import COURSE
+from cdad.project.learned import load_learned
+from cdad.project.opening import open_project
+from cdad.project.weights import load_model
+from cdad.queries.explain.inpaint import fill_hole
+from cdad.queries.quality import review
+from cdad.queries.training import account
+from cdad.train.holes import SIDE, random_hole
+
+
+@pytest.fixture
+def seen(monkeypatch, home):
+    """How many images each backbone has looked at."""
+    counts, compute = Counter(), TrunkRunner.compute
+
+    def counting(runner, pixels, glance):
+        counts[runner.backbone.name] += len(pixels)
+        return compute(runner, pixels, glance)
+
+    monkeypatch.setattr(TrunkRunner, "compute", counting)
+    return counts
+
+
+@pytest.fixture(scope="module")
+def restyled(tmp_path_factory):
+    """The same colours on black."""
+    files = {
+        f"{name}/{n}.png": encoded(blob(name, 300 + n, (0, 0, 0)))
+        for name in COLOURS
+        for n in range(12)
+    }
+    return write(tmp_path_factory.mktemp("data") / "restyled", files)
+
+
+def auto(tiny, **changes):
+    return (
+        tiny | {"train.warmup_steps": 0, "train.steps": "auto", "train.epoch_steps": 50} | changes
+    )
+
+
+def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
+    source, target, tiny, tmp_path, seen
+):
+    run = cdad.discover(source, target, tmp_path / "run", auto(tiny, **{"train.view_share": 1}))
+    project = open_project(run.path)
+    assert not project.course["planned"] and seen == {tiny["backbone"]: 24 + 60}
+    assert account(project) == [
+        "It did not train, since the pile is in the style of the labelled images."
+    ]
+    assert account(project)[0] in review(project, project.sorting()).features
+    hole, after = random_hole(9, SIDE, np.random.default_rng(0)), project.target.embeddings[:]
+    red, blue = (project.target.paths.index(f"{name}/0.png") for name in ("red", "blue"))
+    pixels = torch.from_numpy(square(Image.open(target / "red/1.png"), SIDE))
+    companions = torch.from_numpy(after[[red, blue]])
+    alike, unlike = fill_hole(load_model(project).decoder, pixels, hole, companions, None)
+    assert alike.psnr > unlike.psnr + 3
+
+
+@pytest.mark.parametrize(
+    ("categories", "expected", "pays", "said"),
+    [
+        (6, 0.8, True, "It trained, since the pile is in another style, and 80% of it"),
+        (6, 0.3, False, "too little to learn from"),
+        (6, 0.98, False, "little to gain"),
+        (3, 0.8, False, "too few categories"),
+    ],
+)
+def test_across_styles_it_takes_doubt_but_not_too_much(categories, expected, pays, said):
+    labels = np.arange(60) % categories
+    placement = Placement(labels, np.full(60, expected), labels, labels < 0)
+    found, reason = choices.training_pays(Sorted(None, placement, None))
+    assert found == pays and said in reason
+
+
+def test_across_styles_the_trained_output_is_all_that_later_images_need(
+    source, restyled, tiny, tmp_path, monkeypatch, seen
+):
+    twin = str(shutil.copytree(tiny["backbone"], tmp_path / "twin"))
+    monkeypatch.setattr(choices, "CANDIDATES", {tiny["backbone"]: "First", twin: "Second"})
+    monkeypatch.setattr(choices, "_TEXTURED", 0)
+    monkeypatch.setattr(choices, "_WORTH_TRAINING", (0, 1))
+    settings = auto(tiny, backbone="auto") | {"train.view_share": 1, "train.max_images": 64}
+    run = cdad.discover(source, restyled, tmp_path / "run", settings | {"train.guard": False})
+    project = open_project(run.path)
+    assert account(project)[0].startswith("It trained, since") and project.course["kept"] == 100
+    assert list(load_learned(project.model_folder).space.blocks) == [OUTPUT]
+    assert seen[twin] == 64 and project.manifest["companion"] is None
+    assert run.evaluate()["all"] == 100
+    sorted_as = run.assignments().set_index("path")["category"]
+    assert run.predict(restyled / "red/0.png")["category"].item() == sorted_as["red/0.png"]
+    assert seen[twin] == 64
+
+
+def test_across_styles_a_companion_that_is_not_wanted_sees_nothing(
+    source, restyled, tiny, tmp_path, monkeypatch, seen
+):
+    monkeypatch.setattr(choices, "CANDIDATES", {tiny["backbone"]: "First", "absent": "Second"})
+    monkeypatch.setattr(choices, "_TEXTURED", 1)
+    settings = tiny | {"backbone": "auto"}
+    run = cdad.discover(source, restyled, tmp_path / "run", settings)
+    assert open_project(run.path).manifest["features"] == "The features are those of First."
+    assert seen == {tiny["backbone"]: 24 + 12 * len(COLOURS)}
+
+
+def test_the_flattery_of_training_is_taken_off_every_later_confidence(run):
+    before = run.predict(DEMO_TARGET)["confidence"]
+    file = next(run.path.glob("models/*")) / COURSE
+    facts = json.loads(file.read_text())
+    file.write_text(json.dumps(facts | {"flattery": facts["flattery"] + 1}))
+    after = cdad.Run.open(run.path).predict(DEMO_TARGET)["confidence"]
+    assert (after <= before).all() and after.mean() < before.mean() - 0.02
+
+
+def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
+    source, target, tiny, tmp_path, monkeypatch, seen
+):
+    twin = shutil.copytree(tiny["backbone"], tmp_path / "twin")
+    state = load_file(twin / "model.safetensors")
+    state["patch_embed.proj.weight"] = state["patch_embed.proj.weight"].flip(1).contiguous()
+    save_file(state, twin / "model.safetensors")
+    candidates = {tiny["backbone"]: "First", str(twin): "Second"}
+    monkeypatch.setattr(choices, "CANDIDATES", candidates)
+    run = cdad.discover(source, target, tmp_path / "run", tiny | {"backbone": "auto"})
+    assert "those of First and Second." in (run.path / "run.json").read_text()
+    run.confirm("red/0.png")
+    run.retrain()
+    more = write(tmp_path / "more", target_files(2, first=700))
+    later = cdad.apply(run, more, tmp_path / "next")
+    assert run.evaluate()["named"] == later.evaluate()["named"] == 100
+    assert seen[str(twin)] == 24 + 60 + 10
+
+    state["patch_embed.proj.weight"] *= 2
+    save_file(state, twin / "model.safetensors")
+    with pytest.raises(cdad.CdadError, match="not the ones that this run was made with"):
+        cdad.apply(later, more, tmp_path / "last")
