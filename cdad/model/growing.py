@@ -63,7 +63,7 @@ def first_categories(
     groups = with_count(pile, groups, count, nets.merge)
     classes = linked(Groups(pile, groups), nets.link, one_each=True)
     classes[classes < 0] = len(known) + np.arange(np.sum(classes < 0))
-    labels = np.where(groups < 0, LOOSE, classes[groups])
+    labels = np.where(groups < 0, LOOSE, classes[groups.clip(min=0)])
     closed = tuple(np.setdiff1d(np.arange(len(known)), classes).tolist())
     end = Categories(pile, labels, Answers.none(labels), nets, closed).settled(pile.pool)
     emptied = np.isin(labels, np.setdiff1d(classes, end.labels))

@@ -70,11 +70,9 @@ def test_a_similar_companion_helps_the_decoder(demo):
     assert np.mean(leads) > 1
 
 
-def test_training_is_kept_and_changes_the_embeddings(demo):
-    folder = demo[0]
-    before, after = (folder.target.of_model(when)[:] for when in ("before", "after"))
-    assert folder.course["kept"] == folder.course["planned"] > 0
-    assert np.mean(np.sum(before * after, axis=1, dtype=float)) < 0.999
+def test_it_is_sure_enough_not_to_train_and_says_so(demo):
+    assert not demo[0].course["planned"]
+    assert "It did not train" in demo[0].training_facts["reason"]
 
 
 def test_the_backbone_that_reads_words_leads_and_candidates_guide_it(demo):

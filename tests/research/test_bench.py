@@ -98,11 +98,11 @@ def test_a_studys_rows_differ_and_share_the_backbone(study):
         assert method == "paper" or len({(row.config, row.scenario) for row in rows}) == len(rows)
 
 
-@pytest.mark.parametrize("own", [{"train.steps": 510}, {"train.warmup_steps": 450}])
+@pytest.mark.parametrize("own", [{"train.steps": 510}, {"train.warmup_steps": 410}])
 def test_competitors_get_the_budget_that_the_user_sets(own):
     rows = variants(load_config(own), own, ["default", "gcd", "simgcd", "kmeans"], None, True)
     budgets = [row.config.train for row in rows]
-    assert [b.warmup_steps + b.step_count(800) for b in budgets] == [510, 510, 510, 0]
+    assert [b.warmup_steps + b.step_count for b in budgets] == [510, 510, 510, 0]
     assert [b.warmup_steps for b in budgets[1:]] == [0, 0, 0]
 
 
