@@ -1,8 +1,10 @@
 """The routes that cdad adds to Gradio's. `gate.py` says who reaches each."""
 
 import mimetypes
+import os
 import re
 import shutil
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -54,17 +56,18 @@ def _answer(caller: Caller, body: bytes) -> Response:
 def _sent_once(downloads: Path, folder: str, name: str) -> Response:
     """A browser's download carries no key. So its address is random, and is spent by its use."""
     is_random = re.fullmatch("[0-9a-f]{32}/[0-9a-f]{32}", folder)
-    found = (downloads / folder).glob("*") if is_random else ()
-    file = next((file for file in found if file.name == name), None)
-    if file is None:
-        return PlainTextResponse("This download has been used, or has expired. Ask again.", 404)
-    return FileResponse(
-        file,
-        filename=file.name,
-        media_type="application/octet-stream",
-        headers={"Cache-Control": "no-store"},
-        background=BackgroundTask(shutil.rmtree, file.parent, ignore_errors=True),
-    )
+    claimed = downloads / f"{folder}-sent"
+    with suppress(OSError):
+        if is_random and name in os.listdir(downloads / folder):
+            (downloads / folder).rename(claimed)  # Of two requests at once, only one can.
+            return FileResponse(
+                claimed / name,
+                filename=name,
+                media_type="application/octet-stream",
+                headers={"Cache-Control": "no-store"},
+                background=BackgroundTask(shutil.rmtree, claimed, ignore_errors=True),
+            )
+    return PlainTextResponse("This download has been used, or has expired. Ask again.", 404)
 
 
 class _AlwaysChecked(StaticFiles):
