@@ -1,7 +1,6 @@
 """The routes that cdad adds to Gradio's. `gate.py` says who reaches each."""
 
 import mimetypes
-import os
 import re
 import shutil
 from contextlib import suppress
@@ -58,7 +57,7 @@ def _sent_once(downloads: Path, folder: str, name: str) -> Response:
     is_random = re.fullmatch("[0-9a-f]{32}/[0-9a-f]{32}", folder)
     claimed = downloads / f"{folder}-sent"
     with suppress(OSError):
-        if is_random and name in os.listdir(downloads / folder):
+        if is_random and any(file.name == name for file in (downloads / folder).iterdir()):
             (downloads / folder).rename(claimed)  # Of two requests at once, only one can.
             return FileResponse(
                 claimed / name,

@@ -16,8 +16,8 @@ const bar = (value) => h("progress", { key: value === null, "aria-label": "Progr
 function stagesOf({ trains }, { kind }) {
   const { stages } = state.site;
   if (kind === "run" && trains) return stages;
-  const adding = ["probe", "trunk", "train", "map", "save"];
-  const passed = { run: ["train"], training: ["probe"], batch: adding, labelled: adding }[kind];
+  const adding = ["trunk", "probe", "views", "train", "map", "save"];
+  const passed = { run: ["views", "train"], training: [], batch: adding, labelled: adding }[kind];
   const embed = kind === "run" ? "Comparing the images" : kind === "training" ? stages.embed : stages.trunk;
   return Object.fromEntries(Object.entries({ ...stages, embed }).filter(([stage]) => !passed.includes(stage)));
 }
