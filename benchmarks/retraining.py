@@ -23,7 +23,7 @@ def errors(task: Path, run: Path, settings: dict[str, object]) -> tuple[int, int
     truth = np.array([path.split("/")[0] for path in project.target.paths])
     steps = person.taught(project, project.sorting(), truth, partial(person.asked, project))
     answered = next(sorting for each, sorting in steps if each == _ANSWERS)
-    Editor(project).rearrange("answers", lambda *_: answered)
+    Editor(project).rearrange("edit", lambda *_: answered)
     cdad.Run.open(run).retrain()
     unchecked = ~answered.checked
     before, after = (
