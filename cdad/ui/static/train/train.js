@@ -17,7 +17,7 @@ function stagesOf({ trains }, { kind }) {
   const { stages } = state.site;
   if (kind === "run" && trains) return stages;
   const adding = ["trunk", "probe", "views", "train", "map", "save"];
-  const passed = { run: ["views", "train"], training: [], batch: adding, labelled: adding }[kind];
+  const passed = kind === "training" ? [] : kind === "run" ? ["views", "train"] : adding;
   const embed = kind === "run" ? "Comparing the images" : kind === "training" ? stages.embed : stages.trunk;
   return Object.fromEntries(Object.entries({ ...stages, embed }).filter(([stage]) => !passed.includes(stage)));
 }
