@@ -21,8 +21,8 @@ from cdad.encode.backbones.eight_bit import has_eight_bits
 from cdad.encode.cache import GLANCE, CacheWriter, TokenCache
 from cdad.encode.hardware import Batches, Hardware
 from cdad.intake.scan import in_threads
+from cdad.settings.config import GLANCE_COST
 
-GLANCE_COST = 0.5  # Of a full pass.
 _CPU_BATCH = 4
 _GPU_BATCH = 128
 _MOST_STREAMS = 8

@@ -17,7 +17,7 @@ from cdad.common.progress import STAGES, FirstLook, Report, Update
 from cdad.encode.backbones.weights import full_name
 from cdad.encode.cache import is_cached
 from cdad.model.maps.mapper import umap_is_compiled
-from cdad.settings.config import AUTO, CANDIDATES, Config
+from cdad.settings.config import AUTO, CANDIDATES, GLANCE_COST, Config
 
 # Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
 # multiplies matrices at the reference speed. They serve until this machine has timed its own.
@@ -47,7 +47,6 @@ _ENOUGH_TO_TIME = 16
 USUAL_GLANCING = 0.7  # Of a full pass, with the full looks that some images still need.
 _CHANCE = 0.4  # Of a companion or of training, before a run has decided.
 _EIGHT_BITS = 0.45  # Of a pass in float32.
-_GLANCE = 0.5
 _USUAL_DEPTH = 12
 _BACKWARD = 2.4  # A step's cost, beside that of a forward pass.
 
@@ -78,7 +77,7 @@ def work_of(config: Config, job: Job) -> dict[str, float]:
     # The views are about as cold as the images.
     views = settings.view_count(sample) + settings.vetting_count(job.source, sample)
     views_cost = (
-        trains * views * job.cold_sample / max(sample, 1) * (1 if config.exact else _GLANCE)
+        trains * views * job.cold_sample / max(sample, 1) * (1 if config.exact else GLANCE_COST)
     )
     return {
         "read": images,

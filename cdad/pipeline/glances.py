@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
-from cdad.encode.runner import GLANCE_COST
 from cdad.intake.scan import Picture
 from cdad.model.categories import Categories
 from cdad.model.embeddings import Embeddings
@@ -19,6 +18,7 @@ from cdad.model.geometry import evenly_spaced, unit
 from cdad.model.known import Known
 from cdad.model.learned import Learned
 from cdad.model.methods import Sorted
+from cdad.settings.config import GLANCE_COST
 from cdad.train.data import Sample
 
 Look = Callable[[Sequence[Picture]], Embeddings]

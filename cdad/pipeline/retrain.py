@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from cdad.common.progress import Report, counter, silent
-from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
 from cdad.intake.scan import Picture
 from cdad.model.answers import Answers
 from cdad.model.carrying import carried
@@ -22,6 +20,7 @@ from cdad.model.learned import Learned
 from cdad.model.maps.mapper import start_mapper
 from cdad.model.methods import Sorted, sort_pile
 from cdad.model.placement import Placement
+from cdad.pipeline.choices import lead_for
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
 from cdad.pipeline.runners import Runners, companion_of
@@ -76,8 +75,7 @@ def run_retraining(
         counter(forecaster, "load", 1)
         start_mapper()
         check_weights(project)
-        backbone = load_backbone(config.backbone, config.train.tail_blocks)
-        runner = TrunkRunner(backbone, hardware, config.limits.cache_gigabytes, config.exact)
+        runner = lead_for(config, hardware)
         runners = Runners(runner, companion_of(project, config, hardware, config.exact))
         words = guiding_words(runner, [sorting.category(c).name for c in sorting.classes], config)
 

@@ -31,6 +31,7 @@ AUTO = "auto"
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 VETTED_IMAGES = 24
+GLANCE_COST = 0.5  # Of a full pass.
 AUTO_STEPS = 100
 _FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
