@@ -87,10 +87,14 @@ def test_held_out_images_are_never_drawn(tiny):
 
 
 def test_harmful_training_is_taken_back(tiny, monkeypatch):
-    monkeypatch.setattr(cdad_net, "prototype_contrast", lambda x, *_: x[:, 1:].square().sum())
-    data, result = trained(tiny, only("source_contrast") | {"train.learning_rate": 1})
+    def mixed_up(objective, tokens):
+        return objective.tail(tokens).roll(1, 0).flip(0)
+
+    monkeypatch.setattr(cdad_net.CdadNet, "through_tail", mixed_up)
+    data, result = trained(tiny, only("source_contrast"))
     assert (result.course.kept, result.course.done, result.course.harm) == (0, 60, "accuracy")
     np.testing.assert_array_equal(result.embeddings, data.untrained.after)
+    np.testing.assert_allclose(data.embed_all(result.tail), data.untrained.after, atol=1e-5)
 
 
 @pytest.mark.parametrize(
