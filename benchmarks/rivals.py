@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from cdad.encode.runner import TrunkRunner
 from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced
 from cdad.settings.config import Config, load_config
+
+_PEER_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,43 @@ def plain(images: Images, config: Config) -> dict[str, float]:
     KMeans(len({file.parent.name for file in images.timed})).fit(embeddings[in_target])
     UMAP().fit_transform(embeddings)
     return {"seconds": images.scaled(embedded - started) + time.perf_counter() - embedded}
+
+
+def eight_bits(images: Images, config: Config) -> dict[str, float]:
+    """The same backbone through onnxruntime in 8 bits, and KMeans. It draws no map.
+
+    Imports, the export and the loading are left out, which flatters it.
+    """
+    from onnxruntime import InferenceSession
+    from onnxruntime.quantization import quantize_dynamic
+    from sklearn.cluster import KMeans
+
+    from cdad.export.onnx.graph import traced
+
+    backbone = load_backbone(config.backbone)
+    side, whole = backbone.side, _Whole(backbone.trunk, backbone.tail)
+    with tempfile.TemporaryDirectory() as scratch:
+        model = traced(whole, torch.zeros(_PEER_BATCH, 3, side, side), {}).model_proto
+        del model.graph.value_info[:]
+        quantize_dynamic(model, file := Path(scratch, "model.onnx"), ["MatMul"], per_channel=True)
+        session = InferenceSession(file)
+    parts, started = [], time.perf_counter()
+    for batch in images.batches(_PEER_BATCH):
+        pixels = np.zeros((_PEER_BATCH, side, side, 3), np.float32)
+        for row, path in enumerate(batch):
+            pixels[row] = np.asarray(Image.open(path).convert("RGB").resize((side, side)))
+        inputs = {session.get_inputs()[0].name: pixels.transpose(0, 3, 1, 2)}
+        parts.append(session.run(None, inputs)[0][: len(batch)])
+    KMeans(len({file.parent.name for file in images.timed})).fit(np.concatenate(parts))
+    return {"seconds": images.scaled(time.perf_counter() - started)}
+
+
+class _Whole(torch.nn.Sequential):
+    """The trunk gives float16, and the tail takes float32."""
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        trunk, tail = self
+        return tail(trunk(pixels).float())
 
 
 def trunk(images: Images, config: Config) -> dict[str, float]:
@@ -100,6 +140,6 @@ if __name__ == "__main__":
     name, folder, settings, sample = sys.argv[1:]
     files = [file for side in ("source", "target") for file in Path(folder, side).glob("*/*")]
     chosen = [files[row] for row in evenly_spaced(len(files), int(sample) or len(files))]
-    rival = {"plain": plain, "trunk": trunk}[name]
+    rival = {"plain": plain, "eight-bits": eight_bits, "trunk": trunk}[name]
     config = load_config(json.loads(settings), backbone="siglip-base")  # The unit of a pass.
     print(json.dumps(rival(Images(len(files), chosen), config)))

@@ -25,13 +25,14 @@ from cdad.settings.config import Config, load_config
 from cdad.ui.preview import preview
 
 PARTS = (
-    *("release", "cold", "release-warm", "warm", "exact"),
-    *("trunk", "plain", "help", "refusal", "demo", "page", "photo"),
+    *("release", "cold", "warm", "exact", "trunk", "plain", "eight-bits"),
+    *("help", "refusal", "release-demo", "demo", "page", "photo"),
 )
 RELEASE = "a3eaca9"
-_WARM = {"seed": 1, "losses.alignment": 0.2}
+_WARM = {"seed": 1}
 _RUNS: dict[str, Mapping[str, object]] = {"cold": {}, "warm": _WARM, "exact": {"exact": True}}
-_RATIOS = (("cold", "release"), ("warm", "release-warm"), ("cold", "trunk"), ("cold", "plain"))
+_RIVALS = ("trunk", "plain", "eight-bits")
+_RATIOS = (*(("cold", other) for other in ("release", *_RIVALS)), ("demo", "release-demo"))
 
 
 def copy_images(source: Path, target: Path, known: int | None, most: int | None, to: Path) -> None:
@@ -59,17 +60,21 @@ def whole_run(scratch: Path, config: Config) -> Result:
     return result | _scored(out) | {"images": source["count"] + target["count"]}
 
 
-def release_run(scratch: Path, commit: str, changes: Mapping[str, object]) -> Result:
-    """By an earlier commit of this repository, with the packages that are installed now."""
-    code, out = scratch / "release", tempfile.mkdtemp(dir=scratch)
+def release_code(scratch: Path, commit: str) -> Path:
+    """An earlier commit of this repository. It runs with the packages that are installed now."""
+    code = scratch / "release"
     if not code.exists():
         archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(code, filter="data")
         compileall.compile_dir(code / "cdad", quiet=1)
-    flags = [part for key, value in changes.items() for part in ("--set", f"{key}={value}")]
-    folders = (scratch / "source", scratch / "target")
-    return timed("cdad", "discover", *folders, "--out", out, *flags, within=code) | _scored(out)
+    return code
+
+
+def release_run(scratch: Path, code: Path, precision: str) -> Result:
+    folders, out = (scratch / "source", scratch / "target"), tempfile.mkdtemp(dir=scratch)
+    options = ("--out", out, "--set", f"precision={precision}")
+    return timed("cdad", "discover", *folders, *options, within=code) | _scored(out)
 
 
 def _scored(run: str) -> Result:
@@ -122,19 +127,19 @@ def phone_photo(picture: Path) -> Result:
 
 
 def measure(part: str, scratch: Path, config: Config, sample: int, release: str) -> Result:
-    if part.startswith("release"):
-        changes = {"precision": config.precision} | (_WARM if part == "release-warm" else {})
-        return release_run(scratch, release, changes)
+    if part == "release":
+        return release_run(scratch, release_code(scratch, release), config.precision)
     if part == "refusal":
         return refusal(scratch)
     if part in _RUNS:
         return whole_run(scratch, config.updated(_RUNS[part]))
-    if part in ("trunk", "plain"):
+    if part in _RIVALS:
         return timed("benchmarks.rivals", part, scratch, config.model_dump_json(), sample)
     if part == "help":
         return {"seconds": timed("cdad", "--help")["seconds"]}
-    if part == "demo":
-        return timed("cdad", "demo", "--out", scratch / "demo")
+    if part.endswith("demo"):
+        code = None if part == "demo" else release_code(scratch, release)
+        return timed("cdad", "demo", "--out", scratch / part, within=code)
     return page() if part == "page" else phone_photo(min((scratch / "source").rglob("*.*")))
 
 

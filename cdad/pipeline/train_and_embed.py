@@ -55,7 +55,7 @@ def learn(
 ) -> Outcome:
     """Study a bounded sample, which has the target's first rows, and embed all images."""
     pictures, sources, lead = everything.pictures, len(everything.source), runners.lead
-    sample, rows = _training_sample(everything, config.train.max_images, most_of_target)
+    sample, rows = training_sample(everything, config.train.max_images, most_of_target)
     rest = np.setdiff1d(np.arange(len(pictures)), rows)
     may_glance = config.may_glance(len(rest)) and lead.may_glance
     of_rest = [View(pictures[row]) for row in rest]
@@ -114,7 +114,7 @@ def _in_doubt(
     return glancing.unlabelled_in_doubt(corrected)
 
 
-def _training_sample(
+def training_sample(
     everything: Sample, most: int, most_of_target: int | None
 ) -> tuple[Sample, np.ndarray]:
     """With its rows among all."""

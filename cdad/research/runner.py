@@ -12,7 +12,7 @@ import numpy as np
 from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.common.progress import Report
-from cdad.intake.containers.entries import Listing
+from cdad.intake.containers.entries import Entry, Listing
 from cdad.pipeline.discover import fill_run
 from cdad.project.store import Project
 from cdad.queries.quality import review
@@ -67,15 +67,7 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
     images = shuffled([(name, entry) for name, found in task.target.items() for entry in found])
     held_out = min(measures.PROBES, len(images) // 4) if variant.study == "hinge" else 0
     unseen, images = images[:held_out], images[held_out:]
-    source, target = (
-        Listing(task.source_name, ROOMY_LIMITS),
-        Listing(task.target_name, ROOMY_LIMITS),
-    )
-    for name, found in task.source.items():
-        source.entries += [replace(entry, path=f"{name}/{n}") for n, entry in enumerate(found)]
-    # The pipeline sees only numbers, so the target's classes cannot reach it.
-    target.entries = [replace(entry, path=str(n)) for n, (_, entry) in enumerate(images)]
-    config = variant.config
+    (source, target), config = listings(task, [entry for _, entry in images]), variant.config
     if variant.give_k:
         config = config.updated({"clusters": len({name for name, _ in images})})
 
@@ -111,6 +103,15 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
         elif variant.study == "teach":
             record |= person.teaching_curves(project, sorting, truth)
     return record
+
+
+def listings(task: Task, pile: list[Entry]) -> tuple[Listing, Listing]:
+    """The pile's paths become its row numbers, so that its classes cannot reach the pipeline."""
+    source, target = (Listing(name, ROOMY_LIMITS) for name in (task.source_name, task.target_name))
+    for name, found in task.source.items():
+        source.entries += [replace(entry, path=f"{name}/{n}") for n, entry in enumerate(found)]
+    target.entries = [replace(entry, path=str(n)) for n, entry in enumerate(pile)]
+    return source, target
 
 
 def _key(protocol: Protocol, task: Task, variant: Variant) -> str:

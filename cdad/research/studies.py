@@ -13,7 +13,6 @@ _COMPETITOR = {
     "train.centre_domains": False,
     "train.whiten": False,
     "train.guard": False,
-    "train.changes": ("crop", "flip", "light", "colour"),
     "losses.alignment": 0,
     "cluster.estimate": "brent",
 }

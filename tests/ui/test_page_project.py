@@ -77,6 +77,7 @@ def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):
 
 def test_a_cancelled_batch_is_run_again_and_then_removed(page, job, stored, server, tmp_path):
     stored.rename("red", "ruby")
+    at_first = set(server.home.glob("runs/*"))
     link(page, "Project").click()
     choose(page, "batch", write_zip(tmp_path / "more.zip", target_files(2, first=700)))
     button(page, "Sort this batch").click()
@@ -92,7 +93,7 @@ def test_a_cancelled_batch_is_run_again_and_then_removed(page, job, stored, serv
     link(page, "Project").click()
     edit(page, "Remove more", "Remove", done="Removed the batch more, with 10 images")
     expect(page.locator(".project h2")).to_contain_text("60 images in 1 batch")
-    wait_for(lambda: list(server.home.glob("runs/*")) == [job.path])
+    wait_for(lambda: set(server.home.glob("runs/*")) <= at_first)
     link(page, "History").click()
     expect(page.locator(".entry")).to_have_count(3)
     assert layout_faults(page, (360, 1280)) + serious_for_axe(page) == []

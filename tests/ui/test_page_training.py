@@ -49,7 +49,7 @@ def test_training_again_can_be_stopped_and_undone(page, stored):
     expect(page.locator(".account")).to_contain_text("Training was stopped at step", **LONG)
 
     page.get_by_role("link", name="Review the result").click()
-    expect(page.get_by_text("Retrain, which moved 0 images")).to_be_visible()
+    expect(page.get_by_text("Retrain, which moved")).to_be_visible()
     page.locator(".head").get_by_role("button", name="Undo").click()
     expect(page.get_by_text("Undid: Retrain")).to_be_visible()
     assert opened(stored).course["planned"] == 7

@@ -46,7 +46,7 @@ class ByChannel(_Rounded):
         self._after = layer.after
 
     def forward(self, tokens: Tensor) -> Tensor:
-        whole = torch.addcmul(self._offset, tokens, self._gain).clamp_(0, 255).to(torch.uint8)
+        whole = _bytes(torch.addcmul(self._offset, tokens, self._gain).clamp_(0, 255))
         return torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, _ZERO, *self._weight, self._bias, 1.0, 0, tokens.dtype, *self._after
         )
@@ -62,11 +62,16 @@ class ByToken(_Rounded):
     def forward(self, tokens: Tensor) -> Tensor:
         """It may overwrite `tokens`. In bfloat16, the scaling would lose two of the bits."""
         gains = 255 / (tokens.amax(dim=-1, keepdim=True).float().clamp(min=0) - _LEAST_GELU)
-        whole = tokens.float().mul_(gains).add_(0.5 - _LEAST_GELU * gains).to(torch.uint8)
+        whole = _bytes(tokens.float().mul_(gains).add_(0.5 - _LEAST_GELU * gains))
         sums = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, 0, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
         )
         return torch.addcdiv(self._bias, sums, gains, out=sums).to(tokens.dtype)
+
+
+def _bytes(values: Tensor) -> Tensor:
+    """torch casts floats straight to bytes at half of this speed."""
+    return values.to(torch.int16).to(torch.uint8)
 
 
 def has_eight_bits(device: torch.device, dtype: torch.dtype) -> bool:

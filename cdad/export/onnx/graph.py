@@ -28,7 +28,7 @@ def squared(image: Tensor, side: int) -> Tensor:
 
 def save(model: nn.Module, file: Path) -> None:
     example, free = torch.zeros(300, 400, 3, dtype=torch.uint8), torch.export.Dim.DYNAMIC
-    program = _traced(model, example, {0: free, 1: free})
+    program = traced(model, example, {0: free, 1: free})
     program.model.graph.inputs[0].shape = ir.Shape(["height", "width", 3])
     program.save(file, external_data=False)
 
@@ -49,12 +49,12 @@ def append(file: Path, head: nn.Module, width: int) -> None:
     """The file's output, of that many numbers, goes on through `head`."""
     first = compose.add_prefix(onnx.load(file), "eyes/", rename_inputs=False)
     second = compose.add_prefix(
-        _traced(head, torch.zeros(width), {}).model_proto, "head/", rename_outputs=False
+        traced(head, torch.zeros(width), {}).model_proto, "head/", rename_outputs=False
     )
     onnx.save(compose.merge_models(first, second, [(f"eyes/{OUTPUT}", f"head/{INPUT}")]), file)
 
 
-def _traced(model: nn.Module, example: Tensor, free: dict[int, Any]) -> torch.onnx.ONNXProgram:
+def traced(model: nn.Module, example: Tensor, free: dict[int, Any]) -> torch.onnx.ONNXProgram:
     for talker in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(talker).setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
