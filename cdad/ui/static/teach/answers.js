@@ -129,6 +129,7 @@ let last = { key: "", time: 0 };
 /** @param {KeyboardEvent} event */
 export function onAnswerKey(event) {
   const { bench, place, dialog } = state;
+  if (dialog) last.key = ""; // The next name may begin with the same letter.
   if (!bench?.asking || bench.place.step !== place.step || dialog || event.defaultPrevented) return;
   if (event.target instanceof HTMLInputElement) return;
   const { key, timeStamp: time } = event;
