@@ -18,8 +18,7 @@ _WORTH_TRAINING = (0.45, 0.95)  # The share that is expected to be right.
 
 
 def lead_for(config: Config, hardware: Hardware) -> TrunkRunner:
-    name = next(iter(CANDIDATES)) if config.backbone == AUTO else config.backbone
-    backbone = load_backbone(name, config.train.tail_blocks)
+    backbone = load_backbone(config.lead, config.train.tail_blocks)
     return TrunkRunner(backbone, hardware, config.limits.cache_gigabytes, config.exact)
 
 

@@ -17,7 +17,7 @@ from cdad.common.progress import STAGES, FirstLook, Report, Update
 from cdad.encode.backbones.weights import full_name
 from cdad.encode.cache import is_cached
 from cdad.model.maps.mapper import umap_is_compiled
-from cdad.settings.config import AUTO, CANDIDATES, GLANCE_COST, Config
+from cdad.settings.config import AUTO, GLANCE_COST, Config
 
 # Seconds for a unit of each stage's work, with a base-sized backbone, on a processor that
 # multiplies matrices at the reference speed. They serve until this machine has timed its own.
@@ -227,8 +227,7 @@ def _heavy_rates(device: str, precision: str, exact: bool) -> dict[str, float]:
 
 def _key(config: Config) -> str:
     parts = (config.device, config.precision, config.cluster.method, config.train.tail_blocks)
-    lead = next(iter(CANDIDATES)) if config.backbone == AUTO else config.backbone
-    return " ".join(map(str, (full_name(lead), config.exact, *parts)))
+    return " ".join(map(str, (full_name(config.lead), config.exact, *parts)))
 
 
 def _file() -> Path:

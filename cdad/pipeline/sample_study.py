@@ -69,7 +69,7 @@ def study(
         advance = trunk_counter(forecaster, runners, "views", count)
         data.add_views(*vetted_views(data, config, advance), advance)
         if across and settings.whiten and has_contrast(across):
-            data.space = learn_with_changes(across.learned, *_task(sample, seen), data.pairs)
+            data.space = learn_with_changes(across.learned, *_task(sample, seen), data.pairs())
         studied = replace(studied, trained=train(data, sorter, config, forecaster))
         if studied.trained.course.kept:
             studied, seen = _after_training(studied, data, sorter, config)

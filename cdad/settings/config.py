@@ -190,6 +190,11 @@ class Config(_Section):
             raise ValueError("cluster.method=classifier needs train.objective=simgcd")
         return self
 
+    @property
+    def lead(self) -> str:
+        """The backbone that looks first, and trains."""
+        return next(iter(CANDIDATES)) if self.backbone == AUTO else self.backbone
+
     def may_glance(self, beyond_sample: int) -> bool:
         """Whether a CPU tries to spare that many images a full look."""
         return (

@@ -77,9 +77,8 @@ class TrainingData:
         self._pictures = sample.pictures
         self._small: dict[int, Tensor] = {}
         self._tokens = runner.packed([*map(View, self._pictures)], advance)
-        self._views, self._views_of = self._tokens[:0], [np.zeros(0, int)] * len(self)
+        self._views, self._owners = self._tokens[:0], np.zeros(0, int)
         self.untrained = self._untrained(self._tokens)
-        self.pairs: tuple[Embeddings, Embeddings] | None = None  # Of images and their views.
         self.space: Learned | None = None  # If the tail's output alone is to be compared, in this.
 
     def __len__(self) -> int:
@@ -98,9 +97,13 @@ class TrainingData:
         if pool:
             advance(-len(made))  # They come again, from the cache.
             self._views = self.runner.packed([view for _, view in pool], advance, self.glances)
-            owners, self.changes = np.array([row for row, _ in pool]), changes
-            self._views_of = [np.flatnonzero(owners == row) for row in range(len(self))]
-            self.pairs = self.untrained.take(owners), self._untrained(self._views)
+            self._owners, self.changes = np.array([row for row, _ in pool]), changes
+
+    def pairs(self) -> tuple[Embeddings, Embeddings] | None:
+        """Of the images that have views, and of those views."""
+        if not len(self._owners):
+            return None
+        return self.untrained.take(self._owners), self._untrained(self._views)
 
     def _untrained(self, packed: Tensor) -> Embeddings:
         tail, dtype = self.runner.backbone.tail.to(self.hardware.device), self.hardware.trunk_dtype
@@ -139,7 +142,7 @@ class TrainingData:
 
     def augmented(self, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Each row's image or one of its views, with some of the tokens, mostly from one area."""
-        picks = np.array([rng.choice([-1, *self._views_of[row]]) for row in rows])
+        picks = np.array([rng.choice([-1, *np.flatnonzero(self._owners == row)]) for row in rows])
         grid, prefix = self.runner.backbone.grid, self.runner.backbone.prefix
         places = np.indices((grid, grid)).reshape(2, -1).T / grid
         distances = np.linalg.norm(places - rng.random((len(rows), 1, 2)), axis=-1)
