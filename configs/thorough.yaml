@@ -1,8 +1,8 @@
-# Always trains, for longer and on more images and views. It is the default on a GPU.
+# Trains on more images and views. It is the default on a GPU.
 
 train:
-  steps: 300
-  learning_rate: 0.003  # these two also replace a run's own, when it is trained again
+  steps: auto  # these three also replace a run's own, when it is trained again
+  learning_rate: 0.003
   adapter_rank: 16
   max_images: 2500
   view_share: 2

@@ -19,7 +19,8 @@ def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
         "train.learning_rate": max(config.train.learning_rate, _LEAST_RATE),
     }
     fixed = {"backbone": project.manifest["backbone"], "clusters": None}
-    return config.updated(settings).updated(changes).updated(fixed)
+    config = config.updated(settings).updated(changes)
+    return config.updated(fixed | {"train.steps": config.train.step_count})
 
 
 def check_retraining(sorting: Sorting, config: Config) -> None:

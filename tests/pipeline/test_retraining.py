@@ -11,11 +11,13 @@ from projects import categories, opened
 
 import cdad
 from cdad.pipeline.retrain import run_retraining
+from cdad.pipeline.retraining_settings import retraining_settings
 from cdad.project.log import Log
 from cdad.project.upkeep import working
 from cdad.queries.explain.inspection import explain
 from cdad.queries.maps import has_before, positions
 from cdad.queries.training import account
+from cdad.settings.config import read_layer
 from cdad.train.cdad_net import CdadNet
 from cdad.train.guard import Guard
 
@@ -158,3 +160,9 @@ def test_a_training_that_does_harm_is_not_kept_and_that_is_said(
     assert "the untrained features were kept" in account(folder)[0] and not has_before(folder)
     before, after = (folder.target.of_model(when)[:] for when in ("before", "after"))
     assert np.array_equal(before, after)
+
+
+@pytest.mark.parametrize("preset", ["default", "thorough"])
+def test_training_again_does_not_ask_whether_it_pays(run, preset):
+    settings = retraining_settings(opened(run), read_layer(preset)).train
+    assert settings.step_count > 0 and not settings.may_skip

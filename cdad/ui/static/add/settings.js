@@ -88,7 +88,7 @@ export function settingsView() {
       field(
         "preset",
         "Preset",
-        "Default trains where that pays. Thorough always does, and for longer. A quick look is less accurate.",
+        "Default trains where that pays. Thorough does so on more images. A quick look is less accurate.",
         "select",
         {},
         choices(presets),
