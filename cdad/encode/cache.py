@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.common.locations import cache_folder
 
 GIGABYTE = 10**9
@@ -69,7 +69,7 @@ class TokenCache:
     def get(self, key: str) -> np.ndarray | None:
         """None for a missing entry, or a damaged one, which the archive's checksum gives away."""
         try:
-            with (self._folder / f"{key}.npz").open("rb") as file, np.load(file) as archive:
+            with (self._folder / f"{key}.npz").open("rb") as file, npy.archive(file) as archive:
                 return archive["tokens"]
         except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
             return None

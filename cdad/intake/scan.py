@@ -17,6 +17,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from cdad.common import npy
 from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import BY_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.cuts import Cut, Cutter, part_of
@@ -272,7 +273,7 @@ def _spilled(image: Image.Image, scratch: Path) -> Callable[[int], np.ndarray]:
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
         np.save(file, np.asarray(image))
     name = file.name
-    return lambda side: square(Image.fromarray(np.load(name)), side)
+    return lambda side: square(Image.fromarray(npy.load(name)), side)
 
 
 def _changed(path: str) -> CdadError:

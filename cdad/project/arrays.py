@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.common.errors import CdadError
 
 _MAPPED_BYTES = 4 << 20  # A mapping holds a file open, and a project may have hundreds of batches.
@@ -43,7 +43,7 @@ class Rows:
 
 def load_rows(path: Path) -> np.ndarray:
     with reading(path):
-        return np.asarray(np.load(path, "r" if path.stat().st_size > _MAPPED_BYTES else None))
+        return np.asarray(npy.load(path, "r" if path.stat().st_size > _MAPPED_BYTES else None))
 
 
 def save_rows(path: Path, parts: Iterator[np.ndarray] | np.ndarray, count: int = 0) -> None:

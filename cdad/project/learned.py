@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.model.learned import Learned
 from cdad.model.space import Block, Space
 from cdad.model.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ def save_learned(model: Path, learned: Learned) -> None:
 
 
 def load_learned(model: Path) -> Learned:
-    with reading(model / LEARNED) as path, np.load(path) as archive:
+    with reading(model / LEARNED) as path, npy.archive(path) as archive:
         return learned_from(archive, archive["views"].tolist())
 
 

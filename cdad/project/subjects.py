@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cdad.common import npy
 from cdad.model.geometry import evenly_spaced
 from cdad.model.likenesses import Likenesses
 from cdad.model.pile import FEWEST_TO_GROUP, MOST_POOLED
@@ -26,7 +27,7 @@ def save_subjects(project: Path, key: str, boxes: np.ndarray) -> None:
 def subjects_of(project: Project, batch: Batch) -> np.ndarray:
     """[rows, 4] in shares of each picture, and zeros for one that counts as a whole."""
     with reading(project.path / BATCHES / batch.key / _FILE) as file:
-        return np.load(file) if file.exists() else np.zeros((batch.count, 4), np.float32)
+        return npy.load(file) if file.exists() else np.zeros((batch.count, 4), np.float32)
 
 
 def likenesses_of(project: Project, sorting: Sorting) -> Likenesses | None:

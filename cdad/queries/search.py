@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.locations import absolute
 from cdad.intake.containers.entries import MEGABYTE
@@ -134,7 +134,7 @@ def _aligned(project: Project, batch: Batch) -> np.ndarray:
             with suppress(OSError, ValueError):
                 if not file.exists():
                     _make_room(file, shape)
-                return np.lib.format.open_memmap(file, mode)
+                return npy.load(file, mode)
         return np.zeros(shape, np.float16)
 
     return project.remembered((_ALIGNED, batch.key), None, opened)

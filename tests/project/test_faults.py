@@ -1,11 +1,14 @@
 import errno
+import gc
 import json
 import os
 import subprocess
 import sys
 import threading
+import time
 import zipfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -93,6 +96,29 @@ def test_only_damaged_cache_entries_are_computed_again(
     again = cdad.discover(source, target, tmp_path / "warm", tiny)
     assert sum(computed) == 3
     pd.testing.assert_frame_equal(again.assignments(), finished.assignments())
+
+
+def test_threads_that_interrupt_each_other_can_read_the_cache(home):
+    cache, tokens = TokenCache("net", 1), np.arange(6, dtype=np.float16).reshape(1, 2, 3)
+    cache.put(["a"], tokens)
+    thresholds = gc.get_threshold()
+
+    def interrupt(*_):
+        if sys._getframe(1).f_code.co_name == "parse":
+            time.sleep(1e-4)
+
+    def read(depth):
+        return read(depth - 1) if depth else cache.get("a")
+
+    gc.callbacks.append(interrupt)
+    gc.set_threshold(1, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(read, [0, 1, 2, 3] * 50))
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(interrupt)
+    assert (np.stack(found) == tokens).all()
 
 
 def test_the_cache_evicts_the_oldest_and_can_be_cleared(cli, home):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.common.locations import VOCABULARY, cache_folder
 from cdad.encode.backbones.backbone import Backbone
 from cdad.encode.backbones.weights import CONFIG, TOKENIZER, WEIGHTS, fetch, full_name
@@ -103,5 +103,5 @@ def save_vectors(path: Path, vectors: np.ndarray) -> None:
 
 
 def read_vectors(path: Path) -> np.ndarray:
-    with np.load(path) as archive:
+    with npy.archive(path) as archive:
         return archive["mean"] + archive["steps"] * archive["scale"]

@@ -17,6 +17,7 @@ from typing import IO
 
 import numpy as np
 
+from cdad.common import npy
 from cdad.common.errors import CdadError
 
 _lock = threading.RLock()
@@ -71,7 +72,8 @@ def _send(pipe: IO[bytes], *arrays: np.ndarray) -> None:
 
 def _receive(pipe: IO[bytes]) -> list[np.ndarray]:
     """Raises EOFError once the other side has gone."""
-    return list(np.load(io.BytesIO(pipe.read(int.from_bytes(pipe.read(8))))).values())
+    with npy.archive(io.BytesIO(pipe.read(int.from_bytes(pipe.read(8))))) as arrays:
+        return list(arrays.values())
 
 
 def _fit(

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.thumbnails import Thumbnails
 from cdad.model.embeddings import LEAD
@@ -133,7 +133,7 @@ class OldRun:
             save_learned(folder, learned_from(arrays, views))
 
     def views(self, training: Path, side: str) -> dict[str, np.ndarray]:
-        with reading(training / "embeddings.npz") as path, np.load(path) as stored:
+        with reading(training / "embeddings.npz") as path, npy.archive(path) as stored:
             found = {name: stored[key] for name in VIEWS if (key := f"{side}_{name}") in stored}
         if self._is_format_1(training) and self.manifest["classes"]:
             found[UNTRAINED] = found["before"]
@@ -152,7 +152,7 @@ class OldRun:
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path) as archive:
+    with npy.archive(path) as archive:
         return dict(archive)
 
 
