@@ -52,7 +52,7 @@ def scored(task: Task, config: Config) -> dict[str, float | None]:
     source, target = listings(task, [entry for _, entry in images])
     config = config.updated({"clusters": len(task.target)})
     with tempfile.TemporaryDirectory() as scratch:
-        scanner = Scanner(Path(scratch), lambda _: None)
+        scanner = Scanner(Path(scratch), lambda *_: None)
         labelled, unsorted = scanner.source(source), scanner.target(target)
         classes, labels = np.unique(labelled.labels, return_inverse=True)
         pictures, rows = distinct(unsorted.pictures)
