@@ -16,14 +16,14 @@ _COMPETITOR = {
     "losses.alignment": 0,
     "cluster.estimate": "brent",
 }
-# The competitors' best learning rates vary with the data. The `rates` study tries others.
+# The competitors' rate is the best of the `rates` study on PACS.
 _GCD = {
     "train.objective": "gcd",
     "train.learning_rate": 2e-3,
     "cluster.method": "semi_supervised",
     "cluster.pin_threshold": 1,
 }
-_SIMGCD = {"train.objective": "simgcd", "train.learning_rate": 2e-4, "cluster.method": "classifier"}
+_SIMGCD = {"train.objective": "simgcd", "train.learning_rate": 2e-3, "cluster.method": "classifier"}
 
 
 def _without(*losses: str) -> Changes:
