@@ -1,7 +1,7 @@
 """The middle of a run: from pictures to a trained tail, and every picture's embeddings."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,6 +77,9 @@ def learn(
     studied, of_sample = study(
         sample, runners, sorter, config, forecaster, advance, choose_companion
     )
+    # Training flatters only the images that it saw.
+    seen_share = len(sample.target) / len(everything.target)
+    studied = replace(studied, flattery=studied.flattery * seen_share)
 
     advance = trunk_counter(forecaster, studied.runners, "embed", len(rest))
     tail = studied.trained.tail if studied.trained.course.kept else None

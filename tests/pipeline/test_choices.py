@@ -131,6 +131,16 @@ def test_the_flattery_of_training_is_taken_off_every_later_confidence(run):
     assert (after <= before).all() and after.mean() < before.mean() - 0.02
 
 
+@pytest.mark.parametrize(("most", "share"), [(800, 1), (36, 24 / 60)])
+def test_only_the_share_that_was_trained_on_is_flattered(
+    source, target, tiny, tmp_path, monkeypatch, most, share
+):
+    monkeypatch.setattr("cdad.pipeline.sample_study.flattery", lambda *_: 1.0)
+    settings = tiny | {"train.max_images": most, "train.guard": False}
+    run = cdad.discover(source, target, tmp_path / "run", settings)
+    assert open_project(run.path).training_facts["flattery"] == pytest.approx(share)
+
+
 def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
     source, target, tiny, tmp_path, monkeypatch, seen
 ):
