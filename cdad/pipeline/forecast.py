@@ -61,6 +61,7 @@ class Job:
     cold_rest: float  # and beyond it.
     companion: bool | None = None
     trains: bool | None = None
+    companion_stays: bool = True  # Beyond the sample.
 
 
 def work_of(config: Config, job: Job) -> dict[str, float]:
@@ -79,10 +80,11 @@ def work_of(config: Config, job: Job) -> dict[str, float]:
     views_cost = (
         trains * views * job.cold_sample / max(sample, 1) * (1 if config.exact else GLANCE_COST)
     )
+    accompanied = companion * (job.cold_sample + job.cold_rest * job.companion_stays)
     return {
         "read": images,
         "load": 1,
-        "trunk": (job.cold_sample + job.cold_rest) * (1 + COMPANION_COST * companion) + views_cost,
+        "trunk": job.cold_sample + job.cold_rest + COMPANION_COST * accompanied + views_cost,
         "probe": sample + _CLUSTER_START_IN_IMAGES,
         "views": trains * views,
         "train": trains * (steps + deep + sample * (epochs + 4) / 50),

@@ -80,6 +80,7 @@ def learn(
     # Training flatters only the images that it saw.
     seen_share = len(sample.target) / len(everything.target)
     studied = replace(studied, flattery=studied.flattery * seen_share)
+    forecaster.revise(companion_stays=bool(studied.runners.companion))
 
     advance = trunk_counter(forecaster, studied.runners, "embed", len(rest))
     tail = studied.trained.tail if studied.trained.course.kept else None

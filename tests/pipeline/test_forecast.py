@@ -91,3 +91,11 @@ def test_a_real_run_leaves_speeds_that_the_next_one_uses(
     cdad.discover(source, target, tmp_path / "run", tiny)
     monkeypatch.setattr(forecast, "_heavy_rates", None)
     assert forecast.forecast_before_run(load_config(tiny), 24, 60, []) > 0
+
+
+def test_a_companion_that_leaves_after_training_is_counted_for_the_sample_alone():
+    def passes(**decided):
+        return forecast.work_of(CONFIG, forecast.Job(SOURCE, TARGET, 800, 3000, **decided))["trunk"]
+
+    extra = passes(companion=True, companion_stays=False) - passes(companion=False)
+    assert extra == pytest.approx(800 * forecast.COMPANION_COST)
