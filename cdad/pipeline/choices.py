@@ -14,6 +14,8 @@ from cdad.train.guide import Sorter
 
 _TEXTURED = 0.15  # Of the weight, for the middle block's views.
 _FEWEST_CATEGORIES = 4
+_FEWEST_IMAGES = 200  # Piles of 96 to 136 gained 2 points at best, and lost up to 10.
+_MOST_LOST = 0.1  # Of the pile. Training that paid lost 0.02 at most, and harmful 0.27 or more.
 _WORTH_TRAINING = (0.45, 0.95)  # The share that is expected to be right.
 
 
@@ -66,8 +68,16 @@ def training_pays(across: Sorted | None) -> tuple[bool, str]:
     found = f"the pile is in another style, and {expected:.0%} of it seemed right without training"
     if not has_contrast(across):
         return False, "It did not train, since the pile has too few categories to learn from."
+    if len(across.placement.labels) < _FEWEST_IMAGES:
+        return False, "It did not train, since the pile has too few images to learn from."
     if expected < least:
         return False, f"It did not train: {found}, which is too little to learn from."
     if expected > most:
         return False, f"It did not train: {found}, which leaves little to gain."
     return True, f"It trained, since {found}."
+
+
+def loses_known(untrained: Sorted, trained: Sorted, classes: int) -> bool:
+    """The trained output alone can miss a class that only its texture had given away."""
+    before, after = (np.mean(found.placement.labels < classes) for found in (untrained, trained))
+    return bool(before - after > _MOST_LOST)

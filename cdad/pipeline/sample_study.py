@@ -10,8 +10,8 @@ from cdad.encode.runner import TrunkRunner
 from cdad.model.embeddings import Embeddings
 from cdad.model.flattery import flattery
 from cdad.model.learned import Learned
-from cdad.model.methods import learn_with_changes, output_alone
-from cdad.pipeline.choices import across_styles, has_contrast, training_pays
+from cdad.model.methods import Sorted, learn_with_changes, output_alone
+from cdad.pipeline.choices import across_styles, has_contrast, loses_known, training_pays
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.runners import Runners, trunk_counter
 from cdad.settings.config import Config
@@ -72,7 +72,8 @@ def study(
             data.space = learn_with_changes(across.learned, *_task(sample, seen), data.pairs())
         studied = replace(studied, trained=train(data, sorter, config, forecaster))
         if studied.trained.course.kept:
-            studied, seen = _after_training(studied, data, sorter, config)
+            rival = across if settings.may_skip and settings.guard else None
+            studied, seen = _after_training(studied, data, sorter, config, rival)
     if studied.trained.decoder is None:
         trained = replace(studied.trained, decoder=sketching_decoder(seen.after, sample.small))
         studied = replace(studied, trained=trained)
@@ -80,9 +81,11 @@ def study(
 
 
 def _after_training(
-    studied: Studied, data: TrainingData, sorter: Sorter, config: Config
+    studied: Studied, data: TrainingData, sorter: Sorter, config: Config, rival: Sorted | None
 ) -> tuple[Studied, Embeddings]:
+    """`rival` is the untrained sorting, if training may be undone in its favour."""
     assert studied.trained.embeddings is not None
+    runners = studied.runners
     seen = replace(data.untrained, after=studied.trained.embeddings)
     task, untrained = _task(data.sample, seen), studied.trained.untrained
     if data.space:  # The other views have shaped it, and would now only add the style.
@@ -90,6 +93,12 @@ def _after_training(
         studied = replace(studied, runners=Runners(data.runner), learned=learned)
     if untrained and config.cluster.method == "graph":
         found = sorter(*task, studied.learned)
+        if rival and loses_known(rival, found, data.classes):
+            course = replace(studied.trained.course, kept=0, harm="lost")
+            undone = Trained(
+                data.runner.backbone.tail, curves=studied.trained.curves, course=course
+            )
+            return Studied(undone, runners, studied.reason), data.untrained
         studied = replace(studied, flattery=flattery(found, untrained, *task))
     return studied, seen
 

@@ -37,6 +37,8 @@ def setback(project: Project) -> str | None:
     harm = f"did worse on the {course['held_out']:,} labelled images that were held out"
     if course["harm"] == "collapse":
         harm = "ran categories together"
+    elif course["harm"] == "lost":
+        harm = "took many images out of the known classes"
     if not course["kept"]:
         return f"Training {harm}, so the untrained features were kept."
     return f"Training {harm} after step {course['kept']:,}, so the state at that step was kept."

@@ -54,12 +54,12 @@ def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_p
     assert said.count("Computing on the CPU") == 1
 
 
-@pytest.mark.parametrize(("device", "steps"), [("cuda", 300), ("cpu", "auto")])
+@pytest.mark.parametrize(("device", "images"), [("cuda", 2500), ("cpu", 800)])
 def test_thorough_is_the_usual_preset_on_a_gpu_alone(
-    cli, source, target, tmp_path, monkeypatch, device, steps
+    cli, source, target, tmp_path, monkeypatch, device, images
 ):
     def stop(_draft, _source, _target, _name, _details, config, *_):
-        used.append((config.train.steps, config.seed))
+        used.append((config.train.max_images, config.seed))
         raise Cancelled
 
     used, found = [], Hardware(torch.device(device), torch.float32)
@@ -72,7 +72,7 @@ def test_thorough_is_the_usual_preset_on_a_gpu_alone(
             cdad.discover(source, target, tmp_path / "run", config, seed=5)
     with suppress(Cancelled):
         cli("discover", source, target, "--out", tmp_path / "run", "--seed", 5)
-    assert used == [(steps, 5), ("auto", 5), (steps, 5)]
+    assert used == [(images, 5), (800, 5), (images, 5)]
     assert _usual_preset(None) == ("thorough" if device == "cuda" else "default")
     assert _usual_preset("cpu") == "default"
 

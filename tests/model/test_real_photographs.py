@@ -29,9 +29,10 @@ def faded(image):
     return ImageOps.colorize(image.convert("L").resize((64, 64)), "#402810", "#f0e0c0")
 
 
-def test_an_uneven_pile_of_faded_crops(tmp_path):
+@pytest.mark.parametrize("times", [1, 3])  # The larger pile is trained on, which loses the grass.
+def test_an_uneven_pile_of_faded_crops(tmp_path, times):
     labelled = dict(crop for name in KNOWN for crop in crops(name, 5, 0))
-    pile = dict(crop for name, size in SIZES.items() for crop in crops(name, size, 1, faded))
+    pile = dict(crop for name in SIZES for crop in crops(name, times * SIZES[name], 1, faded))
     folders = write(tmp_path / "s", labelled), write(tmp_path / "t", pile)
     run = cdad.discover(*folders, tmp_path / "run", "default")
     named = run.evaluate()["named"]

@@ -77,28 +77,35 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
 
 
 @pytest.mark.parametrize(
-    ("categories", "expected", "pays", "said"),
+    ("categories", "images", "expected", "pays", "said"),
     [
-        (6, 0.8, True, "It trained, since the pile is in another style, and 80% of it"),
-        (6, 0.3, False, "too little to learn from"),
-        (6, 0.98, False, "little to gain"),
-        (3, 0.8, False, "too few categories"),
+        (6, 240, 0.8, True, "It trained, since the pile is in another style, and 80% of it"),
+        (6, 240, 0.3, False, "too little to learn from"),
+        (6, 240, 0.98, False, "little to gain"),
+        (3, 240, 0.8, False, "too few categories"),
+        (6, 100, 0.8, False, "too few images"),
     ],
 )
-def test_across_styles_it_takes_doubt_but_not_too_much(categories, expected, pays, said):
-    labels = np.arange(60) % categories
-    placement = Placement(labels, np.full(60, expected), labels, labels < 0)
+def test_across_styles_it_takes_doubt_but_not_too_much(categories, images, expected, pays, said):
+    labels = np.arange(images) % categories
+    placement = Placement(labels, np.full(images, expected), labels, labels < 0)
     found, reason = choices.training_pays(Sorted(None, placement, None))
     assert found == pays and said in reason
+
+
+def use_backbones(monkeypatch, candidates):
+    monkeypatch.setattr(choices, "CANDIDATES", candidates)
+    monkeypatch.setattr("cdad.settings.config.CANDIDATES", candidates)
 
 
 def test_across_styles_the_trained_output_is_all_that_later_images_need(
     source, restyled, tiny, tmp_path, monkeypatch, seen
 ):
     twin = str(shutil.copytree(tiny["backbone"], tmp_path / "twin"))
-    monkeypatch.setattr(choices, "CANDIDATES", {tiny["backbone"]: "First", twin: "Second"})
+    use_backbones(monkeypatch, {tiny["backbone"]: "First", twin: "Second"})
     monkeypatch.setattr(choices, "_TEXTURED", 0)
     monkeypatch.setattr(choices, "_WORTH_TRAINING", (0, 1))
+    monkeypatch.setattr(choices, "_FEWEST_IMAGES", 0)
     settings = auto(tiny, backbone="auto") | {"train.view_share": 1, "train.max_images": 64}
     run = cdad.discover(source, restyled, tmp_path / "run", settings | {"train.guard": False})
     project = open_project(run.path)
@@ -114,7 +121,7 @@ def test_across_styles_the_trained_output_is_all_that_later_images_need(
 def test_across_styles_a_companion_that_is_not_wanted_sees_nothing(
     source, restyled, tiny, tmp_path, monkeypatch, seen
 ):
-    monkeypatch.setattr(choices, "CANDIDATES", {tiny["backbone"]: "First", "absent": "Second"})
+    use_backbones(monkeypatch, {tiny["backbone"]: "First", "absent": "Second"})
     monkeypatch.setattr(choices, "_TEXTURED", 1)
     settings = tiny | {"backbone": "auto"}
     run = cdad.discover(source, restyled, tmp_path / "run", settings)
@@ -149,7 +156,7 @@ def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
     state["patch_embed.proj.weight"] = state["patch_embed.proj.weight"].flip(1).contiguous()
     save_file(state, twin / "model.safetensors")
     candidates = {tiny["backbone"]: "First", str(twin): "Second"}
-    monkeypatch.setattr(choices, "CANDIDATES", candidates)
+    use_backbones(monkeypatch, candidates)
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"backbone": "auto"})
     assert "those of First and Second." in (run.path / "run.json").read_text()
     run.confirm("red/0.png")
