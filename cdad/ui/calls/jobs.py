@@ -63,8 +63,10 @@ class JobCalls:
         job = self._caller.job(job.works_on or run)
         status: dict[str, Any] = self._progress(job) | {"work": []}
         if status["state"] == "done":
-            project, is_own = self._site.project(job), job.request["owner"] == self._owner
-            work = map(self._progress, self._site.queue.work_on(job) if is_own else ())
+            is_own = job.request["owner"] == self._owner
+            # The work first, so that an answer in which it has ended also has its result.
+            work = [*map(self._progress, self._site.queue.work_on(job) if is_own else ())]
+            project = self._site.project(job)
             status |= {
                 "version": f"{project.stamp} {project.log.last_id()}",
                 "made": project.stamp,
