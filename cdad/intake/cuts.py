@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from cdad.intake.pixels.box import Box, Rectangle, cropped
-from cdad.intake.pixels.capture import NO_CAPTURE
 from cdad.intake.pixels.changes import SKETCH_SIDE, Sketch, changes
 from cdad.intake.pixels.decode import Shown, show
 from cdad.intake.pixels.formats import Unreadable, video_format_of
@@ -58,7 +57,7 @@ class Cutter:
             for box in waiting.pop(frame):
                 path = item_path(self.path, frame, box.number)
                 try:
-                    place = box.within(shown.image.size, shown.orientation)
+                    place = box.within(shown.image.size, shown.orientation, shown.unstretched)
                 except Unreadable as reason:
                     self.skip(path, str(reason))
                 else:
@@ -94,8 +93,7 @@ class Cutter:
             from cdad.intake.pixels.video import Video  # PyAV takes a moment to import.
 
             numbers = [frame for frame in frames if frame is not None]
-            for number, seconds, image in Video(self.data, self.limits).pictures(numbers):
-                yield number, seconds, Shown(image, None, None, True, NO_CAPTURE)
+            yield from Video(self.data, self.limits).pictures(numbers, self.scales)
             return
         for frame in frames:
             try:
@@ -123,4 +121,9 @@ class Cutter:
 
 
 def part_of(shown: Shown, cut: Cut) -> Shown:
+    """The cut's own picture, from the whole one that it lies in."""
+    if (
+        shown.image.size != cut.size
+    ):  # A project may have measured it in pixels that are not square.
+        shown = shown.stretched(cut.size)
     return replace(shown, image=cropped(shown.image, cut.box)) if cut.box else shown

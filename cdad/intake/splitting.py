@@ -1,35 +1,33 @@
 """Settle which files of a listing give several items, by their boxes or their frames."""
 
 import posixpath
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from cdad.common.errors import CdadError
 from cdad.intake.boxes.search import Found, Search, may_hold_boxes
-from cdad.intake.containers.entries import Entry, Listing
+from cdad.intake.containers.entries import MEGABYTE, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry, open_listing
 from cdad.intake.cuts import item_path
 from cdad.intake.layouts.classes import some
-from cdad.intake.pixels.formats import ENDINGS, VIDEO_ENDINGS
-from cdad.settings.config import Input
+from cdad.intake.pixels.formats import ENDINGS, VIDEO_ENDINGS, Unreadable, video_format_of
+from cdad.settings.config import Input, Limits
 
 NO_FIT = "no-fit"
 _PHOTOS = (*ENDINGS["HEIF"], *ENDINGS["JPEG"])
+_MOST_LIVE_PHOTO_BYTES = 50 * MEGABYTE
 _WITHOUT = "To take the images whole, set input.boxes=none."
 
 
 def with_frames(listing: Listing, options: Input) -> Listing:
-    photos = {
-        stem
-        for stem, ending in (posixpath.splitext(entry.path.lower()) for entry in listing.entries)
-        if ending in _PHOTOS
-    }
+    """Without the videos that are not to give frames."""
+    live = set() if options.frames else _live_photos(listing)
     kept, skipped = [], list(listing.skipped)
     for entry in listing.entries:
-        stem, ending = posixpath.splitext(entry.path.lower())
-        if ending in VIDEO_ENDINGS and options.frames == "none":
+        if entry.path.lower().endswith(VIDEO_ENDINGS) and options.frames == "none":
             skipped.append((entry.path, "a video, and input.frames is none"))
-        elif ending == ".mov" and stem in photos and not options.frames:
+        elif entry.path in live:
             skipped.append((entry.path, "the moving part of a Live Photo, whose still is used"))
         else:
             kept.append(entry)
@@ -74,8 +72,11 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
     gone = {*found.files, *found.broken, *found.marks} - boxes.keys()
     entries = [entry for entry in listing.entries if entry.path not in gone]
     whole = sum(entry.path not in boxes and entry.seems_an_image() for entry in entries)
+    count = sum(map(len, boxes.values()))
+    if count + whole > listing.limits.files:
+        raise listing.past("files", f"more than {listing.limits.files:,} boxes and images")
     note = (
-        f"{sum(map(len, boxes.values())):,} boxes in {len(boxes):,} files are read, as "
+        f"{count:,} boxes in {len(boxes):,} files are read, as "
         f"{some(sorted(set(found.files.values())))}. Each is an image of its own."
     )
     note += f" {whole:,} other file(s) are read as usual." * (whole > 0 and side == "target")
@@ -96,6 +97,31 @@ class _Unchanged:
     stamps: int
     files: list[Entry] = field(compare=False)
     others: list[Entry] = field(compare=False)
+
+
+def _live_photos(listing: Listing) -> set[str]:
+    """The paths of their moving parts. Cameras give a photo's name to other videos too."""
+    names = [posixpath.splitext(entry.path.lower()) for entry in listing.entries]
+    photos = {stem for stem, ending in names if ending in _PHOTOS}
+    films = [
+        entry
+        for entry, (stem, ending) in zip(listing.entries, names, strict=True)
+        if ending == ".mov" and stem in photos and entry.size <= _MOST_LIVE_PHOTO_BYTES
+    ]
+    stamps = hash(tuple((entry.path, entry.stamp) for entry in films))
+    return _live_among(_Unchanged(stamps, films, []), listing.limits) if films else set()
+
+
+@lru_cache(maxsize=16)
+def _live_among(key: _Unchanged, limits: Limits) -> set[str]:
+    from cdad.intake.pixels.video import Video  # PyAV takes a moment to import.
+
+    found = set()
+    for entry in key.files:
+        with suppress(Unreadable, *READ_ERRORS):  # The scan says what is wrong with it.
+            if video_format_of(data := entry.read()) and Video(data, limits).may_be_a_live_photo:
+                found.add(entry.path)
+    return found
 
 
 def _search(listing: Listing, options: Input, side: str) -> Found:

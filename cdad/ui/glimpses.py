@@ -100,7 +100,7 @@ def _first_picture(
     """Or none."""
     data = read_entry(entry)
     if video_format_of(data):  # A box's own frame may be an hour into it.
-        return [image for *_, image in Video(data, limits).pictures([0])]
+        return [shown.image for *_, shown in Video(data, limits).pictures([0], scales)]
     if box is None:
         return [decode(data, limits.pixels, 96, scales)]
     cuts = Cutter(entry.path, data, "", limits, scales).by_boxes([box])

@@ -1,4 +1,5 @@
 import io
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -96,6 +97,7 @@ def test_a_cut_off_video_keeps_its_earlier_frames(read, tmp_path, format):
         av.open(io.BytesIO(video(FILM))) as film,
     ):
         stream = out.add_stream_from_template(film.streams.video[0])
+        stream.time_base = Fraction(1, 10)  # Else an AVI's last third is nothing but its index.
         for packet in (p for p in film.demux() if p.size):
             packet.stream = stream
             out.mux(packet)

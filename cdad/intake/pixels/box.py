@@ -26,11 +26,17 @@ class Box:
             raise ValueError("not a number")
         _clipped(self.place, self.canvas or (math.inf, math.inf))
 
-    def within(self, size: tuple[int, int], orientation: int | None) -> Rectangle:
-        """In pixels of a picture of that size, which EXIF's `orientation` has turned upright."""
-        (x, y, width, height), canvas = self.place, self.canvas or size
-        if canvas != SHARES and not _have_one_shape(canvas, size):
-            if not (orientation and orientation > 4 and _have_one_shape(canvas[::-1], size)):
+    def within(
+        self, size: tuple[int, int], orientation: int | None, decoded: tuple[int, int] | None = None
+    ) -> Rectangle:
+        """In pixels of a picture of that size, which EXIF's `orientation` has turned upright.
+
+        `decoded` is its size before its pixels were made square, which is what a detector sees.
+        """
+        decoded = decoded or size
+        (x, y, width, height), canvas = self.place, self.canvas or decoded
+        if canvas != SHARES and not any(_have_one_shape(canvas, each) for each in (size, decoded)):
+            if not (orientation and orientation > 4 and _have_one_shape(canvas[::-1], decoded)):
                 raise Unreadable(
                     f"a box for a picture of {canvas[0]:g} × {canvas[1]:g} pixels, "
                     f"and this one has {size[0]} × {size[1]}"

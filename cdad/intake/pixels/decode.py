@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import imagecodecs
 import numpy as np
@@ -25,6 +25,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Remarks on junk EXIF.
 
 THUMBNAIL_SIDE = 224
+_FULL_SIZE = ("cdad", 0)  # A key of `info`, for a picture decoded smaller. No file can set it.
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,6 +47,11 @@ class Shown:
     is_plain: bool  # Whether it is the file's first frame, with its levels and colours as stored.
     capture: Capture
     frames: int = 1  # How many its file has.
+    unstretched: tuple[int, int] | None = None  # Its size as decoded, if it has another now.
+
+    def stretched(self, size: tuple[int, int]) -> "Shown":
+        image = self.image.resize(size, Image.Resampling.BICUBIC)
+        return replace(self, image=image, is_plain=False, unstretched=self.image.size)
 
 
 def decode(
@@ -68,7 +74,7 @@ def show(
     """
     format = check_format(data)
     try:
-        return _shown(_load(data, format, max_pixels, side, frame), scales)
+        return shown_from(_load(data, format, max_pixels, side, frame), scales)
     except (Unreadable, MemoryError):
         raise
     except UnidentifiedImageError as error:
@@ -86,15 +92,17 @@ def square(image: Image.Image, side: int) -> np.ndarray:
 
 
 def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
-    small = image.copy()
+    """A JPEG whose comment is the original's size, such as `4000x3000`."""
+    small, (width, height) = image.copy(), image.info.get(_FULL_SIZE, image.size)
     small.thumbnail((side, side))
     small.info.clear()
     buffer = io.BytesIO()
-    small.save(buffer, "JPEG", quality=85)
+    small.save(buffer, "JPEG", quality=85, comment=f"{width}x{height}")
     return buffer.getvalue()
 
 
-def _shown(stored: Stored, scales: Sequence[Scale]) -> Shown:
+def shown_from(stored: Stored, scales: Sequence[Scale]) -> Shown:
+    """Apply what a file says about showing its picture: levels, colours, transparency, rotation."""
     content, profile, extent = stored.content, stored.profile, None
     if isinstance(content, Measured):
         extent = content.extent()
@@ -148,8 +156,11 @@ def _with_pillow(
     if frame:
         image.seek(frame)
     check_pixels(image.width * image.height, max_pixels)
+    size = image.size
     if side:
         image.draft(None, (side * 3 // 2, side * 3 // 2))
+    if image.size != size:
+        image.info[_FULL_SIZE] = size
     deep = _deep_colour(image, data)
     if deep is None:
         image.load()
@@ -218,7 +229,10 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         return image
     clear = image.convert("RGBA") if image.has_transparency_data else None
     colours = to_srgb(np.atleast_3d(np.asarray((clear or image).convert(mode))), profile)
-    return as_image(colours, None if clear is None else np.asarray(clear.getchannel("A")))
+    shown = as_image(colours, None if clear is None else np.asarray(clear.getchannel("A")))
+    if _FULL_SIZE in image.info:
+        shown.info[_FULL_SIZE] = image.info[_FULL_SIZE]
+    return shown
 
 
 def _flatten(image: Image.Image) -> Image.Image:

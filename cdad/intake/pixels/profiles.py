@@ -30,8 +30,7 @@ def profile_of(image: Image.Image, data: bytes) -> bytes | None:
     is_grey = Image.getmodebase(image.mode) == "L"
     coded = image.format in ("AVIF", "HEIF", "PNG") and _CODE.search(data[:_HEADER_BYTES])
     if coded:
-        corners = _CODED_CORNERS.get(ord(coded[1] or coded[2]))
-        return _made(corners, None, is_grey) if corners else None
+        return coded_profile(ord(coded[1] or coded[2]), is_grey)
     with suppress(Exception):  # These are tags, and may be junk.
         if image.info.keys() & {"gamma", "chromaticity"} and "srgb" not in image.info:
             gamma = image.info.get("gamma")
@@ -47,6 +46,12 @@ def profile_of(image: Image.Image, data: bytes) -> bytes | None:
         ):
             return imagecodecs.cms_profile("adobergb")
     return None
+
+
+def coded_profile(primaries: int, is_grey: bool = False) -> bytes | None:
+    """For primaries by their number in ITU-T H.273, if they are far from sRGB's."""
+    corners = _CODED_CORNERS.get(primaries)
+    return _made(corners, None, is_grey) if corners else None
 
 
 @lru_cache(maxsize=16)
