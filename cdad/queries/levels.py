@@ -1,7 +1,8 @@
 """A column's values as the few levels that images are counted, filtered and coloured by."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,8 @@ class Levels:
     values: pd.Series  # In order. That of the images without one, if any, is last.
     codes: np.ndarray  # Each row's place among those.
     is_a_series: bool  # Whether each follows on from the one before.
+    # By batch's name, the codes of its pictures in which nothing was detected.
+    empty: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
