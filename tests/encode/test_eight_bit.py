@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from torch import nn
 
 from cdad.encode.backbones.backbone import load_backbone
-from cdad.encode.backbones.eight_bit import ByChannel, ByToken, made_up_pictures
+from cdad.encode.backbones.eight_bit import ByChannel, ByToken, has_eight_bits, made_up_pictures
 from cdad.encode.backbones.fused import FusedLinear, can_fuse
-from cdad.encode.hardware import Hardware
+from cdad.encode.hardware import Hardware, cpu_has
 from cdad.encode.runner import TrunkRunner
 
 CPU = torch.device("cpu")
-pytestmark = pytest.mark.skipif(not can_fuse(CPU, torch.float32), reason="needs x86")
+IS_X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+pytestmark = pytest.mark.skipif(not IS_X86, reason="needs x86")
 
 
 @given(st.integers(0, 999), st.sampled_from([None, "tanh"]), st.booleans())
@@ -60,3 +61,34 @@ def test_it_is_rounded_unless_exact_and_depends_on_no_other_image(kind, glance, 
     alone = rough.compute(pixels[:1], glance).float()
     torch.testing.assert_close(alone, rounded[:1], atol=0.05, rtol=0)
     assert exact.cache.namespace != rough.cache.namespace
+
+
+@pytest.fixture
+def unproved():
+    can_fuse.cache_clear(), has_eight_bits.cache_clear()
+    yield
+    can_fuse.cache_clear(), has_eight_bits.cache_clear()
+
+
+def test_the_proof_passes_here_and_leaves_the_random_numbers_alone(unproved):
+    state = torch.get_rng_state()
+    assert has_eight_bits(CPU, torch.float32)
+    assert has_eight_bits(CPU, torch.bfloat16) == cpu_has("avx512_bf16")
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("fault", ["another signature", "another result"])
+@pytest.mark.parametrize("name", ["mkldnn._linear_pointwise", "onednn.qlinear_pointwise"])
+def test_a_private_operator_that_changed_is_not_used(name, fault, unproved, tmp_path, monkeypatch):
+    library, name = getattr(torch.ops, name.partition(".")[0]), name.partition(".")[2]
+    real = getattr(library, name)
+    changed = (lambda: None) if "signature" in fault else (lambda *given: 2 * real(*given))
+    monkeypatch.setattr(library, name, changed)
+    make_backbone(tmp_path / "net", "vit_tiny_patch16_224", depth=4)
+    backbone, pixels = load_backbone(str(tmp_path / "net")), made_up_pictures(32)
+    plain = backbone.trunk.packed(pixels).float()
+
+    runner = TrunkRunner(backbone, Hardware(CPU, torch.float32), 0, False)
+
+    assert not runner.eight_bits
+    torch.testing.assert_close(runner.compute(pixels, False).float(), plain, atol=0.01, rtol=0.01)

@@ -1,12 +1,13 @@
 """The frozen blocks, multiplying in 8 bits on x86. An image's tokens depend on that image alone."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.encode.backbones.fused import FusedLinear, can_fuse
+from cdad.encode.backbones.fused import FusedLinear, agrees, can_fuse
 from cdad.encode.hardware import cpu_has
 
 _HEADROOM = 1.2  # Over the made-up pictures' range.
@@ -74,8 +75,11 @@ def _bytes(values: Tensor) -> Tensor:
     return values.to(torch.int16).to(torch.uint8)
 
 
+@cache
 def has_eight_bits(device: torch.device, dtype: torch.dtype) -> bool:
-    return can_fuse(device, dtype) and hasattr(torch.ops.onednn, "qlinear_pointwise")
+    """Whether the private operators for it are there, and give the public ones' results."""
+    layers = [(ByToken, None), *((ByChannel, gelu) for gelu in (None, "none", "tanh"))]
+    return can_fuse(device, dtype) and all(agrees(dtype, gelu, 0.2, kind) for kind, gelu in layers)
 
 
 def to_eight_bits(blocks: nn.Sequential, run: Callable[[], object]) -> None:
