@@ -98,7 +98,7 @@ class Video:
                 content = (
                     Image.fromarray(values) if values.dtype == np.uint8 else Measured.of(values)
                 )
-                profile, capture = coded_profile(frame.color_primaries), self._capture(seconds)
+                profile, capture = coded_profile(frame.color_primaries), self.capture(seconds)
                 stored = Stored(content, profile, _orientation(frame), capture=capture)
                 yield number, seconds, self._with_square_pixels(shown_from(stored, scales))
 
@@ -109,7 +109,8 @@ class Video:
         check_pixels(size[0] * size[1], self._limits.pixels)
         return shown if self._pixel_shape == 1 else shown.stretched((size[0], size[1]))
 
-    def _capture(self, seconds: float) -> Capture:
+    def capture(self, seconds: float = 0) -> Capture:
+        """When, and with what, the frame so far into it was filmed. Nothing is decoded."""
         make, model = (
             next((value for name, value in self._tags.items() if name.endswith(endings)), "")
             for endings in (("make", ".manufacturer"), ("model",))
