@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.resources import files
 
 from PIL import Image
 
@@ -75,6 +76,20 @@ def _saved(image: Image.Image, is_photo: bool) -> bytes:
     else:
         image.save(buffer, "PNG")
     return buffer.getvalue()
+
+
+def example_program(scales: Sequence[Scale]) -> str:
+    """The exported model's `example.py`, for a project whose deep images have those `scales`."""
+    ends = {
+        (scale.kind.numbers, scale.kind.is_grey): [
+            *((0, top) for top in scale.lower_tops),
+            (scale.black, scale.white),
+        ]
+        for scale in reversed(scales)  # The first of a kind counts.
+        if scale.kind.modality is None
+    }
+    text = files("cdad.export").joinpath("onnx", "example.py.txt").read_text()
+    return text.replace("SCALES = {}", f"SCALES = {ends!r}")
 
 
 def is_common(data: bytes) -> bool:
