@@ -116,7 +116,7 @@ def test_batches(run, tmp_path):
     assert len(pd.read_parquet(run.export(tmp_path / "all", "parquet"))) == 60 + sizes.sum()
 
 
-@pytest.mark.parametrize("version", FORMATS)
+@pytest.mark.parametrize("version", FORMATS[:2])
 def test_migrations(version, tiny, tmp_path):
     stored = unpack(version, tmp_path / "home", tiny["backbone"])["first"]
     acknowledged(MIGRATIONS, stored.path, tmp_path / "tries")

@@ -19,20 +19,30 @@ from cdad.settings.config import load_config
 
 CALLS = {
     "discover": "source target out config clusters seed * backbone device overwrite labels "
-    "zip_encoding",
-    "apply": "run target out * device overwrite zip_encoding discover",
-    "Run.open": "path",
+    "zip_encoding metadata",
+    "apply": "run target out * batch device overwrite zip_encoding discover metadata",
+    "Run.open": "path reviewer",
     "Run.move": "self paths to",
     "Run.set_aside": "self paths",
     "Run.rename": "self old new",
     "Run.merge": "self categories into",
     "Run.split": "self category parts",
     "Run.regroup": "self new_categories",
-    "Run.export": "self dest format * images only_checked min_confidence convert skip_missing",
+    "Run.export": "self dest format * images only_checked min_confidence convert skip_missing "
+    "level",
     "Run.confirm": "self paths",
     "Run.questions": "self n",
-    "Run.spot_check": "self n",
-    "Run.quality": "self goal",
+    "Run.spot_check": "self n * spread",
+    "Run.quality": "self goal * level",
+    "Run.counts": "self by * level",
+    "Run.predict": "self images * device",
+    "Run.search": "self query n",
+    "Run.add_metadata": "self file * batch encoding",
+    "Run.group": "self categories under",
+    "Run.relabel": "self paths to",
+    "Run.add_labelled": "self source * batch labels device",
+    "Run.remove_batch": "self name",
+    **{f"Run.{name}": "self" for name in ("history", "findings")},
     "Run.retrain": "self config * device",
     **{f"Run.{name}": "self" for name in ("assignments", "refit", "undo", "show", "evaluate")},
     "CategoryDiscovery": "n_categories random_state",
@@ -45,11 +55,18 @@ SORTING = "--out --config --set --backbone --clusters --seed --device --words --
 FLAGS = {
     "serve": "--host --port --config --set",
     "demo": SORTING,
-    "discover": f"{SORTING} --labels --zip-encoding",
-    "apply": "--out --device --overwrite --discover --zip-encoding",
+    "discover": f"{SORTING} --labels --zip-encoding --metadata",
+    "apply": "--out --device --overwrite --discover --zip-encoding --batch --metadata",
+    "predict": "--json --csv --device",
+    "findings": "--csv",
+    "search": "--image -n --csv",
+    "counts": "--by --level --csv",
+    "quality": "--level --csv",
+    "metadata": "--batch --encoding",
+    "group": "--under",
     "retrain": "--config --set --device",
     "check-gpu": "--images --config --set --device",
-    "export": "--format --images --only-checked --min-confidence --convert --skip-missing",
+    "export": "--format --images --only-checked --min-confidence --convert --skip-missing --level",
     "evaluate": "--json",
     "cache": "--clear",
     "bench": "--known --pairs --limit --classes --split --json --seeds --method --give-k --study "
@@ -57,16 +74,17 @@ FLAGS = {
 }
 SETTINGS = {
     "": "backbone clusters seed device precision exact words",
-    "input": "labels labels_from file_column label_column zip_encoding",
+    "input": "labels labels_from file_column label_column zip_encoding text_encoding boxes "
+    "frames no_label spellings class_depth",
     "train": "objective warmup_steps steps epoch_steps batch_size source_share optimiser "
     "learning_rate head_learning_rate tail_blocks adapter_rank max_images "
     "view_share max_views changes token_share centre_domains whiten guard",
     "losses": "temperature alignment alignment_kind alignment_direction source_contrast "
     "source_temperature target_contrast mining negatives profile_over self_training "
     "inpainting hinge hinge_margin masked_cells dbscan_radius",
-    "cluster": "method estimate pin_threshold use_vocabulary",
+    "cluster": "method estimate pin_threshold use_vocabulary subjects",
     "limits": "pixels file_megabytes files total_megabytes unpacked_megabytes nesting classes "
-    "queued_jobs jobs_per_visitor keep_hours cache_gigabytes",
+    "queued_jobs jobs_per_visitor keep_hours cache_gigabytes frames video_minutes",
 }
 COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag checked"
 EXPORTS = {
@@ -77,6 +95,8 @@ EXPORTS = {
     "imagefolder": "train",
     "label-studio": "tasks.json labeling_config.xml images",
     "fiftyone": "data",
+    "coco": "",
+    "yolo": "data.yaml",
 }
 
 
@@ -141,6 +161,34 @@ def test_the_second_references_example(run, tmp_path):
     assert table["category"].tolist() == [path.split("/")[0] for path in table["path"]]
 
 
+def test_the_third_references_example(run, tmp_path):
+    run = cdad.Run.open(run.path, reviewer="lab-2")
+    for path in run.spot_check(20, spread=True):
+        run.confirm(path)
+    measured = "category images precision precision_low recall recall_high confused_with"
+    assert set(measured.split()) <= set(run.quality()["categories"])
+    counts = run.counts(by="subfolder")
+    assert {"subfolder", "category", "count", "estimate", "low", "high"} <= set(counts)
+    assert counts["count"].sum() == 60 and "note" in counts.attrs
+    week = write(tmp_path / "next-week", target_files(1, 300))
+    run = cdad.apply(run, week, batch="week-2", discover=True)
+    run.group(["red", "blue"], "bold")
+    (tmp_path / "table.csv").write_text("file,station\nred/0.png,north\n")
+    run.add_metadata(tmp_path / "table.csv", batch="pile")
+    table = run.assignments().set_index("path")
+    assert list(table)[10:13] == ["batch", "checked_by", "group"]
+    assert table.loc["red/0.png", ["group", "station"]].tolist() == ["bold", "north"]
+    assert table.loc["week-2/red/0.png", "batch"] == "week-2"
+    assert set(table["checked_by"]) == {"", "lab-2"} and run.reviewer == "lab-2"
+    assert {"time", "reviewer", "action", "images"} <= set(run.history())
+    assert {"side", "path", "kind", "score", "other", "reason"} <= set(run.findings())
+    assert {"path", "category", "confidence", "flag"} <= set(run.predict(week))
+    assert {"path", "score"} <= set(run.search(week / "red" / "0.png", 3))
+    assert "by_name" in run.evaluate()
+    run.remove_batch("week-2")
+    assert len(run.assignments()) == 60
+
+
 def test_the_estimators_example():
     truth = np.tile(np.arange(4), 30)
     X = np.eye(16)[truth] + np.random.default_rng(0).normal(0, 0.03, (120, 16))
@@ -178,9 +226,11 @@ def assert_shows(run, table):
 def test_a_stored_run_has_its_whole_history(kept):
     run = cdad.Run.open(kept.path)
     assert {end: run.quality()[end] for end in kept.interval} == pytest.approx(kept.interval)
-    for table in kept.tables[:-1]:
+    if kept.history:
+        assert run.history()[["reviewer", "action"]].to_numpy().tolist() == kept.history
+    for table, reviewer in zip(kept.tables[:-1], kept.reviewers, strict=True):
         assert_shows(run, table)
-        run.undo()
+        cdad.Run.open(kept.path, reviewer).undo()
     assert_shows(run, kept.tables[-1])
     assert {name: run.evaluate()[name] for name in kept.score} == kept.score
     with pytest.raises(cdad.CdadError, match="nothing to undo"):
