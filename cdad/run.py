@@ -87,7 +87,7 @@ class Run:
         return assignments(*self._now).reset_index(drop=True)
 
     def history(self) -> pd.DataFrame:
-        """Who did what, oldest first: `time`, `reviewer`, `action` and the number of `images`."""
+        """Who did what, oldest first: `time`, `reviewer`, `action`, `images` and `moves`."""
         return history(self._now[0])
 
     def move(self, paths: PathLike | Iterable[PathLike], to: str) -> None:
@@ -115,7 +115,7 @@ class Run:
         return table.assign(confidence=sorting.confidence[rows])
 
     def spot_check(self, n: int = 50, *, spread: bool = False) -> list[str]:
-        """A random sample of unchecked images. Once each is answered, `quality` has an interval.
+        """A random sample of unchecked images. Answer them in order, and stop at any point.
 
         A new name for an image of a nameless category names that category, and is no error.
         With `spread`, small categories get more than their share, so that they are measured too.
@@ -182,7 +182,8 @@ class Run:
             logging.getLogger("cdad").warning(found.note)
         table = found.table()
         if by == "group":  # It is the category's, and not the image's own.
-            table.insert(0, by, [sorting.category(id_).group for id_ in found.ids])
+            groups = {category.id: category.group for category in sorting.categories}
+            table.insert(0, by, [groups.get(id_, "") for id_ in found.ids])
         table.attrs["note"] = found.note
         return table
 
@@ -200,9 +201,13 @@ class Run:
         self._editor.edit(lambda sorting: edits.merge(sorting, names, into))
 
     def split(self, category: str, parts: int = 2) -> None:
-        """The largest part keeps the name, and the others become new categories."""
+        """The part that is most like the category's labelled or checked images keeps the name."""
         editor = self._editor
         editor.edit(lambda sorting: edits.split(sorting, editor.project, category, parts))
+
+    def delete_category(self, category: str) -> None:
+        """Delete a category that holds no images. Its labelled images lose their label."""
+        self._editor.edit(lambda sorting: edits.delete(sorting, category))
 
     def regroup(self, new_categories: int) -> None:
         """Have this many new categories, without retraining or touching a correction."""

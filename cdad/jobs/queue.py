@@ -76,6 +76,10 @@ class JobQueue:
                     return job
             self._check_room(request["owner"])
             job = Job.create(self.root, request, inputs)
+            # Work that was cancelled gives way to the next on its run.
+            for other in self.jobs(request["owner"]) if job.works_on else ():
+                if other.works_on == job.works_on and other.status()["state"] == "cancelled":
+                    self.delete(other)
         self._wake.set()
         return job
 

@@ -101,7 +101,8 @@ class Access:
             if _same(secret, token):
                 if once:
                     self._tokens.pop(token, None)
-                self._hand_over(_visitor(headers))
+                if visitor := _visitor(headers):
+                    self._hand_over(visitor)
                 return self._key
         if self.has_password and _same(secret, self._password):
             return self._ticket()
@@ -119,6 +120,7 @@ class Access:
         """What the owner's browser made as a visitor would otherwise vanish from it."""
         for job in self.site.queue.jobs(visitor):
             job.amend(owner=OWNER)
+        self.site.uploads.hand_over(visitor, OWNER)
 
 
 def _visitor(headers: Mapping[str, str]) -> str:

@@ -71,6 +71,12 @@ class Uploads:
         if file := self.find(owner, token):
             shutil.rmtree(file.parent, ignore_errors=True)
 
+    def hand_over(self, visitor: str, owner: str) -> None:
+        """The tokens stay the same, so a page that shows these uploads keeps them."""
+        for folder in list((self.root / visitor).glob("*")):
+            (self.root / owner).mkdir(exist_ok=True)
+            atomic.rename(folder, self.root / owner / folder.name)
+
     def restore(self, owner: str, kept: Path) -> str:
         """The token of the upload that a run has kept, which is made again if it has expired."""
         if tokens := self.tokens_of(owner, kept):
