@@ -64,7 +64,10 @@ def gallery(
         members = sorting.members[query.category]
         cut = partial(subgroups, project.target.features, members)
         groups = project.remembered(subgroups, stamp(members), cut)
-    return {"count": count, "page": page, "pages": pages, "items": items, "groups": groups}
+    unfiltered = query.model_copy(update={"batch": None, "value": None, "text": ""})
+    hidden = 0 if unfiltered == query else len(matching(editor, sorting, unfiltered)) - count
+    paging = {"count": count, "hidden": hidden, "page": page, "pages": pages}
+    return paging | {"items": items, "groups": groups}
 
 
 def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -> np.ndarray:
@@ -139,7 +142,7 @@ def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
         shown[np.isin(np.arange(len(shown)), rows, invert=True)] = False
 
     if query.category is not None:
-        shown &= sorting.labels == query.category
+        shown &= sorting.unfit if query.category == LOOSE else sorting.labels == query.category
     if query.rows is not None:
         keep(query.rows)
     if query.batch is not None:

@@ -207,3 +207,46 @@ def test_fewer_and_more_say_what_they_did_and_spare_named_categories(run):
     run.regroup(1)
     run.regroup(5)
     assert paths_in(run, "fox") == fox
+
+
+@pytest.mark.parametrize("name", ["red", "green", "blue"])
+def test_the_part_with_the_labelled_examples_keeps_the_name(run, name):
+    run.set_aside([f"{name}/{n}.png" for n in range(5)])
+    own = paths_in(run, name)
+    run.merge(["new-1"], name)
+    run.split(name)
+    assert paths_in(run, name) == own
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_without_examples_the_name_stays_with_the_images_that_had_it(run, checked):
+    run.set_aside(paths_in(run, "new-1")[:5])
+    own = paths_in(run, "new-1")
+    if checked:
+        run.move(own, "fox")
+    else:
+        run.rename("new-1", "fox")
+    run.merge(["new-2"], "fox")
+    run.split("fox")
+    assert paths_in(run, "fox") == own
+
+
+def test_the_history_says_which_image_moved_and_from_what(run):
+    stray = paths_in(run, "new-1")[0]
+    run.move(stray, "fox")
+    run.rename("new-1", "owl")
+    run.rename("fox", "dog")
+    run.set_aside(stray)
+    run.undo()
+    run.relabel("red/0.png", None)
+    run.merge(["red", "green", "blue"], "owl")
+    *moves, merge = run.history()["moves"]
+    assert moves == [
+        f"{stray} from new-1 to fox",
+        "",
+        "",
+        f"{stray} from dog to set-aside",
+        f"{stray} from set-aside to dog",
+        "red/0.png from red to no label",
+    ]
+    assert merge.count(" to owl; ") == 24 and merge.endswith("and 12 more")

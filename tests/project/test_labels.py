@@ -3,9 +3,11 @@
 import pandas as pd
 import pytest
 from helpers import blob, encoded, source_files, target_files, write
-from projects import categories, opened
+from projects import apply_edit, categories, opened
 
 import cdad
+from cdad.project.edits.corrections import delete
+from cdad.project.edits.labelling import merges_to_offer
 
 
 def flat(colour, count=6):
@@ -73,3 +75,58 @@ def test_images_without_labels_are_refused(run, tmp_path):
     with pytest.raises(cdad.CdadError, match="no readable images with a label"):
         run.add_labelled(write(tmp_path / "fox", {"notes.png": b"no image"}))
     assert run.history().empty
+
+
+def names(run):
+    return sorted(category.name for category in opened(run).sorting().categories)
+
+
+def test_labelled_images_join_their_class_whatever_its_case(run, tmp_path):
+    before = names(run)
+    run.add_labelled(write(tmp_path / "Red", flat("red")))
+    run.relabel("red/0.png", "RED")
+    assert names(run) == before and len(opened(run).sorting().classes) == 3
+
+
+def offered(run):
+    sorting = opened(run).sorting()
+    return [[*map(sorting.names().get, ids)] for ids in merges_to_offer(sorting, opened(run))]
+
+
+def test_a_category_that_was_worked_on_is_offered_to_a_later_class(run, tmp_path):
+    found = categories(run)["yellow/0.png"]
+    run.confirm("yellow/0.png")
+    assert offered(run) == []
+    run.add_labelled(write(tmp_path / "yellow", flat("yellow")))
+    assert offered(run) == [[found, "yellow"]]
+    run.merge([found], "yellow")
+    assert offered(run) == [] and (categories(run) == "yellow").sum() == 12
+
+
+@pytest.mark.parametrize("way", ["relabelled", "merged", "removed"])
+def test_an_empty_class_can_be_deleted(run, tmp_path, way):
+    at_first, table = names(run), categories(run)
+    run.confirm(table.index)
+    if way == "removed":
+        run.add_labelled(write(tmp_path / "rde", flat("red")))
+        run.remove_batch("rde")
+    else:
+        run.relabel("red/0.png", "rde")
+    if way == "merged":
+        run.merge(["rde"], "red")
+    assert "rde" in set(run.counts()["category"])
+    apply_edit(run, delete, "rde")
+    assert names(run) == at_first and "rde" not in set(run.counts()["category"])
+    assert (opened(run).sorting().source >= 0).sum() == (23 if way == "relabelled" else 24)
+    run.undo()
+    assert "rde" in names(run)
+
+
+def test_a_project_goes_on_without_one_of_its_first_classes(run, tmp_path):
+    run.set_aside([f"blue/{n}.png" for n in range(12)])
+    apply_edit(run, delete, "blue")
+    run.refit()
+    run.retrain()
+    cdad.apply(run, write(tmp_path / "more", {"a.png": encoded(blob("red", 700))}))
+    assert categories(run)["more/a.png"] == "red" and "blue" not in names(run)
+    assert run.evaluate()["images"] and run.export(tmp_path / "r.html", "report").is_file()

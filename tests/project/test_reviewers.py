@@ -31,7 +31,7 @@ def test_undo_takes_back_ones_own_edit_and_the_history_keeps_both(two):
     with pytest.raises(CdadError, match="nothing to undo"):
         first.undo()
     history = second.history()
-    assert history.drop(columns="time").to_numpy().tolist() == [
+    assert history[["reviewer", "action", "images"]].to_numpy().tolist() == [
         ["lab-1", "Moved 1 image to fox", 1],
         ["lab-2", "Moved 2 images to green", 2],
         ["lab-1", "Undid: Moved 1 image to fox", 1],

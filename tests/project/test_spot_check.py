@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from projects import apply_edit, opened
 
 from cdad import CdadError, Run
+from cdad.project import claims
+from cdad.project.editor import Editor
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import spot_check
 from cdad.project.sorting import Category, Placed, unedited
@@ -16,14 +19,14 @@ from cdad.project.sorting import Category, Placed, unedited
 CATEGORIES = tuple(Category(id_, name, True) for id_, name in enumerate("abc"))
 
 
-def test_the_interval_comes_once_the_sample_is_answered(run, tmp_path):
+def test_the_interval_rests_on_the_answers_up_to_the_first_gap(run, tmp_path):
     run.confirm("red/0.png")
     paths = run.spot_check(20)
     assert len(set(paths)) == 20 and "red/0.png" not in paths
     assert run.spot_check(20) == paths
-    run.confirm(paths[:-1])
+    run.confirm(paths[1:])
     assert "low" not in run.quality()
-    run.move(paths[-1], "other")
+    run.move(paths[0], "other")
     quality = Run.open(run.path).quality()
     assert 0.7 < quality["low"] <= quality["expected"] <= quality["high"] <= 1
     assert quality["checks_needed"] > run.quality(goal=0.7)["checks_needed"] == 0
@@ -170,3 +173,39 @@ def test_a_merge_mends_the_errors_that_asked_for_it():
     assert spot_check.interval(sorting, 0.95).high < 0.8
     found = spot_check.interval(edits.merge(sorting, ["b"], "a"), 0.95)
     assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)
+
+
+def test_a_spot_check_can_stop_at_any_point(run):
+    run.confirm(run.spot_check(10))
+    before = run.quality()["low"]
+    run.confirm(run.spot_check(40)[:8])
+    assert run.quality()["low"] > before
+    assert len(spot_check.finished_sample(opened(run).sorting())) == 18
+
+
+def test_a_drawn_image_that_is_brought_back_is_asked_next_and_the_sample_stays(run):
+    first, *others = paths = run.spot_check(20)
+    run.set_aside(first)
+    run.confirm(others[:10])
+    apply_edit(run, edits.bring_back, np.arange(60))
+    assert len(spot_check.finished_sample(opened(run).sorting())) == 10
+    assert run.spot_check(1) == [first, *paths[11:]]
+
+
+def test_two_reviewers_get_different_images_and_either_can_stop(run):
+    run.spot_check(20)
+    project = opened(run)
+    slow, quick = (Editor(project, name) for name in ("slow", "quick"))
+    held, answered = claims.ask_drawn(slow, 4), []
+    for _ in range(6):
+        rows = claims.ask_drawn(quick, 4)
+        assert len(rows) == 4 and not set(rows) & set(held)
+        quick.edit(lambda now, rows=rows: edits.confirm(now, rows[:1]))
+        answered.append(rows[0])
+    assert claims.ask_drawn(slow, 4).tolist() == held.tolist()
+    in_sight = claims.ask_drawn(quick, 4)[0]
+    claims.ask_drawn(slow, 0)
+    assert claims.ask_drawn(quick, 4)[0] == in_sight
+    quick.edit(lambda now: spot_check.stop(now, claims.handed_out(project)))
+    assert spot_check.finished_sample(project.sorting()).tolist() == answered
+    assert len(spot_check.waiting(project.sorting())) == 14

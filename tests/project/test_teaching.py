@@ -178,3 +178,41 @@ def test_without_labelled_images_the_first_answers_become_the_labels(cli, target
     assert "5 categories found" in cli("discover", target, *flags)[1]
     assert "need labelled images" in cli("discover", target, *flags, "--config", "paper")[2]
     assert "Give one folder" in cli("discover", target, target, target, *flags)[2]
+
+
+def name_a_typical_image(run, category, name):
+    run.move(run.questions(60).query("category == @category")["path"].iloc[0], name)
+
+
+@pytest.mark.parametrize("kept", ["new-1", "new-2"])
+def test_a_merged_category_takes_its_name_as_a_whole(run, kept):
+    run.merge(["new-1", "new-2"], kept)
+    before = categories(run)
+    name_a_typical_image(run, kept, "fox")
+    assert categories(run).equals(before.replace(kept, "fox"))
+    assert last_entry(run).action.endswith("and 23 more followed")
+    run.refit()
+    assert categories(run).equals(before.replace(kept, "fox"))
+
+
+@pytest.mark.parametrize("part", ["new-1", "new-2"])
+def test_each_part_of_a_split_follows_its_answer(run, part):
+    run.regroup(1)
+    run.split("new-1")
+    before = categories(run)
+    name_a_typical_image(run, part, "fox")
+    assert categories(run).equals(before.replace(part, "fox"))
+
+
+def test_answers_take_a_kind_out_of_a_class_that_it_was_merged_into(run):
+    run.merge(["new-1", "new-2"], "red")
+    for _ in range(8):
+        answer(run, 1)
+    assert categories(run).tolist() == [path.split("/")[0] for path in PATHS]
+
+
+def test_confirming_an_image_does_not_undo_a_merge(run):
+    run.merge(["new-1"], "red")
+    before = categories(run)
+    run.confirm(run.questions(10)["path"])
+    assert categories(run).equals(before)

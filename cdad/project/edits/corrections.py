@@ -7,6 +7,7 @@ import numpy as np
 
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
+from cdad.model.geometry import centroids
 from cdad.model.splitting import partition
 from cdad.project.sorting import ASIDE, LOOSE, Category, Held, Placed, Sorting, among
 from cdad.project.store import Project
@@ -51,15 +52,33 @@ def bring_back(sorting: Sorting, rows: np.ndarray) -> Sorting:
         sorting, category = _revived(sorting, label)
         labels[homes == label] = category.id
     sorting = _by_hand(sorting, rows, labels)
-    sorting = replace(sorting, placed=_set(sorting.placed, rows, placed))
+    sorting = postponed(replace(sorting, placed=_set(sorting.placed, rows, placed)), rows)
     return finish(sorting, f"Brought {images(rows)} back to {where(sorting, rows)}")
 
 
+def postponed(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    """Where these rows wait for the spot check, put them behind the answers that follow them.
+
+    The sample ends at the first row that waits, and these did not wait by anyone's choice.
+    """
+    if (check := sorting.spot_check) is None:
+        return sorting
+    is_answered = sorting.by_hand[check.rows]
+    is_reached = np.logical_and.accumulate(is_answered | np.isin(check.rows, rows))
+    order = np.argsort(~(is_answered & is_reached), kind="stable")
+    return replace(sorting, spot_check=check._replace(rows=check.rows[order]))
+
+
 def delete(sorting: Sorting, name: str) -> Sorting:
+    """Its labelled images go to the class that it was merged into, or else lose their label."""
     category = sorting.find(name)
-    if category.known or len(sorting.rows(category)):
-        raise CdadError("Only an empty new category can be deleted. Merge this one instead.")
-    return finish(_retire(sorting, [category]), f"Deleted {category.name}")
+    if len(sorting.rows(category)):
+        raise CdadError("Only an empty category can be deleted. Merge this one instead.")
+    heir = sorting.merged.get(category.id, LOOSE)
+    source = _set(
+        sorting.source, sorting.source == category.id, heir if heir in sorting.classes else LOOSE
+    )
+    return finish(_retire(replace(sorting, source=source), [category]), f"Deleted {category.name}")
 
 
 def rename(sorting: Sorting, old: str, new: str) -> Sorting:
@@ -92,6 +111,7 @@ def merge(sorting: Sorting, names: list[str], into: str) -> Sorting:
 
 
 def split(sorting: Sorting, project: Project, name: str, parts: int) -> Sorting:
+    """Cut a category by k-means. The part that its name was meant for keeps the name."""
     category = sorting.find(name)
     rows = sorting.rows(category)
     if not 2 <= parts <= len(rows):
@@ -99,10 +119,29 @@ def split(sorting: Sorting, project: Project, name: str, parts: int) -> Sorting:
     part_of = partition(project.target.features[rows], parts)
     if part_of.max() + 1 < parts:
         raise CdadError(f"{category.name} has too few different images to make {parts} parts.")
-    for part in range(1, parts):
+    keeper = _name_keeper(sorting, project, category, part_of)
+    for part in np.delete(np.arange(parts), keeper):
         sorting, made = sorting.with_category(group=category.group)
         sorting = relabelled(sorting, rows[part_of == part], made.id, Placed.WITH_GROUP)
     return finish(sorting, f"Split {category.name} into {parts}")
+
+
+def _name_keeper(
+    sorting: Sorting, project: Project, category: Category, part_of: np.ndarray
+) -> int:
+    """The part nearest to most labelled examples, or else the one with most checked images.
+
+    Without either, it is the one with most of the images that no merge brought, or the largest.
+    """
+    rows, examples = sorting.rows(category), np.flatnonzero(sorting.source == category.id)
+    if len(examples):
+        centres = centroids(project.target.features[rows], part_of)
+        votes = (project.source.features[examples] @ centres.T).argmax(axis=1)
+    elif sorting.by_hand[rows].any():
+        votes = part_of[sorting.by_hand[rows]]
+    else:
+        votes = part_of[sorting.placed[rows] == Placed.BY_MODEL]
+    return int(np.bincount(votes, minlength=1).argmax())
 
 
 def _by_hand(sorting: Sorting, rows: np.ndarray, labels: np.ndarray | int) -> Sorting:

@@ -26,10 +26,10 @@ def relabel(sorting: Sorting, project: Project, rows: np.ndarray, to: str | None
 def with_labels(
     sorting: Sorting, project: Project, labels: dict[str | None, np.ndarray], action: str
 ) -> Sorting:
-    """A name that no category has becomes a known class, and so does any that gets examples."""
+    """A name joins the category that has it, whatever the case, and any other founds a class."""
     result, source = sorting, sorting.source.copy()
     for name, rows in labels.items():
-        category = None if name is None else result.lookup(name)
+        category = None if name is None else result.namesake(name)
         if name is not None and category is None:
             result, category = result.with_category(name)
             category = replace(category, named_by_user=False)
@@ -53,12 +53,35 @@ def _with_groups_named(sorting: Sorting, before: Sorting, project: Project) -> S
     nameless = {c.id for c in sorting.categories if not c.named} - touched
     if not (len(fresh) and nameless):
         return sorting
+    for label, class_ in _linked_classes(sorting, project).items():
+        if label in nameless and class_ in fresh:
+            sorting = edits.joined(sorting, [label], class_, Placed.BY_MODEL)
+    return sorting
+
+
+def merges_to_offer(sorting: Sorting, project: Project) -> list[tuple[int, int]]:
+    """The ids of each new category that looks like a class added later, and of that class.
+
+    A person has worked on such a category, or it would have joined the class by itself.
+    """
+    first = [project.source.rows(batch) for batch in project.source.batches if batch.entry <= 1]
+    later = set(sorting.classes.tolist()) - sorting.merged.keys()
+    later -= {label for rows in first for label in np.unique(sorting.source[rows]).tolist()}
+    pairs = {
+        (category.id, class_)
+        for category in sorting.categories
+        for class_ in later
+        if not category.known and not (category.named and class_ in sorting.sizes)
+    }
+    return sorted(pairs & _linked_classes(sorting, project).items()) if pairs else []
+
+
+def _linked_classes(sorting: Sorting, project: Project) -> dict[int, int]:
+    """For each category, the class whose labelled images it looks like, or a negative number."""
     fitted = Fitted(project, sorting)
     model = fitted.categories
     labels = np.unique(model.labels[model.labels >= 0])
     groups = np.where(model.labels >= 0, np.searchsorted(labels, model.labels), -1)
     classes = linked(Groups(model.pile, groups), model.nets.link, one_each=False)
-    for label, class_ in zip(*map(fitted.labels.ids, (labels, classes)), strict=True):
-        if label in nameless and class_ in fresh:
-            sorting = edits.joined(sorting, [int(label)], int(class_), Placed.BY_MODEL)
-    return sorting
+    ids = fitted.labels.ids
+    return dict(zip(ids(labels).tolist(), ids(classes).tolist(), strict=True))

@@ -15,7 +15,7 @@ import pandas as pd
 
 from cdad.common.errors import CdadError
 from cdad.project.edits import corrections as edits
-from cdad.project.sorting import ASIDE, Category, Sorting, SpotCheck, among
+from cdad.project.sorting import ASIDE, LOOSE, Category, Sorting, SpotCheck, among
 
 _TAIL = 0.025
 _ROUNDING = 1e-9
@@ -50,11 +50,13 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
     if check is None or _moved(sorting):
         check = SpotCheck(*np.zeros((3, 0), int))
         sampled = np.where(unchecked, sorting.labels, ASIDE)
-        sorting = replace(sorting, sampled=sampled, strata=sampled)
+        # Rows that fit no category are a stratum of their own, as they are in the counts.
+        strata = np.where(unchecked & sorting.unfit, LOOSE, sampled)
+        sorting = replace(sorting, sampled=sampled, strata=strata)
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
     if spread:
-        order = _spread_out(sorting.strata, check.rows, order)
+        order = _spread_out(sorting.strata - LOOSE, check.rows, order)
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
@@ -73,11 +75,21 @@ def _spread_out(strata: np.ndarray, drawn: np.ndarray, order: np.ndarray) -> np.
 
 
 def finished_sample(sorting: Sorting) -> np.ndarray:
-    """The largest request that has been answered whole, since a skipped image may be hard."""
-    if (check := sorting.spot_check) is None:
-        return np.zeros(0, int)
-    is_whole = (size for size in check.sizes if sorting.by_hand[check.rows[:size]].all())
-    return check.rows[: max(is_whole, default=0)]
+    """The drawn rows up to the first without an answer, since a skipped image may be hard."""
+    rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
+    return rows[np.logical_and.accumulate(sorting.by_hand[rows])]
+
+
+def stop(sorting: Sorting, handed_out: np.ndarray) -> Sorting:
+    """Let the answers count that came after rows which were `handed_out` and are still waiting.
+
+    Those rows were not skipped: they went to another reviewer, whatever they show.
+    """
+    if check := sorting.spot_check:
+        last = np.flatnonzero(np.isin(check.rows, handed_out)).max(initial=-1)
+        sorting = edits.postponed(sorting, check.rows[: last + 1])
+    answers = edits.images(finished_sample(sorting))
+    return edits.finish(sorting, f"Stopped the spot check after {answers}")
 
 
 def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
@@ -157,7 +169,7 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
         raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
     check, done = sorting.spot_check, sorting.by_hand
     sample, total = finished_sample(sorting), int(np.sum(sorting.labels != ASIDE))
-    if check is None or not total or len(sample) < check.sizes.min():
+    if check is None or not total or (len(check.rows) and not len(sample)):
         return None
     population = sorting.sampled != ASIDE
     wrong = population & done & (sorting.labels != sorting.sampled)
@@ -168,7 +180,7 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     left, moved, found = int(np.sum(~done)), _moved(sorting), int(wrong[sample].sum())
     weights, reached = np.ones(len(sample)), population
     if check.is_spread and len(sample):
-        strata = sorting.strata
+        strata = sorting.strata - LOOSE
         reached = population & among(strata, np.unique(strata[sample]))
         weights = (np.bincount(strata[reached]) / np.bincount(strata[sample]).clip(1))[
             strata[sample]

@@ -92,18 +92,29 @@ def answered(
 
     `left_out` were shown with them, and `skipped` were asked about earlier, and got no answer.
     """
-    asked, held = after.asked.copy(), after.held.copy()
+    asked, held, labels = after.asked.copy(), after.held.copy(), after.labels.copy()
+    wanted, led = concerned(before, after), np.zeros(len(labels), bool)
+    held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
     for label in np.unique(before.labels[rows]).tolist():
         group = before.labels == label
         own, loose = rows[group[rows]], group & ~after.checked & (held < Held.LEFT_OUT.value)
-        if speaks_for_group(project, before, own, left_out=left_out, skipped=skipped):
-            asked[own], held[loose] = True, Held.NOT
-        elif (after.labels[own] != label).any() and not before.checked[group].any():
-            held[loose] = Held.WITH_GROUP
-    held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
-    result = spread(replace(after, asked=asked, held=held), project, concerned(before, after), rows)
-    followed = f", and {len(result.moved):,} more followed" if result.moved else ""
-    return replace(result, action=after.action + followed)
+        is_first, has_left = not before.checked[group].any(), (after.labels[own] != label).any()
+        if not speaks_for_group(project, before, own, left_out=left_out, skipped=skipped):
+            if has_left and is_first:
+                held[loose] = Held.WITH_GROUP
+            continue
+        asked[own], held[loose] = True, Held.NOT
+        grouped = loose & (after.placed == Placed.WITH_GROUP.value)
+        if has_left and is_first and grouped.any() and not before.category(label).named:
+            # A person made this category by a merge or a split, so it takes its name as a whole.
+            labels[loose], wanted[loose] = after.labels[own[0]], False
+        elif has_left:
+            led |= grouped
+    taught = replace(after, asked=asked, held=held, labels=labels)
+    result = spread(taught, project, wanted, rows, led)
+    moved = tuple(np.flatnonzero(result.labels != after.labels).tolist())
+    followed = f", and {len(moved):,} more followed" if moved else ""
+    return replace(result, action=after.action + followed, moved=moved)
 
 
 def speaks_for_group(
@@ -155,13 +166,18 @@ def _told(name: str, result: Sorting) -> Sorting:
 
 
 def spread(
-    sorting: Sorting, project: Project, wanted: np.ndarray | bool, near: np.ndarray | None = None
+    sorting: Sorting,
+    project: Project,
+    wanted: np.ndarray | bool,
+    near: np.ndarray | None = None,
+    led: np.ndarray | bool = False,
 ) -> Sorting:
     """Place the `wanted` rows again, as far as they are the model's to place.
 
     For the sake of the rows `near`, only so many are judged, and the others follow those.
+    The rows `led`, which a merge or a split has placed, may go where those are, but nowhere else.
     """
-    free = (sorting.placed == Placed.BY_MODEL.value) & (sorting.held == Held.NOT.value)
+    free = (sorting.placed == Placed.BY_MODEL.value) & (sorting.held == Held.NOT.value) | led
     rows = np.flatnonzero(wanted & free & (sorting.labels != ASIDE))
     judged = rows if near is None else worth_judging(project, rows, near)
     result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PLACEMENT})
@@ -172,6 +188,10 @@ def spread(
     followers, leaders = _followers(project, sorting, result, np.setdiff1d(rows, judged), judged)
     for name in _PLACEMENT:
         getattr(result, name)[followers] = getattr(result, name)[leaders]
+    if np.any(led):
+        astray = led & ~among(result.labels, np.unique(sorting.labels[near]))
+        for name in _PLACEMENT:
+            getattr(result, name)[astray] = getattr(sorting, name)[astray]
     named = {category.id for category in sorting.categories if category.named_by_user}
     if emptied := named & (sorting.sizes.keys() - replace(result).sizes.keys()):
         kept = among(sorting.labels, emptied)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, PositiveInt
 
+from cdad.project import claims
 from cdad.project.edits import cleaning, grouping, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.cleaning import Side
@@ -104,6 +105,10 @@ class EditCalls(OfARun):
         rng = np.random.default_rng()
         return self._edit(lambda now: spot_check.draw(now, count, rng, spread), seen)
 
+    def stop_spot_check(self) -> dict[str, Any]:
+        """For a shared project, where the images are not answered in the order of the draw."""
+        return self._edit(lambda now: spot_check.stop(now, claims.handed_out(self._project)))
+
     def set_aside(self, images: Images) -> dict[str, Any]:
         return self._edit(lambda now: edits.set_aside(now, self._unmoved(now, images)))
 
@@ -167,6 +172,8 @@ class EditCalls(OfARun):
         )
 
     def delete_category(self, category: Seen) -> dict[str, Any]:
+        if category.id in self._project.sorting().classes:  # Only the owner changes labels.
+            self._check_own()
         return self._edit(lambda now: edits.delete(now, _unchanged(now, category)))
 
     def regroup(self, seen: str, change: Literal[-1, 1]) -> dict[str, Any]:

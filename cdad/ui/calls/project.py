@@ -1,13 +1,14 @@
 """The page's calls about a project as a whole: its batches, its labelled images and its history."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from cdad.project.edits import labelling
-from cdad.project.log import STANDING
 from cdad.project.removal import remove_batch
+from cdad.queries.history import with_moves
 from cdad.ui import sharing
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
 
@@ -29,9 +30,8 @@ class ProjectCalls(OfARun):
         log, names = self._project.log, self._project.reviewers()
         pages = max(1, -(-(log.last_id() - 1) // _ENTRIES_A_PAGE))
         page = min(page, pages - 1)
-        span = "id > 1 AND id <= ?", log.last_id() - page * _ENTRIES_A_PAGE
-        entries = log.entries(*span, most=_ENTRIES_A_PAGE)
-        standing = log.entries(f"{span[0]} AND {STANDING}", span[1], most=_ENTRIES_A_PAGE)
+        entries = islice(with_moves(self._project, page * _ENTRIES_A_PAGE), _ENTRIES_A_PAGE)
+        undone = {entry.undoes for entry in log.entries("kind = 'undo'")}
         return {
             "page": page,
             "pages": pages,
@@ -39,9 +39,11 @@ class ProjectCalls(OfARun):
                 entry._asdict()
                 | {
                     "reviewer": names[entry.reviewer],
-                    "undone": entry.kind != "undo" and entry not in standing,
+                    "undone": entry.id in undone,
+                    "moves": [move._asdict() for move in moves],
+                    "moveCount": count,
                 }
-                for entry in entries
+                for entry, moves, count in entries
             ],
         }
 

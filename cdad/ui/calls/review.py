@@ -8,6 +8,7 @@ from pydantic import Field
 
 from cdad.project.columns import parts_by_name
 from cdad.project.edits.cleaning import Side
+from cdad.project.edits.labelling import merges_to_offer
 from cdad.project.fitted import Fitted
 from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, stamp
 from cdad.project.store import Project
@@ -116,6 +117,7 @@ class ReviewCalls(OfARun):
             "junk": int(sorting.flawed.sum()),
             "suspects": len(source_labels.check(project, sorting).findings),
             "cards": cards,
+            "merges": merges_to_offer(sorting, project),
             "count": len(sorting.labels),
             "aside": sorting.sizes.get(ASIDE, 0),
             "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),

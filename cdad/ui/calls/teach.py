@@ -14,7 +14,8 @@ from cdad.queries.overview import data_url
 from cdad.ui.calls.edit import existing
 from cdad.ui.calls.of_a_run import OfARun
 
-_AHEAD = 25  # How far a spot check's keys may run ahead of the saving.
+# How far a spot check's keys may run ahead of the saving. Other reviewers need some images too.
+_AHEAD, _AHEAD_IF_SHARED = 25, 8
 
 
 class TeachCalls(OfARun):
@@ -30,10 +31,15 @@ class TeachCalls(OfARun):
             shown.append(self._shown(found, entry, sorting) | {"leads": is_first and speaks})
         return {"questions": shown}
 
-    def sign_off(self, goal: Annotated[float, Field(gt=0, le=1)]) -> dict[str, Any]:
+    def sign_off(
+        self, goal: Annotated[float, Field(gt=0, le=1)], stopped: bool = False
+    ) -> dict[str, Any]:
+        """The spot check's next images for this reviewer, and what it has shown so far."""
+        ahead = _AHEAD_IF_SHARED if self._site.is_shared(self._job) else _AHEAD
+        rows = claims.ask_drawn(self._editor, 0 if stopped else ahead)
         entry, sorting = self._project.log.latest()
         waiting, proven = spot_check.waiting(sorting), spot_check.interval(sorting, goal)
-        found = teaching.questions_about(self._project, sorting, waiting[:_AHEAD])
+        found = teaching.questions_about(self._project, sorting, rows[np.isin(rows, waiting)])
         return {
             "questions": [self._shown(each, entry, sorting) | {"leads": True} for each in found],
             "waiting": len(waiting),

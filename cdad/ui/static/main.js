@@ -36,7 +36,7 @@ import { onShortcut } from "./review/keys.js";
 import { drawMap } from "./review/map.js";
 import { reviewStep } from "./review/review.js";
 import { onPicture } from "./review/search.js";
-import { onAnswerKey } from "./teach/answers.js";
+import { onAnswerKey, resumeEarlyName } from "./teach/answers.js";
 import { signOffStep } from "./teach/sign-off.js";
 import { teachStep } from "./teach/teach.js";
 import { trainStep } from "./train/train.js";
@@ -80,6 +80,7 @@ function draw(root) {
   document.title = [step && stepName(step), state.run?.name, "cdad"].filter(Boolean).join(" · ");
   drawMap();
   closeCameraIfHidden();
+  resumeEarlyName();
   if (!hadFocus || root.contains(document.activeElement)) return;
   const heirs = [focused, find("dialog input"), find(".pick[tabindex='0']"), find(".gallery h2"), find(".stage")];
   const heir = heirs.find((candidate) => root.contains(candidate));

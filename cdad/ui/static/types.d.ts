@@ -59,6 +59,8 @@ interface Place {
   skipped: string | null;
   /** The share that should be right, in percent. */
   goal: number;
+  /** Whether the spot check's result is shown, though some of its images still wait. */
+  stopped: boolean;
 }
 
 interface WaysIn {
@@ -189,6 +191,8 @@ interface Overview {
   version: string;
   summary: string;
   cards: Card[];
+  /** The ids of a new category, and of the class added later that it looks like. */
+  merges: [number, number][];
   count: number;
   aside: number;
   corrected: number;
@@ -266,10 +270,20 @@ interface Score {
 
 type Batch = { name: string; role: "source" | "target"; count: number; created: number };
 
+type Move = { side: "source" | "target"; row: number; path: string; before: string; after: string };
+
 interface Log {
   page: number;
   pages: number;
-  entries: { id: number; time: number; reviewer: string; action: string; undone: boolean }[];
+  entries: {
+    id: number;
+    time: number;
+    reviewer: string;
+    action: string;
+    undone: boolean;
+    moves: Move[];
+    moveCount: number;
+  }[];
 }
 
 interface Project {
@@ -332,6 +346,8 @@ interface ColumnValues {
 
 interface Gallery {
   count: number;
+  /** How many more the view holds without its filters. */
+  hidden: number;
   page: number;
   pages: number;
   items: Item[];
@@ -349,6 +365,8 @@ interface Bench {
   overview: Overview;
   cards: Map<number, Card>;
   gallery: Gallery;
+  /** After an edit, those of the selected images that the view still holds. */
+  stillSelected: Images | null;
   asking: Asking | null;
   notes: Notes;
   inspected: Inspected | null;
@@ -394,6 +412,7 @@ interface Preview {
   atMost?: boolean;
   /** How many files have several pages. */
   stacks?: number;
+  videos?: number;
   boxed?: boolean;
   /** Images that have no label, and are sorted if there is nothing else to sort. */
   rest: number;

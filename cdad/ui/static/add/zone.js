@@ -1,5 +1,6 @@
 // A drop zone. Its height is fixed, so that reading a path does not move the button under the pointer.
 
+import { namesake } from "../core/categories.js";
 import { button, problem } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { state, update } from "../core/store.js";
@@ -12,7 +13,7 @@ import { droppedFiles } from "./upload.js";
 /** The answers that hold for a whole zone, and how each is taken back. */
 const FOR_ALL = {
   class_depth: "Join the subfolders again",
-  frames: "One image for each file",
+  frames: "Take the usual frames",
   boxes: "Use the boxes again",
 };
 
@@ -72,16 +73,23 @@ function problemsView(side) {
 }
 
 /** Other ways to read the same files. @param {Side} side @param {Preview} preview */
-function offersView(side, { deeper, stacks, boxed }) {
+function offersView(side, { deeper, stacks, videos, boxed }) {
   const isSplit = state.draft.parts[side].some((part) => part.answers?.frames);
+  const units = [videos && "frame", stacks && "page"];
   const offers = [
     deeper && ["Use the subfolders", "class_depth", `${deeper}`],
-    stacks && !isSplit && ["Use every page", "frames", "all"],
+    (videos || stacks) && !isSplit && [`Use every ${units.filter(Boolean).join(" and ")}`, "frames", "all"],
     stacks && !isSplit && ["Use the pages that differ", "frames", "changes"],
     boxed && ["Take the images whole", "boxes", "none"],
   ].filter((offer) => Array.isArray(offer));
   const buttons = offers.map(([words, setting, value]) => button(words, () => answerForAll(side, setting, value)));
   return buttons.length > 0 && h(".row.wrap", buttons);
+}
+
+/** What a class of further labelled images becomes in the project. @param {string} name */
+function joiningView(name) {
+  const card = namesake(name);
+  return h("p.small.name.joining", { class: card && "muted" }, card ? `Joins ${card.name}` : "A new class");
 }
 
 /** @param {Side} side @param {Preview} preview */
@@ -124,6 +132,7 @@ function previewView(side, preview) {
             h(
               "",
               h(".row", h("span.name", name), h("span.muted", number(size))),
+              side === "labelled" && joiningView(name),
               urls.length > 0 && h(".strip", pictures(urls)),
             ),
           ),

@@ -42,6 +42,7 @@ const BESIDE = {
   image: null,
   skipped: null,
   goal: 95,
+  stopped: false,
   labelled: null,
   sheet: 1,
   kind: null,
@@ -67,7 +68,7 @@ export function parse(hash) {
   return {
     step: STEPS.find((step) => step === given.get("step")) ?? null,
     run: given.get("run") || null,
-    category: number("category", /^(-1|\d{1,9})$/),
+    category: number("category", /^(-[12]|\d{1,9})$/),
     doubtful: given.get("doubtful") === "true",
     moved: given.get("moved") === "true",
     disputed: given.get("disputed") === "true",
@@ -90,6 +91,7 @@ export function parse(hash) {
     sort: [...Object.keys(SORTS), "column"].find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
     page: number("page") || 1,
     image: number("image"),
+    stopped: given.get("stopped") === "true",
     skipped: shaped("skipped", PACKED_ROWS),
     goal: number("goal", /^(100|\d{1,2}(\.\d{1,2})?)$/) || NOWHERE.goal,
   };
@@ -152,6 +154,9 @@ export const queryOf = ({
   sort,
   page: page - 1,
 });
+
+/** Whether two places hold the same images, on whichever page and in whichever order. @param {Place} one @param {Place} other */
+export const sameImages = (one, other) => sameView({ ...one, page: other.page, sort: other.sort }, other);
 
 /** Whether two places show the same tiles. @param {Place} one @param {Place} other */
 export const sameView = (one, other) => address({ ...one, ...BESIDE }) === address({ ...other, ...BESIDE });

@@ -5,6 +5,14 @@ import { state } from "./store.js";
 /** @param {number} label */
 export const categoryOf = (label) => state.bench?.cards.get(label) ?? { name: "Set aside", colour: "#94a3b8" };
 
+/** The category that has this name, whatever its case. @param {string} name */
+export function namesake(name) {
+  const cards = state.bench?.overview.cards ?? [];
+  return (
+    cards.find((card) => card.name === name) ?? cards.find((card) => card.name.toLowerCase() === name.toLowerCase())
+  );
+}
+
 /** @param {Card} card */
 export const suggested = ({ name, suggestions }) => (/^new-\d+$/.test(name) ? suggestions : []);
 

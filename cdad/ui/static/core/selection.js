@@ -1,6 +1,6 @@
-// Which tiles are selected, and which has the keyboard. Neither outlasts a tile's place in the view.
+// Which tiles are selected, and which has the keyboard. The selection holds across the pages of a view.
 import { say } from "./actions.js";
-import { queryOf, sameView } from "./address.js";
+import { queryOf, sameImages, sameView } from "./address.js";
 import { call } from "./api.js";
 import { state, update } from "./store.js";
 import { count } from "./words.js";
@@ -33,8 +33,10 @@ export function followGallery(next, old) {
   for (const { row } of items) if (!firstSeen.has(row)) firstSeen.set(row, firstSeen.size);
   items.sort((a, b) => Number(firstSeen.get(a.row)) - Number(firstSeen.get(b.row)));
 
-  const selection = new Map(asSeen(items.filter(({ row, label }) => stayed && state.selection.get(row) === label)));
-  const lost = stayed && !state.working.has("edit") ? state.selection.size - selection.size : 0;
+  const kept = old?.identity === next.identity && sameImages(next.place, old.place);
+  const labels = new Map([...(next.stillSelected ?? state.selection), ...asSeen(items)]);
+  const selection = new Map([...state.selection].filter(([row, label]) => kept && labels.get(row) === label));
+  const lost = kept && !state.working.has("edit") ? state.selection.size - selection.size : 0;
   if (lost) {
     const which = count(lost, "image is", "images are");
     say(`This run was just changed elsewhere, and ${which} no longer selected.`, { error: true });
@@ -63,7 +65,7 @@ export function extendTo(item, from = anchor) {
   update({ selection: new Map([...state.selection, ...asSeen(range)]), cursor: item.row });
 }
 
-export const selectPage = () => update({ selection: new Map(asSeen(shownItems())) });
+export const selectPage = () => update({ selection: new Map([...state.selection, ...asSeen(shownItems())]) });
 
 export const clearSelection = () => update({ selection: new Map() });
 

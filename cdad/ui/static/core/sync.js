@@ -2,7 +2,7 @@
 
 import { holdUploads } from "../add/draft.js";
 import { say } from "./actions.js";
-import { address, NOWHERE, parse, queryOf, sameView, unpackRows } from "./address.js";
+import { address, NOWHERE, parse, queryOf, sameImages, sameView, unpackRows } from "./address.js";
 import { asFailure, call } from "./api.js";
 import { scrollPage } from "./frame.js";
 import { followGallery } from "./selection.js";
@@ -22,7 +22,7 @@ export const lacksName = (run) => run.shared && !state.reviewer;
 /** @param {Partial<Place>} changes */
 export function go(changes, { replace = false } = {}) {
   const place = { ...state.place, ...changes };
-  if (place.step !== state.place.step) place.sheet = 1;
+  if (place.step !== state.place.step) Object.assign(place, { sheet: 1, stopped: false });
   const moved = place.step !== state.place.step || place.run !== state.place.run;
   if (replace) history.replaceState(history.state, "", address(place));
   else if (address(place) !== address(state.place)) history.pushState(null, "", address(place));
@@ -49,7 +49,7 @@ export async function openDemoIfNoRuns(why = "") {
 function arrive(place) {
   const before = state.place;
   if (place.run !== before.run) update({ run: null, bench: null, problem: null, cardSearch: "" });
-  if (!sameView(place, before)) update({ selection: new Map(), cursor: null });
+  if (!sameImages(place, before)) update({ selection: new Map(), cursor: null });
   if (place.step !== before.step) update({ message: null, dialog: null });
   update({ place });
   return refresh();
@@ -116,7 +116,8 @@ async function loadBench(place, { id: run, made, version, exports }) {
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
   const stayed = old && !edited && !old.findings?.searching && address(old.place) === address(place) ? old : null;
-  const [review, notes, inspected, asking, whole] = await Promise.all([
+  const selected = { ...queryOf(place), rows: [...state.selection.keys()] };
+  const [review, notes, inspected, asking, whole, still] = await Promise.all([
     old && !edited && !old.gallery.unread && sameView(place, old.place)
       ? old
       : call("review", { run, query: queryOf(place), known: old?.overview.version }),
@@ -124,6 +125,7 @@ async function loadBench(place, { id: run, made, version, exports }) {
     old && !edited && old.place.image === place.image ? old.inspected : inspect(run, place.image),
     stayed ? stayed.asking : loadAsking(place),
     stayed ?? loadWhole(place),
+    edited && selected.rows.length > 0 ? call("every_image", { run, query: selected }) : null,
   ]);
   /** @type {Overview} */
   const overview = review.overview ?? old?.overview;
@@ -135,6 +137,7 @@ async function loadBench(place, { id: run, made, version, exports }) {
     overview,
     cards: new Map(overview.cards.map((card) => [card.id, card])),
     gallery: review.gallery,
+    stillSelected: still?.images ?? null,
     notes,
     inspected,
     asking,
@@ -165,9 +168,9 @@ async function loadWhole({ step, run, labelled: category, sheet, kind, by, level
 }
 
 /** @param {Place} place @returns {Promise<Asking> | null} */
-function loadAsking({ step, run, skipped, goal }) {
+function loadAsking({ step, run, skipped, goal, stopped }) {
   if (step === "teach") return call("question", { run, skipped: unpackRows(skipped) });
-  return step === "check" ? call("sign_off", { run, goal: goal / 100 }) : null;
+  return step === "check" ? call("sign_off", { run, goal: goal / 100, stopped }) : null;
 }
 
 /** An address may name an image that the run does not have. @param {string} run @param {number | null} row */
@@ -185,6 +188,8 @@ const madeBefore = new Map();
 async function take(found) {
   const { place, run: before, bench } = state;
   const { run } = found;
+  const group = groupNow(place, bench, found.bench);
+  if (group !== place.group) return go({ group }, { replace: true });
   if (found.bench && found.bench !== bench) followGallery(found.bench, bench);
   const asked = found.bench?.asking?.questions[0];
   if (asked && asked.items[0].row !== bench?.asking?.questions[0]?.items[0].row) state.dropped = new Set();
@@ -198,7 +203,7 @@ async function take(found) {
   if (run) for (const { id } of run.work) if (!madeBefore.has(id)) madeBefore.set(id, run.made);
   if (ended && run && run.made !== madeBefore.get(ended.id)) {
     workedAt = run.version;
-    if (place.step === "train" && ended.kind !== "training" && !run.work.length)
+    if (place.step === "train" && ended.kind !== "training" && !run.work.some(isActive))
       return go(
         { ...NOWHERE, run: run.id, step: "review", batch: ended.kind === "batch" ? run.newestBatch : null },
         { replace: true },
@@ -222,6 +227,13 @@ async function take(found) {
   const page = (found.bench?.gallery.page ?? 0) + 1;
   if (step === "review" && found.bench && page !== place.page) return go({ page }, { replace: true });
   return drawn;
+}
+
+/** The open group, under whatever name it has since been given. Null once it is gone. @param {Place} place @param {Bench | null} old @param {Bench | null} [next] */
+function groupNow({ group }, old, next) {
+  if (group === null || !next || next === old || next.overview.cards.some((card) => card.group === group)) return group;
+  const members = old?.overview.cards.filter((card) => card.group === group) ?? [];
+  return members.map(({ id }) => next.cards.get(id)?.group).find(Boolean) ?? null;
 }
 
 /** An edit that got no answer may still have reached the server. */

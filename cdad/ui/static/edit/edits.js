@@ -11,6 +11,7 @@ import { count } from "../core/words.js";
 import { pickCategory } from "./picker.js";
 
 export const ASIDE = -1;
+export const NO_FIT = -2;
 export const NAME_FIELD = { "aria-label": "Name", maxlength: 100, autocomplete: "off" };
 const NOT_SAVED = {
   "signed-out": "That change was not saved, because you have been signed out. Sign in, and make it again.",
@@ -137,7 +138,7 @@ export const askCreate = (images) =>
   });
 
 /** @param {Card} card @param {Card} into */
-async function merge(card, into) {
+export async function merge(card, into) {
   await edit("merge", { category: seen(card), into: seen(into) });
   if (state.place.category === card.id) await go({ ...ALL_IMAGES, category: into.id });
 }
@@ -175,14 +176,20 @@ export const askMerge = (card) =>
 export const askSplit = (card) =>
   ask({
     title: `Split “${card.name}” into how many parts?`,
-    note: "The largest part keeps the name.",
+    note: card.named ? "The part that is most like your labelled or checked images keeps the name." : undefined,
     field: { type: "number", "aria-label": "Parts", value: 2, min: 2, max: Math.min(card.size, 50) },
     confirm: "Split",
     answer: (parts) => edit("split", { category: seen(card), parts: Number(parts) }),
   });
 
 /** @param {Card} card */
-export async function deleteCategory(card) {
-  await edit("delete_category", { category: seen(card) });
-  await go(ALL_IMAGES);
+export function deleteCategory(card) {
+  async function remove() {
+    await edit("delete_category", { category: seen(card) });
+    await go(ALL_IMAGES);
+  }
+  const note = "Its labelled images lose their label, unless it was merged into a class. Undo takes that back.";
+  return card.example === null
+    ? remove()
+    : ask({ title: `Delete “${card.name}”?`, note, confirm: "Delete", answer: remove });
 }

@@ -1,4 +1,5 @@
 // Choosing a category by typing a part of its name, or by its pictures. Nothing is chosen to begin with.
+import { namesake } from "../core/categories.js";
 import { button, dot } from "../core/controls.js";
 import { dialogFoot, openDialog, submit } from "../core/dialogs.js";
 import { find, h } from "../core/dom.js";
@@ -56,8 +57,7 @@ export function pickCategory({ title, except, likely, choose, uses, otherwise, n
   function options() {
     const name = typed.trim();
     const cards = found().slice(0, MOST_LISTED);
-    const taken = state.bench?.overview.cards.some((card) => card.name.toLowerCase() === name.toLowerCase());
-    const fresh = uses && name && !taken ? uses(name) : [];
+    const fresh = uses && name && !namesake(name) ? uses(name) : [];
     return [
       ...cards.filter(begins).map(cardOption),
       ...fresh.map(({ label, take }, index) => ({ key: `new ${index}`, take, label: [h("span.name", label)] })),

@@ -6,7 +6,7 @@ import { find, findAll, h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
 import { setLooks, state, update } from "../core/store.js";
 import { count, matches, naturally, number, percent } from "../core/words.js";
-import { ASIDE, regroup, takeName } from "../edit/edits.js";
+import { ASIDE, NO_FIT, regroup, takeName } from "../edit/edits.js";
 import { askGroup } from "../edit/groups.js";
 import { focusTile, revealGallery } from "./focus.js";
 
@@ -141,7 +141,7 @@ function onkeydown(event) {
 
 /** @param {Bench} bench */
 export function cardsView(bench) {
-  const { cards, count: images, aside, doubtful, disputed, labelled } = bench.overview;
+  const { cards, count: images, aside, unfit, doubtful, disputed, labelled } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
   const [fresh, known, empty] = groups.slice(-3);
@@ -192,6 +192,14 @@ export function cardsView(bench) {
           { key: "disputed", class: "view bad", title: "Two reviewers gave these different answers" },
           "To decide ",
           h("span.muted", number(disputed)),
+        ),
+      unfit > 0 &&
+        opener(
+          { category: NO_FIT },
+          place.category === NO_FIT,
+          { key: "unfit", class: "view", title: "The images that fit no category" },
+          "No fit ",
+          h("span.muted", number(unfit)),
         ),
       aside > 0 &&
         opener(

@@ -21,6 +21,7 @@ import {
   confirm,
   confirmCategory,
   deleteCategory,
+  NO_FIT,
   setAside,
 } from "../edit/edits.js";
 import { askGroup } from "../edit/groups.js";
@@ -40,12 +41,15 @@ const unchecked = () => shownItems().filter(({ byHand }) => !byHand);
 
 export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked()));
 
+/** The views that are chosen as a category is. @type {Record<number, string>} */
+const LIKE_CATEGORIES = { [ASIDE]: "Set aside", [NO_FIT]: "No fit" };
+
 /** @param {Place} place */
 function viewName({ category, doubtful, moved, disputed, like, lasso, group, words, picture: sought }) {
   if (group !== null) return group;
   if (words) return `Most like “${words}” first`;
   if (sought) return "Most like your picture first";
-  if (category !== null) return category === ASIDE ? "Set aside" : "This category is gone";
+  if (category !== null) return LIKE_CATEGORIES[category] ?? "This category is gone";
   if (doubtful) return "Needs review";
   if (disputed) return "To decide";
   if (moved) return "Moved by cdad";
@@ -64,8 +68,8 @@ const categoryTools = (card, shown) =>
         title: `Every image in this ${shown < card.size ? "view" : "category"} is right (W)`,
       }),
     button("Rename", () => askRename(card)),
-    button("Merge", () => askMerge(card), { disabled: card.known && !card.size }),
-    card.size || card.known
+    button("Merge", () => askMerge(card), { disabled: card.known && !card.size && card.example === null }),
+    card.size
       ? button("Split", () => askSplit(card), { disabled: card.size < 2 })
       : button("Delete", () => deleteCategory(card), { work: "edit" }),
   );
@@ -73,6 +77,7 @@ const categoryTools = (card, shown) =>
 /** @param {Bench} bench @param {Card | undefined} card */
 function headView({ place, gallery, overview }, card) {
   const example = card?.example ?? null;
+  const total = card?.size ?? gallery.count + gallery.hidden;
   const like = place.like !== null && place.like < overview.count ? place.like : null;
   return h(
     ".row.wrap.gallery-head",
@@ -84,11 +89,7 @@ function headView({ place, gallery, overview }, card) {
       gallery.sought && h("img", { src: gallery.sought, alt: "The picture that these are like" }),
       card && dot(card.colour),
       h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
-      h(
-        "span.muted.total",
-        card && gallery.count < card.size && `${number(gallery.count)} of `,
-        count(card?.size ?? gallery.count, "image"),
-      ),
+      h("span.muted.total", gallery.count < total && `${number(gallery.count)} of `, count(total, "image")),
       card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
     ),
     card && [categoryTools(card, gallery.count), suggestionsView(card)],
@@ -151,16 +152,35 @@ function toolsView({ gallery, place, cards, overview }) {
   );
 }
 
-/** @param {Place} place @param {Card | undefined} card */
-function emptyView({ category, doubtful, disputed, filter }, card) {
-  if (category !== null && category !== ASIDE && !card) {
+/** @param {Place} place @param {number} hidden */
+function hiddenView({ doubtful, batch, column, value, filter }, hidden) {
+  const filters = [
+    batch !== null && `in the batch ${batch}`,
+    value !== null && `with ${column} ${value}`,
+    filter.trim() && `with “${filter.trim()}” in its file name`,
+  ];
+  return h(
+    "p.empty",
+    `There is no ${doubtful ? "doubtful image" : "image here"} ${filters.filter(Boolean).join(" and ")}. `,
+    link(
+      { batch: null, value: null, filter: "", page: 1 },
+      { class: "inline" },
+      `Show the ${count(hidden, "image")} that this hides`,
+    ),
+  );
+}
+
+/** @param {Bench} bench @param {Card | undefined} card */
+function emptyView({ place, gallery }, card) {
+  const { category, doubtful, disputed } = place;
+  if (category !== null && !LIKE_CATEGORIES[category] && !card) {
     return h(
       "p.empty",
       "It was emptied or merged, which Undo takes back. ",
       link(ALL_IMAGES, { class: "inline" }, "Show all images"),
     );
   }
-  if (filter) return h("p.empty", "No file name here contains that.");
+  if (gallery.hidden) return hiddenView(place, gallery.hidden);
   if (disputed) return h("p.empty", "No two reviewers disagree.");
   if (!doubtful) return h("p.empty", "There are no images here.");
   return h(
@@ -190,7 +210,7 @@ export function galleryView(bench) {
           },
           items.map((item) => tileView(item, bench)),
         )
-      : !gallery.unread && !gallery.problem && emptyView(place, card),
+      : !gallery.unread && !gallery.problem && emptyView(bench, card),
     pager(gallery, (page) => go({ page }).then(revealGallery)),
     items.length > 0 &&
       h(
@@ -207,13 +227,15 @@ export function selectionBar({ gallery }) {
   if (!images.length) return null;
   const labels = new Set(state.selection.values());
   const placed = labels.size > Number(labels.has(ASIDE));
-  const beyond = images.length > gallery.items.length;
+  const here = gallery.items.filter(({ row }) => state.selection.has(row)).length;
+  const elsewhere = images.length - here;
+  const pages = images.length === gallery.count ? `on ${gallery.pages} pages` : `${number(elsewhere)} on other pages`;
   return h(
     ".row.wrap.bar.selection",
     { role: "group", "aria-label": "Selection" },
-    h("strong.grow", `${number(images.length)} selected${beyond ? `, on ${gallery.pages} pages` : ""}`),
-    images.length === gallery.items.length &&
-      gallery.pages > 1 &&
+    h("strong.grow", `${number(images.length)} selected${elsewhere ? `, ${pages}` : ""}`),
+    here === gallery.items.length &&
+      images.length < gallery.count &&
       button(`Select all ${number(gallery.count)}`, selectEveryPage, { key: "every", work: "select" }),
     button("Move to…", () => askMove(images), { key: "move", class: "primary" }),
     button("New category…", () => askCreate(images), { key: "new" }),

@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { setLooks } from "../core/store.js";
 import { count, joined, number, percent, when } from "../core/words.js";
 import { dock } from "../edit/dock.js";
-import { refit, undo } from "../edit/edits.js";
+import { merge, refit, undo } from "../edit/edits.js";
 import { retrainButton, workLines } from "../train/training.js";
 import { cardsView } from "./cards.js";
 import { galleryView, selectionBar } from "./gallery.js";
@@ -68,6 +68,18 @@ function headView(run, overview) {
   );
 }
 
+/** @param {Bench} bench */
+const mergeOffers = ({ overview, cards }) =>
+  overview.merges.map((ids) => {
+    const [card, into] = ids.flatMap((id) => cards.get(id) ?? []);
+    return h(
+      "p.row.wrap.notice.merge-offer",
+      { key: card.id },
+      h("span.name", `${card.name} looks like the class ${into.name}, which was added later.`),
+      button(`Merge it into “${into.name}”`, () => merge(card, into), { work: "edit", class: "chip" }),
+    );
+  });
+
 /** @param {Run} run @param {Bench} bench */
 export const reviewStep = (run, bench) =>
   h(
@@ -75,6 +87,7 @@ export const reviewStep = (run, bench) =>
     { key: bench.identity },
     headView(run, bench.overview),
     workLines(run),
+    mergeOffers(bench),
     notesView(bench),
     h(
       ".bench",

@@ -1,6 +1,7 @@
 // Answering the question that is shown, in Teach or in a spot check, by click or by key.
 import { inTurn, once, say } from "../core/actions.js";
 import { unpackRows } from "../core/address.js";
+import { namesake } from "../core/categories.js";
 import { ask } from "../core/dialogs.js";
 import { asSeen } from "../core/selection.js";
 import { state, update } from "../core/store.js";
@@ -10,12 +11,15 @@ import { pickCategory } from "../edit/picker.js";
 import { lastSkip, skip, unskip } from "./skips.js";
 import { afterSaving, saveMeanwhile, shownQuestion } from "./unsaved.js";
 
+const LETTER = /^\p{L}$/u;
 const BOUNCE_MILLISECONDS = 180;
 const NOT_NAMING =
   "This takes it out of its category, as a mistake. To name that category, cancel and just type the name.";
-const TOO_EARLY = "That key was not taken, because the next question was not there yet.";
+const PAUSE_MILLISECONDS = 1500; // After this long, a letter is no longer part of a name that was lost.
+const TOO_EARLY = "was not taken, because the next question was not there yet.";
 
 const teaching = () => state.place.step === "teach";
+const answerable = () => teaching() || state.place.step === "check";
 
 /** @param {Question} question */
 export const included = ({ items }) => asSeen(items.filter(({ row }) => !state.dropped.has(row)));
@@ -47,6 +51,9 @@ const settle = (question, save) => (teaching() ? once("edit", save) : saveMeanwh
 /** @param {Question} question @param {Card} card */
 export const choose = (question, card) => settle(question, answering(question, card));
 
+/** @param {Question} question @param {string} name */
+export const chooseName = (question, name) => settle(question, answering(question, namesake(name) ?? name));
+
 /** @param {Question} question */
 export function putAside(question) {
   const [images, run] = [included(question), state.place.run];
@@ -66,6 +73,7 @@ function usesOf(question, name) {
   const create = { label: `New category “${name}”`, take: () => answer(question, name) };
   if (!card) return [create];
   const label = `Name all of ${card.name} “${name}”`;
+  if (included(question).length < question.items.length) return [create];
   if (teaching()) return [create, { label, take: () => rename(card, name) }];
   return [
     { label, take: () => afterSaving(() => edit("name_drawn", { images: included(question), name })) },
@@ -109,7 +117,7 @@ export const toggleCompanions = (question) =>
 
 /** @param {string} key @returns {((question: Question) => unknown) | undefined} */
 function actionOf(key) {
-  if (/^\p{L}$/u.test(key)) return (question) => askWhich(question, key);
+  if (LETTER.test(key)) return (question) => askWhich(question, key);
   if (/^[1-9]$/.test(key))
     return (question) => {
       const card = choicesOf(question)[Number(key) - 1];
@@ -124,17 +132,56 @@ function actionOf(key) {
   }[key];
 }
 
+/** Whether the next question is still on its way. */
+function isAwaited() {
+  const { bench, place, working } = state;
+  if (!bench?.asking || bench.place.step !== place.step || working.has("edit")) return true;
+  return bench.asking.questions.length > 0 && !shownQuestion(bench.asking);
+}
+
+/** A name that was begun while its question was awaited. It counts whole or not at all. @type {{ text: string, time: number, lost?: boolean } | null} */
+let early = null;
+
+/** @param {NonNullable<typeof early>} name @param {KeyboardEvent} event */
+function typeEarly(name, event) {
+  const { key } = event;
+  event.preventDefault();
+  name.time = event.timeStamp;
+  if (key === "Backspace") name.text = name.text.slice(0, -1);
+  else if ([...key].length === 1) name.text += key;
+  if (key === "Enter" || key === "Escape") early = null;
+  if (key === "Enter" && !name.lost) say(`“${name.text}” ${TOO_EARLY}`, { error: true });
+}
+
+/** After each drawing. The name goes on in the picker, unless the answer before it has failed. */
+export function resumeEarlyName() {
+  if (!answerable()) early = null;
+  if (!early || early.lost || isAwaited()) return;
+  const question = state.bench?.asking && shownQuestion(state.bench.asking);
+  if (!question || state.dialog || state.message?.error) early.lost = true;
+  else {
+    askWhich(question, early.text);
+    early = null;
+  }
+}
+
 let last = { key: "", time: 0 };
 
 /** @param {KeyboardEvent} event */
 export function onAnswerKey(event) {
   const { bench, place, dialog } = state;
-  if (dialog) last.key = ""; // The next name may begin with the same letter.
-  if (!bench?.asking || bench.place.step !== place.step || dialog || event.defaultPrevented) return;
-  if (event.target instanceof HTMLInputElement) return;
   const { key, timeStamp: time } = event;
+  if (dialog) last.key = ""; // The next name may begin with the same letter.
+  if (!answerable() || event.defaultPrevented || (!dialog && event.target instanceof HTMLInputElement)) return;
   // AltGr, which some letters need, reports itself as Ctrl and Alt.
   const modified = (event.ctrlKey || event.metaKey) !== event.altKey;
+  if (early?.lost && time - early.time > PAUSE_MILLISECONDS) early = null;
+  if (!early && !modified && !event.repeat && LETTER.test(key) && isAwaited()) {
+    early = { text: "", time };
+    update(state.message?.error ? { message: null } : {});
+  }
+  if (early && !modified) return typeEarly(early, event);
+  if (!bench?.asking || bench.place.step !== place.step || dialog) return;
   const undoing = modified ? key === "z" && !event.altKey : key === "ArrowLeft";
   const action = !modified && bench.asking.questions.length > 0 && actionOf(key);
   if (!undoing && !action) return;
@@ -145,5 +192,5 @@ export function onAnswerKey(event) {
   if (undoing) return void inTurn("edit", takeBack);
   const question = !state.working.has("edit") && shownQuestion(bench.asking);
   if (question && action) action(question);
-  else say(TOO_EARLY, { error: true });
+  else say(`That key ${TOO_EARLY}`, { error: true });
 }

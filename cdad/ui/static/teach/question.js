@@ -12,6 +12,7 @@ import {
   askWhich,
   choicesOf,
   choose,
+  chooseName,
   included,
   namelessOf,
   putAside,
@@ -83,17 +84,22 @@ function choiceView(card, index, question) {
   return button(label, () => choose(question, card), { disabled: state.working.has("edit"), class: "choice" });
 }
 
-/** @param {Card} card @param {string} [hint] */
-export const namingView = (card, hint = "") =>
-  h(
+/** Once an image is left out, a name is an answer for the others, as a typed one is. @param {Card} card @param {Question} [question] */
+export function namingView(card, question) {
+  const partial = question && included(question).length < question.items.length && question;
+  /** @param {string} word */
+  const suggestion = (word) =>
+    partial
+      ? button(word, () => chooseName(partial, word), { disabled: state.working.has("edit"), class: "chip" })
+      : button(word, () => takeName(card, word), { work: "edit", class: "chip", title: `Rename to “${word}”` });
+  return h(
     ".row.wrap.notice.naming",
     { key: card.id },
-    h("span", `${card.name} has no name yet. ${hint}`),
-    suggested(card).map((word) =>
-      button(word, () => takeName(card, word), { work: "edit", class: "chip", title: `Rename to “${word}”` }),
-    ),
-    button("Name it…", () => askRename(card, ""), { class: "chip" }),
+    h("span", `${card.name} has no name yet. `, question?.leads && "Just type one, or:"),
+    suggested(card).map(suggestion),
+    button("Name it…", () => (partial ? askWhich(partial) : askRename(card, "")), { class: "chip" }),
   );
+}
 
 /** @param {Question} question @param {Child} [more] Further buttons. */
 export function questionView(question, more) {
@@ -118,7 +124,7 @@ export function questionView(question, more) {
         button(keyed("Del", "Set aside"), () => putAside(question), { disabled: busy }),
         more,
       ),
-      nameless && namingView(nameless, question.leads ? "Just type one, or:" : ""),
+      nameless && namingView(nameless, question),
     ),
   );
 }

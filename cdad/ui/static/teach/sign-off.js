@@ -5,13 +5,13 @@ import { state, update } from "../core/store.js";
 import { go } from "../core/sync.js";
 import { count, number, tenths } from "../core/words.js";
 import { qualityView } from "../counts/quality.js";
-import { editRun } from "../edit/edits.js";
+import { edit, editRun } from "../edit/edits.js";
 import { questionView, undoButton } from "./question.js";
-import { shownQuestion, unanswered } from "./unsaved.js";
+import { afterSaving, shownQuestion, unanswered } from "./unsaved.js";
 
 const FIRST_SAMPLE = 50;
 const RULES = `Press 1 if it is right where it is. Naming its category is no mistake, but Del counts as a mistake.
-  None can be skipped, or the sample would not be random.`;
+  None can be skipped, or the sample would not be random, but you can stop at any point.`;
 
 /** @param {number} goal */
 function goalField(goal) {
@@ -24,12 +24,25 @@ function goalField(goal) {
   return h("label.row.wrap", "My goal: at least", h("input.goal", { ...limits, mounted, oninput }), "% right");
 }
 
+/** Images that were drawn before a stop come first. @param {number} size */
+async function draw(size) {
+  await editRun("draw_spot_check", { count: size, spread: state.spread });
+  await go({ stopped: false });
+}
+
 /** @param {number} size @param {string} label @param {boolean} primary */
 const drawButton = (size, label, primary = true) =>
-  button(label, () => editRun("draw_spot_check", { count: size, spread: state.spread }), {
-    work: "edit",
-    class: primary && "primary",
-  });
+  button(label, () => draw(size), { work: "edit", class: primary && "primary" });
+
+/** Where others take part, the answers that came after their unanswered images must be made to count. */
+async function stop() {
+  await afterSaving(() => state.run?.shared && edit("stop_spot_check", {}));
+  await go({ stopped: true });
+}
+
+/** Rounded outwards, so that the words claim no more than was proved. @param {Interval} interval */
+const between = ({ low, high }) =>
+  [Math.floor(1000 * low + 1e-9) / 1000, Math.ceil(1000 * high - 1e-9) / 1000].map(tenths).join(" and ");
 
 const spreadField = () =>
   h(
@@ -42,13 +55,12 @@ const spreadField = () =>
     h("span.grow", "Spread the checks over the categories, so that rare ones are measured too"),
   );
 
-/** @param {Interval} interval @param {number} goal @param {number} unchecked */
-function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, unchecked) {
-  // Rounded outwards, so that the words claim no more than was proved.
-  const [least, most] = [Math.floor(1000 * low + 1e-9) / 1000, Math.ceil(1000 * high - 1e-9) / 1000].map(tenths);
-  const more = Math.min(needed || FIRST_SAMPLE, unchecked);
+/** @param {Interval} interval @param {number} goal @param {number} unchecked @param {number} waiting */
+function resultView(interval, goal, unchecked, waiting) {
+  const { checked, wrong, checks_needed: needed } = interval;
+  const more = waiting || Math.min(needed || FIRST_SAMPLE, unchecked);
   return [
-    h("h2.interval", `Between ${least} and ${most} of the images are right`),
+    h("h2.interval", `Between ${between(interval)} of the images are right`),
     h("p.muted", `With 95% confidence. You corrected ${number(wrong)} of ${count(checked, "random image")}.`),
     goalField(goal),
     h(
@@ -58,22 +70,22 @@ function resultView({ low, high, checked, wrong, checks_needed: needed }, goal, 
         ? `To show ${goal}% takes about ${count(needed, "more check")}, if mistakes keep turning up at this rate.`
         : `Your goal of ${goal}% is met.`,
     ),
-    more > 0 && spreadField(),
+    more > waiting && spreadField(),
     h(
       ".row.wrap",
       link({ step: "counts" }, { class: needed ? "button" : "button primary" }, "See the counts"),
       !needed && state.run?.exports && link({ step: "export" }, { class: "button" }, "Export the result"),
       more > 0 && drawButton(more, `Check ${number(more)} more`, needed > 0),
-      more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
+      !waiting && more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
       needed > 0 && wrong > 0 && link({ step: "teach" }, { class: "button" }, "Teach it more first"),
     ),
   ];
 }
 
-/** @param {number} goal @param {number} unchecked */
-function invitationView(goal, unchecked) {
+/** @param {number} goal @param {number} unchecked @param {number} waiting */
+function invitationView(goal, unchecked, waiting) {
   if (!unchecked) return h("h2", "You have checked every image, so there is nothing left to measure.");
-  const size = Math.min(FIRST_SAMPLE, unchecked);
+  const size = waiting || Math.min(FIRST_SAMPLE, unchecked);
   return [
     h("h2", "How much of it is right?"),
     h(
@@ -81,7 +93,7 @@ function invitationView(goal, unchecked) {
       "Check some images drawn at random, one key each. That bounds the share that is right among all of them, and corrects the counts.",
     ),
     goalField(goal),
-    spreadField(),
+    !waiting && spreadField(),
     h(".row", drawButton(size, `Check ${count(size, "random image")}`)),
   ];
 }
@@ -99,7 +111,7 @@ export function signOffStep(bench, asking) {
     return [
       h(
         "section.panel.narrow.sign-off",
-        interval ? resultView(interval, goal, unchecked) : invitationView(goal, unchecked),
+        interval ? resultView(interval, goal, unchecked, waiting) : invitationView(goal, unchecked, waiting),
       ),
       qualityView(bench),
     ];
@@ -112,8 +124,10 @@ export function signOffStep(bench, asking) {
         h("h2", `Spot check: ${number(Math.min(drawn - waiting + 1, drawn))} of ${number(drawn)}`),
         h("progress", { value: 1 - waiting / drawn, "aria-label": "Checked so far" }),
         h("p.muted", RULES),
+        h("p.so-far", interval ? `So far, between ${between(interval)} are right.` : "Nothing is measured yet."),
       ),
       undoButton(overview),
+      button("Stop here", stop, { work: "edit", title: "See what the answers so far show. You can go on later." }),
     ),
     question ? questionView(question) : h("p.panel.empty", "Saving your answers…"),
   );

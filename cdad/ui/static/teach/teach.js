@@ -9,19 +9,21 @@ import { skip } from "./skips.js";
 import { shownQuestion } from "./unsaved.js";
 
 /** @param {Bench} bench */
-function nothingToAsk({ place, overview }) {
+function nothingToAsk({ overview }) {
   if (overview.aside === overview.count) return h("p.panel.empty", "Every image is set aside.");
+  const { junk } = overview;
+  const skipped = overview.count - overview.aside - overview.checked - junk;
+  /** @param {string} text @param {Partial<Place>} to @param {string} label */
+  const left = (text, to, label) => h("p", `${text}. `, link(to, { class: "inline" }, label));
   return h(
-    "p.panel.empty",
-    place.skipped
-      ? [
-          "Only the images that you skipped are left. ",
-          link({ skipped: null }, { class: "inline" }, "Ask about them again"),
-        ]
-      : [
-          "Every image has been checked. ",
-          state.run?.exports && link({ step: "export" }, { class: "inline" }, "Export the result"),
-        ],
+    ".panel.empty",
+    skipped > 0 &&
+      left(`Still unchecked: ${count(skipped, "image")} that you skipped`, { skipped: null }, "Ask about them again"),
+    junk > 0 && left(`Still unchecked: ${count(junk, "junk image")}`, { step: "clean", kind: "junk" }, "Clean up"),
+    skipped + junk === 0 && [
+      "Every image has been checked. ",
+      state.run?.exports && link({ step: "export" }, { class: "inline" }, "Export the result"),
+    ],
   );
 }
 

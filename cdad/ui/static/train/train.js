@@ -98,5 +98,8 @@ function jobView(run, job) {
   );
 }
 
-/** The work on a finished run, or else the run itself. @param {Run} run */
-export const trainStep = (run) => (run.work.length ? run.work : [run]).map((job) => jobView(run, job));
+/** The work that is under way, or else what has stopped, newest first, or else the run itself. @param {Run} run */
+export function trainStep(run) {
+  const jobs = [run.work.filter(isActive), run.work.toReversed()].find(({ length }) => length) ?? [run];
+  return jobs.map((job) => jobView(run, job));
+}

@@ -87,7 +87,12 @@ export const workName = ({ kind, name }) => (kind === "training" ? "Training aga
 /** @param {Progress} job */
 function workLine(job) {
   const more = link({ step: "train" }, { class: "inline" }, "Details");
-  if (!isActive(job)) return problem(`${workName(job)} did not finish, and the run is as it was. `, more);
+  if (job.state === "cancelled") {
+    const dismiss = () => call("delete", { run: job.id }).then(refresh);
+    const text = h("span", `${workName(job)} was cancelled. `, more);
+    return h("p.row.wrap.notice", text, button("Dismiss", dismiss, { work: "job", class: "chip" }));
+  }
+  if (!isActive(job)) return problem(`${workName(job)} did not finish, and changed nothing. `, more);
   const left = job.seconds_left == null ? "" : `, about ${duration(job.seconds_left)} left`;
   return h("p.notice.retraining", `${workName(job)}${left}. You can go on working. `, more);
 }
