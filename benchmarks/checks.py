@@ -57,8 +57,8 @@ def duplicates(task: Path, work: Path) -> dict[str, float]:
         planting.with_copies(task / "source", task / "target", work / "copies", 0.1)
     run = run_on(task / "source", work / "copies", work / "run-copies")
     paths, found = run.assignments()["path"], run.findings().query("kind == 'duplicate'")
-    planted = {(path, path.split("/", 3)[3]) for path in paths if path.startswith(planting.COPY)}
-    reported = set(zip(found["path"], found["other"], strict=True))
+    planted = {frozenset((p, p.split("/", 3)[3])) for p in paths if p.startswith(planting.COPY)}
+    reported = set(map(frozenset, zip(found["path"], found["other"], strict=True)))
     return dict(zip(("copies found", "true"), shares({*reported}, {*planted}), strict=True))
 
 

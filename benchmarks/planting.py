@@ -16,9 +16,19 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def _flat(image: Image.Image, level: float, grain: float, rng: np.random.Generator) -> Image.Image:
+def _flat(
+    image: Image.Image, level: float | np.ndarray, grain: float, rng: np.random.Generator
+) -> Image.Image:
     values = level + grain * rng.standard_normal((image.height, image.width))
     return Image.fromarray(values.clip(0, 255).astype(np.uint8))
+
+
+def _empty(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A bright field with nothing in it: unevenly lit, with a little grain."""
+    down, across = np.ogrid[-1 : 1 : image.height * 1j, -1 : 1 : image.width * 1j]
+    shade = (down - rng.uniform(-1, 1)) ** 2 + (across - rng.uniform(-1, 1)) ** 2
+    level = rng.uniform(240, 256) - rng.uniform(2, 25) * shade / shade.max()
+    return _flat(image, level, rng.uniform(0, 3), rng)
 
 
 def _noise(image: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -53,6 +63,7 @@ def _cropped(image: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 FLAWS: dict[str, Spoiler] = {
     "blank": lambda image, rng: _flat(image, rng.choice([255, 240, 128]), rng.choice([0, 2]), rng),
+    "empty": _empty,
     "black": _black,
     "blurred": _blurred,
     "noise": _noise,
@@ -67,7 +78,7 @@ COPIES: dict[str, Spoiler] = {
 
 
 def with_junk(pile: Path, foreign: Path, out: Path, share: float, seed: int = 0) -> None:
-    """`share` of the result is junk, a fifth of that from the images in `foreign`."""
+    """`share` of the result is junk, a sixth of that from the images in `foreign`."""
     rng, own, others = np.random.default_rng(seed), images_in(pile), images_in(foreign)
     shutil.copytree(pile, out)
     (out / JUNK).mkdir()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cdad.project.table import metadata_in, records_of
+from cdad.project.table import labels_in, metadata_in, records_of
 
 _VERSION = "1.0.0"  # Later releases migrate it as they load it.
 _MAP = "cdad_map"
@@ -33,6 +33,7 @@ _FACTS = {
 
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    labels, categories = labels_in(table, categories)
     ids = [secrets.token_hex(12) for _ in range(len(table))]
     facts, names = dict(_FACTS), {}
     for heading in metadata_in(table):  # A field's name is a word.
@@ -43,7 +44,7 @@ def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
             {"i": "Int", "f": "Float"}.get(table[heading].dtype.kind, "String"),
             name,
         )
-    rows = records_of(table.rename(columns=names))
+    rows = records_of(table.assign(category=labels).rename(columns=names))
     samples = [_sample(id_, row, facts) for id_, row in zip(ids, rows, strict=True)]
     method = {"cls": "fiftyone.brain.visualization.ManualVisualizationConfig", "method": "manual"}
     metadata = {

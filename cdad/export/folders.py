@@ -6,16 +6,14 @@ import pandas as pd
 
 from cdad.export.names import Names
 from cdad.project.folder import ASSIGNMENTS
-from cdad.project.table import NO_FIT, to_csv
+from cdad.project.table import labels_in, to_csv
 
 
 def folders(table: pd.DataFrame, categories: list[str]) -> list[str]:
-    """A loader reads no flags, so an image that fits no category is in none of their folders."""
+    labels, names = labels_in(table, categories)
     top = Names(ASSIGNMENTS)
-    homes = {name: top.folder(name) for name in categories}
-    apart = top.folder(NO_FIT)
-    rows = zip(table["category"], table["flag"], strict=True)
-    return [apart if flag == NO_FIT else homes[name] for name, flag in rows]
+    homes = {name: top.folder(name) for name in names}
+    return [homes[label] for label in labels]
 
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cdad.common.errors import CdadError, plain_file_errors
@@ -14,7 +13,7 @@ from cdad.export.report import report
 from cdad.project.edits.grouping import Level, at_level
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.table import DISPUTED, SET_ASIDE, assignments, to_csv
+from cdad.project.table import DISPUTED, SET_ASIDE, assignments, counted_rows, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
@@ -67,7 +66,10 @@ def export(
             how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
             finder = Finder(project, originals, set() if found is None else found)
             names = [category.name for category in sorting.categories]
-            notes = datasets.write(draft, finder, _each_once(project, table), names, layout, **how)
+            once = _each_once(project, sorting, table)
+            notes = datasets.write(draft, finder, once, names, layout, **how)
+            if copies := len(table) - len(once):
+                notes.append(f"{copies:,} image(s) are copies of others, and were left out.")
             if layout.has_boxes and _lacks_boxes(everything, table):
                 notes.append(_PARTLY_BOXED)
         elif format == "csv":
@@ -76,7 +78,8 @@ def export(
             parquet.write(draft, project, table)
         else:
             draft.write_text(
-                report(project, fine, table.index.to_numpy(), choices.level), encoding="utf-8"
+                report(project, fine, table.index.to_numpy(), choices.level, choices.batch),
+                encoding="utf-8",
             )
     return dest, notes
 
@@ -99,13 +102,11 @@ def _lacks_boxes(everything: pd.DataFrame, table: pd.DataFrame) -> bool:
     return bool(left["file"].isin(table["file"]).any())
 
 
-def _each_once(project: Project, table: pd.DataFrame) -> pd.DataFrame:
-    """In a data set of several batches, a file that came twice is in the first of them alone."""
-    if table["batch"].nunique() == 1:
-        return table
-    rows = np.sort(table.index)
-    first = rows[np.unique(project.target.content[rows], return_index=True)[1]]
-    return table[table.index.isin(first)]
+def _each_once(project: Project, sorting: Sorting, table: pd.DataFrame) -> pd.DataFrame:
+    """A data set holds the rows that count."""
+    if (table := table[counted_rows(project, sorting)[table.index]]).empty:
+        raise CdadError("Each of these images is a copy of another, so there is nothing to export.")
+    return table
 
 
 def chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataFrame:

@@ -8,13 +8,15 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from cdad.project.table import metadata_in, records_of
+from cdad.project.table import labels_in, metadata_in, records_of
 
 _FACTS = ("path", "flag", "confidence", "checked", "batch", "checked_by", "group")
 _CHOICE = {"from_name": "category", "to_name": "image", "type": "choices"}
 
 
 def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    labels, categories = labels_in(table, categories)
+    table = table.assign(category=labels)
     tasks = [_task(row, [*_FACTS, *metadata_in(table)]) for row in records_of(table)]
     (root / "tasks.json").write_text(json.dumps(tasks, indent=1))
     view = ElementTree.Element("View")

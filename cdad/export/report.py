@@ -11,11 +11,12 @@ from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits.cleaning import KINDS
 from cdad.project.edits.grouping import Level, at_level
-from cdad.project.sorting import ASIDE, Category, Placed, Sorting
+from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting
 from cdad.project.store import Project
+from cdad.project.table import counted_labels, counted_rows, rows_of_batch
 from cdad.queries import overview, quality
 from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counted_rows, counts
+from cdad.queries.counting.counts import counts
 from cdad.queries.findings import findings, paths_in
 from cdad.queries.levels import BATCH, levels_of
 
@@ -26,44 +27,50 @@ _MOST_POINTS = 5000
 _MOST_FINDINGS, _MOST_TABLES, _MOST_LEVELS = 48, 6, 24
 
 
-def report(project: Project, sorting: Sorting, rows: np.ndarray, level: Level) -> str:
-    """Of these images. The counts, the quality and the findings are the whole project's."""
-    whole = _of_the_whole(project, sorting, level)
+def report(
+    project: Project, sorting: Sorting, rows: np.ndarray, level: Level, batch: str | None
+) -> str:
+    """Shows these `rows`. The counts and the findings are those of `batch`, or of all batches."""
+    within = rows_of_batch(project, batch)
+    figures = _figures(project, sorting, level, batch)
     sorting = at_level(sorting, level)
     shown = np.isin(np.arange(len(sorting.labels)), rows)
-    checked = sorting.placed == Placed.BY_HAND
-    limited = replace(sorting, labels=np.where(shown, sorting.labels, ASIDE))
+    counted = np.where(shown & counted_rows(project, sorting), counted_labels(sorting), ASIDE)
     place = project.target.places[:]
     place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
     place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
     place = (_MARGIN + place * (_MAP_SIZE - 2 * _MARGIN)).round(1)
-    cards = overview.cards(project, limited, samples=8)
+    cards = overview.cards(project, sorting, 8, counted >= 0)
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True).render(
-        summary=overview.summary(sorting),
+        summary=overview.summary(replace(sorting, labels=np.where(within, sorting.labels, ASIDE))),
         manifest=project.manifest,
-        **whole,
+        **figures,
+        batch=batch,
+        images=int(within.sum()),
         batches=[b.name for b in project.target.batches if shown[project.target.rows(b)].any()],
         paths=project.target.paths,
-        corrected=int(np.sum(sorting.placed != Placed.BY_MODEL)),
-        aside=int(np.sum(sorting.labels == ASIDE)),
+        corrected=int(np.sum(sorting.placed[within] != Placed.BY_MODEL)),
+        aside=int(np.sum(sorting.labels[within] == ASIDE)),
         size=_MAP_SIZE,
         points=[
             (*place[row], overview.colour(int(sorting.labels[row])), project.target.paths[row])
             for row in np.sort(rows)[evenly_spaced(len(rows), _MOST_POINTS)]
         ],
-        labels=_labels(place, limited, cards),
+        labels=_labels(place, counted, cards),
         cards=cards,
         shown=int(shown.sum()),
-        facts={category.id: _facts(limited, category, checked) for category in sorting.categories},
+        facts={card.id: _facts(sorting, counted == card.id) for card in cards if card.count},
         named={category.id for category in sorting.categories if category.named_by_user},
-        unfit=sorting.unfit,
+        unfit=np.flatnonzero(counted == LOOSE).tolist(),
         picture=lambda row, side="target": overview.data_url(project.items[side].thumbnail(row)),
     )
 
 
-def _of_the_whole(project: Project, sorting: Sorting, level: Level) -> dict[str, Any]:
-    found = findings(project, sorting)
+def _figures(project: Project, sorting: Sorting, level: Level, batch: str | None) -> dict[str, Any]:
+    found, within = findings(project, sorting), rows_of_batch(project, batch)
+    if batch is not None:
+        found = [each for each in found if each.side == "target" and within[each.row]]
     by_kind = {kind: [each for each in found if each.kind == kind] for kind in KINDS}
     shown = {kind: own[:_MOST_FINDINGS] for kind, own in by_kind.items() if own}
     columns = [
@@ -71,37 +78,34 @@ def _of_the_whole(project: Project, sorting: Sorting, level: Level) -> dict[str,
         for name in (BATCH, *project.column_names())
         if name not in CUT_COLUMNS[1:] and 1 < len(levels_of(project, name).values) <= _MOST_LEVELS
     ]
-    tables = [counts(project, sorting, by, level) for by in (None, *columns[:_MOST_TABLES])]
-    categories = category_quality(sorting, counted_rows(project, sorting), level)
+    tables = [counts(project, sorting, by, level, batch) for by in (None, *columns[:_MOST_TABLES])]
+    categories = category_quality(sorting, counted_rows(project, sorting), level, within)
     return {
         "quality": quality.review(project, sorting, level=level),
         "names": sorting.names(),
         "findings": [(kind, len(by_kind[kind]), own) for kind, own in shown.items()],
         "path_of": paths_in(project, [each for own in shown.values() for each in own]),
-        "counts": [(table, table.changes()) for table in tables],
+        "counts": [
+            (table, table.changes()) for table in tables if not table.by or len(table.count) > 1
+        ],
         "measured": categories.dropna().to_dict("records"),
     }
 
 
-def _facts(sorting: Sorting, category: Category, checked: np.ndarray) -> str:
-    if not len(rows := sorting.rows(category)):
-        return ""
-    unfit = int(sorting.unfit[rows].sum())
+def _facts(sorting: Sorting, rows: np.ndarray) -> str:
     return (
         f"Mean confidence {sorting.confidence[rows].mean():.0%}. "
-        f"{checked[rows].sum():,} checked by a person."
-        + f" {unfit:,} flagged no-fit: only nearest to this category."
-        * bool(unfit)
+        f"{sorting.by_hand[rows].sum():,} checked by a person."
     )
 
 
 def _labels(
-    place: np.ndarray, sorting: Sorting, cards: list[overview.Card]
+    place: np.ndarray, counted: np.ndarray, cards: list[overview.Card]
 ) -> list[tuple[float, float, str]]:
     """Larger categories first. A name that would lie on an earlier one is left out."""
     labels: list[tuple[float, float, str]] = []
-    for card in sorted((card for card in cards if card.size), key=lambda card: -card.size):
-        x, y = np.median(place[sorting.labels == card.id], axis=0)
+    for card in sorted((card for card in cards if card.count), key=lambda card: -card.count):
+        x, y = np.median(place[counted == card.id], axis=0)
         half = min(_LETTER * len(card.name), _MAP_SIZE[0]) / 2
         x = np.clip(x, half, _MAP_SIZE[0] - half)
         if all(

@@ -102,7 +102,7 @@ class Sorting(Placement):
     dissent: np.ndarray  # Another reviewer's answer, until someone decides. Otherwise LOOSE.
     dissenter: np.ndarray
     sampled: np.ndarray  # The labels when the spot check began, and ASIDE for checked rows.
-    strata: np.ndarray  # The same, as no later merge changes them.
+    strata: np.ndarray  # The same, as no later merge changes them, and LOOSE for no-fit rows.
     dismissed: np.ndarray  # A bit for each kind of finding that a person has rejected.
     # These are for the rows of other roles, which stay LOOSE if they have no label.
     source: np.ndarray
@@ -197,8 +197,7 @@ class Sorting(Placement):
 
     def names(self) -> dict[int, str]:
         names = {category.id: category.name for category in self.categories}
-        aside = next(n for n in _numbered(ASIDE_NAME) if n not in names.values())
-        return names | {ASIDE: aside}
+        return names | {ASIDE: unused_name(ASIDE_NAME, names.values())}
 
     def with_category(self, name: str | None = None, group: str = "") -> tuple["Sorting", Category]:
         """Add an empty new category; without a name it gets the first free `new-N`."""
@@ -248,8 +247,10 @@ def new_names(taken: Collection[str]) -> Iterator[str]:
     return (name for number in itertools.count(1) if (name := f"new-{number}") not in used)
 
 
-def _numbered(name: str) -> Iterator[str]:
-    return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+def unused_name(wanted: str, taken: Collection[str]) -> str:
+    """`wanted`, with a number after it if it is taken."""
+    numbered = (f"{wanted}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
 
 
 def first_sorting(

@@ -1,6 +1,11 @@
-"""The assignments as a table, and tables as CSV that is safe to open in a spreadsheet."""
+"""Which rows count, the assignments as a table, and CSV that is safe to open in a spreadsheet.
+
+An image counts once: under its category, as no-fit or as set aside. Counts, cards, reports and
+exports all go by `counted_rows` and `counted_labels`, so that their numbers agree.
+"""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,11 +13,48 @@ import pandas as pd
 
 from cdad.common.spreadsheets import FORMULA
 from cdad.intake.metadata import OWN_COLUMNS
-from cdad.project.sorting import ASIDE, Placed, Sorting, among
+from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, among, unused_name
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
 
 NO_FIT, SET_ASIDE, DISPUTED = "no-fit", "set-aside", "disputed"
+
+
+def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
+    """Whether each row counts. A duplicate that is set aside does not, nor a file's later copy."""
+    content = project.target.content
+
+    def with_copies() -> np.ndarray:
+        return np.flatnonzero(pd.Series(content).duplicated(keep=False))
+
+    rows, counted = project.remembered(counted_rows, None, with_copies), ~sorting.spare
+    rows = rows[counted[rows]]
+    counted[rows[pd.Series(content[rows]).duplicated()]] = False
+    return counted
+
+
+def counted_labels(sorting: Sorting) -> np.ndarray:
+    """What each row counts under. It is LOOSE for a no-fit row, whose label is only the nearest."""
+    return np.where(sorting.unfit, LOOSE, sorting.labels)
+
+
+def category_sizes(
+    project: Project, sorting: Sorting, within: np.ndarray | bool = True
+) -> dict[int, int]:
+    """How many rows count under each label that has any. `within` masks the rows to count."""
+    sizes = np.bincount(counted_labels(sorting)[counted_rows(project, sorting) & within] - LOOSE)
+    return {int(label) + LOOSE: int(sizes[label]) for label in np.flatnonzero(sizes)}
+
+
+def rows_of_batch(project: Project, name: str | None) -> np.ndarray:
+    """Whether each row is in that batch. With None, all are."""
+    batches = project.target.batches
+    return np.repeat([name in (None, b.name) for b in batches], [b.count for b in batches])
+
+
+def no_fit_name(categories: Collection[str]) -> str:
+    """What the rows that fit none of these categories are counted and exported as."""
+    return unused_name(NO_FIT, categories)
 
 
 def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
@@ -21,7 +63,9 @@ def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
     best = {id_: words[0] for id_, words in suggestions(project, sorting).items() if words}
     known = [category.id for category in sorting.categories if category.known]
     place = target.places[:].astype(float).round(4)
-    flags = np.select([labels == ASIDE, sorting.disputed, sorting.unfit], [1, 2, 3])
+    flags = np.select(
+        [labels == ASIDE, sorting.disputed, counted_labels(sorting) == LOOSE], [1, 2, 3]
+    )
     batches = dict(enumerate(batch.name for batch in target.batches))
     table = pd.DataFrame(
         {
@@ -43,6 +87,13 @@ def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
         | {name: project.column(name).series() for name in project.column_names()}
     )
     return table.sort_values("path")
+
+
+def labels_in(table: pd.DataFrame, categories: list[str]) -> tuple[pd.Series, list[str]]:
+    """Each row's label in a data set, and all the labels. No-fit rows have one of their own."""
+    is_unfit, name = table["flag"] == NO_FIT, no_fit_name(categories)
+    names = [*categories, name] if is_unfit.any() else categories
+    return table["category"].mask(is_unfit, name), names
 
 
 def metadata_in(table: pd.DataFrame) -> list[str]:

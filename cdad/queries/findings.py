@@ -8,6 +8,7 @@ import pandas as pd
 from cdad.project.edits.cleaning import KINDS, Kind, Side, dismissed
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
+from cdad.project.twins import are_known
 from cdad.queries.checks import (
     answers,
     duplicates,
@@ -22,7 +23,6 @@ from cdad.queries.checks import (
     unlike,
 )
 from cdad.queries.checks.found import Check, Finding
-from cdad.queries.checks.twins import are_known
 
 # These are quick enough to follow every edit.
 _OF_THE_WHOLE = (inseparable, unlike, one_heap, nuisance, one_place, source_labels)
@@ -83,8 +83,20 @@ def paths_in(project: Project, found: list[Finding]) -> dict[tuple[Side, int], s
     return paths
 
 
-def listed_copies(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
-    """Those of `rows` that have been found to be duplicates of an image that is not among them."""
+def listed_copies(
+    project: Project, sorting: Sorting, rows: np.ndarray, *, either: bool = False
+) -> np.ndarray:
+    """Those of `rows` that have been found to be duplicates of an image that is not among them.
+
+    The better copy can go in place of the listed one. If their files are the same, that takes
+    `either`, since an edit of a file is otherwise meant for all of its copies.
+    """
     found = findings(project, sorting, [duplicates.check]) if are_known(project) else []
-    chosen = {("target", row) for row in rows.tolist()}
-    return np.array([f.row for f in found if f[:2] in chosen and f.twin not in chosen], int)
+    chosen, content = {("target", row) for row in rows.tolist()}, project.target.content
+    listed = {each.row for each in found if each[:2] in chosen and each.twin not in chosen}
+    for each in found:
+        if each.twin is None or each.twin not in chosen or each[:2] in chosen:
+            continue
+        if either or content[each.row] != content[each.twin[1]]:
+            listed.add(each.twin[1])
+    return np.array(sorted(listed), int)

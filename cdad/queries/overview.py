@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from cdad.model.geometry import evenly_spaced
 from cdad.project.arrays import Rows
 from cdad.project.folder import SKIPPED
-from cdad.project.sorting import ASIDE, Sorting, stamp
+from cdad.project.sorting import ASIDE, LOOSE, Sorting, stamp
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
+from cdad.project.table import category_sizes, counted_labels, counted_rows
 from cdad.queries.quality import describe_features, review
 from cdad.queries.training import account
 
@@ -26,7 +28,8 @@ class Card:
     id: int
     name: str
     known: bool
-    size: int
+    size: int  # Of its gallery, which also holds no-fit rows and further copies of a file.
+    count: int  # How many count in it.
     colour: str
     suggestions: list[str]
     previews: list[int]
@@ -43,7 +46,7 @@ def colour(category_id: int) -> str:
 
 
 def summary(sorting: Sorting) -> str:
-    used = sorting.sizes
+    used = set(pd.unique(counted_labels(sorting)).tolist())
     known = sum(category.known for category in sorting.categories if category.id in used)
     new = sum(not category.known for category in sorting.categories if category.id in used)
     if not any(category.known for category in sorting.categories):
@@ -56,13 +59,15 @@ def outcome(project: Project, sorting: Sorting) -> list[str]:
     lines = [summary(sorting)]
     for card in cards(project, sorting, samples=0)[:_MOST_LISTED]:
         hint = f"  (perhaps {', '.join(card.suggestions)})" if card.suggestions else ""
-        lines.append(f"{card.size:7,}  {card.name}{hint}")
+        lines.append(f"{card.count:7,}  {card.name}{hint}")
     if len(sorting.categories) > _MOST_LISTED:
         lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
-    if unfit := int(sorting.unfit.sum()):
+    if unfit := category_sizes(project, sorting).get(LOOSE):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
+    if copies := int(np.sum(~counted_rows(project, sorting))):
+        lines.append(f"{copies:,} image(s) are copies of others, and are not counted.")
     if flawed := int(sorting.flawed.sum()):
-        lines.append(f"{flawed:,} of those seem to be junk, which cdad findings lists.")
+        lines.append(f"{flawed:,} image(s) seem to be junk, which cdad findings lists.")
     if skipped := len(project.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
     quality = review(project, sorting)
@@ -93,26 +98,35 @@ def previews(features: np.ndarray | Rows, rows: np.ndarray, count: int) -> list[
     return rows[chosen].tolist()
 
 
-def cards(project: Project, sorting: Sorting, samples: int) -> list[Card]:
-    """New categories first, since they are what needs a look, and then by falling size."""
-    words, flawed, found = suggestions(project, sorting), sorting.flawed, []
+def cards(
+    project: Project, sorting: Sorting, samples: int, within: np.ndarray | None = None
+) -> list[Card]:
+    """New categories first, since they are what needs a look, and then by falling size.
+
+    `within` masks the rows that the cards are about.
+    """
+    words, found = suggestions(project, sorting), []
+    counts = category_sizes(project, sorting, True if within is None else within)
     for category in sorting.categories:
         rows = sorting.members[category.id]
-        shown = rows[~flawed[rows]]
-        choose = partial(previews, project.target.features, shown if len(shown) else rows, samples)
+        rows = rows if within is None else rows[within[rows]]
+        shown = rows[~sorting.unfit[rows]]
+        shown = shown if len(shown) else rows
+        choose = partial(previews, project.target.features, shown, samples)
         found.append(
             Card(
                 id=category.id,
                 name=category.name,
                 known=category.known,
                 size=len(rows),
+                count=counts.get(category.id, 0),
                 colour=colour(category.id),
                 suggestions=words.get(category.id, []),
                 previews=project.remembered((Card, category.id, samples), stamp(shown), choose),
                 group=category.group,
             )
         )
-    return sorted(found, key=lambda card: (card.known, -card.size, card.id))
+    return sorted(found, key=lambda card: (card.known, -card.count, card.id))
 
 
 def data_url(jpeg: bytes) -> str:

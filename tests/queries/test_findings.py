@@ -19,7 +19,7 @@ from cdad.intake.pixels.flaws import FLAWS, flaws
 from cdad.intake.pixels.traits import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
 from cdad.model.strangers import strangeness
-from cdad.queries.checks.same_picture import sameness
+from cdad.project.same_picture import sameness
 
 PHOTOS = [
     Image.fromarray(each()).convert("RGB") for each in (data.astronaut, data.coffee, data.cat)

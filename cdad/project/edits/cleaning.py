@@ -5,8 +5,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from cdad.project.batches import Batch
 from cdad.project.edits import corrections as edits
 from cdad.project.sorting import Held, Sorting
+from cdad.project.store import Project
+from cdad.project.twins import copies as copies_in
 
 Kind = Literal["junk", "duplicate", "label", "outlier"]
 Side = Literal["source", "target"]
@@ -36,3 +39,18 @@ def set_aside(sorting: Sorting, rows: np.ndarray, copies: np.ndarray) -> Sorting
     held = result.held.copy()
     held[copies] = Held.AS_A_COPY
     return replace(result, held=held, action=result.action + " as duplicates" * (not len(rows)))
+
+
+def stranded_by(project: Project, batch: Batch) -> np.ndarray:
+    """The ids of the images to bring back when `batch` goes.
+
+    Each is the best remaining copy of a picture whose only copies in use are in that batch.
+    """
+    if not (sorting := project.sorting()).spare.any():
+        return np.zeros(0, int)
+    table = copies_in(project, sorting)
+    goes = (table["side"] == batch.role) & table["row"].isin(project.items[batch.role].rows(batch))
+    lost = np.setdiff1d(*(table["picture"][table["present"] & each] for each in (goes, ~goes)))
+    left = table[~goes & (table["side"] == "target") & table["picture"].isin(lost)]
+    left = left[sorting.spare[left["row"]]].drop_duplicates("picture")
+    return project.target.ids[left["row"]]

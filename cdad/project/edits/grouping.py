@@ -10,7 +10,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name, some
 from cdad.intake.layouts.splits import split_kind
 from cdad.project.edits.corrections import finish
-from cdad.project.sorting import Category, Sorting, checked_name
+from cdad.project.sorting import Category, Sorting, checked_name, unused_name
 
 Level = Literal["category", "group"]
 
@@ -54,14 +54,22 @@ def with_parents(sorting: Sorting, paths: Sequence[str], labels: Sequence[str]) 
 
 
 def at_level(sorting: Sorting, level: str) -> Sorting:
-    """For reading alone. A group is one category, and a category in no group stays itself."""
+    """For reading alone. A group is one category, and a category in no group stays itself.
+
+    If a group has that category's name, the category is told apart as `NAME (ungrouped)`.
+    """
     if level not in ("category", "group"):
         raise CdadError(f"The level is category or group, not {level!r}.")
     if level == "category":
         return sorting
     members: dict[str, list[int]] = {}
+    groups = {category.group for category in sorting.categories}
+    taken = {*groups, *(category.name for category in sorting.categories)}
     for category in sorting.categories:
-        members.setdefault(category.group or category.name, []).append(category.id)
+        name = category.group or category.name
+        if not category.group and name in groups:
+            name = unused_name(f"{name} (ungrouped)", taken)
+        members.setdefault(name, []).append(category.id)
     first = {id_: ids[0] for ids in members.values() for id_ in ids}
     joined = replace(sorting, merged=first).follow_merges
     categories = []

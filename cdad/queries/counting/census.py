@@ -4,6 +4,8 @@ The images of each category are a stratum. Their true categories get a Dirichlet
 weak prior is the model's own doubt and whose data are the stratum's sampled answers. So an estimate
 is the model's count plus the errors that the sample shows, as in prediction-powered inference, and
 its interval stays sound where a rare category has no error in the sample.
+
+The images that fit no category are a stratum too. They are right if they belong nowhere, as ASIDE.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,8 @@ import numpy as np
 from scipy.special import betaincinv
 
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.sorting import ASIDE, LOOSE, Sorting
+from cdad.project.table import counted_labels
 
 _PRIOR = 2  # The answers that the model's own doubt counts for, in each stratum.
 _BORROWED = 6  # The most that the answers from other stations or batches count for.
@@ -52,9 +55,12 @@ class Tally:
     kept: Range  # Its unchecked images that were in it,
     missed: Range  # and those that were in another.
     confusion: np.ndarray  # [was in, truly is]
+    unmeasured: np.ndarray  # Its unchecked images that the sample was not drawn from.
 
     def total(self) -> Range:
-        return self.kept.plus(self.missed).shifted(self.sure).widened()
+        """The unmeasured images count where they are, though none or all may belong there."""
+        estimate, low, high = self.kept.plus(self.missed).shifted(self.sure).widened()
+        return Range(estimate + self.unmeasured, low, high + self.unmeasured.sum())
 
 
 class Census:
@@ -63,33 +69,40 @@ class Census:
         self._sorting, sample = sorting, finished_sample(sorting)
         used = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
         self.labels = np.union1d([ASIDE, *(c.id for c in sorting.categories)], used)
-        self._now, self._was = self.places(sorting.labels), self.places(sorting.sampled)
-        self._drawn_from = (sorting.sampled != ASIDE) & ~sorting.spare & counted
+        self.now = self.places(counted_labels(sorting).clip(min=ASIDE))
+        self.was = self.places(np.where(sorting.strata == LOOSE, ASIDE, sorting.sampled))
+        self._drawn_from = (sorting.sampled != ASIDE) & counted
         self._sampled = np.zeros(len(counted), bool)
         self._sampled[sample] = True
         self._sampled &= self._drawn_from
         self._sample = np.flatnonzero(self._sampled)
         self._decided = sorting.by_hand | (sorting.labels == ASIDE)
+        # The less sure a no-fit row is of its nearest category, the surer it belongs nowhere.
+        self.doubts = np.where(sorting.unfit, sorting.confidence, 1 - sorting.confidence)
+        self.second = self.places(np.where(sorting.unfit, sorting.labels, sorting.runner_up))
+        self._drawn_from &= len(self._sample) > 0
+        self.unmeasured = ~self._decided & ~self._drawn_from
 
     def places(self, labels: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.labels, labels).clip(max=len(self.labels) - 1)
 
     def sizes(self, rows: np.ndarray, of: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount((self._now if of is None else of)[rows], minlength=len(self.labels))
+        return np.bincount((self.now if of is None else of)[rows], minlength=len(self.labels))
 
     def tally(self, rows: np.ndarray) -> Tally | None:
-        """None if some are unchecked, and no finished sample was drawn from them."""
-        unchecked, sure = rows[~self._decided[rows]], self.sizes(rows[self._decided[rows]])
-        if len(unchecked) and not (len(self._sample) and self._drawn_from[unchecked].all()):
+        """None if some are unchecked, and no finished sample was drawn from any of them."""
+        unmeasured, sure = rows[self.unmeasured[rows]], self.sizes(rows[self._decided[rows]])
+        if len(unmeasured) and not self._drawn_from[rows].any():
             return None
+        unchecked = rows[~self._decided[rows] & self._drawn_from[rows]]
         # Those that were checked since are no random sample, so they are estimated and taken off.
         unseen = rows[self._drawn_from[rows] & ~self._sampled[rows]]
         since = unseen[self._decided[unseen]]
-        stayed = self._now[since] == self._was[since]
+        stayed = self.now[since] == self.was[since]
         strata, first, stratum_of, sizes = np.unique(
             self._sorting.strata[unseen], return_index=True, return_inverse=True, return_counts=True
         )
-        homes = self._was[unseen[first]]
+        homes = self.was[unseen[first]]
         is_home, answers = (
             homes[:, None] == np.arange(len(self.labels)),
             self._answers(strata, rows),
@@ -98,7 +111,7 @@ class Census:
         likely = _shares(
             answers + _PRIOR * is_home
         )  # A count moves only for an error that was seen.
-        waiting = self.sizes(unchecked, self._was)
+        waiting = self.sizes(unchecked, self.was)
         confusion = np.zeros((len(self.labels),) * 2)
         left = np.bincount(stratum_of, ~self._decided[unseen], len(strata))[:, None]
         np.add.at(confusion, homes, left * weights / weights.sum(axis=1, keepdims=True))
@@ -109,20 +122,21 @@ class Census:
                 -self.sizes(since[~stayed]), len(unchecked) - waiting
             ),
             confusion,
+            self.sizes(unmeasured),
         )
 
     def _prior(
         self, rows: np.ndarray, stratum_of: np.ndarray, homes: np.ndarray, around: np.ndarray
     ) -> np.ndarray:
         """[strata, categories] shares."""
-        sorting, shape = self._sorting, (len(homes), len(self.labels))
+        shape = len(homes), len(self.labels)
         is_open = ~self._decided[rows]
-        doubts = (1 - sorting.confidence[rows]) * is_open
+        doubts = self.doubts[rows] * is_open
         usual = (doubts.sum() + _LEAST_DOUBT) / (is_open.sum() + 1)
         doubt = np.bincount(stratum_of, doubts, shape[0]) + usual
         doubt = doubt / (np.bincount(stratum_of, is_open, shape[0]) + 1) * self._surprise
         seconds = np.zeros(shape)
-        np.add.at(seconds, (stratum_of, self.places(sorting.runner_up[rows])), doubts)
+        np.add.at(seconds, (stratum_of, self.second[rows]), doubts)
         is_other = homes[:, None] != np.arange(shape[1])
         ways = seconds, self.sizes(around), np.ones(shape[1])
         goes_to = sum(s * _shares(way * is_other) for s, way in zip(_GOES_TO, ways, strict=True))
@@ -133,12 +147,13 @@ class Census:
     def _surprise(self) -> float:
         """How many times as many errors the sample holds as the model expected."""
         sorting, is_open = self._sorting, self._drawn_from & ~self._decided
-        strata, most = sorting.strata[is_open], int(sorting.strata.max()) + 1
-        doubts = np.bincount(strata, 1 - sorting.confidence[is_open], most)
+        every = sorting.strata - LOOSE
+        strata, most = every[is_open], int(every.max()) + 1
+        doubts = np.bincount(strata, self.doubts[is_open], most)
         usual = doubts.sum() / max(len(strata), 1)
         doubts = (doubts + usual) / (np.bincount(strata, minlength=most) + 1)
-        found = np.sum(self._now[self._sample] != self._was[self._sample])
-        return float((found + 2) / (doubts[sorting.strata[self._sample]].sum() + 2))
+        found = np.sum(self.now[self._sample] != self.was[self._sample])
+        return float((found + 2) / (doubts[every[self._sample]].sum() + 2))
 
     def _answers(self, strata: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """[strata, categories]. Those beyond `rows` count less, as their errors may differ."""
@@ -148,7 +163,7 @@ class Census:
                 of[np.isin(self._sorting.strata[of], strata)],
                 np.zeros((len(strata), len(self.labels))),
             )
-            np.add.at(found, (np.searchsorted(strata, self._sorting.strata[of]), self._now[of]), 1)
+            np.add.at(found, (np.searchsorted(strata, self._sorting.strata[of]), self.now[of]), 1)
             return found
 
         own = answers(rows[self._sampled[rows]])

@@ -1,15 +1,17 @@
 """The table of counts, and which of its differences are more than noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from cdad.intake.layouts.classes import some
 from cdad.project.edits.grouping import at_level
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.sorting import ASIDE, LOOSE, Sorting
 from cdad.project.store import Project
+from cdad.project.table import counted_rows, no_fit_name, rows_of_batch
 from cdad.queries.counting.census import Census
 from cdad.queries.levels import Levels, levels_of
 
@@ -17,9 +19,10 @@ UNCHECKED = (
     "These counts are unchecked: they hold all of the model's errors. A spot check corrects them."
 )
 _OUTGROWN = (
-    "Some of these counts are unchecked, because their images came after the spot check. "
-    "A new one corrects them too."
+    "{:,} image(s) are unchecked, because they came after the spot check. They count where they "
+    "are, and the intervals allow for all being wrong. A new spot check corrects them too."
 )
+_MOST_NAMED = 6
 _FALSE_ALARMS = 0.05  # Their share among the differences that are marked.
 _DEVIATIONS = 2 * 1.96  # In a 95% interval.
 
@@ -36,7 +39,12 @@ class Counts:
     estimate: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    note: str
+    unchecked: str  # Says so if the spot check has not measured all of the images.
+    copies: str = ""  # Says how many are left out as copies.
+
+    @property
+    def note(self) -> str:
+        return f"{self.unchecked} {self.copies}".strip()
 
     @property
     def best(self) -> np.ndarray:
@@ -86,44 +94,59 @@ class Counts:
         return (np.sign(difference) * marked).astype(int)
 
 
-def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
-    """Of the copies of one file only the first counts, or the first that is not set aside."""
-    content = project.target.content
-
-    def with_copies() -> np.ndarray:
-        return np.flatnonzero(pd.Series(content).duplicated(keep=False))
-
-    rows, counted = project.remembered(counted_rows, None, with_copies), ~sorting.spare
-    rows = rows[counted[rows]]
-    counted[rows[pd.Series(content[rows]).duplicated()]] = False
-    return counted
-
-
 def counts(
-    project: Project, sorting: Sorting, by: str | None = None, level: str = "category"
+    project: Project,
+    sorting: Sorting,
+    by: str | None = None,
+    level: str = "category",
+    batch: str | None = None,
 ) -> Counts:
+    """Of all batches or of one. The images that fit no category come last, with the id LOOSE."""
     whole = Levels(pd.Series(["All images"]), np.zeros(len(sorting.labels), int), False)
     levels, sorting = levels_of(project, by) if by else whole, at_level(sorting, level)
-    counted = counted_rows(project, sorting)
-    census, rows = Census(sorting, counted), np.flatnonzero(counted)
+    counted, within = counted_rows(project, sorting), rows_of_batch(project, batch)
+    census, rows = Census(sorting, counted), np.flatnonzero(counted & within)
     rows = rows[np.argsort(levels.codes[rows], kind="stable")]
     parts = np.split(rows, np.searchsorted(levels.codes[rows], np.arange(1, len(levels.values))))
-    raw = np.array([census.sizes(part) for part in parts])
+    if batch is not None:
+        used = np.union1d(levels.codes[within], levels.empty.get(batch, [])).astype(int)
+        parts = [parts[code] for code in used]
+        levels = replace(levels, values=levels.values.iloc[used])
+    is_aside = sorting.labels == ASIDE
+    raw = np.array([census.sizes(part[~is_aside[part]]) for part in parts])
     found = np.full((3, *raw.shape), np.nan)
     for number, part in enumerate(parts):
         if tally := census.tally(part):
-            found[:, number] = tally.total()
-    names, sizes = sorting.names(), raw.sum(axis=0)
+            found[:, number] = tally.total().shifted(-census.sizes(part[is_aside[part]]))
+    names, sizes = {c.id: c.name for c in sorting.categories}, raw.sum(axis=0)
     shown = [
         place
         for place in np.argsort(-sizes, kind="stable")
-        if (label := census.labels[place]) != ASIDE and label in names
+        if (label := census.labels[place]) in names
         if sizes[place] or sorting.category(label).named
     ]
-    note = _OUTGROWN if len(finished_sample(sorting)) else UNCHECKED
     ids = census.labels[shown].tolist()
+    if sizes[nowhere := census.places(np.array(ASIDE))]:
+        shown, ids = [*shown, nowhere], [*ids, LOOSE]
+        names[LOOSE] = no_fit_name(names.values())
     estimate, low, high = found[:, :, shown]
-    note = note if np.isnan(found).any() else ""
+    notes = _unchecked(sorting, census, rows), _copies(project, within & ~counted)
     return Counts(
-        by, levels, ids, [names[i] for i in ids], raw[:, shown], estimate, low, high, note
+        by, levels, ids, [names[i] for i in ids], raw[:, shown], estimate, low, high, *notes
     )
+
+
+def _unchecked(sorting: Sorting, census: Census, rows: np.ndarray) -> str:
+    if not (missed := int(census.unmeasured[rows].sum())):
+        return ""
+    return _OUTGROWN.format(missed) if len(finished_sample(sorting)) else UNCHECKED
+
+
+def _copies(project: Project, repeated: np.ndarray) -> str:
+    if not len(rows := np.flatnonzero(repeated)):
+        return ""
+    said, batches = f"{len(rows):,} image(s) are copies of others, and are not counted", []
+    if len(project.target.batches) > 1:
+        sizes = np.bincount(project.target.batch_numbers(rows))
+        batches = [f"{sizes[n]:,} in {project.target.batches[n].name}" for n in sizes.nonzero()[0]]
+    return f"{said}: {some(batches, _MOST_NAMED)}." if batches else f"{said}."

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from cdad.project.edits.cleaning import KINDS, Kind
+from cdad.project.twins import are_known, twins
 from cdad.queries import findings
 from cdad.queries.checks import duplicates
-from cdad.queries.checks.twins import are_known, twins
 from cdad.ui.calls.of_a_run import OfARun
 
 _A_PAGE = 60
@@ -38,6 +38,7 @@ class CleanCalls(OfARun):
                 "label": int(labels[each.side][each.row]),
                 "twin": each.twin
                 and {"side": each.twin[0], "row": each.twin[1], "path": paths[each.twin]},
+                "twinLabel": each.twin and int(labels[each.twin[0]][each.twin[1]]),
             }
             for each in shown
         ]

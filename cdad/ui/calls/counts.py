@@ -8,9 +8,10 @@ from cdad.common.errors import CdadError, Unclear
 from cdad.project.edits.grouping import Level
 from cdad.project.edits.spot_check import finished_sample
 from cdad.project.metadata import add_metadata
+from cdad.project.table import counted_rows
 from cdad.queries import maps
 from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counted_rows, counts
+from cdad.queries.counting.counts import counts
 from cdad.queries.levels import has_column, levels_of
 from cdad.queries.tree import suggested_groups
 from cdad.ui.calls.of_a_run import OfARun
@@ -31,7 +32,8 @@ class CountCalls(OfARun):
             "by": by,
             "levels": found.levels.names,
             "isSeries": found.levels.is_a_series,
-            "note": found.note,
+            "note": found.unchecked,
+            "copies": found.copies,
             "rows": [
                 {"id": id_, "name": name} | {key: _listed(a[:, n]) for key, a in arrays.items()}
                 for n, (id_, name) in enumerate(zip(found.ids, found.names, strict=True))

@@ -10,13 +10,16 @@ import { go } from "../core/sync.js";
 import { number } from "../core/words.js";
 import { edit, undo } from "../edit/edits.js";
 import { keyed } from "../teach/question.js";
-import { fixOf, keep, moveOf } from "./fixes.js";
+import { fixOf, keep, moveOf, swapOf } from "./fixes.js";
 
 /** @type {Record<string, [string, string]>} */
 const KINDS = {
   "": ["All", ""],
-  junk: ["Junk", "Blank, black, blurred, noise, or nothing like the rest."],
-  duplicate: ["Duplicates", "The same picture again, even if resized, recompressed or cropped. The first copy stays."],
+  junk: ["Junk", "Blank, black, blurred, noise, or nothing like any other image."],
+  duplicate: [
+    "Duplicates",
+    "The same picture again, even if resized, recompressed or cropped. The one with more metadata, or else the larger, stays.",
+  ],
   label: ["Labels", "Labelled images, and answers that people gave, which look like another category."],
   outlier: ["Outliers", "The oddest of each category. A rare kind may hide among them."],
 };
@@ -78,8 +81,8 @@ export function onCleanKey(event) {
 }
 
 /** @param {Finding} finding */
-function verdict({ kind, why, label, likelier, twin }) {
-  if (kind === "junk")
+function verdict({ why, label, likelier, twin }) {
+  if (why)
     return h(
       "strong",
       why.replace(/^./, (first) => first.toUpperCase()),
@@ -91,7 +94,7 @@ function verdict({ kind, why, label, likelier, twin }) {
 
 /** What it is compared with: its twin, or an example of the likelier category. @param {Finding} finding */
 function besideView({ twin, likelier, row }) {
-  if (twin) return picture(twin.row, twin.side, { alt: "The first copy", title: twin.path });
+  if (twin) return picture(twin.row, twin.side, { alt: "The copy that stays", title: twin.path });
   const card = state.bench?.cards.get(likelier ?? Number.NaN);
   if (!card) return null;
   const [about, shown] = [
@@ -106,6 +109,7 @@ function besideView({ twin, likelier, row }) {
 function findingView(finding) {
   const { side, row, path, kind } = finding;
   const [fix, move, beside] = [fixOf(finding), moveOf(finding), besideView(finding)];
+  const swap = swapOf(finding);
   const chip = { class: "chip" };
   return h(
     "li.finding",
@@ -117,6 +121,7 @@ function findingView(finding) {
       ".row.wrap.fixes",
       fix && button(fix.label, () => settle(finding, fix.take), { class: "chip primary" }),
       button("Keep", () => settle(finding, () => keep(finding)), chip),
+      swap && button("Swap", () => settle(finding, swap), { ...chip, title: "Keep this one, and set the other aside" }),
       move && button("Move…", move, chip),
       kind === "outlier" && link({ ...ALL_IMAGES, step: "review", like: row }, { class: "button chip" }, "Similar"),
     ),
@@ -136,13 +141,19 @@ export function cleanStep({ undo: last }, findings) {
   const { counts, searching } = findings;
   const [open, items] = [state.place.kind ?? "", listed()];
   const total = counts.junk + counts.duplicate + counts.label;
+  const junk = findings.inPile.junk ?? 0;
+  /** The pile's junk has the same number here as everywhere else. @param {string} kind */
+  function figure(kind) {
+    if (kind === "junk" && counts.junk > junk) return `${number(junk)} + ${number(counts.junk - junk)} labelled`;
+    return kind === "duplicate" && searching ? "…" : number(kind ? counts[kind] : total);
+  }
   /** @param {[string, string[]]} kind */
   const tab = ([kind, [name]]) =>
     link(
       { kind: kind || null, sheet: 1 },
       { key: kind, class: "view", "aria-current": kind === open && "true", followed: toFirst },
       `${name} `,
-      h("span.muted", kind === "duplicate" && searching ? "…" : number(kind ? counts[kind] : total)),
+      h("span.muted", figure(kind)),
     );
   const onward = link({ step: "teach" }, { class: `button${total ? "" : " primary"}` }, "Answer questions");
   return h(

@@ -17,6 +17,10 @@ export function fixOf({ side, row, path, kind, label, likelier }) {
   return kind === "junk" ? { label: "Set aside", take: () => setAside(images) } : null;
 }
 
+/** Keeps a duplicate, and sets the copy that cdad prefers aside. @param {Finding} finding */
+export const swapOf = ({ twin, twinLabel }) =>
+  twin?.side === "target" && (() => edit("set_copies_aside", { images: [[twin.row, twinLabel]] }));
+
 /** @param {Finding} finding */
 export const keep = ({ side, row, path, kind, label }) =>
   kind === "outlier" ? confirm([[row, label]]) : edit("dismiss", { side, row, path, kind });

@@ -23,13 +23,14 @@ function cellPlace({ by, levels }, { id, name }, level) {
 function tableView(counts) {
   const { levels, rows, by } = counts;
   const { shown, worded } = amounts(counts);
+  const isPartlyChecked = rows.some(({ low }) => low.some((end) => end !== null));
   /** @param {CountsRow} row @param {number} level */
   function cell(row, level) {
     const [{ best, low, high }, change] = [shown(row, level), row.change[level]];
     const isOpen = low !== null && high !== null && low < high;
     return h(
       "td",
-      { class: change && "changed" },
+      { class: `${change ? "changed" : ""} ${low === null ? "raw" : ""}` },
       link(
         cellPlace(counts, row, level),
         { title: `${count(row.count[level], "image")} are in this category now` },
@@ -37,6 +38,7 @@ function tableView(counts) {
           h("span.change", { role: "img", "aria-label": change > 0 ? "higher" : "lower" }, change > 0 ? "▲ " : "▼ "),
         worded(best),
         isOpen && h("span.muted.small.range", `${worded(low)}–${worded(high)}`),
+        low === null && isPartlyChecked && h("span.muted.small.range", "unchecked"),
         !by && low !== null && h("span.muted.small.range", `raw ${number(row.count[level])}`),
       ),
     );
@@ -79,16 +81,17 @@ function tableView(counts) {
 }
 
 /** @param {Overview} overview @param {Counts} counts */
-function trustView({ quality, junk }, { note, rows, isSeries }) {
+function trustView({ quality, junk }, { note, copies, rows, isSeries }) {
   const isMarked = rows.some(({ change }) => change.some(Boolean));
   return [
     note
       ? h("p.notice.unchecked", note, " ", link({ step: "check" }, { class: "inline" }, "Do a spot check"))
       : h("p.muted", `Corrected by ${count(quality.interval?.checked ?? 0, "random check")}, with 95% intervals.`),
+    copies && h("p.muted.copies", copies),
     junk > 0 &&
       h(
         "p.notice",
-        `${count(junk, "image looks", "images look")} like junk, and still count. `,
+        `${count(junk, "image looks", "images look")} like junk, and ${junk === 1 ? "is" : "are"} under no-fit. `,
         link({ step: "clean" }, { class: "inline" }, "Clean up"),
       ),
     isMarked &&

@@ -1,19 +1,27 @@
 """The pairs of items that are the same picture. Each batch keeps those that it brought."""
 
+import io
+import math
 import zlib
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from cdad.common.errors import CdadError
 from cdad.model.geometry import nearest_in_cells
 from cdad.project.arrays import load_rows, save_rows
 from cdad.project.batches import Batch
+from cdad.project.columns import SUBFOLDER
 from cdad.project.folder import BATCHES
+from cdad.project.same_picture import sameness, standard
+from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.queries.checks.same_picture import sameness, standard
 
 _PAIRS = np.dtype([("one", "i8"), ("other", "i8"), ("likeness", "f4")])  # Of items' ids.
 _CANDIDATES = 2  # By each sketch.
@@ -26,6 +34,47 @@ def twins(project: Project) -> np.ndarray:
         return np.concatenate([_of_batch(project, batches) for batches in _growing(project)])
 
     return project.remembered(twins, None, every)
+
+
+def copies(project: Project, sorting: Sorting) -> pd.DataFrame:
+    """The items that have a twin, best first: `picture`, `side`, `row`, `path`, `score`, `present`.
+
+    Twins have the same `picture`. A labelled image is the best, then the one with most metadata,
+    the largest, and the earliest. One that is set aside or has no label is not `present`.
+    """
+    table = project.remembered(copies, None, partial(_with_twins, project))
+    is_target, rows = (table["side"] == "target").to_numpy(), table["row"].to_numpy()
+    present, cells = np.zeros(len(table), bool), np.zeros(len(table), int)
+    present[is_target] = sorting.labels[rows[is_target]] != ASIDE
+    present[~is_target] = sorting.source[rows[~is_target]] >= 0
+    for name in set(project.column_names()) - {SUBFOLDER, *project.cut_column_names()}:
+        cells[is_target] += project.column(name).codes[rows[is_target]] > 0
+    return table.assign(present=present, cells=cells).sort_values(
+        ["side", "cells", "pixels", "batch", "path"], ascending=[True, False, False, True, True]
+    )
+
+
+def _with_twins(project: Project) -> pd.DataFrame:
+    pairs = twins(project)
+    ids, places = np.unique(np.r_[pairs["one"], pairs["other"]], return_inverse=True)
+    links = sparse.coo_matrix((pairs["likeness"], places.reshape(2, -1)), (len(ids),) * 2)
+    scores = np.zeros(len(ids))
+    np.maximum.at(scores, places, np.tile(pairs["likeness"].clip(max=1), 2))
+    pictures = connected_components(links, directed=False)[1]
+    table, sides = pd.DataFrame({"picture": pictures, "score": scores}), []
+    for side, items in (("source", project.source), ("target", project.target)):
+        rows, there = items.find(ids)
+        pixels = [_pixels(items.thumbnail(row)) for row in rows.tolist()]
+        own = table[there].assign(side=side, row=rows, batch=items.batch_numbers(rows))
+        sides.append(own.assign(path=items.paths_of(rows), pixels=pixels))
+    return pd.concat(sides)
+
+
+def _pixels(thumbnail: bytes) -> int:
+    """Of the original, whose size is the thumbnail's comment. An older thumbnail has none."""
+    image = Image.open(io.BytesIO(thumbnail))
+    size = image.info["comment"].split(b"x") if "comment" in image.info else image.size
+    return math.prod(map(int, size))
 
 
 def are_known(project: Project) -> bool:

@@ -1,0 +1,9 @@
+interface Counts {
+  /** Says how many images are left out as copies, if any are. */
+  copies: string;
+}
+
+interface Finding {
+  /** The category of its `twin`. */
+  twinLabel: number | null;
+}
