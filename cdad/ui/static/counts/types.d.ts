@@ -4,6 +4,6 @@ interface Counts {
 }
 
 interface Finding {
-  /** The category of its `twin`. */
-  twinLabel: number | null;
+  /** The category of its `twin`, if it has one. */
+  twinLabel: number;
 }
