@@ -12,7 +12,7 @@ from cdad.intake.containers.listing import open_listing
 from cdad.intake.layouts.classes import check_classes
 from cdad.intake.layouts.labels import Labelling, labelled, read_labels
 from cdad.intake.layouts.masks import MASK
-from cdad.intake.metadata import with_metadata
+from cdad.intake.metadata import with_captures_of_empty, with_metadata
 from cdad.intake.splitting import with_boxes, with_frames
 from cdad.intake.tables.reader import may_be_table
 from cdad.settings.config import Config, Input
@@ -52,7 +52,8 @@ def open_inputs(
         if source == target:
             known, pile = divided(listing, labelling)
             check_source(known)
-            yield _announced(known), _announced(with_metadata(pile, config.input, metadata))
+            pile = with_captures_of_empty(with_metadata(pile, config.input, metadata))
+            yield _announced(known), _announced(pile)
             return
         check_source(known := labelled(listing, labelling))
         with open_pile(target, config, metadata) as pile:
@@ -65,7 +66,7 @@ def open_pile(location: Path, config: Config, metadata: Path | None) -> Iterator
         check_target(pile)
         for warning in pile.warnings:
             logging.getLogger("cdad").warning(warning)
-        yield _announced(with_metadata(pile, config.input, metadata))
+        yield _announced(with_captures_of_empty(with_metadata(pile, config.input, metadata)))
 
 
 def _announced(listing: Listing) -> Listing:
@@ -88,7 +89,9 @@ def divided(listing: Listing, labelling: Labelling) -> tuple[Listing, Listing]:
     rest = [entry for entry in listing.entries if entry.path in labelling.rest]
     note = f"The {len(rest):,} images without a label are the ones to sort."
     pile = Listing(listing.name, listing.limits, rest, notes=[note])
-    pile.boxes, pile.frames = listing.boxes, listing.frames
+    pile.boxes, pile.frames, pile.empty = listing.boxes, listing.frames, listing.empty
+    empty = {entry.path for entry in listing.empty}
+    pile.skipped = [(path, why) for path, why in listing.skipped if path in empty]
     return labelled(listing, labelling, rest_is_sorted=True), pile
 
 

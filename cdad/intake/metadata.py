@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from PIL import Image
 
 from cdad.common.errors import CdadError
 from cdad.common.spreadsheets import unguarded
 from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import open_listing
-from cdad.intake.layouts.classes import clean_name, some
+from cdad.intake.layouts.classes import some, visible
 from cdad.intake.layouts.columns import Columns
 from cdad.intake.layouts.finder import Finder
 from cdad.intake.layouts.folders import Content
 from cdad.intake.layouts.headers import FILE_HEADINGS, plain
 from cdad.intake.layouts.matching import images_of
+from cdad.intake.pixels.capture import NO_CAPTURE, Capture, capture_of
+from cdad.intake.pixels.formats import VIDEO_ENDINGS
 from cdad.intake.tables.reader import SEVERAL, Table, is_table, may_be_table, read_tables
+from cdad.intake.tables.values import times_of
 from cdad.settings.config import Input, Limits
 
 OWN_COLUMNS = (
@@ -100,12 +106,12 @@ class Joiner:
         return read_tables(file.path, data, self._finder.knows, self._limits, encoding)
 
     def _with_batches_as_folders(self, sheet: Columns) -> Columns:
-        batches = sheet.cells.get("batch")
+        batches = sheet.get("batch")
         if not batches or not set(batches) <= {path.partition("/")[0] for path in self._images}:
             return sheet
         rows = zip(batches, sheet.cells[sheet.file], strict=True)
         files = [f"{batch}/{file.removeprefix(f'{batch}/')}" for batch, file in rows]
-        others = {heading: cells for heading, cells in sheet.cells.items() if heading != "batch"}
+        others = {heading: cells for heading, cells in sheet.cells.items() if cells is not batches}
         return replace(sheet, cells=others | {sheet.file: files})
 
     def _joined(self, sheet: Columns, asked: bool) -> Metadata:
@@ -128,6 +134,12 @@ class Joiner:
                 f"{sheet.name} gives {some(list(found.columns), 6)} "
                 f"for {known:,} of the {len(self._images):,} images."
             )
+        found.notes += [
+            f"The dates under {heading}, such as {max(times.days)}, do not show whether the day or "
+            "the month is first, so they are not put in order. Write them as 2024-02-01."
+            for heading, cells in found.columns.items()
+            if (times := times_of(list(set(cells.values())))) and times.is_unclear
+        ]
         strays = [f for f, paths in zip(sheet.cells[sheet.file], places, strict=True) if not paths]
         if missing := sheet.missing + strays:
             found.notes.append(
@@ -146,9 +158,9 @@ def with_metadata(pile: Listing, options: Input, given: Path | None = None) -> L
     tables = [entry for entry in pile.entries if is_table(entry.path)]
     if not (tables or pile.shards or given):
         return pile
-    others = {entry.path: entry for entry in pile.entries if not is_table(entry.path)}
-    images = [path for path, entry in others.items() if entry.seems_an_image()]
-    joiner = Joiner(images, lambda path: others[path].read(), pile.limits, options)
+    others = [entry for entry in pile.entries if not is_table(entry.path)]
+    images = {entry.path: entry for entry in (*others, *pile.empty) if entry.seems_an_image()}
+    joiner = Joiner(images, lambda path: images[path].read(), pile.limits, options)
     found, skipped = Metadata(), list(pile.skipped)
     sources: list[Entry | Table] = [*pile.shards, *sorted(tables, key=lambda entry: entry.path)]
     for source in sources:
@@ -159,14 +171,35 @@ def with_metadata(pile: Listing, options: Input, given: Path | None = None) -> L
             skipped.append((source.path, f"not used as metadata: {cause}".removesuffix(".")))
     if given:
         found.include(joiner.given(given))
-    rest = replace(pile, entries=list(others.values()), skipped=skipped)
+    rest = replace(pile, entries=others, skipped=skipped)
     return replace(rest, columns=found.columns, notes=pile.notes + found.notes)
+
+
+def with_captures_of_empty(pile: Listing) -> Listing:
+    """The time and camera of pictures without a detection, which the scan does not read."""
+    captures = {entry.path: _capture(entry, pile.limits) for entry in pile.empty}
+    columns = dict(pile.columns)
+    for name in Capture._fields if captures else ():
+        own = {path: getattr(capture, name) for path, capture in captures.items()}
+        columns[name] = own | columns.get(name, {})
+    return replace(pile, columns=columns)
+
+
+def _capture(entry: Entry, limits: Limits) -> Capture:
+    with suppress(Exception):  # Nothing else is asked of the file, which may be junk.
+        if entry.path.lower().endswith(VIDEO_ENDINGS):
+            from cdad.intake.pixels.video import Video  # PyAV takes a moment to import.
+
+            return Video(entry.read(), limits).capture()
+        with entry.open() as file, Image.open(file) as image:
+            return capture_of(image)
+    return NO_CAPTURE
 
 
 def _by_path(sheet: Columns, heading: str, places: list[list[str]]) -> dict[str, str]:
     found: dict[str, str] = {}
     tidy = {
-        cell: clean_name((unguarded(cell) if sheet.is_ours else cell).replace(SEVERAL, ", "))
+        cell: visible((unguarded(cell) if sheet.is_ours else cell).replace(SEVERAL, ", "))
         for cell in set(sheet.cells[heading])
     }
     for paths, cell in zip(places, map(tidy.__getitem__, sheet.cells[heading]), strict=True):
@@ -186,7 +219,7 @@ def _surely_names_files(sheet: Columns) -> bool:
 
 
 def _column_name(heading: str, sheet: Columns) -> str:
-    name = " ".join(clean_name(heading).split())
+    name = " ".join(visible(heading).split())
     if sheet.file.isdecimal():  # There is no header.
         return f"column {name}"
     return f"metadata_{name}" if name.casefold() in _TAKEN else name

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cdad.common.errors import CdadError
 from cdad.intake.boxes.search import Found, Search, may_hold_boxes
-from cdad.intake.containers.entries import MEGABYTE, READ_ERRORS, Entry, Listing
+from cdad.intake.containers.entries import MEGABYTE, NO_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry, open_listing
 from cdad.intake.cuts import item_path
 from cdad.intake.layouts.classes import some
@@ -69,6 +69,7 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
         f"{len(bad):,} box(es) are not used, such as {path}: {why}."
         for path, why in sorted(bad)[:1]
     ]
+    empty = {path for path, why in skipped if why.startswith(NO_BOX)}
     gone = {*found.files, *found.broken, *found.marks} - boxes.keys()
     entries = [entry for entry in listing.entries if entry.path not in gone]
     whole = sum(entry.path not in boxes and entry.seems_an_image() for entry in entries)
@@ -84,6 +85,7 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
         listing,
         entries=entries,
         boxes=boxes,
+        empty=[entry for entry in listing.entries if entry.path in empty],
         skipped=listing.skipped + skipped + bad,
         notes=[*listing.notes, note],
         warnings=listing.warnings + problems[-3:],

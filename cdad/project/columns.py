@@ -1,65 +1,104 @@
-"""The metadata columns. Each entry of the log may bring parts of some, and later parts count."""
+"""The metadata columns. Each entry of the log may bring parts of some, and later parts count.
+
+A part has a cell for each item of its batch, and then one for each of the batch's `empty_files`.
+"""
 
 import json
 import re
 import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from cdad.intake.containers.entries import NO_BOX
+from cdad.intake.tables.values import Times, numbers_of, times_of
 from cdad.project.database import Database
 from cdad.project.folder import new_key
 
 SUBFOLDER = "subfolder"
 _STANDING = "FROM columns WHERE entry NOT IN (SELECT undoes FROM log WHERE undoes NOT NULL)"
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d{0,14})([.,]\d+)?|\.\d+)([eE][-+]\d{1,2})?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_GAP = re.compile(r"|#?n/?a|nan|null|none|-|\?", re.IGNORECASE)
+_FEW = 20  # More numbers than this may be measurements.
+_PADDED = re.compile(r"[.,]\d+0$")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """The cells as they were written. What they spell only orders and types them."""
+
     texts: list[str]  # The first is empty.
     codes: np.ndarray  # Each row's place among those.
+    empty: dict[str, np.ndarray] = field(default_factory=dict)  # Of `empty_files`, by batch.
 
     @cached_property
-    def values(self) -> np.ndarray:
-        """One for each text: numbers if all are, and 007 is none."""
-        filled = [text for text in self.texts if not _GAP.fullmatch(text)]
-        commas = [text for text in filled if "," in text]
-        is_unclear = commas and all(map(_MAYBE_THOUSANDS.fullmatch, commas))
-        if not filled or is_unclear or not all(map(_NUMBER.fullmatch, filled)):
-            return np.array(self.texts, object)
-        gaps = ("nan" if _GAP.fullmatch(text) else text.replace(",", ".") for text in self.texts)
-        return np.array(list(map(float, gaps)))
+    def numbers(self) -> np.ndarray | None:
+        """One for each text, if all are numbers or gaps."""
+        return numbers_of(self.texts)
 
-    def series(self) -> pd.Series:
-        if self.values.dtype == object:
-            return pd.Series(pd.Series(self.texts).array.take(self.codes))
-        return as_numbers(self.values[self.codes])
+    @cached_property
+    def times(self) -> Times | None:
+        return times_of(self.texts)
 
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether it has too many numbers for each to be a level. 1.1 beside 1.10 is an id."""
+        if (numbers := self.numbers) is None or len(numbers) <= _FEW + 1:
+            return False
+        fractions = numbers[numbers % 1 > 0]
+        if len(fractions):
+            return len(set(fractions)) == len(fractions)
+        return 5 * (len(numbers) - 1) > len(self.codes) + sum(map(len, self.empty.values()))
 
-def as_numbers(values: np.ndarray) -> pd.Series:
-    """Whole numbers stay whole beside a gap."""
-    gaps = np.isnan(values)
-    if np.any((values[~gaps] % 1 != 0) | (np.abs(values[~gaps]) > 2**53)):
-        return pd.Series(values)
-    return pd.Series(values).astype("Int64" if gaps.any() else "int64")
+    @cached_property
+    def values(self) -> pd.Series:
+        """One for each text: numbers, unless their spelling may matter, as that of 1.10 does."""
+        if (numbers := self.numbers) is None:
+            return pd.Series(self.texts)
+        filled = numbers[~np.isnan(numbers)]
+        is_spelled = len(set(filled)) < len(filled) or any(map(_PADDED.search, self.texts))
+        if is_spelled and not self.is_measured:
+            return pd.Series(self.texts)
+        is_whole = np.all((filled % 1 == 0) & (np.abs(filled) <= 2**53))
+        return pd.Series(numbers, dtype="Int64" if is_whole else float)
+
+    def series(self, as_written: bool = False) -> pd.Series:
+        """For each row. Numbers `as_written` are categories, which a CSV need not guard."""
+        if as_written and self.numbers is not None:
+            return pd.Series(pd.Categorical.from_codes(self.codes, pd.Index(self.texts)))
+        return self.values_at(self.codes)
+
+    def values_at(self, codes: np.ndarray) -> pd.Series:
+        found = pd.Series(self.values.array.take(codes))
+        return found.astype("int64") if found.dtype == "Int64" and not found.hasnans else found
 
 
 def insert(
     connection: sqlite3.Connection, entry: int, batch: str, name: str, cells: Iterable[str]
 ) -> None:
-    """`cells` has one for each of the batch's items. An empty one leaves what is there."""
+    """An empty cell leaves what is there. `Station` continues a column called `station`."""
     texts = {"": 0}
     codes = np.fromiter((texts.setdefault(cell, len(texts)) for cell in cells), "<i4")
     if len(texts) > 1:
+        name = spelled_as_in(
+            [own for (own,) in connection.execute(f"SELECT name {_STANDING}")], name
+        )
         part = new_key(), entry, batch, name, json.dumps(list(texts)), zlib.compress(codes.data, 1)
         connection.execute("INSERT INTO columns VALUES (?, ?, ?, ?, ?, ?)", part)
+
+
+def spelled_as_in(names: Sequence[str], name: str) -> str:
+    """The one of `names` that differs from it only in case, if it is not among them."""
+    alike = (other for other in names if other.casefold() == name.casefold())
+    return name if name in names else next(alike, name)
+
+
+def empty_files(database: Database, batch: str) -> list[str]:
+    """The pictures in which nothing was detected. They are no items, but have metadata."""
+    query = "SELECT file FROM skipped WHERE batch = ? AND instr(reason, ?) = 1"
+    return sorted(database.column(query, batch, NO_BOX))
 
 
 def parts_by_name(database: Database) -> dict[str, tuple[str, ...]]:
@@ -72,12 +111,23 @@ def parts_by_name(database: Database) -> dict[str, tuple[str, ...]]:
 
 def read(database: Database, keys: Sequence[str], rows: dict[str, np.ndarray]) -> Column:
     """`rows` are each batch's, by its key."""
-    texts, codes = {"": 0}, np.zeros(sum(map(len, rows.values())), np.int32)
-    query = "SELECT batch, texts, codes FROM columns WHERE key = ?"
-    for batch, own, blob in (row for key in keys for row in database.rows(query, key)):
+    texts, empty = {"": 0}, {batch: empty_files(database, batch) for batch in rows}
+    codes = {batch: np.zeros(len(rows[batch]) + len(empty[batch]), np.int32) for batch in rows}
+    query = "SELECT batch, name, texts, codes FROM columns WHERE key = ?"
+    parts = [row for key in keys for row in database.rows(query, key)]
+    if any(name == SUBFOLDER for _, name, *_ in parts):
+        for batch, files in empty.items():
+            folders = (file.rpartition("/")[0] for file in files)
+            codes[batch][len(rows[batch]) :] = [texts.setdefault(f, len(texts)) for f in folders]
+    for batch, _, own, blob in parts:
         if batch in rows:
             places = np.array([texts.setdefault(text, len(texts)) for text in json.loads(own)])
             new = places[np.frombuffer(zlib.decompress(blob), "<i4")]
-            codes[rows[batch][new > 0]] = new[new > 0]
-    used, kept = np.unique(np.append(0, codes), return_inverse=True)
-    return Column(np.array(list(texts), object)[used].tolist(), kept[1:].astype(np.int32))
+            codes[batch][np.flatnonzero(new)] = new[new > 0]
+    used = np.unique(np.concatenate([[0], *codes.values()]))
+    kept = {batch: np.searchsorted(used, own).astype(np.int32) for batch, own in codes.items()}
+    return Column(
+        np.array(list(texts), object)[used].tolist(),
+        np.concatenate([kept[batch][: len(own)] for batch, own in rows.items()]),
+        {batch: kept[batch][len(own) :] for batch, own in rows.items()},
+    )

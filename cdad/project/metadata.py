@@ -1,15 +1,30 @@
-"""Join a table to the images that a project already has."""
+"""Give a project the metadata of a new batch, or join a table to the images that it has."""
 
 from dataclasses import replace
 from pathlib import Path
 
+from cdad.intake.containers.entries import NO_BOX
 from cdad.intake.layouts.classes import some
 from cdad.intake.metadata import Joiner
+from cdad.intake.pixels.capture import NO_CAPTURE, Capture
+from cdad.intake.scan import Side
 from cdad.project import columns
 from cdad.project.editor import Editor
 from cdad.project.log import Entry
 from cdad.project.sorting import Sorting
 from cdad.settings.config import Config
+
+
+def columns_of(side: Side) -> dict[str, list[str]]:
+    """By heading, a cell for each picture and then for each file without a detection."""
+    empty = sorted(path for path, reason in side.skipped if reason.startswith(NO_BOX))
+    files = [picture.file for picture in side.pictures] + empty
+    captures = [picture.capture for picture in side.pictures] + [NO_CAPTURE] * len(empty)
+    found = {name: [getattr(capture, name) for capture in captures] for name in Capture._fields}
+    for heading, cells in side.columns.items():
+        under = found.get(heading) or [""] * len(files)
+        found[heading] = [cells.get(file, cell) for file, cell in zip(files, under, strict=True)]
+    return found
 
 
 def add_metadata(
@@ -18,16 +33,14 @@ def add_metadata(
     """With what there is to say about it. `name` is what messages call the table."""
     project, target = editor.project, editor.project.target
     batches = [b for b in target.batches if batch is None or b == project.batch(batch)]
-    # The first batch too has its name in front, or its 1.jpg would win over every other's.
-    paths = {
-        b.key: [f"{b.name}/" * (len(batches) > 1) + file for file in target.files(b)]
-        for b in batches
-    }
-    digests = {
-        path: digest
-        for b in batches
-        for path, digest in zip(paths[b.key], target.column(b, "digest"), strict=True)
-    }
+    paths, digests = {}, {}
+    for b in batches:
+        # The first batch too has its name in front, or its 1.jpg would win over every other's.
+        prefix = f"{b.name}/" if len(batches) > 1 else ""
+        files = [prefix + file for file in target.files(b)]
+        empty = [prefix + file for file in columns.empty_files(project.database, b.key)]
+        paths[b.key] = files + empty
+        digests.update(zip(files + empty, target.column(b, "digest") + empty, strict=True))
     found = Joiner(digests, digests.__getitem__, config.limits, config.input).given(table, name)
 
     def change(now: Sorting) -> Sorting:

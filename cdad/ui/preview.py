@@ -151,6 +151,7 @@ def _counted(listing: Listing, verdicts: Verdicts) -> dict[str, Any]:
         "unchecked": sum(verdict is None for verdict in own.values()),
         "atMost": any(film.is_video or listing.frames == "changes" for film in films),
         "stacks": sum(not film.is_video for film in films),
+        "videos": sum(film.is_video for film in films),
         "boxed": bool(listing.boxes),
         "probes": [verdict.digest for verdict in own.values() if verdict][:_PROBES],
         "lacks": not own and "None of the images without a label can be read.",

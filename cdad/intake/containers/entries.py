@@ -29,6 +29,7 @@ _CLUTTER = {
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 NOT_UTF8 = "its name is not valid UTF-8"
 ARCHIVED_LINK = "a link inside an archive"
+NO_BOX = "it has no box"  # Projects know their empty pictures by this start of the reason.
 BY_BOX = "(by its boxes)"  # The label of a file in which each box has its own.
 _ARCHIVE_ENDING = re.compile(r"\.(zip|7z|rar|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 Opener = Callable[[], IO[bytes]]
@@ -87,6 +88,8 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     boxes: dict[str, list[Box]] = field(default_factory=dict)  # By path. Other files are whole.
     frames: Frames | None = None
+    empty: list[Entry] = field(default_factory=list)  # Skipped, as nothing was detected in them.
+    box_tables: list[str] = field(default_factory=list)  # The tables that gave the boxes.
 
     def labels_of(self, path: str) -> list[str]:
         """One for each of the file's boxes, or one, or none."""

@@ -1,5 +1,6 @@
 """Whether a source's classes are enough to learn from, and what is odd about them."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,11 +8,18 @@ from collections.abc import Sequence
 from cdad.common.errors import CdadError
 
 FEW_IMAGES = 5
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f]")
+_UNSEEN = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def clean_name(name: str) -> str:
     """macOS stores accents decomposed and keyboards type them composed; they are one name."""
     return unicodedata.normalize("NFC", name).strip()
+
+
+def visible(cell: str) -> str:
+    """As it looks in a spreadsheet, where a no-break space cannot be told from a space."""
+    return clean_name(_UNSEEN.sub("", _ODD_SPACE.sub(" ", cell)))
 
 
 def check_classes(labels: Sequence[str | None], place: str, limit: int) -> list[str]:

@@ -47,9 +47,10 @@ def _like_a_file(cell: str, example: str) -> bool:
 
 
 def distinct_headings(header: list[str]) -> list[str]:
-    """A column goes by its number if there is no header, or its heading is taken."""
+    """A column goes by its number if there is no header, or its heading is taken in any case."""
+    folded = [name.casefold() for name in header]
     return [
-        str(n + 1) if not any(header) else f"{name} ({n + 1})" if name in header[:n] else name
+        str(n + 1) if not any(header) else f"{name} ({n + 1})" if folded[n] in folded[:n] else name
         for n, name in enumerate(header)
     ]
 
