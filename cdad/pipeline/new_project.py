@@ -8,9 +8,9 @@ from typing import Any
 
 import cdad
 from cdad.intake.containers.listing import without_archive_ending
-from cdad.intake.pixels.capture import Capture
 from cdad.intake.scan import Side
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
+from cdad.project.metadata import columns_of
 from cdad.project.store import Project
 from cdad.settings.config import Config
 
@@ -39,15 +39,6 @@ def details_of(place: Path, project: Path, config: Config, **more: Any) -> Detai
 def store_side(side: Side, role: Role, name: str, details: Details, project: Path) -> NewBatch:
     files, digests = [p.path for p in side.pictures], [p.file_digest for p in side.pictures]
     details = replace(details, scales=side.scales)
-    columns = {
-        name: [getattr(picture.capture, name) for picture in side.pictures]
-        for name in Capture._fields
-    }
-    for heading, cells in side.columns.items():
-        under = columns.get(heading) or [""] * len(files)
-        columns[heading] = [
-            cells.get(p.file, cell) for p, cell in zip(side.pictures, under, strict=True)
-        ]
     cuts = {picture.path: picture.cut for picture in side.pictures if picture.cut}
-    about = details, side.skipped, columns, cuts
+    about = details, side.skipped, columns_of(side), cuts
     return NewBatch(role, name, files, digests, side.thumbnails, *about).store(project)
