@@ -3,13 +3,15 @@
 import json
 
 import numpy as np
-from browsing import button, edit, hold_back, link, said, wait_in
+import pytest
+from browsing import CALLS, button, edit, hold_back, link, said, wait_in
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
-from projects import categories, opened
+from projects import apply_edit, categories, opened
 from test_page_teaching import asked, checked
 
 from cdad.pipeline.name_suggestions import Words
+from cdad.project.sorting import with_flawed
 
 UNHURRIED = 250  # Milliseconds between keys: a fast rhythm, but no double press.
 
@@ -166,3 +168,79 @@ def test_typing_the_true_names_in_a_spot_check_is_no_error(page, stored):
         expect(page.locator("dialog")).to_have_count(0)
     expect(page.locator(".sign-off")).to_contain_text("You corrected 0 of 50")
     assert all(path.startswith(f"{name}/") for path, name in categories(stored).items())
+
+
+def release(page, held):
+    """Answer the calls that `hold_back` has kept waiting, and let later ones pass."""
+    wait_in(page, lambda: held)
+    page.route(CALLS, lambda route: route.continue_())
+    for route in held:
+        route.continue_()
+
+
+@pytest.mark.parametrize("before", ["1", "fox\n"])
+def test_a_name_that_is_typed_early_counts_whole_or_not_at_all(page, stored, before):
+    link(page, "Teach").click()
+    first = asked(page)
+    held = hold_back(page, "answer")
+    page.keyboard.type(f"{before}mule\n")
+    said(page, "“mule” was not taken")
+    page.keyboard.type("hp")
+    page.keyboard.press("Backspace")
+    page.keyboard.type("o")
+    release(page, held)
+    expect(page.locator("dialog input")).to_have_value("ho")
+    second = asked(page)
+    page.keyboard.type("rse\n")
+    said(page, "to horse")
+    assert checked(stored).keys() == {*first, *second}
+    assert {checked(stored)[path] for path in second} == {"horse"}
+
+
+def test_a_name_is_lost_whole_if_the_answer_before_it_fails(page, stored):
+    link(page, "Teach").click()
+    asked(page)
+    held = hold_back(page, "answer")
+    page.keyboard.type("fox\nho")
+    wait_in(page, lambda: held)
+    held[0].abort()
+    expect(page.locator("dialog")).to_contain_text("not saved")
+    page.keyboard.type("rse\n")
+    expect(page.locator("dialog input")).to_have_value("fox")
+    assert len(held) == 1 and not checked(stored)
+
+
+def test_a_suggestion_spares_an_image_that_is_left_out(page, stored):
+    suggest(page, stored, "fox")
+    link(page, "Teach").click()
+    before, left_out = categories(stored), asked(page)[1]
+    page.locator(".companion").first.click()
+    button(page.locator(".naming"), "fox").click()
+    said(page, "to fox")
+    assert categories(stored)[left_out] == before[left_out]
+    assert (categories(stored) == "fox").sum() == 11 and asked(page) == [left_out]
+
+
+def test_teach_ends_by_saying_what_is_left(page, stored):
+    paths = opened(stored).target.paths
+    stored.confirm(paths[3:])
+    apply_edit(stored, with_flawed, np.arange(60) < 2)
+    link(page, "Teach").click()
+    assert asked(page) == [paths[2]]
+    button(page, "Skip").click()
+    expect(page.locator(".teach .empty p")).to_contain_text(["1 image that you", "2 junk images"])
+    assert layout_faults(page, (360, 1280)) == []
+
+
+def test_a_spot_check_stops_and_goes_on(page, stored):
+    sample = sign_off(page, stored)
+    page.keyboard.type("111", delay=UNHURRIED)
+    expect(page.locator(".so-far")).to_contain_text("between")
+    assert layout_faults(page, (360, 1280)) == []
+    button(page, "Stop here").click()
+    expect(page.locator(".sign-off")).to_contain_text("You corrected 0 of 3 random images")
+    page.reload()
+    expect(page.locator(".interval")).to_be_visible()
+    assert layout_faults(page, (360, 1280)) == []
+    button(page, "Check 47 more").click()
+    assert asked(page) == sample[3:4]

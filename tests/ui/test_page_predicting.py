@@ -179,7 +179,7 @@ def test_the_preview_offers_every_page(server, new_page, source, tmp_path):
     drop(page, "target", write(tmp_path / "pile", files))
     found(page, "target", "Up to 21 images")
     expect(zone(page, "target")).to_contain_text("cut.mp4 (a video that is damaged or cut short")
-    button(page, "Use every page").click()
+    button(page, "Use every frame and page").click()
     found(page, "target", "Up to 30 images")
     start(page)
     finished(page)

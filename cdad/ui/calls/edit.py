@@ -115,7 +115,7 @@ class EditCalls(OfARun):
     def set_copies_aside(self, images: Images) -> dict[str, Any]:
         def change(now: Sorting) -> Sorting:
             rows = self._unmoved(now, images)[: len(dict(images))]
-            if len(listed_copies(self._project, now, rows)) < len(rows):
+            if len(listed_copies(self._project, now, rows, either=True)) < len(rows):
                 raise _stale("That is no longer a duplicate")
             return cleaning.set_aside(now, rows[:0], rows)
 

@@ -36,7 +36,7 @@ import { onShortcut } from "./review/keys.js";
 import { drawMap } from "./review/map.js";
 import { reviewStep } from "./review/review.js";
 import { onPicture } from "./review/search.js";
-import { onAnswerKey, resumeEarlyName } from "./teach/answers.js";
+import { onAnswerKey, onEarlyKey, resumeEarlyName } from "./teach/answers.js";
 import { signOffStep } from "./teach/sign-off.js";
 import { teachStep } from "./teach/teach.js";
 import { trainStep } from "./train/train.js";
@@ -107,6 +107,7 @@ async function land() {
 
 function listen() {
   ignoreRepeats();
+  addEventListener("keydown", onEarlyKey, true);
   addEventListener("keydown", onShortcut);
   addEventListener("keydown", onAnswerKey);
   addEventListener("keydown", onCleanKey);

@@ -135,7 +135,9 @@ interface Card {
   id: number;
   name: string;
   known: boolean;
+  /** All images in its gallery, and those of them that are counted. */
   size: number;
+  count: number;
   colour: string;
   suggestions: string[];
   previews: number[];

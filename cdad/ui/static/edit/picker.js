@@ -48,7 +48,7 @@ export function pickCategory({ title, except, likely, choose, uses, otherwise, n
     label: [
       dot(card.colour),
       h("span.name.grow", card.name),
-      h("span.muted", number(card.size)),
+      h("span.muted", number(card.count)),
       cardPictures(card, 3),
     ],
   });

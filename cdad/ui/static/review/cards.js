@@ -15,8 +15,8 @@ export const FEW_CARDS = 12;
 const ORDER_NAMES = { size: "Largest", small: "Smallest", name: "By name", doubt: "Least certain" };
 /** @type {Record<string, (a: Card, b: Card) => number>} */
 const ORDERS = {
-  size: (a, b) => b.size - a.size,
-  small: (a, b) => a.size - b.size,
+  size: (a, b) => b.count - a.count,
+  small: (a, b) => a.count - b.count,
   name: (a, b) => naturally(a.name, b.name),
   doubt: (a, b) => (a.confidence ?? 1) - (b.confidence ?? 1),
 };
@@ -76,7 +76,7 @@ function cardView(card, roomy, tabbable) {
   const { id, name, size, colour, confidence, checked } = card;
   const open = state.place.category === id;
   const hint = !roomy && suggested(card)[0];
-  const figure = state.looks.cardSort === "doubt" && confidence !== null ? percent(confidence) : number(size);
+  const figure = state.looks.cardSort === "doubt" && confidence !== null ? percent(confidence) : number(card.count);
   return h(
     "li.card",
     { key: id, class: open && "open", style: `border-left-color:${colour}` },
@@ -106,7 +106,7 @@ function branchView(members, list) {
   const [{ group }] = members;
   const isOpen = Boolean(state.cardSearch) || !state.folded.has(group);
   const fold = () => update(void (state.folded.delete(group) || state.folded.add(group)));
-  const images = members.reduce((total, { size }) => total + size, 0);
+  const images = members.reduce((total, card) => total + card.count, 0);
   return h(
     ".branch",
     { key: group },

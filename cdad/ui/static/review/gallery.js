@@ -90,6 +90,13 @@ function headView({ place, gallery, overview }, card) {
       card && dot(card.colour),
       h("h2", { tabindex: -1 }, card?.name ?? viewName(place)),
       h("span.muted.total", gallery.count < total && `${number(gallery.count)} of `, count(total, "image")),
+      card &&
+        card.size > card.count &&
+        h(
+          "span.muted.total",
+          { title: "They fit no category, or are a file that came twice" },
+          `${number(card.size - card.count)} not counted`,
+        ),
       card?.checked && h("span.muted.total", `${number(card.checked)} checked`),
     ),
     card && [categoryTools(card, gallery.count), suggestionsView(card)],

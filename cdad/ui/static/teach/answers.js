@@ -139,18 +139,26 @@ function isAwaited() {
   return bench.asking.questions.length > 0 && !shownQuestion(bench.asking);
 }
 
-/** A name that was begun while its question was awaited. It counts whole or not at all. @type {{ text: string, time: number, lost?: boolean } | null} */
+/** A name that was begun while its question was awaited. It counts whole or not at all. @type {{ text: string, time: number, lost: boolean } | null} */
 let early = null;
 
-/** @param {NonNullable<typeof early>} name @param {KeyboardEvent} event */
-function typeEarly(name, event) {
-  const { key } = event;
+/** AltGr, which some letters need, reports itself as Ctrl and Alt. @param {KeyboardEvent} event */
+const isModified = ({ ctrlKey, metaKey, altKey }) => (ctrlKey || metaKey) !== altKey;
+
+/** Comes before any other listener, since the dialog of the last answer may still be open. @param {KeyboardEvent} event */
+export function onEarlyKey(event) {
+  const { key, timeStamp: time } = event;
+  if (!answerable() || isModified(event)) return;
+  if (early?.lost && time - early.time > PAUSE_MILLISECONDS) early = null;
+  if (!early && (event.repeat || !LETTER.test(key) || !isAwaited())) return;
+  if (!early && state.message?.error) update({ message: null });
   event.preventDefault();
-  name.time = event.timeStamp;
-  if (key === "Backspace") name.text = name.text.slice(0, -1);
-  else if ([...key].length === 1) name.text += key;
+  event.stopPropagation();
+  const { text = "", lost = false } = early ?? {};
+  const letter = [...key].length === 1 ? key : "";
+  early = { text: key === "Backspace" ? text.slice(0, -1) : text + letter, time, lost };
   if (key === "Enter" || key === "Escape") early = null;
-  if (key === "Enter" && !name.lost) say(`“${name.text}” ${TOO_EARLY}`, { error: true });
+  if (key === "Enter" && !lost) say(`“${text}” ${TOO_EARLY}`, { error: true });
 }
 
 /** After each drawing. The name goes on in the picker, unless the answer before it has failed. */
@@ -170,18 +178,11 @@ let last = { key: "", time: 0 };
 /** @param {KeyboardEvent} event */
 export function onAnswerKey(event) {
   const { bench, place, dialog } = state;
-  const { key, timeStamp: time } = event;
   if (dialog) last.key = ""; // The next name may begin with the same letter.
-  if (!answerable() || event.defaultPrevented || (!dialog && event.target instanceof HTMLInputElement)) return;
-  // AltGr, which some letters need, reports itself as Ctrl and Alt.
-  const modified = (event.ctrlKey || event.metaKey) !== event.altKey;
-  if (early?.lost && time - early.time > PAUSE_MILLISECONDS) early = null;
-  if (!early && !modified && !event.repeat && LETTER.test(key) && isAwaited()) {
-    early = { text: "", time };
-    update(state.message?.error ? { message: null } : {});
-  }
-  if (early && !modified) return typeEarly(early, event);
-  if (!bench?.asking || bench.place.step !== place.step || dialog) return;
+  if (!bench?.asking || bench.place.step !== place.step || dialog || event.defaultPrevented) return;
+  if (event.target instanceof HTMLInputElement) return;
+  const { key, timeStamp: time } = event;
+  const modified = isModified(event);
   const undoing = modified ? key === "z" && !event.altKey : key === "ArrowLeft";
   const action = !modified && bench.asking.questions.length > 0 && actionOf(key);
   if (!undoing && !action) return;
