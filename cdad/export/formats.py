@@ -18,6 +18,7 @@ from cdad.project.table import DISPUTED, SET_ASIDE, assignments, counted_rows, t
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
 FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report", *MODELS)
+_WITH_CSV = ("csv", "folders", "yolo")
 _PARTLY_BOXED = (
     "Some pictures also show objects that your choice left out. "
     "A detector that is trained on them takes those for background."
@@ -58,7 +59,7 @@ def export(
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
     fine, sorting = sorting, at_level(sorting, choices.level)
-    everything, notes = assignments(project, sorting), []
+    everything, notes = assignments(project, sorting, format in _WITH_CSV), []
     table = chosen(everything, choices, layout is not None)
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:

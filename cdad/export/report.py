@@ -35,7 +35,8 @@ def report(
     figures = _figures(project, sorting, level, batch)
     sorting = at_level(sorting, level)
     shown = np.isin(np.arange(len(sorting.labels)), rows)
-    counted = np.where(shown & counted_rows(project, sorting), counted_labels(sorting), ASIDE)
+    once = counted_rows(project, sorting)
+    counted = np.where(shown & once, counted_labels(sorting), ASIDE)
     place = project.target.places[:]
     place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
     place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
@@ -43,7 +44,9 @@ def report(
     cards = overview.cards(project, sorting, 8, counted >= 0)
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True).render(
-        summary=overview.summary(replace(sorting, labels=np.where(within, sorting.labels, ASIDE))),
+        summary=overview.summary(
+            replace(sorting, labels=np.where(within & once, sorting.labels, ASIDE))
+        ),
         manifest=project.manifest,
         **figures,
         batch=batch,

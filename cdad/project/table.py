@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cdad.common.spreadsheets import FORMULA
-from cdad.intake.metadata import OWN_COLUMNS
+from cdad.intake.metadata import CUT_COLUMNS, OWN_COLUMNS
 from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, among, unused_name
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
@@ -57,8 +57,11 @@ def no_fit_name(categories: Collection[str]) -> str:
     return unused_name(NO_FIT, categories)
 
 
-def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
-    """In order of path. Its index is each image's row."""
+def assignments(project: Project, sorting: Sorting, as_written: bool = False) -> pd.DataFrame:
+    """In order of path. Its index is each image's row.
+
+    `as_written` keeps the metadata's numbers as they were typed, for a CSV.
+    """
     target, labels = project.target, sorting.labels
     best = {id_: words[0] for id_, words in suggestions(project, sorting).items() if words}
     known = [category.id for category in sorting.categories if category.known]
@@ -84,7 +87,10 @@ def assignments(project: Project, sorting: Sorting) -> pd.DataFrame:
             "checked_by": _texts(sorting.by * sorting.by_hand, project.reviewers()),
             "group": _texts(labels, {c.id: c.group for c in sorting.categories}),
         }
-        | {name: project.column(name).series() for name in project.column_names()}
+        | {
+            name: project.column(name).series(as_written and name not in CUT_COLUMNS)
+            for name in project.column_names()
+        }
     )
     return table.sort_values("path")
 
@@ -118,7 +124,7 @@ def _texts(numbers: np.ndarray, texts: dict[int, str]) -> pd.api.extensions.Exte
 def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:
     """Text that would run as a formula gets `./` in front if it is a path, and `'` otherwise."""
     safe = table.copy()
-    for column in table.select_dtypes(exclude=["number", "bool"]):
+    for column in table.select_dtypes(exclude=["number", "bool", "category"]):
         guard = "./" if column == "path" else "'"
         odd = table[column].str.contains(r"^\W")  # Far quicker than the whole test.
         safe.loc[odd, column] = [re.sub(FORMULA, guard, text) for text in table[column][odd]]

@@ -12,14 +12,13 @@ from cdad.project.twins import are_known
 from cdad.queries.checks import (
     answers,
     duplicates,
-    flawed,
     inseparable,
+    junk,
     nuisance,
     one_heap,
     one_place,
     outliers,
     source_labels,
-    strangers,
     unlike,
 )
 from cdad.queries.checks.found import Check, Finding
@@ -27,10 +26,10 @@ from cdad.queries.checks.found import Check, Finding
 # These are quick enough to follow every edit.
 _OF_THE_WHOLE = (inseparable, unlike, one_heap, nuisance, one_place, source_labels)
 CHECKS_OF: dict[Kind, tuple[Check, ...]] = {
-    "junk": (flawed.check, strangers.check),
+    "junk": (junk.check,),
     "duplicate": (duplicates.check,),
     "label": (source_labels.check, answers.check),
-    "outlier": (outliers.check,),
+    "outlier": (outliers.of_the_pile, outliers.check),
 }
 OF_IMAGES = tuple(check for checks in CHECKS_OF.values() for check in checks)
 _SIDES: tuple[Side, ...] = ("source", "target")

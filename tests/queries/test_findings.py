@@ -10,15 +10,14 @@ from helpers import blob, encoded, source_files, target_files, write
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFilter
-from projects import categories
+from projects import categories, opened
 from skimage import data
 
 import cdad
 from cdad.intake.pixels.decode import thumbnail
-from cdad.intake.pixels.flaws import FLAWS, flaws
 from cdad.intake.pixels.traits import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
-from cdad.model.strangers import strangeness
+from cdad.model.junk import FOREIGN, REASONS, Images, JunkDetector
 from cdad.project.same_picture import sameness
 
 PHOTOS = [
@@ -57,11 +56,27 @@ def junk_files(seed=0):
     return {f"junk/{why}.png": encoded(image) for why, image in junk(seed).items()}
 
 
-def flaws_of(images, labelled=(), labels=()):
-    def traits(some):
-        return np.frombuffer(b"".join(measure(thumbnail(image)) for image in some), TRAITS)
+def traits_of(images):
+    return np.frombuffer(b"".join(measure(thumbnail(image)) for image in images), TRAITS)
 
-    return [FLAWS[n] for n in flaws(traits(images), traits(labelled), np.array(labels, int))]
+
+def flaws_of(images, labelled=(), labels=()):
+    pile, source = Images(traits_of(images)), Images(traits_of(labelled))
+    return [REASONS[n] for n in JunkDetector(pile, source, np.array(labels, int)).reasons(pile)]
+
+
+def bright_field(seed, speck=0):
+    """Near white, darker towards a corner, and with grain. A `speck` is a faint organism."""
+    rng, (down, across) = np.random.default_rng(seed), np.mgrid[0:1:96j, 0:1:96j]
+    values = rng.normal(253 - 22 * np.hypot(down - rng.random(), across) ** 3 / 2.8, 1.5)
+    values[40:46, 50:54] -= speck
+    return Image.fromarray(values.clip(0, 255).astype(np.uint8)).convert("RGB")
+
+
+@given(SEEDS)
+def test_a_near_white_empty_frame_is_junk_and_one_with_a_speck_is_not(seed):
+    frames = [bright_field(seed), bright_field(seed, speck=90)]
+    assert flaws_of([*map(photo, range(4)), *frames])[4:] == ["empty", ""]
 
 
 def test_each_flaw_has_its_name_and_photos_have_none():
@@ -109,20 +124,40 @@ def test_one_scene_with_something_else_in_it_is_another_picture(seed):
     assert not is_same(photo(seed), visited) and not is_same(photo(seed), photo(seed + 1))
 
 
-def test_scattered_strangers_are_junk_and_a_close_few_are_a_category():
+def detector_of(kinds, soft=0, labelled=slice(0)):
+    """With its pile of (spread, count) kinds, whose last `soft` images are out of focus."""
     rng = np.random.default_rng(0)
-    usual, rare, odd = rng.normal(size=(3, 64))
-    pile = unit(
-        np.r_[
-            rng.normal(usual, 0.2, (400, 64)),
-            rng.normal(rare, 0.2, (4, 64)),
-            rng.normal(odd, 1, (8, 64)),
-        ]
-    )
-    found = strangeness(pile, np.arange(412), pile[:0])
-    assert (found.distance[400:] > 1).all() and np.mean(found.distance[:400] > 1) < 0.01
-    assert np.flatnonzero(found.is_lonely).tolist() == list(range(404, 412))
-    assert not np.any(strangeness(pile, np.arange(412), pile[400:404]).distance[400:404] > 1)
+    rows = [rng.normal(rng.normal(size=64), spread, (count, 64)) for spread, count in kinds]
+    sharp, blurred = traits_of([photo(0), photo(0).filter(ImageFilter.GaussianBlur(9))])
+    embeddings = unit(np.vstack(rows))
+    pile = Images(np.array([sharp] * (len(embeddings) - soft) + [blurred] * soft), embeddings)
+    source = Images(pile.traits[labelled], embeddings[labelled])
+    return JunkDetector(pile, source, np.zeros(len(source.traits), int)), pile
+
+
+def test_scattered_strangers_are_junk_and_a_close_few_are_a_category():
+    kinds = (0.2, 400), (0.2, 4), (1, 8)
+    detector, pile = detector_of(kinds)
+    distances = detector.strangeness(pile.embeddings)
+    assert (distances[400:] > 1).all() and np.mean(distances[:400] > 1) < 0.01
+    assert detector.reasons(pile).tolist() == [0] * 404 + [FOREIGN] * 8
+    taught = detector_of(kinds, labelled=slice(400, 404))[0]
+    assert not np.any(taught.strangeness(pile.embeddings[400:404]) > 1)
+    detector.checked = np.array([411])
+    assert np.flatnonzero(detector.reasons(pile)).tolist() == list(range(404, 411))
+
+
+def test_a_kind_that_is_soft_by_nature_is_not_blurred():
+    detector, pile = detector_of([(0.3, 200), (1, 4), (0.2, 12)], soft=16)
+    assert [REASONS[n] for n in detector.reasons(pile)[200:]] == ["blurred"] * 4 + [""] * 12
+
+
+@given(st.lists(st.integers(0, 127), min_size=1, max_size=6))
+def test_an_image_is_judged_alone_as_it_is_in_the_pile(rows):
+    detector, pile = detector_of([(0.3, 100), (0.2, 4), (1, 8), (1, 4), (0.2, 12)], soft=16)
+    stored = pile.embeddings[rows].astype(np.float16).astype(np.float32)
+    alone = detector.reasons(Images(pile.traits[rows], stored))
+    assert np.array_equal(alone, detector.reasons(pile)[rows])
 
 
 def test_a_large_pool_gives_up_its_close_pairs():
@@ -160,6 +195,7 @@ def test_junk_is_listed_and_changes_nothing_for_the_rest(dirty, finished):
     pairs = set(zip(table["category"].drop(found.index), categories(finished), strict=True))
     assert len(pairs) == len(set(table["category"])) == 5 and ("red", "red") in pairs
     assert not set(dirty.questions(64)["path"]) & set(found.index)
+    assert len(found) == opened(dirty).sorting().flawed.sum()
     assert dirty.findings()["score"].is_monotonic_decreasing
 
 
@@ -212,6 +248,23 @@ def test_later_copies_are_named_and_go_alone(with_copies, tmp_path):
     again = {f"{n}.jpg": encoded(scene(n).resize((150, 150)), "JPEG") for n in (1, 2, 4)}
     later = cdad.apply(run, write(tmp_path / "1", again)).assignments().query("batch == '1'")
     assert "set-aside" not in set(later["flag"])
+
+
+def test_the_better_copy_stays_and_can_be_swapped(with_copies, tmp_path):
+    run, large = with_copies, scene(21).resize((900, 900))
+    sizes = {"a.jpg": 300, "b.jpg": 900, "c.jpg": 500}  # All have thumbnails of one size.
+    more = {name: encoded(large.resize((n, n)), "JPEG", quality=95) for name, n in sizes.items()}
+    cdad.apply(run, write(tmp_path / "more", more))
+
+    def kept():
+        return of_kind(run, "duplicate")["other"].filter(like="more/").to_dict()
+
+    assert kept() == dict.fromkeys(("more/a.jpg", "more/c.jpg"), "more/b.jpg")
+    (tmp_path / "stations.csv").write_text("file,station\nc.jpg,ridge\n")
+    run.add_metadata(tmp_path / "stations.csv", batch="more")
+    assert set(kept().values()) == {"more/c.jpg"}
+    run.set_aside("more/c.jpg")
+    assert set(kept().values()) == {"more/b.jpg"} and opened(run).sorting().spare.sum() == 1
 
 
 def test_a_folder_that_is_both_sides_is_no_copy_of_itself(tiny, tmp_path):

@@ -5,9 +5,14 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from cdad.model.geometry import class_sample
+from cdad.model.junk import Images, JunkDetector
 from cdad.project.batches import Batch
 from cdad.project.edits import corrections as edits
-from cdad.project.sorting import Held, Sorting
+from cdad.project.fitted import examples
+from cdad.project.items import Items
+from cdad.project.model_files import BEFORE
+from cdad.project.sorting import Held, Sorting, stamp
 from cdad.project.store import Project
 from cdad.project.twins import copies as copies_in
 
@@ -15,6 +20,37 @@ Kind = Literal["junk", "duplicate", "label", "outlier"]
 Side = Literal["source", "target"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _MARKS = {"source": "source_dismissed", "target": "dismissed"}
+_MOST_EXAMPLES, _PART = 4000, 50_000
+
+
+def junk_detector(project: Project, sorting: Sorting) -> JunkDetector:
+    """What says whether an image is junk, beside the project's pile and its labelled images."""
+
+    is_whole = not len(project.earlier)  # Their untrained embeddings are not handed on.
+
+    def fitted() -> JunkDetector:
+        rows, labels = examples(sorting)
+        some = class_sample(labels, _MOST_EXAMPLES)
+        source = images_of(project.source, rows[some])
+        return JunkDetector(images_of(project.target), source, labels[some], whole=is_whole)
+
+    detector = project.remembered(JunkDetector, stamp(sorting.source), fitted)
+    detector.checked = np.flatnonzero(sorting.checked | dismissed(sorting, "target", "junk"))
+    return detector
+
+
+def junk_among(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+    """For every row of the pile, whether it is one of `rows` and is junk."""
+    found = np.zeros(len(sorting.labels), bool)
+    for part in np.split(rows, range(_PART, len(rows), _PART)):
+        found[part] = junk_detector(project, sorting).reasons(images_of(project.target, part)) > 0
+    return found
+
+
+def images_of(items: Items, rows: np.ndarray | None = None) -> Images:
+    """These rows, or all of them, as the junk detector takes them."""
+    traits, embeddings = items.traits, items.of_model(BEFORE)
+    return Images(traits, embeddings) if rows is None else Images(traits[rows], embeddings[rows])
 
 
 def dismissed(sorting: Sorting, side: Side, kind: Kind) -> np.ndarray:

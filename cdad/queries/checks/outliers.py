@@ -1,10 +1,12 @@
-"""The oddest images of each category, where a rare class may hide."""
+"""The oddest images of the pile and of each category, where a rare class may hide."""
 
 from functools import partial
 
 import numpy as np
 
-from cdad.project.sorting import Sorting, stamp
+from cdad.project.edits.cleaning import dismissed, junk_detector
+from cdad.project.model_files import BEFORE
+from cdad.project.sorting import Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found, undecided
 from cdad.queries.likeness import typicality
@@ -12,6 +14,20 @@ from cdad.queries.likeness import typicality
 _SMALLEST = 10
 _DEVIATIONS = 3  # Robust ones, below the category's median likeness to its centre.
 _MOST_EACH = 5
+
+
+def of_the_pile(project: Project, sorting: Sorting) -> Found:
+    """Those that are far from the rest, but not so plainly that they were taken for junk."""
+    measure = partial(junk_detector(project, sorting).strangeness, project.target.of_model(BEFORE))
+    distances = project.remembered(of_the_pile, stamp(sorting.source), measure)
+    named = among(sorting.labels, [c.id for c in sorting.categories if c.named_by_user])
+    is_open = undecided(sorting) & ~named & ~dismissed(sorting, "target", "junk")
+    return Found(
+        [
+            Finding("target", row, "outlier", 0.5, "far from the rest")
+            for row in np.flatnonzero((distances > 1) & is_open).tolist()
+        ]
+    )
 
 
 def check(project: Project, sorting: Sorting) -> Found:

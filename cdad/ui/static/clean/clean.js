@@ -15,7 +15,7 @@ import { fixOf, keep, moveOf, swapOf } from "./fixes.js";
 /** @type {Record<string, [string, string]>} */
 const KINDS = {
   "": ["All", ""],
-  junk: ["Junk", "Blank, black, blurred, noise, or nothing like any other image."],
+  junk: ["Junk", "Blank, empty, black, blurred, noise, or nothing like any other image."],
   duplicate: [
     "Duplicates",
     "The same picture again, even if resized, recompressed or cropped. The one with more metadata, or else the larger, stays.",
