@@ -242,5 +242,5 @@ def test_a_spot_check_stops_and_goes_on(page, stored):
     page.reload()
     expect(page.locator(".interval")).to_be_visible()
     assert layout_faults(page, (360, 1280)) == []
-    button(page, "Check 47 more").click()
+    button(page, "Go on checking").click()
     assert asked(page) == sample[3:4]

@@ -75,7 +75,7 @@ function resultView(interval, goal, unchecked, waiting) {
       ".row.wrap",
       link({ step: "counts" }, { class: needed ? "button" : "button primary" }, "See the counts"),
       !needed && state.run?.exports && link({ step: "export" }, { class: "button" }, "Export the result"),
-      more > 0 && drawButton(more, `Check ${number(more)} more`, needed > 0),
+      more > 0 && drawButton(more, waiting ? "Go on checking" : `Check ${number(more)} more`, needed > 0),
       !waiting && more > FIRST_SAMPLE && drawButton(FIRST_SAMPLE, `Check ${FIRST_SAMPLE} more`, false),
       needed > 0 && wrong > 0 && link({ step: "teach" }, { class: "button" }, "Teach it more first"),
     ),
