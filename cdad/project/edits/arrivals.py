@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.intake.pixels.flaws import flaws
 from cdad.model.growing import sorted_among
 from cdad.model.pile import pool_of
+from cdad.project.edits.cleaning import junk_among
 from cdad.project.fitted import (
     ModelLabels,
     answered_rows,
-    examples,
     features_of,
     known_of,
     nets_of,
@@ -33,8 +32,9 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
             "Every image of that run is set aside, so it has no categories to sort into."
         )
     placed = np.concatenate([sorting.placed, sorting.earlier_placed]) * (labels != LOOSE)
-    rows, classes = examples(sorting)
-    flawed = is_new & (flaws(project.target.traits, project.source.traits[rows], classes) > 0)
+    # What was taken for junk is judged again, since this batch may bring more of its kind.
+    flawed = junk_among(project, sorting, np.flatnonzero(is_new | sorting.flawed))
+    sorting = replace(sorting, held=sorting.held * ~(sorting.flawed & ~flawed))
     twins, old = _twins(project, placed, new), np.setdiff1d(telling_rows(sorting), new)
     rows = np.unique(np.concatenate([old[pool_of(labels[old])], answered_rows(sorting), twins]))
     idle = np.isin(rows, np.flatnonzero(flawed | (sorting.held >= Held.AS_FLAWED.value)))
