@@ -24,9 +24,18 @@ from cdad.intake.cuts import Cut, Cutter, part_of
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import labelled, read_labels
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture
-from cdad.intake.pixels.decode import THUMBNAIL_SIDE, Shown, decode, show, square, thumbnail
+from cdad.intake.pixels.decode import (
+    THUMBNAIL_SIDE,
+    Shown,
+    decode,
+    show,
+    square,
+    squashed,
+    thumbnail,
+)
 from cdad.intake.pixels.formats import Unreadable, check_format, video_format_of
 from cdad.intake.pixels.levels import Extent
+from cdad.intake.pixels.overlays import without_overlays
 from cdad.intake.pixels.scales import Scale, black_and_white, continued_scales, shared_scales
 from cdad.intake.thumbnails import Thumbnails
 from cdad.settings.config import Input
@@ -268,12 +277,13 @@ def picture_of_cut(path: str, cut: Cut, shown: Shown, scratch: Path) -> Picture:
 
 def _spilled(image: Image.Image, scratch: Path) -> Callable[[int], np.ndarray]:
     """Kept on disk, as the network's input if that is smaller."""
+    image = without_overlays(image)
     if image.width * image.height > THUMBNAIL_SIDE**2:
-        image = Image.fromarray(square(image, THUMBNAIL_SIDE).transpose(1, 2, 0))
+        image = Image.fromarray(squashed(image, THUMBNAIL_SIDE).transpose(1, 2, 0))
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
         np.save(file, np.asarray(image))
     name = file.name
-    return lambda side: square(Image.fromarray(npy.load(name)), side)
+    return lambda side: squashed(Image.fromarray(npy.load(name)), side)
 
 
 def _changed(path: str) -> CdadError:

@@ -16,6 +16,7 @@ from cdad.intake.pixels.capture import Capture, capture_of
 from cdad.intake.pixels.formats import Unreadable, check_format, check_pixels
 from cdad.intake.pixels.frames import looks_allowed, telling_frame
 from cdad.intake.pixels.levels import Extent, Measured, Stored, as_image
+from cdad.intake.pixels.overlays import without_overlays
 from cdad.intake.pixels.profiles import changes_colours, profile_of, to_srgb
 from cdad.intake.pixels.scales import Scale, black_and_white
 from cdad.intake.pixels.tiff import open_bands
@@ -86,7 +87,12 @@ def show(
 
 
 def square(image: Image.Image, side: int) -> np.ndarray:
-    """The network's input, [3, side, side] bytes. Squashed, so that nothing is cropped away."""
+    """The network's input, [3, side, side] bytes, without any marks that were burnt in."""
+    return squashed(without_overlays(image), side)
+
+
+def squashed(image: Image.Image, side: int) -> np.ndarray:
+    """[3, side, side] bytes. Nothing is cropped away."""
     resized = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
     return np.ascontiguousarray(np.asarray(resized).transpose(2, 0, 1))
 
