@@ -21,7 +21,7 @@ from cdad.intake.layouts.matching import images_of
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture, capture_of
 from cdad.intake.pixels.formats import VIDEO_ENDINGS
 from cdad.intake.tables.reader import SEVERAL, Table, is_table, may_be_table, read_tables
-from cdad.intake.tables.values import times_of
+from cdad.intake.tables.values import may_be_thousands, times_of
 from cdad.settings.config import Input, Limits
 
 OWN_COLUMNS = (
@@ -134,12 +134,8 @@ class Joiner:
                 f"{sheet.name} gives {some(list(found.columns), 6)} "
                 f"for {known:,} of the {len(self._images):,} images."
             )
-        found.notes += [
-            f"The dates under {heading}, such as {max(times.days)}, do not show whether the day or "
-            "the month is first, so they are not put in order. Write them as 2024-02-01."
-            for heading, cells in found.columns.items()
-            if (times := times_of(list(set(cells.values())))) and times.is_unclear
-        ]
+        for heading, cells in found.columns.items():
+            found.notes += _doubts(heading, sorted(set(cells.values())))
         strays = [f for f, paths in zip(sheet.cells[sheet.file], places, strict=True) if not paths]
         if missing := sheet.missing + strays:
             found.notes.append(
@@ -210,6 +206,21 @@ def _by_path(sheet: Columns, heading: str, places: list[list[str]]) -> dict[str,
                     f"under {heading}. Keep one row for each image."
                 )
     return found
+
+
+def _doubts(heading: str, cells: list[str]) -> list[str]:
+    """Why a column is not put in order."""
+    if (times := times_of(cells)) and times.is_unclear:
+        return [
+            f"The dates under {heading}, such as {max(times.days)}, do not show whether the day or "
+            "the month is first, so they are not put in order. Write them as 2024-02-01."
+        ]
+    if may_be_thousands(cells):
+        return [
+            f"The numbers under {heading}, such as {next(c for c in cells if ',' in c)}, do not "
+            "show what their comma means, so they are taken as text. Write them as 1234 or 1.234."
+        ]
+    return []
 
 
 def _surely_names_files(sheet: Columns) -> bool:

@@ -4,9 +4,11 @@ import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 
 from cdad.common.errors import CdadError
-from cdad.intake.boxes.search import Found, Search, may_hold_boxes
+from cdad.intake.boxes.search import WITHOUT, Found, Search, may_hold_boxes
+from cdad.intake.boxes.tables import TABLE
 from cdad.intake.containers.entries import MEGABYTE, NO_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry, open_listing
 from cdad.intake.cuts import item_path
@@ -17,7 +19,6 @@ from cdad.settings.config import Input, Limits
 NO_FIT = "no-fit"
 _PHOTOS = (*ENDINGS["HEIF"], *ENDINGS["JPEG"])
 _MOST_LIVE_PHOTO_BYTES = 50 * MEGABYTE
-_WITHOUT = "To take the images whole, set input.boxes=none."
 
 
 def with_frames(listing: Listing, options: Input) -> Listing:
@@ -47,10 +48,8 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
         )
     if not any(marked.boxes or marked.faults for marked in found.marks.values()):
         if is_given or (found.broken and side == "source"):
-            none = (
-                f"{options.box_file} has no boxes in YOLO's, COCO's, VOC's or MegaDetector's form."
-            )
-            raise CdadError(f"{problems[0] if problems else none} {_WITHOUT}")
+            none = f"{options.box_file} has no boxes in a form that cdad reads."
+            raise CdadError(f"{problems[0] if problems else none} {WITHOUT}")
         if not found.marks:
             return replace(listing, warnings=listing.warnings + problems[:3])
     boxes, skipped, bad = {}, list(found.broken.items()), []
@@ -75,16 +74,19 @@ def with_boxes(listing: Listing, options: Input, side: str) -> Listing:
     whole = sum(entry.path not in boxes and entry.seems_an_image() for entry in entries)
     count = sum(map(len, boxes.values()))
     if count + whole > listing.limits.files:
-        raise listing.past("files", f"more than {listing.limits.files:,} boxes and images")
+        raise listing.past("files", f"more than {listing.limits.files:,} boxes and frames")
     note = (
         f"{count:,} boxes in {len(boxes):,} files are read, as "
         f"{some(sorted(set(found.files.values())))}. Each is an image of its own."
     )
-    note += f" {whole:,} other file(s) are read as usual." * (whole > 0 and side == "target")
+    if whole and side == "target":
+        note += f" {whole:,} other file(s) are read as usual."
     return replace(
         listing,
         entries=entries,
         boxes=boxes,
+        box_tables=[path for path, form in found.files.items() if form == TABLE],
+        shards=listing.shards + (found.metadata if side == "target" else []),
         empty=[entry for entry in listing.entries if entry.path in empty],
         skipped=listing.skipped + skipped + bad,
         notes=[*listing.notes, note],
@@ -98,7 +100,7 @@ class _Unchanged:
 
     stamps: int
     files: list[Entry] = field(compare=False)
-    others: list[Entry] = field(compare=False)
+    listing: Listing = field(compare=False)
 
 
 def _live_photos(listing: Listing) -> set[str]:
@@ -111,7 +113,7 @@ def _live_photos(listing: Listing) -> set[str]:
         if ending == ".mov" and stem in photos and entry.size <= _MOST_LIVE_PHOTO_BYTES
     ]
     stamps = hash(tuple((entry.path, entry.stamp) for entry in films))
-    return _live_among(_Unchanged(stamps, films, []), listing.limits) if films else set()
+    return _live_among(_Unchanged(stamps, films, listing), listing.limits) if films else set()
 
 
 @lru_cache(maxsize=16)
@@ -127,14 +129,15 @@ def _live_among(key: _Unchanged, limits: Limits) -> set[str]:
 
 
 def _search(listing: Listing, options: Input, side: str) -> Found:
-    others = [entry for entry in listing.entries if not may_hold_boxes(entry.path)]
-
     def among(entries: list[Entry]) -> Found:
-        if not (files := [entry for entry in entries if may_hold_boxes(entry.path)]):
+        files = [entry for entry in entries if may_hold_boxes(entry.path)]
+        if not (files or listing.shards):
             return Found()
-        stamps = hash(tuple((entry.path, entry.stamp) for entry in files + others))
-        return _searched(_Unchanged(stamps, files, others), options.text_encoding)
+        stamps = hash((listing.name, *((e.path, e.stamp) for e in files + listing.entries)))
+        return _searched(_Unchanged(stamps, files, listing), options)
 
+    if side == "source" and options.labels and (table := Path(options.labels)).is_file():
+        return among([file_entry(table, table.name), *listing.entries])
     if side == "source" or (place := options.box_file) is None:
         return among(listing.entries)
     if place.is_file() and may_hold_boxes(place.name):
@@ -148,6 +151,5 @@ def _search(listing: Listing, options: Input, side: str) -> Found:
 
 
 @lru_cache(maxsize=2)
-def _searched(key: _Unchanged, encoding: str | None) -> Found:
-    images = [entry.path for entry in key.others if entry.seems_an_image()]
-    return Search(key.files, images, encoding).run()
+def _searched(key: _Unchanged, options: Input) -> Found:
+    return Search(key.files, key.listing, options).run()

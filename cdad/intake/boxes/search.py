@@ -4,77 +4,194 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from xml.etree.ElementTree import ParseError
 
-from cdad.common.errors import CdadError
+from cdad.common.errors import CdadError, Unclear
 from cdad.common.text_files import as_text
-from cdad.intake.boxes import coco, megadetector, voc, yolo
-from cdad.intake.boxes.marked import MALFORMED, Marked
-from cdad.intake.containers.entries import READ_ERRORS, Entry
-from cdad.intake.layouts.classes import clean_name
-from cdad.intake.layouts.finder import Finder
+from cdad.intake.boxes import documents, tables, yolo
+from cdad.intake.boxes.marked import MALFORMED, Marked, Unusable
+from cdad.intake.boxes.pairing import Pairing, stem_of
+from cdad.intake.boxes.tables import is_a_file_name
+from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
+from cdad.intake.pixels.formats import IMAGE_ENDINGS, VIDEO_ENDINGS
+from cdad.intake.tables.reader import BINARY_STARTS, Table, may_be_table, read_tables
+from cdad.settings.config import Input
 
-_HOLDER = re.compile(r"(jpeg)?images?|imgs?|labels?|annotations?|xmls?|txts?")
-_TELLING = {".json": re.compile(rb'"(bbox|detections)"'), ".xml": re.compile(rb"<annotation\b")}
+WITHOUT = "To take the images whole, set input.boxes=none."
+_UNKNOWN = (
+    "it holds boxes in a form that cdad does not read. Save them as COCO or YOLO, or as a table "
+    "with the headings file, xmin, ymin, xmax, ymax and label"
+)
+_AN_IMAGE = "|".join(map(re.escape, IMAGE_ENDINGS))
+# What shows that a document of any form holds boxes or outlines.
+_BOXED = re.compile(
+    r'"(\w*(bbox|bounding_?box|bounding_?poly)\w*|box(es|_?2d)?|xyxyn?|xywhn?|exterior|segmentation)"'
+    r'\s*:\s*("?[\[{][\s\[{]*["\d-])|"(x_?min|x1|xtl|all_points_x)"\s*:'
+    r'|"(x|left)"\s*:[^{}]{0,80}"(w|width)"\s*:\s*\d|<(bndbox|b?box|xmin)\b',
+    re.IGNORECASE,
+)
+# Those, and the known forms' files that may have no box.
+_TELLING = re.compile(
+    _BOXED.pattern
+    + r'|"(bbox|detections|shapes|regions|coordinates|original_width)"|<annotations?\b',
+    re.IGNORECASE,
+)
+_ON_A_MAP = re.compile(r'"type"\s*:\s*"Feature')  # GeoJSON's bbox is no part of a picture.
+_N = r"[ \t,;]+-?\d[\d.]*"
+# The rows of KITTI and Open Images, and of DOTA. Then those of a list for all images, and of MOT.
+_BOXED_ROW = re.compile(
+    rf"^[a-z][\w-]*(({_N}){{4,5}}|({_N}){{14,15}})\s*$|^[\d.]+({_N}){{7}}[ ,]+[a-z]", re.I | re.M
+)
+_BOXED_LIST = re.compile(rf"\A\s*\S.{{0,300}}?({_AN_IMAGE})({_N}){{4}}", re.IGNORECASE)
+_TRACKS = re.compile(rf"\A\d+({_N}){{8,9}}\s")
+_START = 20_000  # Letters, of which a table's titles and header take fewer.
+_NUMBER = re.compile(r"[\d.]*")
+_FRAME = re.compile(r"(.+)_(\d+)")
+Reading = tuple[str, str, list[Marked]]  # A file's path, its form, and what it says.
 
 
 @dataclass
 class Found:
-    marks: dict[str, Marked] = field(default_factory=dict)  # By image. The first file counts.
+    marks: dict[str, Marked] = field(default_factory=dict)  # By image.
     files: dict[str, str] = field(default_factory=dict)  # Those that were read, and their form.
     strays: list[str] = field(default_factory=list)  # The images with boxes that are not here.
     broken: dict[str, str] = field(default_factory=dict)  # Why a file cannot be read.
+    metadata: list[Table] = field(default_factory=list)  # What else its tables say of the images.
 
 
 def may_hold_boxes(path: str) -> bool:
-    return path.lower().endswith((".json", ".xml", ".txt")) or bool(yolo.NAME_LISTS.search(path))
+    return may_be_table(path) or path.lower().endswith(".xml") or bool(yolo.NAME_LISTS.search(path))
 
 
 class Search:
-    def __init__(self, files: Sequence[Entry], images: list[str], encoding: str | None) -> None:
+    """Stops at a file that plainly holds boxes, and cannot be read without a guess."""
+
+    def __init__(self, files: Sequence[Entry], listing: Listing, options: Input) -> None:
         self._files = sorted(files, key=lambda entry: entry.path)
-        self._images, self._encoding, self._found = images, encoding, Found()
+        self._listing, self._options, self._found = listing, options, Found()
 
     def run(self) -> Found:
-        found = self._found
-        for path, form, marks in (*self._documents(), *self._yolo()):
-            found.files[path] = form
-            for marked in marks:
-                if image := self._image(path, marked.image):
-                    found.marks.setdefault(image, marked)
-                elif marked.boxes:
-                    found.strays.append(marked.image or path)
+        found, readings = self._found, list(self._yolo())
+        taken = {path for path, *_ in readings}
+        for entry in (entry for entry in self._files if entry.path not in taken):
+            with self._blaming(entry.path):
+                readings += self._read(entry)
+        for shard in self._listing.shards:
+            with self._blaming(shard.path):
+                self._refuse_nested(shard)
+        found.files = {path: form for path, form, _ in readings}
+        claims = [
+            (path, marked) for path, _, marks in sorted(readings, key=_turn) for marked in marks
+        ]
+        if claims:
+            found.marks, strays = self._pairing.pair(claims)
+            found.strays += strays
+        found.strays = list(dict.fromkeys(found.strays))
         return found
 
-    def _documents(self) -> Iterator[tuple[str, str, list[Marked]]]:
-        for entry in self._files:
-            ending = posixpath.splitext(entry.path)[1].lower()
-            if ending not in _TELLING or not (text := self._text(entry, _TELLING[ending])):
-                continue
-            try:
-                if ending == ".xml":
-                    form, marks = "Pascal VOC", voc.read(text)
-                elif (marks := coco.read(document := json.loads(text))) is not None:
-                    form = "COCO"
-                else:
-                    form, marks = "MegaDetector", megadetector.read(document)
-            except (json.JSONDecodeError, ParseError, RecursionError) as error:
-                self._found.broken[entry.path] = f"it is damaged or cut short ({error})"
-            except MALFORMED as error:
-                self._found.broken[entry.path] = f"a part of it is missing or malformed ({error})"
-            else:
-                if marks is not None:
-                    yield entry.path, form, marks
+    @cached_property
+    def _images(self) -> dict[str, Entry]:
+        entries = (entry for entry in self._listing.entries if not may_hold_boxes(entry.path))
+        return {entry.path: entry for entry in entries if entry.seems_an_image()}
 
-    def _yolo(self) -> Iterator[tuple[str, str, list[Marked]]]:
+    @cached_property
+    def _pairing(self) -> Pairing:
+        return Pairing(list(self._images), self._listing.name)
+
+    @contextmanager
+    def _blaming(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except Unusable as why:
+            raise CdadError(f"{path} cannot be used: {why}. {WITHOUT}") from None
+        except CdadError:
+            raise
+        except (json.JSONDecodeError, ParseError, RecursionError) as error:
+            self._found.broken[path] = f"it is damaged or cut short ({error})"
+        except MALFORMED as error:
+            self._found.broken[path] = f"a part of it is missing or malformed ({error})"
+
+    def _read(self, entry: Entry) -> list[Reading]:
+        """Whoever reads labels and metadata says what is wrong with a file that shows no boxes."""
+        path, ending = entry.path, posixpath.splitext(entry.path)[1].lower()
+        try:
+            data = entry.read()
+        except READ_ERRORS as error:
+            if ending in (".json", ".xml"):
+                self._found.broken[path] = str(error)
+            return []
+        rough = data.replace(b"\0", b"").decode("ascii", "ignore")
+        if ending not in (".json", ".xml", ".jsonl", ".ndjson"):
+            return self._read_text(path, data, rough) if may_be_table(path) else []
+        if not _TELLING.search(rough) or _ON_A_MAP.search(rough):
+            return []
+        text, form = as_text(data, path, self._options.text_encoding), None
+        if ending == ".xml":
+            form = documents.read_xml(text)
+        elif ending == ".json":
+            form = documents.read_json(json.loads(text))
+        if form:
+            return [(path, *form)]
+        readings = None if ending == ".xml" else self._read_tables(path, data, rough)
+        is_foreign = readings is None and '"checked_by"' not in rough  # Unlike cdad's exports.
+        if is_foreign and _BOXED.search(rough) and self._is_about_images(path, rough):
+            raise Unusable(_UNKNOWN)
+        return readings or []
+
+    def _read_text(self, path: str, data: bytes, rough: str) -> list[Reading]:
+        is_a_sidecar, start = bool(self._pairing.namesakes(path)), rough[:_START]
+        if is_a_sidecar and _BOXED_ROW.match(start):
+            raise Unusable(_UNKNOWN)
+        if (readings := self._read_tables(path, data, start)) is not None:
+            return readings
+        is_a_list = _BOXED_LIST.match(start) and self._is_about_images(path, start)
+        if is_a_list or (stem_of(path) in ("gt", "det") and _TRACKS.match(start)):
+            raise Unusable(_UNKNOWN)
+        return []
+
+    def _read_tables(self, path: str, data: bytes, start: str) -> list[Reading] | None:
+        """None if no sheet has the headings of boxes, which a text's `start` shows."""
+        finder, limits, options = self._pairing.finder, self._listing.limits, self._options
+        try:
+            sample = data if data.startswith(BINARY_STARTS) else start.encode()
+            sheets = read_tables(path, sample, finder.knows, limits)
+        except CdadError:
+            return None
+        for sheet in sheets:
+            self._refuse_nested(sheet)
+        if not any(map(tables.headed, sheets)):
+            return None
+        readings, namesake = [], next(iter(self._pairing.namesakes(path)), "")
+        sheets = read_tables(path, data, finder.knows, limits, options.text_encoding)
+        for table in filter(None, map(tables.headed, sheets)):
+            if not (own := tables.columns_of(table, namesake, finder, options.file_column)):
+                self._found.strays += [c for row in table.rows for c in row if is_a_file_name(c)]
+            elif read := tables.read(own, self._images, finder, options.label_column):
+                readings.append((path, *read[0]))
+                self._found.metadata += filter(None, read[1:])
+                self._found.strays += filter(is_a_file_name, own.missing)
+        return readings
+
+    def _refuse_nested(self, table: Table) -> None:
+        if re.search(r"\bbbox", table.unread):
+            raise Unusable(_UNKNOWN)
+
+    def _is_about_images(self, path: str, text: str) -> bool:
+        words = (word.strip() for word in re.split(r'["<>,;/\\\t\n]|(?<=\.\w{3}) ', text))
+        names = (word for word in words if not _NUMBER.fullmatch(word))
+        return bool(self._pairing.namesakes(path)) or any(map(self._pairing.finder.knows, names))
+
+    def _yolo(self) -> Iterator[Reading]:
         """Text beside an image may also be its caption."""
         texts = {
             entry.path: text
             for entry in self._files
-            if entry.path.lower().endswith(".txt") and _stem(entry.path) in self._by_stem
+            if entry.path.lower().endswith(".txt")
+            if self._pairing.namesakes(entry.path) or self._video_of(entry.path)
             if (text := self._text(entry)) is not None
         }
         filled = [text for text in texts.values() if text.strip()]
@@ -86,66 +203,45 @@ class Search:
             if yolo.NAME_LISTS.search(entry.path) and entry.path not in texts
             if (
                 names := yolo.read_names(
-                    entry.path, as_text(entry.read(), entry.path, self._encoding)
+                    entry.path, as_text(entry.read(), entry.path, self._options.text_encoding)
                 )
             )
         }
-        yield from ((path, "YOLO", []) for path in lists)
+        yield from ((path, "YOLO", []) for path in (*lists, *texts))
+        by_file: dict[str, dict[int | None, str]] = defaultdict(dict)
+        by_folder = defaultdict(list)
         for path, text in texts.items():
+            file, frame = self._video_of(path) or (path, None)
+            by_file[file][frame] = text
+            by_folder[posixpath.dirname(path)].append(text)
+        layouts = {folder: yolo.layout_of(own) for folder, own in by_folder.items()}
+        for path, frames in by_file.items():
+            if None not in frames:  # Ultralytics counts them from 1.
+                first = 0 if 0 in frames else 1
+                frames = {n - first: frames[n] for n in sorted(n or 0 for n in frames)}
             nearest = max(lists, key=lambda other: _nearness(path, other), default="")
-            yield path, "YOLO", [yolo.read(text, lists.get(nearest, yolo.Names()))]
+            names, layout = lists.get(nearest, yolo.Names()), layouts[posixpath.dirname(path)]
+            yield path, "YOLO", [yolo.read(frames, names, layout)]
 
-    def _text(self, entry: Entry, telling: re.Pattern[bytes] | None = None) -> str | None:
+    def _video_of(self, path: str) -> tuple[str, int] | None:
+        """For clip_7.txt beside clip.mp4: the name that is the video's own, and 7."""
+        named = _FRAME.fullmatch(path[: -len(".txt")])
+        if not named or self._pairing.namesakes(path):
+            return None
+        fitting = self._pairing.namesakes(file := f"{named[1]}.txt")
+        is_a_video = any(image.lower().endswith(VIDEO_ENDINGS) for image in fitting)
+        return (file, int(named[2])) if is_a_video else None
+
+    def _text(self, entry: Entry) -> str | None:
         try:
-            data = entry.read()
-            if telling and not telling.search(data.replace(b"\0", b"")):
-                return None
-            return as_text(data, entry.path, self._encoding)
-        except (*READ_ERRORS, CdadError) as error:
-            if telling:
-                self._found.broken[entry.path] = str(error).partition(" Save it")[0].rstrip(".")
+            return as_text(entry.read(), entry.path, self._options.text_encoding)
+        except (*READ_ERRORS, Unclear):
             return None
 
-    def _image(self, file: str, named: str | None) -> str | None:
-        if named is None:
-            fitting = self._by_place.get(_place(file)) or self._by_stem.get(_stem(file), [])
-        else:
-            folder = posixpath.join(posixpath.dirname(file), "")
-            fitting = self._finder.find(named, folder) or self._finder.find(named, folder, True)
-            if len(fitting) > 1:  # As train2017/ with instances_train2017.json.
-                words = set(re.split(r"[\W_]+", file.casefold()))
-                scores = [len(words & set(path.casefold().split("/"))) for path in fitting]
-                fitting = [p for p, n in zip(fitting, scores, strict=True) if n == max(scores)]
-        return fitting[0] if len(fitting) == 1 else None
 
-    @cached_property
-    def _finder(self) -> Finder:
-        return Finder(self._images)
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[str]]:
-        return _grouped(self._images, _stem)
-
-    @cached_property
-    def _by_place(self) -> dict[str, list[str]]:
-        return _grouped(self._images, _place)
-
-
-def _grouped(paths: list[str], key: Callable[[str], str]) -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for path in paths:
-        found[key(path)].append(path)
-    return dict(found)
-
-
-def _stem(path: str) -> str:
-    return clean_name(posixpath.splitext(posixpath.basename(path))[0]).casefold()
-
-
-def _place(path: str) -> str:
-    """The same for images/val/1.jpg and labels/val/1.txt."""
-    folders = [name for name in path.casefold().split("/")[:-1] if not _HOLDER.fullmatch(name)]
-    return "/".join([*folders, _stem(path)])
+def _turn(reading: Reading) -> tuple[bool, str]:
+    """Of two files that fit an image equally well, the first in this order counts."""
+    return reading[1] == "YOLO", reading[0]
 
 
 def _nearness(path: str, names: str) -> tuple[int, bool]:

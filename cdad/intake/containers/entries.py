@@ -81,7 +81,7 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     size: int = 0
-    shards: list[Table] = field(default_factory=list)  # What came with the images inside Parquet.
+    shards: list[Table] = field(default_factory=list)  # What came with Parquet's images, or boxes.
     labels: dict[str, str] | None = None  # By path, once it has been read as a source.
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A pile's metadata.
     notes: list[str] = field(default_factory=list)  # How it was understood.

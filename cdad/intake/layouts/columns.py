@@ -17,6 +17,7 @@ _LABEL_HEADINGS = [
     re.compile(pattern)
     for pattern in (
         r"(class|fine|true)?(labels?|class|classes|category|categories)(name|id|idx|index|text)?",
+        "objectannotationcategory",  # EcoTaxa's.
         r"(target|species|breed|diagnosis|groundtruth|y|choices?)(name|id)?",
     )
 ]
@@ -32,6 +33,21 @@ _FACT_HEADING = re.compile(
     r"|comments?|date|time|datetime|timestamp|year|camera|lens|lat(itude)?|lon(gitude)?"
     r"|[xywh]\d?|[xy](min|max))"
 )
+# A model's output: in a column of its own, or in rows that another column marks.
+_GUESS_HEADING = re.compile(
+    r"(pred(ict(ed|ions?))?|top1|guess(ed)?|suggested)(label|class|category|species|name|taxon)*s?"
+    r"|(auto|model|machine|ai|ml)(label|class|category|species|prediction)|(label|class|y)pred\w*"
+)
+_STATUS_HEADING = re.compile(
+    "(object)?(annotation|label|review|validation|classification)(status|state|method|source)"
+    "|status|(identified|classified|label+ed|annotated)by"
+)
+_GUESSED = re.compile(
+    "predict(ed|ion)|dubious|machine|model|computervision|ai|auto(matic|mated)?"
+    "|(un|not)(validated|verified|reviewed|confirmed)"
+)
+_CHECKED_HEADING = re.compile("(is|human)?(validated|verified|reviewed|confirmed)")
+_TYPE_ROW = re.compile(r"\[[tf]\]")  # Below EcoTaxa's header.
 _NO_CLASS = ("unlabeled", "unlabelled")  # Roboflow's column for images without a class.
 _YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|x", re.IGNORECASE)
 _NO = re.compile(r"|0([.,]0*)?(e\+?0+)?|false|no", re.IGNORECASE)
@@ -80,7 +96,9 @@ class Columns:
         # A row of totals or units must not decide what kind of column it is in.
         here = [finder.knows(cell) for cell in cells[file]]
         missing = [
-            cell for cell, known in zip(cells[file], here, strict=True) if cell and not known
+            cell
+            for cell, known in zip(cells[file], here, strict=True)
+            if cell and not known and not _TYPE_ROW.fullmatch(cell)
         ]
         used = {name: list(itertools.compress(cells[name], here)) for name in names}
         used = {name: column for name, column in used.items() if name or any(column)}
@@ -98,6 +116,20 @@ class Columns:
     @property
     def splits(self) -> list[str] | None:
         return next((c for n, c in self.cells.items() if _SPLIT_HEADING.fullmatch(plain(n))), None)
+
+    def guesses(self, labels: Sequence[str]) -> list[str]:
+        """For each row, the cell which says that no person has checked its label, if one does."""
+        found = [""] * len(labels)
+        for name, cells in self.cells.items():
+            if _STATUS_HEADING.fullmatch(plain(name)) and cells is not labels:
+                marks = {cell for cell in set(cells) if _GUESSED.fullmatch(plain(cell))}
+            elif _CHECKED_HEADING.fullmatch(plain(name)) and _are_marks(cells) and any(cells):
+                marks = set(filter(_NO.fullmatch, cells)) if cells is not labels else set()
+            else:
+                continue
+            rows = zip(found, cells, strict=True)
+            found = [f"{name} is {cell or 'empty'}" if cell in marks else old for old, cell in rows]
+        return found
 
     @property
     def names_its_labels(self) -> bool:
@@ -158,6 +190,9 @@ class Columns:
                 return self._one_of(named, others, Evidence.ITS_NAME)
             if any(heading.fullmatch(plain(name)) for name in self.cells if name != self.file):
                 return None  # The column is there, and has not been filled in.
+        if guessed := [name for name in others if _GUESS_HEADING.fullmatch(plain(name))]:
+            cause = f"{guessed[0]} in {self.name} seems to hold a model's guesses, and no labels."
+            raise self._unclear(f"{cause} Some column must have the labels.", others)
         # Captions, sizes and ids differ in nearly every row, and labels do not.
         repeating = [n for n in others if 1 < len(set(self.cells[n])) < len(self.cells[n]) * 0.75]
         if len(marks) > 1 and marks == repeating and (found := self._one_hot(marks)):

@@ -35,7 +35,7 @@ class Finder:
         `loosely` also takes an image in another folder than the cell says, or with another ending.
         """
         found = self._by_path(_tidy(cell), folder, loosely)
-        if not found and (address := _path_in(cell)) != cell:
+        if not found and (address := path_in(cell)) != cell:
             found = self._by_path(_tidy(address), folder, loosely)
         if not found and (loosely or not self._by_path(_tidy(cell), folder, True)):
             found = self._renamed(cell)
@@ -43,7 +43,7 @@ class Finder:
 
     def _renamed(self, cell: str) -> list[str]:
         """Where a tool has changed the name, in the table or on the disk."""
-        name = _tidy(_path_in(cell)).rpartition("/")[2].casefold()
+        name = _tidy(path_in(cell)).rpartition("/")[2].casefold()
         for key in (_bare(name), _bare(_UPLOAD.sub("", name))):
             if found := self._by_bare_name.get(key):
                 return found
@@ -101,7 +101,8 @@ def lies_in(path: str, folder: str, heading: str) -> bool:
     return any(parts[n : n + len(wanted)] == wanted for n in range(len(parts)))
 
 
-def _path_in(cell: str) -> str:
+def path_in(cell: str) -> str:
+    """The path in a cell that is an address, or else the cell."""
     address = _ADDRESS.fullmatch(cell)
     return unquote(address[1] or address[2] or "") if address else cell
 

@@ -58,9 +58,16 @@ def read_labels(listing: Listing, options: Input, given: Sequence[Entry] = ()) -
     masks = find_masks(images, listing.limits.pixels)
     images = {path: entry for path, entry in images.items() if path not in masks}
     given = [_given(Path(options.labels), listing)] if options.labels else given
+    given = [table for table in given if table.path not in listing.box_tables]
     without_boxes = partial(_read, listing, images, options, given, has_masks=bool(masks))
     is_settled = given or options.labels_from or options.label_column is not None
-    labelling = None if is_settled else _from_boxes(listing, images, without_boxes)
+    labelling = None
+    if is_settled and listing.box_tables and not given:  # The settings may be about that table.
+        with suppress(CdadError):
+            labelling = without_boxes()
+        is_settled = False
+    if not (labelling or is_settled):
+        labelling = _from_boxes(listing, images, without_boxes)
     labelling = labelling or without_boxes()
     labelling.leave_out_masks(masks)
     return labelling

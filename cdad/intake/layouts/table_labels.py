@@ -55,11 +55,14 @@ def join_labels(
         else:
             places = images_of(columns, finder, content, labels.cells)
         missing = list(columns.missing)
-        for paths, (file, label, flag) in zip(places, rows, strict=True):
+        guesses = [""] * len(rows) if ours else columns.guesses(labels.cells)
+        for paths, (file, label, flag), guess in zip(places, rows, guesses, strict=True):
             missing += [file] if file and label and not paths else []
             for path in paths:
                 if flag in _FLAGS:
                     joined.reasons[path] = f"flagged {flag}"
+                elif label and guess:
+                    joined.reasons[path] = f"no person has checked its label: {guess}"
                 elif label:
                     given[path].update(label.split(SEVERAL))
         if missing:

@@ -39,6 +39,7 @@ def _coco(images: list[Any], marks: list[Any], categories: list[Any]) -> list[di
     files, names = by_id(images, "file_name"), by_id(categories, "name")
     return [
         {"file": files.get(str(m.get("image_id"))), "label": names.get(str(m.get("category_id")))}
+        | ({"status": "predicted"} if str(m.get("score") or 1) not in ("1", "1.0") else {})
         for m in marks
         if isinstance(m, dict)
     ]
@@ -50,11 +51,14 @@ def flat(record: dict[str, Any]) -> dict[str, Any]:
         case {"data": dict(fields)} if {"annotations", "predictions"} & set(record):
             answers = record.get("annotations") or []
             texts = (value for value in fields.values() if isinstance(value, str))
+            # The predictions that cdad exported are its own result, and any others are guesses.
+            is_guessed = not _choices(answers) and "checked" not in fields
             return {
                 "file": fields.get("image") or next(texts, None),
                 "label": _choices(answers) or _choices(record.get("predictions")),
                 "flag": None if answers else fields.get("flag"),
                 "checked": fields.get("checked"),
+                "status": "predicted" if is_guessed else None,
             }
     return {key: _unwrapped(value) for key, value in record.items()}
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 SEVERAL = "\x1f"  # Between the items of a cell that held a list.
+BINARY_STARTS = (b"PAR1", *workbooks.SIGNATURES)
 _ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *workbooks.ENDINGS)
 _TEXT_ENDINGS = (".txt", ".json", ".tab", ".lst", ".dat")
 _JSON_NAMES = ("tasks.json", "samples.json", "metadata.json", "labels.json")
@@ -35,6 +36,7 @@ class Table:
     header: list[str] | None  # None if it is among the rows, or there is none.
     rows: list[list[str]]
     sheet: str = ""  # In a workbook of several.
+    unread: str = ""  # The names and types of a Parquet file's columns that hold no plain cells.
 
     @property
     def name(self) -> str:
@@ -145,7 +147,8 @@ def arrow_table(path: str, parquet: "pq.ParquetFile", leaving: str = "") -> Tabl
         names = feature.get("names") if isinstance(feature, dict) else None
         numbered = dict(enumerate(names or []))
         columns.append([_text(numbered.get(v) if names else v) for v in column.to_pylist()])
-    return Table(path, header, [list(row) for row in zip(*columns, strict=True)])
+    unread = " ".join(f"{f.name} {f.type}" for f in schema if f.name not in header)
+    return Table(path, header, [list(row) for row in zip(*columns, strict=True)], unread=unread)
 
 
 def _text(value: Any) -> str:

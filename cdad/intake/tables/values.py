@@ -1,6 +1,7 @@
 """The numbers and times that a column's cells spell. They give its order, and change no cell."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -8,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-GAP = re.compile(r"|#?n/?a|nan|nat|null|none|-|\?", re.IGNORECASE)
+GAP = re.compile(r"|#?n/?a|nan|nat|null|none|-|\?|#(div/0|value|ref|num)!", re.IGNORECASE)
 _NUMBER = (
-    r"[-+−]?((0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{group}]\d{{3}}){{1,4}})([{point}]\d+)?|\.\d+)"
+    r"[-+]?((0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{group}]\d{{3}}){{1,4}})([{point}]\d+)?|\.\d+)"
     r"([eE][-+]\d{{1,2}})?"
 )
 # By the sign that separates thousands. Tables from two places may have both decimal signs.
@@ -18,6 +19,7 @@ _NUMBERS = {
     group: re.compile(_NUMBER.format(group=f"{group} '’", point=point), re.ASCII)
     for group, point in ((",", "."), (".", ","), ("", ".,"))
 }
+_NEGATIVE = re.compile(r"^(?:\((.+\..+)\)|(.+)-|−(.+))$")  # As accounts and typesetters write it.
 _TIME = re.compile(
     r"(?P<day>\d{1,4}([-/.:] ?)\d\d?\2\d{1,4}|(19|20)\d{6}"
     r"|\d\d?[-. ]*[a-z]{3,9}[-., ]*\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
@@ -38,13 +40,29 @@ class Times(NamedTuple):
 
 def numbers_of(cells: Sequence[str]) -> np.ndarray | None:
     """NaN for a gap. None unless all others are numbers: 007 is none, and 1,234 may be two."""
-    filled = [cell for cell in cells if not GAP.fullmatch(cell)]
-    groups = [group for group, number in _NUMBERS.items() if all(map(number.fullmatch, filled))]
-    if not (filled and groups) or (groups[:2] == [",", "."] and "," in "".join(filled)):
+    cells = list(map(plain_number, cells))
+    if not (groups := _separators(cells)) or may_be_thousands(cells):
         return None
-    signs = {",": ".", "−": "-"} | dict.fromkeys(f"{groups[0]} '’", "")
-    plain = str.maketrans(signs)
+    plain = str.maketrans({",": "."} | dict.fromkeys(f"{groups[0]} '’", ""))
     return np.array([np.nan if GAP.fullmatch(c) else float(c.translate(plain)) for c in cells])
+
+
+def may_be_thousands(cells: Sequence[str]) -> bool:
+    """Whether they are numbers whose comma may be a decimal one or not."""
+    return "," in "".join(cells) and _separators(cells)[:2] == [",", "."]
+
+
+def plain_number(cell: str) -> str:
+    """With the usual digits and minus."""
+    return _NEGATIVE.sub(r"-\1\2\3", unicodedata.normalize("NFKC", cell))
+
+
+def _separators(cells: Sequence[str]) -> list[str]:
+    """Those of thousands with which all cells are numbers."""
+    filled = [cell for cell in cells if not GAP.fullmatch(cell)]
+    return [
+        sign for sign, number in _NUMBERS.items() if filled and all(map(number.fullmatch, filled))
+    ]
 
 
 def times_of(cells: Sequence[str]) -> Times | None:
