@@ -180,7 +180,9 @@ def test_a_spot_check_can_stop_at_any_point(run):
     before = run.quality()["low"]
     run.confirm(run.spot_check(40)[:8])
     assert run.quality()["low"] > before
-    assert len(spot_check.finished_sample(opened(run).sorting())) == 18
+    sorting = opened(run).sorting()
+    assert spot_check.interval(sorting, 0.95).checked == 18
+    assert spot_check.interval(spot_check.at_last_request(sorting), 0.95).checked == 10
 
 
 def test_a_drawn_image_that_is_brought_back_is_asked_next_and_the_sample_stays(run):

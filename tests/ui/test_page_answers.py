@@ -235,8 +235,6 @@ def test_teach_ends_by_saying_what_is_left(page, stored):
 def test_a_spot_check_stops_and_goes_on(page, stored):
     sample = sign_off(page, stored)
     page.keyboard.type("111", delay=UNHURRIED)
-    expect(page.locator(".so-far")).to_contain_text("between")
-    assert layout_faults(page, (360, 1280)) == []
     button(page, "Stop here").click()
     expect(page.locator(".sign-off")).to_contain_text("You corrected 0 of 3 random images")
     page.reload()
@@ -244,3 +242,6 @@ def test_a_spot_check_stops_and_goes_on(page, stored):
     assert layout_faults(page, (360, 1280)) == []
     button(page, "Go on checking").click()
     assert asked(page) == sample[3:4]
+    page.keyboard.press("1")
+    said(page, "Confirmed")
+    expect(page.locator(".so-far")).to_contain_text("By the first 3 answers, between")

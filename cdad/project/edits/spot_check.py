@@ -52,7 +52,7 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
         sampled = np.where(unchecked, sorting.labels, ASIDE)
         # Rows that fit no category are a stratum of their own, as they are in the counts.
         strata = np.where(unchecked & sorting.unfit, LOOSE, sampled)
-        sorting = replace(sorting, sampled=sampled, strata=strata)
+        sorting = replace(sorting, spot_check=check, sampled=sampled, strata=strata)
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
     if spread:
@@ -61,7 +61,8 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
     is_spread = check.is_spread or (spread and bool(len(more)))
-    check = check._replace(rows=rows, sizes=np.r_[check.sizes, len(rows)], is_spread=is_spread)
+    sizes = np.union1d(check.sizes, [len(finished_sample(sorting)) or len(rows), len(rows)])
+    check = check._replace(rows=rows, sizes=sizes, is_spread=is_spread)
     sorting = replace(sorting, spot_check=check)
     return edits.finish(sorting, f"Drew {edits.images(waiting(sorting))} for a spot check")
 
@@ -78,6 +79,17 @@ def finished_sample(sorting: Sorting) -> np.ndarray:
     """The drawn rows up to the first without an answer, since a skipped image may be hard."""
     rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
     return rows[np.logical_and.accumulate(sorting.by_hand[rows])]
+
+
+def at_last_request(sorting: Sorting) -> Sorting:
+    """With the sample as it was when more was last asked for, to show while a person answers.
+
+    An interval that followed every answer would tempt them to stop at a lucky moment.
+    """
+    if (check := sorting.spot_check) is None:
+        return sorting
+    size = check.sizes.max(initial=0, where=check.sizes <= len(finished_sample(sorting)))
+    return replace(sorting, spot_check=check._replace(rows=check.rows[:size]) if size else None)
 
 
 def stop(sorting: Sorting, handed_out: np.ndarray) -> Sorting:

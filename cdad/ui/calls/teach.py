@@ -38,8 +38,11 @@ class TeachCalls(OfARun):
         ahead = _AHEAD_IF_SHARED if self._site.is_shared(self._job) else _AHEAD
         rows = claims.ask_drawn(self._editor, 0 if stopped else ahead)
         entry, sorting = self._project.log.latest()
-        waiting, proven = spot_check.waiting(sorting), spot_check.interval(sorting, goal)
+        waiting = spot_check.waiting(sorting)
         found = teaching.questions_about(self._project, sorting, rows[np.isin(rows, waiting)])
+        proven = spot_check.interval(
+            spot_check.at_last_request(sorting) if found else sorting, goal
+        )
         return {
             "questions": [self._shown(each, entry, sorting) | {"leads": True} for each in found],
             "waiting": len(waiting),

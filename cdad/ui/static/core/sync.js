@@ -22,7 +22,7 @@ export const lacksName = (run) => run.shared && !state.reviewer;
 /** @param {Partial<Place>} changes */
 export function go(changes, { replace = false } = {}) {
   const place = { ...state.place, ...changes };
-  if (place.step !== state.place.step) Object.assign(place, { sheet: 1, stopped: false });
+  if (place.step !== state.place.step) place.sheet = 1;
   const moved = place.step !== state.place.step || place.run !== state.place.run;
   if (replace) history.replaceState(history.state, "", address(place));
   else if (address(place) !== address(state.place)) history.pushState(null, "", address(place));

@@ -124,7 +124,8 @@ export function signOffStep(bench, asking) {
         h("h2", `Spot check: ${number(Math.min(drawn - waiting + 1, drawn))} of ${number(drawn)}`),
         h("progress", { value: 1 - waiting / drawn, "aria-label": "Checked so far" }),
         h("p.muted", RULES),
-        h("p.so-far", interval ? `So far, between ${between(interval)} are right.` : "Nothing is measured yet."),
+        interval &&
+          h("p.so-far", `By the first ${count(interval.checked, "answer")}, between ${between(interval)} are right.`),
       ),
       undoButton(overview),
       button("Stop here", stop, { work: "edit", title: "See what the answers so far show. You can go on later." }),
