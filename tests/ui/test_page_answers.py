@@ -232,7 +232,7 @@ def test_teach_ends_by_saying_what_is_left(page, stored):
     assert layout_faults(page, (360, 1280)) == []
 
 
-def test_a_spot_check_stops_and_goes_on(page, stored):
+def test_a_spot_check_stops_early_and_goes_on(page, stored):
     sample = sign_off(page, stored)
     page.keyboard.type("111", delay=UNHURRIED)
     button(page, "Stop here").click()
