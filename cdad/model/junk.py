@@ -24,7 +24,7 @@ _FEWEST_NEAR, _FEWEST_ROWS = 3, 20
 _SMALLEST_SOFT_KIND = 6
 _MOST_COMPARED, _MOST_FAR, _PART = 500, 4000, 8192
 _FENCE = 1.5  # Far is beyond nine in ten, by so many times their own lead on the median.
-_PLAINLY = 2.2  # Times the median distance.
+_CLOSE, _FOREIGN = 2.2, 2.6  # Times the median distance. Odd real images came to 2.5.
 _APART = 0.25  # Of the distance to the pile. Unrelated images were at 0.69 of it, or more.
 _SAME = 1e-3  # Nearer than this is the image itself, as stored in half precision, or a copy.
 
@@ -113,19 +113,21 @@ class JunkDetector:
     def _is_of_a_rare_kind(self, rows: np.ndarray) -> np.ndarray:
         """A few that are far from the pile but close to one another may be a category."""
         usual = middle(_distance(self._sample, self._sample, _FEWEST_NEAR - 1))
-        close = np.maximum(_PLAINLY * usual, _APART * _distance(rows, self._sample, self._company))
+        close = np.maximum(_CLOSE * usual, _APART * _distance(rows, self._sample, self._company))
         among_far = _distance(rows, self._far, _FEWEST_NEAR - 1)
         return np.minimum(among_far, self._to_checked(rows)) <= close
 
     def _is_soft_by_nature(self, rows: np.ndarray, blurs: np.ndarray) -> np.ndarray:
-        """Blurred junk is of all kinds, while a soft kind is as close-knit as any other.
+        """Blurred junk is of all kinds, while a soft kind is close-knit and stands apart.
 
         A slightly soft image may also lie among sharp ones of its kind.
         """
-        among_soft = _distance(rows, self._soft, max(len(self._soft) // 2, _SMALLEST_SOFT_KIND - 1))
-        to_sharp = np.minimum(_distance(rows, self._sample, _FEWEST_NEAR), self._to_checked(rows))
-        is_like_sharp = to_sharp <= middle(_distance(self._sample, self._sample, _FEWEST_NEAR))
-        return (among_soft <= middle(self._usual)) | is_like_sharp & (blurs < _PLAIN_BLUR)
+        sample, count = self._sample, max(len(self._soft) // 2, _SMALLEST_SOFT_KIND - 1)
+        usual = middle(_distance(sample, sample, count))
+        close = np.minimum(_CLOSE * usual, _distance(rows, sample, count))
+        to_sharp = np.minimum(_distance(rows, sample, _FEWEST_NEAR), self._to_checked(rows))
+        is_like_sharp = to_sharp <= middle(_distance(sample, sample, _FEWEST_NEAR))
+        return (_distance(rows, self._soft, count) < close) | is_like_sharp & (blurs < _PLAIN_BLUR)
 
     def _to_checked(self, rows: np.ndarray) -> np.ndarray:
         checked = _some(self._pile, self.checked, _MOST_FAR).reshape(-1, rows.shape[1])
@@ -172,7 +174,7 @@ class JunkDetector:
     @property
     def _plainly(self) -> float:
         """The strangeness beyond which an image is foreign."""
-        return max(1, _PLAINLY * middle(self._usual) / self._limit)
+        return max(1, _FOREIGN * middle(self._usual) / self._limit)
 
 
 def _parts(rows: np.ndarray) -> list[np.ndarray]:

@@ -76,6 +76,12 @@ def renamed(batch, tmp_path_factory):
     return rename
 
 
+def labelled(table):
+    """As a data set labels them."""
+    apart = "no-fit-2" if "no-fit" in set(table["category"]) else "no-fit"
+    return table.assign(category=table["category"].mask(table["flag"] == "no-fit", apart))
+
+
 def rows(table):
     return sorted(table[FACTS].itertuples(index=False, name=None))
 
@@ -94,7 +100,7 @@ def test_imagefolder_in_datasets(renamed, monkeypatch, names):
     assert len([file for file in out.rglob("*") if file.is_file()]) == len(shown) + 1
     assert all((out / "train" / name).is_file() for name in plain["file_name"])
     for table in (loaded["train"].to_pandas(), plain):
-        assert rows(table.rename(columns={"label": "category"})) == rows(shown)
+        assert rows(table.rename(columns={"label": "category"})) == rows(labelled(shown))
 
 
 @over_awkward_names
@@ -131,7 +137,7 @@ def test_label_studio_accepts_the_tasks(renamed, pile, names):
         place = unquote(data["image"].removeprefix("/data/local-files/?d="))
         assert (out / place).read_bytes() == (pile / data["path"]).read_bytes()
         found.append(data | {"category": prediction["result"][0]["value"]["choices"][0]})
-    assert rows(pd.DataFrame(found)) == rows(shown)
+    assert rows(pd.DataFrame(found)) == rows(labelled(shown))
 
 
 @over_awkward_names
@@ -154,7 +160,7 @@ def test_fiftyone_loads_labels_confidence_and_map(renamed, names):
         str(run.export(out, "fiftyone")), dataset_type=fiftyone.types.FiftyOneDataset
     )
     fields = ["path", "category.label", "category.confidence", "flag", "checked"]
-    assert sorted(zip(*dataset.values(fields), strict=True)) == rows(shown)
+    assert sorted(zip(*dataset.values(fields), strict=True)) == rows(labelled(shown))
     points = dataset.load_brain_results("cdad_map").points
     assert points.tolist() == shown[["umap_x", "umap_y"]].values.tolist()
 

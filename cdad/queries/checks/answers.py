@@ -11,7 +11,6 @@ from cdad.queries.checks.found import Finding, Found, undecided
 from cdad.queries.checks.suspects import suspects
 
 _MOST_JUDGED = 20_000
-_CLEAR_LEAD = 0.55  # More than for a label, since people answer for just what the model gets wrong.
 
 
 def check(project: Project, sorting: Sorting) -> Found:
@@ -21,11 +20,11 @@ def check(project: Project, sorting: Sorting) -> Found:
     others = others[class_sample(sorting.labels[others], MOST_POOLED)]
     rows = np.union1d(checked[evenly_spaced(len(checked), _MOST_JUDGED)], others)
     ids, labels = np.unique(sorting.labels[rows], return_inverse=True)
-    views = project.target.of_model(BEFORE)[rows], project.target.features[rows]
+    embeddings = project.target.of_model(BEFORE)[rows]
     return Found(
         [
             Finding("target", int(rows[row]), "label", score, likelier=int(ids[other]))
-            for row, other, score in suspects(*views, labels, _CLEAR_LEAD)
+            for row, other, score in suspects(embeddings, labels)
             if sorting.by_hand[rows[row]]
         ]
     )

@@ -35,8 +35,8 @@ def _suspects(project: Project, sorting: Sorting) -> list[Finding]:
     rows, labels = examples(sorting)
     if not len(rows):
         return []
-    views = project.source.of_model(BEFORE)[rows], project.source.features[rows]
+    embeddings = project.source.of_model(BEFORE)[rows]
     return [
         Finding("source", int(rows[row]), "label", score, likelier=int(sorting.classes[other]))
-        for row, other, score in suspects(*views, labels)
+        for row, other, score in suspects(embeddings, labels)
     ]

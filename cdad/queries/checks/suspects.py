@@ -2,35 +2,36 @@
 
 import numpy as np
 
-from cdad.model.geometry import middle, sums, unit
+from cdad.model.geometry import sums, unit
 
 _SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
+_FULL_CLASS = 4  # A larger class weighs no more, or it would claim the images of rare ones.
 _CLEAR_LEAD = 0.2
 
 
-def suspects(
-    raw: np.ndarray, learned: np.ndarray, labels: np.ndarray, clear_lead: float = _CLEAR_LEAD
-) -> list[tuple[int, int, float]]:
+def suspects(embeddings: np.ndarray, labels: np.ndarray) -> list[tuple[int, int, float]]:
     """(row, the class that it looks like, a score from 0.5 to 1), plainest first.
 
-    That class's centre must be clearly closer than that of the rest of the row's own.
+    `embeddings` are the untrained ones, since learned features have learned the wrong labels too.
     """
     if labels.max(initial=0) < 1:
         return []
-    # Features that were learned from the labels have learned the wrong ones too.
-    fits = (_fits(unit(raw - raw.mean(axis=0)), labels) + _fits(learned, labels)) / 2
-    own = np.arange(len(labels)), labels
-    leads = fits - fits[own][:, None]
+    fits = _left_out_fits(unit(embeddings - embeddings.mean(axis=0)), labels)
+    leads = fits - fits[np.arange(len(labels)), labels][:, None]
     other, leads = leads.argmax(axis=1), leads.max(axis=1)
-    rows = np.flatnonzero((leads > clear_lead) & (np.bincount(labels)[labels] >= _SMALLEST_CLASS))
+    rows = np.flatnonzero((leads > _CLEAR_LEAD) & (np.bincount(labels)[labels] >= _SMALLEST_CLASS))
     rows = rows[np.argsort(-leads[rows])]
-    return [(int(n), int(other[n]), 1 - clear_lead / 2 / float(leads[n])) for n in rows]
+    return [(int(n), int(other[n]), 1 - _CLEAR_LEAD / 2 / float(leads[n])) for n in rows]
 
 
-def _fits(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[rows, classes] cosines, in units of the usual lead of a row's best class over the others."""
-    totals = sums(features, labels)
-    cosines = features @ unit(totals).T
-    own = np.einsum("nd,nd->n", features, unit(totals[labels] - features))
-    cosines[np.arange(len(labels)), labels] = own
-    return cosines / max(middle(cosines.max(axis=1) - np.median(cosines, axis=1)), 1e-3)
+def _left_out_fits(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[rows, classes]: what a ridge classifier says of each row when it is fitted without it.
+
+    That has a closed form, so one fit serves for all rows.
+    """
+    weights = np.minimum(1, _FULL_CLASS / np.bincount(labels)[labels]).astype(np.float32)
+    weighted = weights[:, None] * rows
+    solved = rows @ np.linalg.inv(rows.T @ weighted + np.eye(rows.shape[1], dtype=np.float32))
+    leverages, fits = np.einsum("nd,nd->n", solved, weighted), solved @ sums(weighted, labels).T
+    fits[np.arange(len(labels)), labels] -= leverages
+    return fits / (1 - leverages[:, None])
