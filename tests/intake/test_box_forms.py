@@ -414,6 +414,7 @@ def test_the_boxes_of_a_video_are_in_their_frames(read, labels):
         {"boxes.csv": b"file,bbox\n0.png,10 20 90 80\n"},
         {"boxes.csv": b"frame,xmin,ymin,xmax,ymax\n77,10,20,90,80\n"},
         {"train.txt": b"0.png 10,20,90,80,0 15,25,95,85,1\n"},
+        {"bounding_boxes.txt": b"1 60.0 27.0 325.0 304.0\n"},
         {"gt/gt.txt": b"1,1,10,20,30,40,1,1,1\n"},
     ],
 )
@@ -429,6 +430,7 @@ def test_other_files_of_boxes_stop_the_run(read, files):
         {"cut.csv": as_csv("file x y width height", [(file, 900, 700, 60, 60) for file in BOXES])},
         {"cut.csv": as_csv("file x y width height", [(file, 3, 5, *SIZE) for file in BOXES])},
         {"map.csv": as_csv("file xmin ymin xmax ymax", [(f, -71, 42, -70, 43) for f in BOXES])},
+        {"one-hot.csv": b"0.png,0,1,0,0\n1.png,1,0,0,0\n"},
         {"0.json": {"type": "Feature", "bbox": [10, 50, 11, 51]}},
         {"config.json": {"bbox": [1, 2, 3, 4]}, "0.txt": b"1.0 0.0 0.0 0.5\n"},
     ],

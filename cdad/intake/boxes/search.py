@@ -46,8 +46,9 @@ _N = r"[ \t,;]+-?\d[\d.]*"
 _BOXED_ROW = re.compile(
     rf"^[a-z][\w-]*(({_N}){{4,5}}|({_N}){{14,15}})\s*$|^[\d.]+({_N}){{7}}[ ,]+[a-z]", re.I | re.M
 )
-_BOXED_LIST = re.compile(rf"\A\s*\S.{{0,300}}?({_AN_IMAGE})({_N}){{4}}", re.IGNORECASE)
-_TRACKS = re.compile(rf"\A\d+({_N}){{8,9}}\s")
+_ONE_HOT = r"([ \t,;]+[01](\.0*)?(?![\d.])){4}"
+_BOXED_LIST = re.compile(rf"\s*.{{1,300}}?({_AN_IMAGE})(?!{_ONE_HOT})({_N}){{4}}", re.IGNORECASE)
+_NUMBERED_LIST, _ITS_NAME = re.compile(rf"\d+({_N}){{4,9}}\s"), re.compile("gt|det|.*box.*")
 _START = 20_000  # Letters, of which a table's titles and header take fewer.
 _NUMBER = re.compile(r"[\d.]*")
 _FRAME = re.compile(r"(.+)_(\d+)")
@@ -146,10 +147,12 @@ class Search:
         is_a_sidecar, start = bool(self._pairing.namesakes(path)), rough[:_START]
         if is_a_sidecar and _BOXED_ROW.match(start):
             raise Unusable(_UNKNOWN)
+        if is_a_sidecar and path.lower().endswith(".txt"):
+            return []  # A caption.
         if (readings := self._read_tables(path, data, start)) is not None:
             return readings
         is_a_list = _BOXED_LIST.match(start) and self._is_about_images(path, start)
-        if is_a_list or (stem_of(path) in ("gt", "det") and _TRACKS.match(start)):
+        if is_a_list or (_ITS_NAME.fullmatch(stem_of(path)) and _NUMBERED_LIST.match(start)):
             raise Unusable(_UNKNOWN)
         return []
 
