@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cdad.model.estimator import CategoryDiscovery
     from cdad.run import Run
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
 
 # Loaded on first use, so that `cdad --help` does not wait for torch.

@@ -3,17 +3,18 @@
 import logging
 import os
 import unicodedata
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, wraps
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from cdad.common.errors import CdadError
+from cdad.common.errors import CdadError, Replaced
 from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
 from cdad.project import claims, table_files
@@ -27,10 +28,10 @@ from cdad.project.opening import open_project
 from cdad.project.removal import remove_batch
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.project.table import assignments
+from cdad.project.table import assignments, counted_rows
 from cdad.queries import search
 from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counted_rows, counts
+from cdad.queries.counting.counts import counts
 from cdad.queries.evaluate import evaluate
 from cdad.queries.findings import findings, findings_table, listed_copies
 from cdad.queries.history import history
@@ -39,6 +40,24 @@ from cdad.queries.quality import review
 from cdad.settings.config import ConfigSource, Input, layer_of
 
 PathLike = str | os.PathLike[str]
+P, T = ParamSpec("P"), TypeVar("T")
+
+
+def _reloading(method: Callable[P, T]) -> Callable[P, T]:
+    """Call it again if a batch or a model arrived meanwhile. A refused edit has changed nothing."""
+
+    @wraps(method)
+    def call(*arguments: Any, **options: Any) -> T:
+        def lasting(value: Any) -> Any:
+            return list(value) if isinstance(value, Iterator) else value
+
+        arguments = tuple(map(lasting, arguments))
+        options = {name: lasting(value) for name, value in options.items()}
+        while True:
+            with suppress(Replaced):
+                return method(*arguments, **options)
+
+    return call
 
 
 class Run:
@@ -46,21 +65,22 @@ class Run:
 
     def __init__(self, path: PathLike, reviewer: str | None = None) -> None:
         self._path, self._reviewer = absolute(path), checked_reviewer(reviewer)
-        self._load()
-        table_files.catch_up(self._opened.project)
-
-    def _load(self) -> None:
         self._opened = Editor(open_project(self._path), self._reviewer)
         self._asked: dict[int, np.ndarray] = {}  # Each with the rows that were listed before it.
+        table_files.catch_up(self._opened.project)
 
     @property
     def _editor(self) -> Editor:
         """Of what is in the folder now, which may have replaced what was opened."""
-        if self._opened.project.is_replaced():
-            self._load()
+        if (old := self._opened.project).is_replaced():
+            self._opened = Editor(open_project(self._path), self._reviewer)
+            then, now = ([b.key for b in p.target.batches] for p in (old, self._opened.project))
+            if now[: len(then)] != then:  # The rows are others.
+                self._asked = {}
         return self._opened
 
     @property
+    @_reloading
     def _now(self) -> tuple[Project, Sorting]:
         project = self._editor.project
         table_files.catch_up(project)  # The page writes them only after a pause.
@@ -82,24 +102,29 @@ class Run:
     def reviewer(self) -> str | None:
         return self._reviewer or None
 
+    @_reloading
     def assignments(self) -> pd.DataFrame:
         """One row for each image of every batch, with the columns of assignments.csv."""
         return assignments(*self._now).reset_index(drop=True)
 
+    @_reloading
     def history(self) -> pd.DataFrame:
         """Who did what, oldest first: `time`, `reviewer`, `action`, `images` and `moves`."""
         return history(self._now[0])
 
+    @_reloading
     def move(self, paths: PathLike | Iterable[PathLike], to: str) -> None:
         """Move images to a category, which is made if there is none of that name."""
         rows = self._rows(paths)
         self._place(rows, lambda sorting: edits.move(sorting, rows, to))
 
+    @_reloading
     def confirm(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Say that images are right where they are. Nothing automatic moves them again."""
         rows = self._rows(paths)
         self._place(rows, lambda sorting: edits.confirm(sorting, rows))
 
+    @_reloading
     def questions(self, n: int = 10) -> pd.DataFrame:
         """The images whose answers would teach most, best first, with their likeliest categories.
 
@@ -114,6 +139,7 @@ class Run:
         table.insert(0, "path", project.target.paths_of(rows))
         return table.assign(confidence=sorting.confidence[rows])
 
+    @_reloading
     def spot_check(self, n: int = 50, *, spread: bool = False) -> list[str]:
         """A random sample of unchecked images. Answer them in order, and stop at any point.
 
@@ -127,6 +153,7 @@ class Run:
         self._forget(rows)
         return project.target.paths_of(rows)
 
+    @_reloading
     def set_aside(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Take images out of every category, and out of the exported data sets.
 
@@ -142,10 +169,12 @@ class Run:
 
         self._opened.edit(change)
 
+    @_reloading
     def findings(self) -> pd.DataFrame:
         """The suspect images, worst first: `side`, `path`, `kind`, `score`, `other`, `reason`."""
         return findings_table(*self._now, findings(*self._now))
 
+    @_reloading
     def search(self, query: str | Path | Image.Image, n: int = 50) -> pd.DataFrame:
         """The images that fit some words or a picture best: `path` and `score`."""
         (project, sorting), count = self._now, _count(n, least=0)
@@ -157,6 +186,7 @@ class Run:
         rows = rows[np.argsort(-scores[rows], kind="stable")[:count]]
         return pd.DataFrame({"path": project.target.paths_of(rows), "score": scores[rows]})
 
+    @_reloading
     def predict(self, images: Given | Iterable[Given], *, device: str = "auto") -> pd.DataFrame:
         """For files, folders or PIL images: `path`, `category`, `confidence` and `flag`.
 
@@ -165,6 +195,7 @@ class Run:
         project = self._editor.project
         return predict(project, project.sorting(), images, device)
 
+    @_reloading
     def add_metadata(
         self, file: PathLike, *, batch: str | None = None, encoding: str | None = None
     ) -> None:
@@ -174,6 +205,7 @@ class Run:
         for note in add_metadata(editor, absolute(file), config, batch)[1]:
             logging.getLogger("cdad").info(note)
 
+    @_reloading
     def counts(self, by: str | None = None, *, level: Level = "category") -> pd.DataFrame:
         """Each category's `count`, and its `estimate` from `low` to `high` by the spot check."""
         project, sorting = self._now
@@ -187,38 +219,46 @@ class Run:
         table.attrs["note"] = found.note
         return table
 
+    @_reloading
     def group(self, categories: str | Iterable[str], under: str | None) -> None:
         """Put categories in a group, or with None take them out of theirs."""
         names = [categories] if isinstance(categories, str) else list(categories)
         self._editor.edit(lambda sorting: grouping.group(sorting, names, under))
 
+    @_reloading
     def rename(self, old: str, new: str) -> None:
         self._editor.edit(lambda sorting: edits.rename(sorting, old, new))
 
+    @_reloading
     def merge(self, categories: Iterable[str], into: str) -> None:
         """`into` may be one of `categories`, another category or a fresh name."""
         names = [categories] if isinstance(categories, str) else list(categories)
         self._editor.edit(lambda sorting: edits.merge(sorting, names, into))
 
+    @_reloading
     def split(self, category: str, parts: int = 2) -> None:
         """The part that is most like the category's labelled or checked images keeps the name."""
         editor = self._editor
         editor.edit(lambda sorting: edits.split(sorting, editor.project, category, parts))
 
+    @_reloading
     def delete_category(self, category: str) -> None:
         """Delete a category that holds no images. Its labelled images lose their label."""
         self._editor.edit(lambda sorting: edits.delete(sorting, category))
 
+    @_reloading
     def regroup(self, new_categories: int) -> None:
         """Have this many new categories, without retraining or touching a correction."""
         editor = self._editor
         editor.edit(lambda now: regrouping.regroup(now, editor.project, new_categories), "regroup")
 
+    @_reloading
     def refit(self) -> None:
         """Treat the checked images as labels, and move what clearly belongs elsewhere."""
         editor = self._editor
         editor.edit(lambda sorting: teaching.refit(sorting, editor.project))
 
+    @_reloading
     def relabel(self, paths: PathLike | Iterable[PathLike], to: str | None) -> None:
         """Mend the label of source images, or with None take it away. All teaching is kept."""
         editor = self._editor
@@ -241,6 +281,7 @@ class Run:
         addition = Addition(self.path, {"device": device}, batch, self._reviewer)
         add_labelled(addition, [Part(place, place.name, answers=answers)], place)
 
+    @_reloading
     def remove_batch(self, name: str) -> None:
         """Delete a batch's rows, features and thumbnails. This cannot be undone."""
         remove_batch(self._editor, name)
@@ -256,10 +297,12 @@ class Run:
             self.path, {"device": device} | layer_of(config or {}), reviewer=self._reviewer
         )
 
+    @_reloading
     def undo(self) -> None:
         """Take back this reviewer's last edit, unless another has built on it."""
         self._editor.undo()
 
+    @_reloading
     def export(
         self,
         dest: PathLike,
@@ -284,6 +327,7 @@ class Run:
             logging.getLogger("cdad").warning(note)
         return path
 
+    @_reloading
     def evaluate(self) -> dict[str, Any]:
         """All, Old, New and Named in percent, and the confusion, from the target's subfolders.
 
@@ -291,6 +335,7 @@ class Run:
         """
         return evaluate(*self._now)
 
+    @_reloading
     def quality(self, goal: float = 0.95, *, level: Level = "category") -> dict[str, Any]:
         """`expected`, the share of images that is likely to be right, and `warnings`.
 

@@ -280,6 +280,21 @@ def evaluate(
 
 
 @app.command()
+def check(
+    run: RunPath,
+    repair: Annotated[bool, Option("--repair", help="Restore and rebuild what can be.")] = False,
+) -> None:
+    """Say which of a run's files are damaged."""
+    from cdad.pipeline.repair import check as find_damage
+
+    found = find_damage(absolute(run), repair=repair)
+    print("\n".join(map(str, found)) or "Nothing is damaged.")
+    if not all(damage.is_mended for damage in found):
+        advice = "" if repair else " With --repair, cdad restores what it can."
+        raise CdadError(f"{run} is damaged.{advice}")
+
+
+@app.command()
 def cache(
     clear: Annotated[bool, Option("--clear", help="Delete it. Runs are kept.")] = False,
 ) -> None:

@@ -61,7 +61,8 @@ def read_json(path: Path) -> Any:
 
 
 def rename(old: Path, new: Path) -> None:
-    _patiently(new, partial(old.rename, new))
+    """A file at `new` is replaced."""
+    _patiently(new, partial(old.replace, new))
 
 
 def move(old: Path, new: Path) -> None:
@@ -75,6 +76,15 @@ def remove(path: Path) -> None:
         _patiently(path, partial(shutil.rmtree, path))
     else:
         _patiently(path, partial(path.unlink, missing_ok=True))
+
+
+def remove_file(file: Path, up_to: Path) -> None:
+    """With the folders below `up_to` that this leaves empty."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        file.unlink()
+    with suppress(OSError):
+        for folder in file.relative_to(up_to).parents[:-1]:
+            (up_to / folder).rmdir()
 
 
 def sweep(folder: Path) -> None:

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -24,6 +25,21 @@ class Unclear(CdadError):
         super().__init__(
             f"{question} Answer with {flag or f'--set input.{setting}='}NAME: {answers}."
         )
+
+
+class Damaged(CdadError):
+    """A project's file is not as it was written."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        super().__init__(
+            f"The run's file {file} is missing or damaged. "
+            "`cdad check RUN --repair` restores what it can."
+        )
+
+
+class Replaced(CdadError):
+    """A project has other batches or another model than when it was opened."""
 
 
 class Cancelled(Exception):

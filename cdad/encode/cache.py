@@ -4,7 +4,7 @@ import os
 import shutil
 import zipfile
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +17,10 @@ from cdad.common.locations import cache_folder
 GIGABYTE = 10**9
 GLANCE = "-glance"  # Ends the key of tokens that were merged on the way.
 _BACKLOG = 3  # Batches.
+_DIGEST = 32  # A key starts with its file's digest, which is this long.
+_HASH = "[0-9a-f]" * _DIGEST
+_OWN = ("tokens/*/*.npz", f"words/{_HASH}.npz", f"training/{_HASH}.safetensors", f"derived/{_HASH}")
+LEDGER = "CDAD_TOKEN_LEDGER"  # In a worker's environment: the file that lists what it has cached.
 
 
 def _root() -> Path:
@@ -26,7 +30,7 @@ def _root() -> Path:
 def _files() -> list[tuple[float, int, Path]]:
     """(last use, size, path), oldest first. Another run may be evicting at the same time."""
     found = []
-    for path in _root().glob("*/*"):
+    for path in _root().glob("*/*.npz"):
         with suppress(FileNotFoundError):
             status = path.stat()
             found.append((status.st_mtime, status.st_size, path))
@@ -38,8 +42,23 @@ def cache_size() -> int:
 
 
 def clear_cache() -> None:
-    for name in ("tokens", "words", "training"):
-        shutil.rmtree(cache_folder() / name, ignore_errors=True)
+    for pattern in _OWN:
+        for path in list(cache_folder().glob(pattern)):
+            with suppress(OSError):
+                atomic.remove(path)
+
+
+def forget(digests: Collection[str]) -> None:
+    """Remove the tokens of every view of these files, under every backbone."""
+    for path in _root().glob("*/*.npz") if digests else ():
+        if path.name[:_DIGEST] in digests:
+            with suppress(OSError):
+                path.unlink()
+
+
+def noted_in(file: Path) -> set[str]:
+    """The digests in a ledger."""
+    return {key[:_DIGEST] for key in file.read_text().split()} if file.exists() else set()
 
 
 def is_cached(namespace: str, key: str) -> bool:
@@ -84,6 +103,9 @@ class TokenCache:
             # The run itself needs the disk more than the cache does.
             if shutil.disk_usage(self._folder).free < GIGABYTE + batch.nbytes:
                 return
+            if ledger := os.environ.get(LEDGER):
+                with Path(ledger).open("a") as lines:
+                    print(*keys[:fitting], file=lines)
             for key, tokens in zip(keys[:fitting], batch, strict=False):
                 with atomic.writing(self._folder / f"{key}.npz", durable=False) as file:
                     np.savez(file, tokens=tokens)

@@ -1,11 +1,12 @@
 """Find a run's original files again, by their content if their paths have changed."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import Entry, Listing
@@ -17,19 +18,27 @@ from cdad.project.items import Items
 from cdad.project.store import Project
 
 
+class Searched(NamedTuple):
+    batch: str | None  # Its name, if the project has several.
+    places: str
+
+
 class MissingOriginals(CdadError):
-    def __init__(self, place: str, paths: Sequence[str], every_one: bool) -> None:
-        self.place, self.paths, self.every_one = place, list(paths), every_one
+    def __init__(self, searched: Searched, paths: Sequence[str], every_one: bool) -> None:
+        self.searched, self.paths, self.every_one = searched, list(paths), every_one
         moved = "If they have moved, give their new place with --images."
-        if every_one:
-            message = f"None of the original images is at {place} any more. {moved}"
-        else:
-            listed = "".join(f"\n  {path}" for path in paths)
-            message = (
-                f"{len(paths):,} original image(s) are missing from {place}, or have changed. "
-                f"{moved} To go on without them, use --skip-missing.{listed}"
-            )
-        super().__init__(message)
+        listed = "".join(f"\n  {path}" for path in paths)
+        skip = "" if every_one else f" To go on without them, use --skip-missing.{listed}"
+        super().__init__(f"{self.cause(searched.places)} {moved}{skip}")
+
+    def cause(self, places: str) -> str:
+        whose = f" of the batch {self.searched.batch}" if self.searched.batch else ""
+        if self.every_one:
+            return f"None of the original images{whose} is at {places} any more."
+        if len(self.paths) == 1:
+            return f"1 original image{whose} is missing from {places}, or has changed."
+        images = f"{len(self.paths):,} original images{whose}"
+        return f"{images} are missing from {places}, or have changed."
 
 
 class Originals:
@@ -46,9 +55,12 @@ class Originals:
         # Files that the run knows come last: they are hardly ever the one that was renamed.
         self._unseen = iter(sorted(listing.entries, key=lambda entry: entry.path in digests))
 
+    def read_in_place(self, path: str) -> bytes | None:
+        return reread(self._by_path[path], self._digests[path]) if path in self._by_path else None
+
     def read(self, path: str) -> bytes | None:
         digest = self._digests[path]
-        if path in self._by_path and (data := reread(self._by_path[path], digest)):
+        if data := self.read_in_place(path):
             return data
         with self._searching:
             for entry in self._candidates(path, digest):
@@ -64,6 +76,38 @@ class Originals:
                 yield entry
 
 
+def originals_of(
+    project: Project, batch: Batch, stack: ExitStack, places: Sequence[Path] | None = None
+) -> Callable[[str], bytes | None]:
+    """Reads a batch's file from any of `places`, which by default are all that are known.
+
+    `stack` keeps the archives open.
+    """
+    digests, opening = digests_of_files(project.items[batch.role], batch), threading.Lock()
+
+    @cache
+    def opened(place: Path) -> Originals:
+        listing = open_listing(place, project.config.limits, None, batch.details.zip_encoding)
+        return Originals(stack.enter_context(listing), digests)
+
+    @cache
+    def known() -> list[Originals]:
+        found = []
+        for place in project.places_of_originals(batch):
+            with suppress(CdadError, OSError):  # It is gone, or has been emptied.
+                found.append(opened(place))
+        return found
+
+    def read(file: str) -> bytes | None:
+        with opening:
+            sources = known() if places is None else list(map(opened, places))
+        # By its path in each place first, since a search by content reads a whole place.
+        ways = [each.read_in_place for each in sources] + [each.read for each in sources]
+        return next(filter(None, (way(file) for way in ways)), None)
+
+    return read
+
+
 @dataclass(frozen=True)
 class Finder:
     """Looks for a batch's files where they were, and then at a further place."""
@@ -73,26 +117,19 @@ class Finder:
     found: set[str]  # The batches that have files there.
 
     def read(self, batch: Batch, files: Sequence[str]) -> Iterator[bytes | None]:
-        project, digests = self.project, digests_of_files(self.project.target, batch)
-        own = project.originals(batch)
+        further = [self.further] if self.further and self.further.exists() else []
         with ExitStack() as stack:
-
-            @cache
-            def opened(place: Path | None) -> Originals | None:
-                if place is None or not place.exists():
-                    return None
-                limits, encoding = project.config.limits, batch.details.zip_encoding
-                listing = stack.enter_context(open_listing(place, limits, None, encoding))
-                return Originals(listing, digests)
-
+            known = originals_of(self.project, batch, stack)
+            elsewhere = originals_of(self.project, batch, stack, further)
             for file in files:
-                data = there.read(file) if (there := opened(own)) else None
-                if not data and (there := opened(self.further)) and (data := there.read(file)):
+                if not (data := known(file)) and (data := elsewhere(file)):
                     self.found.add(batch.name)
                 yield data
 
-    def place(self, batch: Batch) -> str:
-        return str(self.further or self.project.originals(batch))
+    def place(self, batch: Batch) -> Searched:
+        places = dict.fromkeys([self.further, *self.project.places_of_originals(batch)])
+        name = batch.name if len(self.project.target.batches) > 1 else None
+        return Searched(name, " or ".join(str(place) for place in places if place))
 
 
 def digests_of_files(items: Items, batch: Batch) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """One job's folder. All its state is there, so it outlives the tab, the worker and the server."""
 
-import hashlib
 import os
 import secrets
 import shutil
@@ -14,13 +13,14 @@ from filelock import FileLock, Timeout
 from cdad.common import atomic
 from cdad.intake.parts import Part
 from cdad.project.batches import has_batch_of
-from cdad.project.folder import DATABASE, MANIFEST
+from cdad.project.folder import DATABASE, MANIFEST, backups_of, identity
 from cdad.settings.config import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
 LOCK = "worker.lock"
 ACTIVE = ("queued", "running")
 SIDES = ("source", "target")
+MOVED = "The run is no longer at {}. Open it from its new place with `cdad serve`."
 INTERRUPTED = (
     "This run stopped before it finished: its process was ended, or ran out of memory or disk. "
     "Running it again goes on from where it was."
@@ -34,6 +34,7 @@ class Job:
         self.cancel_flag = path / "cancel"
         self.enough_flag = path / "enough"  # Stop training, and finish with its best state.
         self.first_look = path / "first-look.json"
+        self.ledger = path / "cached.txt"  # The tokens that its worker has put in the cache.
 
     @classmethod
     def create(cls, root: Path, request: dict[str, Any], inputs: dict[str, Path]) -> "Job":
@@ -54,17 +55,16 @@ class Job:
             raise
         return job
 
-    @classmethod
-    def pointing_at(cls, root: Path, run: Path, owner: str) -> "Job":
-        """An entry for a run that stays in its own folder. Its address is the same each time."""
-        job = cls(root / hashlib.sha256(os.fsencode(run)).hexdigest()[:32])
-        if not (job.path / "job.json").exists():
-            job.path.mkdir(parents=True, exist_ok=True)
-            gone = f"The run is no longer at {run}. Open it from its new place with `cdad serve`."
-            job.set_status(state="missing", message=gone)
-            request = {"owner": owner, "name": run.name, "folder": str(run), "created": time.time()}
-            atomic.write_json(job.path / "job.json", request)
-        return job
+    def point_at(self, run: Path) -> None:
+        """From now on it stands for the project that is in that folder, and for no other."""
+        self.amend(folder=str(run), project=identity(run))
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether its project stays in a folder of its own, and is not known to be there now."""
+        return "folder" in self.request and identity(self.run_path) != self.request.get(
+            "project", ""
+        )
 
     @property
     def run_path(self) -> Path:
@@ -89,7 +89,8 @@ class Job:
 
     def for_work(self, how: Literal["retrains", "adds_to"]) -> dict[str, Any]:
         """The start of a request that works on this job's run."""
-        return {how: self.id} | {k: v for k, v in self.request.items() if k in ("owner", "folder")}
+        shared = ("owner", "folder", "project")
+        return {how: self.id} | {k: v for k, v in self.request.items() if k in shared}
 
     @property
     def is_partly_labelled(self) -> bool:
@@ -134,9 +135,18 @@ class Job:
         return status
 
     def _stored_status(self) -> dict[str, Any]:
+        path, has_added = self.run_path, None
+        if not self.works_on:
+            # A run whose manifest is damaged counts as there, so that it can be repaired.
+            is_there = (path / MANIFEST).exists() or backups_of(path)
+            if is_there and not (self.is_displaced and identity(path)):
+                return {"state": "done"}
+            if "folder" in self.request:
+                return {"state": "missing", "message": MOVED.format(path)}
+        elif "adds_to" in self.request and not self.is_displaced:
+            has_added = has_batch_of(path, self.id)
         # The run has the last word, since a worker may die between its work and its report.
-        has_added = has_batch_of(self.run_path, self.id) if "adds_to" in self.request else None
-        if has_added or (not self.works_on and (self.run_path / MANIFEST).exists()):
+        if has_added:
             return {"state": "done"}
         try:
             status = atomic.read_json(self.path / "status.json")

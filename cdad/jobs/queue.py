@@ -15,8 +15,11 @@ from typing import Any
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
+from cdad.encode import cache
 from cdad.jobs.job import ACTIVE, INTERRUPTED, LOCK, OWNER, Job
 from cdad.jobs.migration import migrate
+from cdad.project.batches import digests_in
+from cdad.project.folder import HEX, derived_folder, identity
 from cdad.project.upkeep import sweep
 from cdad.settings.config import Limits
 
@@ -59,7 +62,7 @@ class JobQueue:
         raise NoSuchRun("There is no such run. It was deleted, has expired, or is someone else's.")
 
     def work_on(self, job: Job) -> list[Job]:
-        """Oldest first. A batch's job stays, because it keeps what was uploaded."""
+        """Oldest first. A batch's job stays for as long as it keeps what was uploaded."""
         return [
             other for other in self.jobs(job.request["owner"])[::-1] if other.works_on == job.id
         ]
@@ -82,6 +85,27 @@ class JobQueue:
                     self.delete(other)
         self._wake.set()
         return job
+
+    def adopt(self, run: Path) -> Job:
+        """The owner's entry for a project that stays in its own folder.
+
+        One that has been moved gets its old entry back, with its address and its link. A copy
+        gets an entry of its own.
+        """
+        with self._lock:
+            self.migrate()
+            project = identity(run)
+            jobs = [job for job in self.jobs(OWNER) if not job.works_on]
+            for job in jobs:
+                if job.run_path == run and not job.is_displaced:
+                    return job
+            for job in jobs:
+                if job.request.get("project") == project and job.is_displaced:
+                    for each in (*self.work_on(job), job):
+                        each.point_at(run)
+                    return job
+            request = {"owner": OWNER, "name": run.name, "folder": str(run), "project": project}
+            return Job.create(self.root, request, {})
 
     def retry(self, job: Job) -> None:
         with self._lock:
@@ -115,8 +139,21 @@ class JobQueue:
                 if "folder" not in job.request or other.status()["state"] != "done":
                     self.delete(other)
             self._before_delete(job)
+            self._forget_images(job)
             atomic.remove(job.path / "job.json")
             shutil.rmtree(job.path, ignore_errors=True)
+
+    def _forget_images(self, job: Job) -> None:
+        """Take out of the cache what it holds of a job's images, unless another run has them."""
+        digests = cache.noted_in(job.ledger)
+        if not job.works_on and "folder" not in job.request:
+            digests |= digests_in(job.run_path)
+            if project := identity(job.run_path):
+                shutil.rmtree(derived_folder(project), ignore_errors=True)
+        for other in self.jobs() if digests else ():
+            if other.id != job.id and not other.works_on:
+                digests -= digests_in(other.run_path)
+        cache.forget(digests)
 
     def ahead_of(self, job: Job) -> int:
         ids = [other.id for other in self._active()]
@@ -146,7 +183,8 @@ class JobQueue:
             for job in jobs:
                 if expiries.get(job.id, float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
-            for lock in self.root.glob(f"*/{LOCK}"):  # Taking a lock makes its folder again.
+            # Taking a lock makes its folder again.
+            for lock in self.root.glob(f"{HEX * 32}/{LOCK}"):
                 if not lock.with_name("job.json").exists():
                     shutil.rmtree(lock.parent, ignore_errors=True)
             waiting = self._active()
@@ -180,12 +218,13 @@ class JobQueue:
 
 def _is_spent(job: Job) -> bool:
     ends = ("done", "cancelled") if job.kind == "training" else ("removed",)
-    return bool(job.works_on) and job.status()["state"] in ends
+    return bool(job.works_on) and ("moved_in" in job.request or job.status()["state"] in ends)
 
 
 def start_worker(job: Job) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", "cdad.jobs.worker", str(job.path)]
-    return subprocess.Popen(command, env=own_environment(), stdin=subprocess.DEVNULL)
+    environment = own_environment() | {cache.LEDGER: str(job.ledger)}
+    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
 
 
 def own_environment() -> dict[str, str]:

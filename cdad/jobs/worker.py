@@ -12,7 +12,7 @@ from cdad.common import atomic
 from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.common.progress import FirstLook, Update
 from cdad.intake.parts import PACKED, Part, pack, splitting_of
-from cdad.jobs.job import SIDES, Job
+from cdad.jobs.job import MOVED, SIDES, Job
 from cdad.settings.config import Input, Limits, load_config
 
 _SECONDS_BETWEEN_WRITES = 0.4
@@ -70,9 +70,12 @@ def _carry_out(job: Job) -> None:
     report = StatusWriter(job)
     report(Update("read", 0, 0))
     # After the first report, because these imports take a while.
+    from cdad.jobs.migration import move_upload_in
     from cdad.pipeline.apply import Addition, add_batch, add_labelled
     from cdad.pipeline.discover import run_discovery
 
+    if job.is_displaced:
+        raise CdadError(MOVED.format(job.run_path))
     request, config = job.request, load_config(job.request["config"])
     reviewer = request.get("reviewer", "")
     addition = Addition(
@@ -100,6 +103,9 @@ def _carry_out(job: Job) -> None:
         name = request.get("batch") or request[side]["name"]
         run_discovery(source, target, job.run_path, config, report, name=name, of_source=reading)
     job.set_status(state="done")
+    if "folder" in request and job.uploads():
+        with suppress(CdadError, OSError):  # Otherwise the upload stays with the job.
+            move_upload_in(job)
 
 
 def _reading(job: Job) -> Input:

@@ -27,8 +27,7 @@ from cdad.project.edits.arrivals import sort_arrivals
 from cdad.project.edits.corrections import images
 from cdad.project.edits.grouping import with_parents
 from cdad.project.edits.labelling import with_labels
-from cdad.project.folder import new_run
-from cdad.project.opening import open_project
+from cdad.project.opening import new_run, open_project
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.upkeep import working

@@ -14,7 +14,7 @@ from cdad.model.maps.mapper import start_mapper
 from cdad.pipeline.forecast import Forecaster
 from cdad.pipeline.new_project import details_of, name_of
 from cdad.project.batches import Details, usable_name
-from cdad.project.folder import new_run
+from cdad.project.opening import new_run
 from cdad.settings.config import UNTRAINED, Config, Input
 
 

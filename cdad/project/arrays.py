@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from cdad.common import atomic, npy
-from cdad.common.errors import CdadError
+from cdad.common.errors import Damaged
+from cdad.project.folder import BATCHES, DATABASE, MODELS, THUMBNAILS, WORDS, verify
 
 _MAPPED_BYTES = 4 << 20  # A mapping holds a file open, and a project may have hundreds of batches.
 
@@ -62,7 +63,16 @@ def save_rows(path: Path, parts: Iterator[np.ndarray] | np.ndarray, count: int =
 
 @contextmanager
 def reading(path: Path) -> Iterator[Path]:
+    """Read a project's file inside this. It raises Damaged if that is not as it was written.
+
+    Thumbnails are not verified here: they are large, and one bad picture should hide no other.
+    """
+    for project in path.parents[:4] if path.name != THUMBNAILS else ():
+        name = path.relative_to(project)
+        if name.parts[0] in (BATCHES, MODELS, WORDS) and (project / DATABASE).is_file():
+            verify(project, name.as_posix())
+            break
     try:
         yield path
     except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise CdadError(f"The run's file {path} is missing or damaged.") from error
+        raise Damaged(path) from error

@@ -23,11 +23,11 @@ from cdad.project import columns
 from cdad.project.arrays import save_rows
 from cdad.project.cut_columns import names_among
 from cdad.project.database import Database
-from cdad.project.folder import BATCHES, DATABASE, new_key
+from cdad.project.folder import BATCHES, DATABASE, THUMBNAILS, new_key
 
 # "earlier" are the images of the project that this one was made from, kept as examples.
 Role = Literal["source", "target", "earlier"]
-THUMBNAILS, CONTENT, TRAITS = "thumbnails", "content", "traits"
+CONTENT, TRAITS = "content", "traits"
 SOURCE_NAMES = ("labelled", "labelled images")  # Of the first source, unless the pile has one.
 _LONGEST_NAME = 100
 
@@ -45,13 +45,15 @@ class Location:
 
     def seen_from(self, project: Path) -> Path:
         beside = Path(os.path.normpath(project / self.relative))
-        return Path(self.absolute) if Path(self.absolute).exists() else beside
+        is_inside = beside.is_relative_to(project) and beside.exists()  # As in a copied project.
+        return Path(self.absolute) if Path(self.absolute).exists() and not is_inside else beside
 
 
 @dataclass(frozen=True)
 class Details:
     prefix: str = ""  # In front of each file's path, in the tables.
     location: Location | None = None  # Of the originals.
+    earlier_locations: tuple[Location, ...] = ()  # Where others of them may still be.
     zip_encoding: str | None = None
     scales: list[Scale] = field(default_factory=list)  # Of its images of over 8 bits.
     cut_columns: list[str] = field(default_factory=list)  # If it has frames or boxes.
@@ -152,6 +154,13 @@ def has_batch_of(project: Path, job: str) -> bool | None:
         query = "SELECT 1 FROM batches WHERE json_extract(details, '$.job') = ?"
         return bool(Database(project / DATABASE).rows(query, job))
     return None
+
+
+def digests_in(project: Path) -> set[str]:
+    """Of all its items. Empty if it cannot be read."""
+    with suppress(CdadError, OSError):
+        return set(Database(project / DATABASE).column("SELECT digest FROM items"))
+    return set()
 
 
 def checked_name(name: str) -> str:

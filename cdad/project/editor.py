@@ -14,7 +14,7 @@ from cdad.project.changes import Change, applied
 from cdad.project.dependence import SAID, first_to_build_on
 from cdad.project.edits.corrections import finish
 from cdad.project.fitted import rescored
-from cdad.project.folder import new_key
+from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key, record
 from cdad.project.log import STANDING, Entry, Kind
 from cdad.project.sorting import Sorting
 from cdad.project.store import LAYOUT, MODEL, Project
@@ -32,24 +32,28 @@ class Editor:
         reviewer: str = "",
         *,
         also_unnamed: bool = False,
+        holder: str = "",
         writes_tables: bool = True,
     ) -> None:
         """With `also_unnamed`, what was done under no name counts as this reviewer's own.
 
+        `holder` tells apart those who are not the project's owner, whatever name they give.
         Without `writes_tables`, the caller sees to the CSV files.
         """
         self.project, self.reviewer = project, reviewer
-        self._names = [reviewer, *[""] * also_unnamed]
+        self._names = [reviewer, ""] if also_unnamed else [reviewer]
+        self._holder = holder
         self._writes_tables = writes_tables
 
     def own_ids(self) -> list[int]:
         """Empty before the reviewer has done anything."""
-        ids = {name: id_ for id_, name in self.project.reviewers().items()}
+        query = "SELECT name, id FROM reviewers WHERE holder = ?"
+        ids = dict(self.project.database.rows(query, self._holder))
         return [ids[name] for name in self._names if name in ids]
 
     def register(self) -> list[int]:
         self.project.database.write(
-            "INSERT OR IGNORE INTO reviewers VALUES (NULL, ?)", self.reviewer
+            "INSERT OR IGNORE INTO reviewers VALUES (NULL, ?, ?)", self.reviewer, self._holder
         )
         return self.own_ids()
 
@@ -78,11 +82,12 @@ class Editor:
         with self._writing() as draft_tables:
             model_before = self.project.database.fact(MODEL) if model else None
             project = self._rearranged(added, removed, model)
+            self._record_files(added, model)
             now = self._latest(project)
             facts = {"kind": kind, "model_before": model_before}
             entry = self._record(project, now, change(now, project), draft_tables, **facts)
         if removed:
-            sweep(self.project.path, removed)
+            sweep(self.project.path)
         return entry
 
     def restore(
@@ -96,6 +101,7 @@ class Editor:
                 "model_before": self.project.model if model else None,
             }
             project = self._rearranged(added, (), model) if added or model else self.project
+            self._record_files(added, model)
             self._record(project, self._latest(project), sorting, draft_tables, **facts)
         return project
 
@@ -128,7 +134,7 @@ class Editor:
             changed = replace(changed, action=f"Undid: {entry.action}")
             done = self._record(project, now, changed, draft_tables, kind="undo", undoes=entry.id)
         if project is not self.project:
-            sweep(project.path, removed)
+            sweep(project.path)
         return done
 
     def _latest(self, project: Project) -> Sorting:
@@ -147,6 +153,14 @@ class Editor:
             database.set_fact(MODEL, model)
         database.set_fact(LAYOUT, new_key())
         return Project(self.project.path)
+
+    def _record_files(self, added: Sequence[NewBatch], new_model: str | None) -> None:
+        path = self.project.path
+        model = path / MODELS / self.project.database.fact(MODEL)
+        places = [path / BATCHES / batch.key for batch in added]
+        places += [model] if new_model else [model / batch.key for batch in added]
+        is_first = not self.project.log.last_id()
+        record(path, [*places, path / MANIFEST, path / WORDS] if is_first else places)
 
     def _record(
         self, project: Project, now: Sorting, changed: Sorting, draft_tables: Draft, **facts: Any

@@ -1,101 +1,130 @@
-"""What a project's folder holds, and making a new one whole or not at all."""
+"""What a project's folder holds, and the database's record of which files there are cdad's own.
 
+Only a recorded file is ever removed. One that is recorded without a checksum is due for removal.
+"""
+
+import hashlib
+import json
 import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from cdad.common import atomic
-from cdad.common.errors import CdadError
+from cdad.common.errors import Damaged
+from cdad.common.locations import cache_folder
 from cdad.project.database import Database
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "run.json"
 DATABASE = "project.sqlite"
 ASSIGNMENTS = "assignments.csv"
 SKIPPED = "skipped.csv"
-WORDS = "words.json"
+WORDS = "name-suggestions.json"
+BACKUPS = "backups"
 BATCHES, MODELS = "batches", "models"  # Each holds folders, named by their keys.
+THUMBNAILS = "thumbnails"  # In a batch's folder.
 # In a model's folder, beside a folder of arrays for each batch:
 WEIGHTS = "model.safetensors"
 LEARNED = "learned.npz"
 LOSSES = "losses.json"
 COURSE = "training.json"
-DERIVED = "derived"
 
-_DRAFT = ".unfinished"
-_DRAFT_LOCK = ".unfinished.lock"
-_REPLACING = ".replacing"
-# The manifest comes last, because its presence is what makes a folder a finished run.
-CONTENTS = (BATCHES, MODELS, WORDS, f"{DATABASE}-journal", DATABASE, SKIPPED, ASSIGNMENTS, MANIFEST)
+HEX = "[0-9a-f]"  # In a glob or a regular expression.
+key_prefix = ContextVar("key_prefix", default="")  # Of the work that is under way.
 
 
 def new_key() -> str:
     """Of a batch or a model, whose files can so be written before the database lists them."""
-    return secrets.token_hex(4)
+    return key_prefix.get() + secrets.token_hex(4)
 
 
-@contextmanager
-def new_run(out: Path, *, overwrite: bool, inputs: list[Path]) -> Iterator[Path]:
-    """A draft folder to fill. `out` changes only once the block has ended without an error."""
-    _check_destination(out, overwrite, inputs)
-    created = not out.exists()
-    out.mkdir(parents=True, exist_ok=True)
-    lock, draft = FileLock(out / _DRAFT_LOCK), out / _DRAFT
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise CdadError(f"Another run is being written to {out}.") from error
-    try:
-        atomic.remove(draft)
-        draft.mkdir()
-        yield draft
-        _commit(draft, out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        lock.release()
+def identity(path: Path) -> str | None:
+    """It stays the same wherever the project is moved. None if no project can be read there."""
+    with suppress(OSError, ValueError, AttributeError):
+        text = (path / MANIFEST).read_bytes()
+        return bytes.fromhex(str(json.loads(text).get("id") or _first_id(text))).hex()
+    return None
+
+
+def _first_id(manifest: bytes) -> str:
+    """A project of an earlier format has the id that its migration will give it."""
+    return hashlib.sha256(manifest).hexdigest()[:32]
+
+
+def derived_folder(project_id: str) -> Path:
+    """What queries work out and keep. It is in the cache, so that reading changes no project."""
+    return cache_folder() / "derived" / project_id
+
+
+def backups_of(path: Path, project_id: str | None = None) -> list[Path]:
+    """Newest first."""
+    found = (path / BACKUPS).glob(f"{project_id or HEX * 32}-{HEX * 9}.sqlite")
+    return sorted(found, key=lambda file: file.name.partition("-")[2], reverse=True)
+
+
+def record(path: Path, places: Iterable[Path]) -> None:
+    """Take these files, and all in these folders, as the project's own, as they are now."""
+    files = [file for place in places for file in (place, *place.rglob("*")) if file.is_file()]
+    with Database(path / DATABASE).transaction(writing=True) as connection:
+        rows = [row_of(path, file) for file in files]
+        connection.executemany("REPLACE INTO files VALUES (?, ?, ?)", rows)
+
+
+def row_of(path: Path, file: Path) -> tuple[str, int, bytes | None]:
+    """It has a copy of a JSON file, since those are small and cannot be derived."""
+    copy = file.read_bytes() if file.suffix == ".json" else None
+    return file.relative_to(path).as_posix(), checksum(file), copy
+
+
+def discard(path: Path, names: Iterable[str]) -> None:
+    """Record files as due for removal."""
+    with Database(path / DATABASE).transaction(writing=True) as connection:
+        connection.executemany("REPLACE INTO files VALUES (?, NULL, NULL)", zip(names))
+
+
+def remove_discarded(path: Path) -> None:
+    """One that cannot be removed now, as Windows refuses for a mapped file, waits for next time."""
+    database, gone = Database(path / DATABASE), []
+    for name in database.column("SELECT path FROM files WHERE checksum IS NULL"):
         with suppress(OSError):
-            (out / _DRAFT_LOCK).unlink(missing_ok=True)
-            if created:
-                out.rmdir()
+            if (file := path / name).parent.resolve().is_relative_to(path.resolve()):
+                atomic.remove_file(file, up_to=path)
+            gone.append(name)
+    if gone:
+        with database.transaction(writing=True) as connection:
+            connection.executemany("DELETE FROM files WHERE path = ?", zip(gone))
 
 
-def _check_destination(out: Path, overwrite: bool, inputs: list[Path]) -> None:
-    if any(out.is_relative_to(place) for place in inputs):
-        raise CdadError(f"{out} is inside an input folder. Choose a place outside it.")
-    if not out.exists() or (out / _REPLACING).exists():
-        return
-    if not out.is_dir():
-        raise CdadError(f"{out} is a file. Choose a folder for the run.")
-    if _holds_a_run(out):
-        if not overwrite:
-            raise CdadError(
-                f"{out} already holds a run. Choose another folder, or use --overwrite."
-            )
-    elif {path.name for path in out.iterdir()} - {_DRAFT, _DRAFT_LOCK, ".DS_Store"}:
-        raise CdadError(f"{out} holds other files. Choose a new or empty folder.")
+def checksum(file: Path) -> int:
+    value = 0
+    with file.open("rb") as stream:
+        while part := stream.read(1 << 20):
+            value = zlib.crc32(part, value)
+    return value
 
 
-def _holds_a_run(out: Path) -> bool:
-    with suppress(OSError, ValueError, TypeError):
-        return {"format", "backbone"} <= set(atomic.read_json(out / MANIFEST))
-    return False
-
-
-def _commit(draft: Path, out: Path) -> None:
-    contents = list(CONTENTS)
+def verify(path: Path, name: str) -> None:
+    """Raises Damaged if the project's file of that name is recorded, and is not as it was."""
     try:
-        atomic.remove(out / ASSIGNMENTS)
-    except PermissionError:  # Open in Excel. It is written when that has let go of it.
-        contents.remove(ASSIGNMENTS)
-        Database(draft / DATABASE).set_fact(ASSIGNMENTS, None)
-    (out / _REPLACING).touch()
-    for name in reversed(contents):
-        atomic.remove(out / name)
-    for name in contents:
-        if (draft / name).exists():
-            atomic.rename(draft / name, out / name)
-    atomic.remove(out / _REPLACING)
+        status = (path / name).stat()
+    except FileNotFoundError:
+        check_file(path, name)
+    else:
+        _check_once(path, name, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=4096)
+def _check_once(path: Path, name: str, state: tuple[int, ...]) -> None:
+    check_file(path, name)
+
+
+def check_file(path: Path, name: str) -> None:
+    """As `verify`, but it reads the file even if this process has found it sound before."""
+    query = "SELECT checksum FROM files WHERE path = ? AND checksum NOT NULL"
+    for recorded in Database(path / DATABASE).column(query, name):
+        if not (path / name).is_file() or checksum(path / name) != recorded:
+            raise Damaged(path / name)

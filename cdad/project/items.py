@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from cdad.common.errors import CdadError
+from cdad.common.errors import Replaced
 from cdad.intake.cuts import Cut
 from cdad.intake.pixels import traits
 from cdad.intake.thumbnails import read_thumbnail
 from cdad.project.arrays import Rows, reading
-from cdad.project.batches import CONTENT, CUT, THUMBNAILS, TRAITS, Batch
+from cdad.project.batches import CONTENT, CUT, TRAITS, Batch
 from cdad.project.database import Database
-from cdad.project.folder import BATCHES
+from cdad.project.folder import BATCHES, THUMBNAILS
 
 _GONE = "A batch has just been removed from this run. Try again."
 
@@ -79,7 +79,7 @@ class Items:
         query = f"SELECT {name} FROM items WHERE id >= ? AND id < ? ORDER BY id"
         found = self._database.column(query, batch.first, batch.first + batch.count)
         if len(found) != batch.count:
-            raise CdadError(_GONE)
+            raise Replaced(_GONE)
         return found
 
     def cuts(self, batch: Batch) -> list[Cut | None]:
@@ -130,6 +130,6 @@ class Items:
             json.dumps(self.ids[rows].tolist()),
         )
         if len(found) != len(rows):
-            raise CdadError(_GONE)
+            raise Replaced(_GONE)
         numbers = self.batch_numbers(rows).tolist()
         return [(self.batches[n], *values) for n, values in zip(numbers, found, strict=True)]

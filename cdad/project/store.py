@@ -1,5 +1,6 @@
 """An open project: its batches and model as they were on opening, and its growing log."""
 
+import secrets
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,10 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cdad.common import atomic
-from cdad.common.errors import CdadError
+from cdad.common.errors import CdadError, Replaced
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.intake.pixels.scales import Scale
-from cdad.project import columns
+from cdad.project import columns, folder
 from cdad.project.arrays import reading
 from cdad.project.batches import DETAILS, Batch, Location, Role, read_batch, usable_name
 from cdad.project.cut_columns import FILE, cells_of, column_of
@@ -56,10 +57,13 @@ class Project:
         self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
 
     @classmethod
-    def create(cls, path: Path, manifest: dict[str, Any]) -> "Project":
+    def create(
+        cls, path: Path, manifest: dict[str, Any], project_id: str | None = None
+    ) -> "Project":
         """With nothing in it yet."""
         Database(path / DATABASE).create()
-        atomic.write_json(path / MANIFEST, manifest | {"format": FORMAT})
+        own = {"format": FORMAT, "id": project_id or secrets.token_hex(16)}
+        atomic.write_json(path / MANIFEST, manifest | own)
         return cls(path)
 
     def sorting(self) -> Sorting:
@@ -73,7 +77,7 @@ class Project:
 
     def check_current(self) -> None:
         if self.is_replaced():
-            raise CdadError(
+            raise Replaced(
                 f"The run in {self.home} has just been replaced, retrained or given other "
                 "batches. Try again."
             )
@@ -84,6 +88,10 @@ class Project:
                 f"Nothing can be written to {self.home}, so this run can only be read. Copy it "
                 "to another place, or free some space there, and open it again."
             )
+
+    def derived(self, key: str) -> Path:
+        """The folder for what a query works out about a batch or a model. It may not exist yet."""
+        return folder.derived_folder(bytes.fromhex(self.manifest["id"]).hex()) / Path(key).name
 
     def remembered(self, what: Hashable, stamp: Hashable, work_out: Callable[[], T]) -> T:
         """Worked out again only when `stamp` has changed."""
@@ -184,11 +192,19 @@ class Project:
         )
 
     def originals(self, batch: Batch) -> Path | None:
-        return place.seen_from(self.home) if (place := batch.details.location) else None
+        """The last place at which any were found."""
+        return next(iter(self.places_of_originals(batch)), None)
+
+    def places_of_originals(self, batch: Batch) -> list[Path]:
+        known = batch.details.location, *batch.details.earlier_locations
+        return list(dict.fromkeys(place.seen_from(self.home) for place in known if place))
 
     def relocate(self, batch: Batch, place: Path) -> None:
-        """Remember that its originals have moved."""
-        details = replace(batch.details, location=Location.of(place, self.home))
+        """Remember that some or all of its originals have moved."""
+        known = batch.details.location, *batch.details.earlier_locations
+        others = tuple(old for old in known if old and old.seen_from(self.home) != place)
+        location = Location.of(place, self.home)
+        details = replace(batch.details, location=location, earlier_locations=others)
         with self.database.transaction(writing=True):
             statement = "UPDATE batches SET details = ? WHERE key = ?"
             self.database.write(statement, DETAILS.dump_json(details).decode(), batch.key)

@@ -8,29 +8,30 @@ import pandas as pd
 from filelock import FileLock
 
 from cdad.common import atomic
-from cdad.common.errors import CdadError
+from cdad.common.errors import CdadError, Damaged
 from cdad.project.folder import ASSIGNMENTS, SKIPPED
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import assignments, to_csv
+from cdad.project.upkeep import back_up
 
 Draft = Callable[[Project, Sorting, int], None]  # With the id of the entry that led there.
 IS_BEHIND = (
     f"{ASSIGNMENTS} is open in another program, or cannot be written, so it is behind. Your edits "
     "are saved, and it catches up with the first one after that."
 )
-_LOCK = ".tables.lock"
+TABLES_LOCK = ".tables.lock"
 
 
 @contextmanager
 def drafting(project: Project) -> Iterator[Draft]:
-    """What is drafted takes the files' places once the block has ended well."""
+    """What is drafted takes the files' places once the block has ended well. A backup follows."""
     entry, has_ended = None, False
 
     def draft(now: Project, sorting: Sorting, last: int) -> None:
         nonlocal entry
         entry, skipped = last, project.path / SKIPPED
-        files = {project.path / ASSIGNMENTS: to_csv(assignments(now, sorting))}
+        files = {project.path / ASSIGNMENTS: to_csv(assignments(now, sorting, as_written=True))}
         if (table := skipped_csv(now)) != (skipped.exists() and skipped.read_bytes()):
             files[skipped] = table
         for path, table in files.items():
@@ -38,7 +39,7 @@ def drafting(project: Project) -> Iterator[Draft]:
             file.write(table)
             file.flush()
 
-    with FileLock(project.path / _LOCK):
+    with FileLock(project.path / TABLES_LOCK):
         try:
             with ExitStack() as drafts:
                 yield draft
@@ -51,6 +52,12 @@ def drafting(project: Project) -> Iterator[Draft]:
             with suppress(OSError, CdadError):  # Then they are only written once more.
                 project.database.set_fact(ASSIGNMENTS, entry)
                 project.log.keep_snapshot()
+        try:
+            back_up(project.path)
+        except Damaged:
+            project.stamp = ""  # So it is opened again, and refused, before more work is put in.
+        except (OSError, CdadError) as error:
+            logging.getLogger("cdad").warning(f"The run could not be backed up: {error}")
 
 
 def skipped_csv(project: Project) -> bytes:

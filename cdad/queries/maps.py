@@ -10,7 +10,6 @@ import numpy as np
 from cdad.common.errors import CdadError
 from cdad.model.maps.layout import layout, turned_like
 from cdad.project.arrays import load_rows, save_rows
-from cdad.project.folder import DERIVED
 from cdad.project.items import Items
 from cdad.project.model_files import UNTRAINED, mapped_count
 from cdad.project.sorting import stamp
@@ -70,7 +69,7 @@ def _drawn(
 ) -> list[np.ndarray]:
     sides = project.source, project.target
     ids = np.concatenate([side.ids[own] for own, side in zip(rows, sides, strict=True)])
-    file = project.model_folder / DERIVED / f"{kind}-{name}-{stamp(ids)}.npy"
+    file = project.derived(project.model) / f"{kind}-{name}-{stamp(ids)}.npy"
 
     def draw() -> np.ndarray:
         with suppress(CdadError):

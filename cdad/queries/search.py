@@ -24,7 +24,6 @@ from cdad.intake.scan import Picture, digest_of
 from cdad.model.geometry import evenly_spaced
 from cdad.model.learned import Learned
 from cdad.project.batches import Batch
-from cdad.project.folder import BATCHES
 from cdad.project.items import Items
 from cdad.project.learned import load_learned
 from cdad.project.model_files import BEFORE
@@ -129,7 +128,7 @@ def _aligned(project: Project, batch: Batch) -> np.ndarray:
     from cdad.encode.backbones.text import width_of
 
     def opened() -> np.ndarray:
-        file, shape = project.path / BATCHES / batch.key / _ALIGNED, (batch.count, width_of(READER))
+        file, shape = project.derived(batch.key) / _ALIGNED, (batch.count, width_of(READER))
         for mode in ("r+", "c"):
             with suppress(OSError, ValueError):
                 if not file.exists():
@@ -142,5 +141,6 @@ def _aligned(project: Project, batch: Batch) -> np.ndarray:
 
 def _make_room(file: Path, shape: tuple[int, int]) -> None:
     """Really written, since a full disk would kill a process that fills a hole in a mapped file."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     with atomic.writing(file) as stream:
         np.save(stream, np.broadcast_to(np.float16(0), shape))

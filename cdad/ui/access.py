@@ -34,6 +34,12 @@ class Caller:
     site: Site  # As they may use it.
     name: str = ""  # As they typed it, which proves nothing.
     invited: frozenset[str] = frozenset()  # The runs that they may review, and no more.
+    browser: str = ""  # A guest's, by the secret that it keeps.
+
+    @property
+    def holder(self) -> str:
+        """Whose their edits are, in a project that is not their own."""
+        return self.browser or self.id
 
     @property
     def reviewer(self) -> str:
@@ -78,7 +84,7 @@ class Access:
             return Caller(OWNER, self.site.for_owner(self._config), name, links)
         if visitor and self.site.public and (not self.has_password or _same(key, self._ticket())):
             return Caller(visitor, self.site, name, links)
-        return Caller(GUEST, self.site.for_guests(), name, links) if links else None
+        return Caller(GUEST, self.site.for_guests(), name, links, visitor) if links else None
 
     def program(self, headers: Mapping[str, str]) -> Caller | None:
         """A program signs in with each request, by the token or the password, and has no id."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, validate_call
 
-from cdad.common.errors import CdadError, plain_file_errors
+from cdad.common.errors import CdadError, Damaged, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
 from cdad.ui.access import Caller
 from cdad.ui.calls.add import AddCalls
@@ -63,6 +63,11 @@ def dispatch(caller: Caller, body: bytes | str) -> dict[str, Any]:
         return {"error": str(error)} | error.details
     except NoSuchRun as error:
         return {"error": str(error), "kind": "gone"}
+    except Damaged as error:
+        return {
+            "error": f"The run's file {error.file.name} is missing or damaged.",
+            "kind": "damaged",
+        }
     except CdadError as error:
         return {"error": str(error)}
     except ValidationError:

@@ -24,6 +24,7 @@ from cdad.common.launch import on_space
 from cdad.common.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
 from cdad.jobs.job import INTERRUPTED, Job
 from cdad.jobs.queue import start_worker
+from cdad.project.folder import HEX
 from cdad.settings.config import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.ui.access import KEY_FILE, Access
 from cdad.ui.endpoint import add_endpoint
@@ -171,7 +172,8 @@ def _finish_demo(config: Config) -> Path:
     A worker does it, like every run: ZeroGPU patches this process's torch, which then cannot train.
     """
     root, sides = data_folder() / "demo", {"source": DEMO_SOURCE, "target": DEMO_TARGET}
-    shutil.rmtree(root, ignore_errors=True)
+    for earlier in root.glob(HEX * 32):
+        shutil.rmtree(earlier, ignore_errors=True)
     request = {side: {"name": side, "path": str(place)} for side, place in sides.items()}
     job = Job.create(root, request | {"config": config.model_dump(mode="json")}, {})
     start_worker(job).wait()

@@ -3,6 +3,7 @@
 import copy
 import shutil
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,7 @@ from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folde
 from cdad.intake.parts import Part
 from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
+from cdad.pipeline.repair import Damage, check
 from cdad.project.opening import open_project
 from cdad.project.store import Project
 from cdad.settings.config import BOXED_SIDES, Config, Input
@@ -23,6 +25,7 @@ from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600
 _MOST_OPEN = 8
+_GONE = "This run is no longer where it was."
 
 
 class Place(BaseModel):
@@ -52,6 +55,7 @@ class Site:
         self.public = self.has_visitors = public
         self.tables = TableWriter()
         self._open: dict[Path, Project] = {}  # The last to be used comes last.
+        self.damage: dict[Path, list[Damage]] = {}  # Each project is checked once it is opened.
         self._opening = threading.Lock()
         self.queue = JobQueue(data_folder() / "runs", config.limits, self._forget)
         self.uploads = Uploads(data_folder() / "uploads", incoming, config.limits)
@@ -77,10 +81,7 @@ class Site:
 
     def adopt(self, run: Path) -> Job:
         open_project(run).sorting()  # A folder that is not a whole run is refused here.
-        for job in self.queue.jobs(OWNER):
-            if job.run_path == run and not job.works_on:
-                return job
-        return Job.pointing_at(self.queue.root, run, OWNER)
+        return self.queue.adopt(run)
 
     def is_shown(self, job_id: str) -> bool:
         return self.shown is not None and self.shown.id == job_id
@@ -105,18 +106,34 @@ class Site:
         return Part(_typed_path(place.path or ""), place.name, answers=answers)
 
     def project(self, job: Job) -> Project:
-        if job.works_on or job.status()["state"] != "done":
-            raise CdadError("This run has not finished. Follow it under Train.")
+        if job.works_on or (status := job.status())["state"] != "done":
+            is_gone = not job.works_on and status["state"] == "missing"
+            raise CdadError(
+                _GONE if is_gone else "This run has not finished. Follow it under Train."
+            )
         project = self._open.get(job.run_path)
         if project is None or project.is_replaced():
             project = open_project(job.run_path)
             self.tables.soon(project)
+            threading.Thread(target=self._check, args=(job.run_path,), daemon=True).start()
         with self._opening:
             self._open.pop(job.run_path, None)
             self._open[job.run_path] = project
             for path in list(self._open)[:-_MOST_OPEN]:
                 del self._open[path]
         return project
+
+    def repair(self, job: Job) -> list[Damage]:
+        if job.works_on or job.status()["state"] != "done":
+            raise CdadError(_GONE)
+        with self.heavy:
+            found = check(job.run_path, repair=True)
+        self.damage[job.run_path] = [each for each in found if not each.is_mended]
+        return found
+
+    def _check(self, path: Path) -> None:
+        with suppress(CdadError, OSError):
+            self.damage[path] = check(path)
 
     def _forget(self, job: Job) -> None:
         """A run's downloads go with it, and so do the uploads that no other run was given."""
@@ -135,7 +152,7 @@ class Site:
     def expire(self) -> None:
         self.uploads.expire()
         recently_opened.clear()
-        remove_older(self.downloads, _DOWNLOAD_SECONDS, "*/*")
+        remove_older(self.downloads, _DOWNLOAD_SECONDS)
 
 
 def _typed_path(text: str) -> Path:

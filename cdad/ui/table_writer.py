@@ -44,7 +44,9 @@ class TableWriter:
             last = project.log.last_id()
             if is_large and table_files.are_behind(project):
                 command = [sys.executable, "-P", "-m", __name__, str(path)]
-                subprocess.run(command, env=own_environment(), stdin=subprocess.DEVNULL)
+                done = subprocess.run(command, env=own_environment(), stdin=subprocess.DEVNULL)
+                if done.returncode:  # It may be damaged, which opening it again will show.
+                    project.stamp = ""
             else:
                 table_files.catch_up(project)
             has_failed = table_files.are_behind(project) and last == project.log.last_id()

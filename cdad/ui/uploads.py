@@ -17,6 +17,7 @@ from cdad.export.names import Names
 from cdad.intake.containers.entries import MEGABYTE, Listing
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.jobs.job import link
+from cdad.project.folder import HEX
 from cdad.settings.config import Limits
 
 _FULL_UPLOADS_PER_OWNER = 6
@@ -91,7 +92,7 @@ class Uploads:
 
     def expire(self) -> None:
         hours = self.limits.keep_hours
-        remove_older(self.root, min(KEPT_SECONDS, 3600 * hours) if hours else KEPT_SECONDS, "*/*")
+        remove_older(self.root, min(KEPT_SECONDS, 3600 * hours) if hours else KEPT_SECONDS)
 
     def _blob(self, batch: Batch) -> Path:
         path = Path(batch.upload).resolve()
@@ -138,8 +139,9 @@ def _pack(batches: list[Batch], blobs: list[Path], path: Path) -> None:
                             member.write(stream.read(min(2**20, size - start)))
 
 
-def remove_older(root: Path, seconds: float, pattern: str) -> None:
-    for folder in root.glob(pattern):
+def remove_older(root: Path, seconds: float) -> None:
+    """The folders that the server made there, which have random names."""
+    for folder in root.glob(f"*/{HEX * 32}*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > seconds:
                 shutil.rmtree(folder)

@@ -11,6 +11,7 @@ from helpers import ROOT, target_files, write
 from stored_runs import FORMATS, unpack
 
 import cdad
+from cdad.project.folder import FORMAT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
 PATHS = sorted(target_files())
@@ -116,13 +117,13 @@ def test_batches(run, tmp_path):
     assert len(pd.read_parquet(run.export(tmp_path / "all", "parquet"))) == 60 + sizes.sum()
 
 
-@pytest.mark.parametrize("version", FORMATS[:2])
+@pytest.mark.parametrize("version", FORMATS)
 def test_migrations(version, tiny, tmp_path):
     stored = unpack(version, tmp_path / "home", tiny["backbone"])["first"]
     acknowledged(MIGRATIONS, stored.path, tmp_path / "tries")
     copies = list((tmp_path / "tries").iterdir())
     formats = {json.loads((copy / "run.json").read_text())["format"] for copy in copies}
-    assert formats == {version, 3}
+    assert formats == {version, FORMAT}
     for run in map(cdad.Run.open, copies):
         table = stored.tables[0]
         pd.testing.assert_frame_equal(run.assignments()[list(table)], table, check_dtype=False)

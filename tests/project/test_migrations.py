@@ -25,7 +25,7 @@ def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("version", FORMATS[:2])
+@pytest.mark.parametrize("version", FORMATS)
 def test_a_read_only_folder_opens_and_stays_as_it_is(version, tiny, tmp_path, home, monkeypatch):
     stored = unpack(version, tmp_path / "share", tiny["backbone"])["first"]
     before, real = files_of(stored.path), os.open

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import json
 import os
 import shutil
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import target_files, write
-from projects import opened
+from projects import amend_manifest, opened
 
 import cdad
 from cdad.common import atomic
@@ -101,7 +100,7 @@ def test_apply_refuses_other_weights(run, tiny, target, tmp_path):
     assert manifest["weights_sha256"] == hashlib.sha256(own).hexdigest()
     other = shutil.copytree(tiny["backbone"], tmp_path / "other")
     (other / "model.safetensors").write_bytes(own[:-4] + bytes(4))
-    (run.path / "run.json").write_text(json.dumps(manifest | {"backbone": str(other)}))
+    amend_manifest(run, backbone=str(other))
     with pytest.raises(cdad.CdadError, match="not the ones that this run was made with"):
         cdad.apply(run, target, tmp_path / "batch")
     (other / "model.safetensors").write_bytes(own)

@@ -3,6 +3,7 @@
 import json
 
 from cdad.project.editor import Editor
+from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, record
 from cdad.project.opening import open_project
 
 
@@ -31,3 +32,9 @@ def last_entry(run):
 def amend_manifest(run, **changes):
     file = run.path / "run.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+    accept_changes(run)
+
+
+def accept_changes(run):
+    """After a test has altered a project's files, so that this does not count as damage."""
+    record(run.path, [run.path / name for name in (MANIFEST, WORDS, BATCHES, MODELS)])

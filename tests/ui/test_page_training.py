@@ -3,7 +3,7 @@
 from browsing import button, drop, start
 from helpers import target_files, write
 from playwright.sync_api import expect
-from projects import opened
+from projects import accept_changes, opened
 
 LONG = {"timeout": 180_000}
 
@@ -36,6 +36,7 @@ def test_training_again_can_be_stopped_and_undone(page, stored):
     stored.retrain({"train.steps": 5})
     facts = opened(stored).model_folder / "training.json"
     facts.write_text(facts.read_text().replace('"steps": 5,', '"steps": 100000,'))
+    accept_changes(stored)
     page.reload()
     page.get_by_role("button", name="Train again…").click()
     expect(page.get_by_role("dialog")).to_contain_text("the 1 image that you checked", **LONG)

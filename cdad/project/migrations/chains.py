@@ -18,7 +18,7 @@ from cdad.project.batches import NewBatch
 from cdad.project.editor import Editor
 from cdad.project.edits.corrections import finish, images, joined
 from cdad.project.fitted import features_of
-from cdad.project.folder import BATCHES, MODELS, WEIGHTS, WORDS, new_key
+from cdad.project.folder import BATCHES, MODELS, WEIGHTS, WORDS, new_key, record
 from cdad.project.migrations.format_2 import OldRun
 from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
 from cdad.project.sorting import BLANKS, Category, Placed, Sorting, new_names
@@ -199,3 +199,4 @@ def _store_words(before: Project, after: Project, old: OldRun, batch: NewBatch) 
         closest = pool[nearest(features[len(before.target) :], features[pool], 1)[0][:, 0]]
         own = {"numbers": numbers[closest], "shares": shares[closest].astype(np.float16)}
     old.store_words(before.path / BATCHES / batch.key, own)
+    record(before.path, [before.path / BATCHES / batch.key])

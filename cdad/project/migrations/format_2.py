@@ -28,10 +28,10 @@ from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model
 from cdad.project.sorting import Category, Sorting, SpotCheck, unedited
 from cdad.project.suggestions import NUMBERS, SHARES
 
-# The revisions come last: while they are there, something may be left to remove.
-FILES = (
-    *("embeddings.npz", "learned.npz", "maps.npz", "words.npz", "inherited.npz", "images.json"),
-    *(WEIGHTS, LOSSES, COURSE, "thumbnails", "derived", "trainings", "revisions"),
+REVISIONS = "revisions"
+_OF_A_TRAINING = (
+    *("embeddings.npz", "learned.npz", "maps.npz", "inherited.npz", WEIGHTS, LOSSES, COURSE),
+    *(f"derived/{kind}-{when}.npz" for kind in ("umap", "tsne") for when in ("before", "after")),
 )
 _ARRAYS = ("confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
 
@@ -60,10 +60,29 @@ class OldRun:
         place = self.manifest.get("target", {}).get("absolute", "")
         return usable_name(without_archive_ending(Path(place).name))
 
+    def files(self) -> list[str]:
+        """All that the release wrote for the images and the revisions that it lists."""
+        digests = [*self.images["source_digests"], *self.images["target_digests"]]
+        if self.has_earlier:
+            digests += self.earlier(self.path)["digests"].astype(str).tolist()
+        numbers = [file.stem for file in self._revision_files()]
+        names = [
+            *("images.json", "words.npz", f"{REVISIONS}/lock", "trainings/lock", *_OF_A_TRAINING),
+            *(f"thumbnails/{Path(digest).name}.jpg" for digest in digests),
+            *(f"{REVISIONS}/{number}.npz" for number in numbers),
+            *(f"trainings/{number}/{name}" for number in numbers for name in _OF_A_TRAINING),
+        ]
+        others = {"learned.npz"} if self._is_format_1(self.path) else set()
+        others |= set() if _has_course(self.path) else {COURSE}
+        return [name for name in names if name not in others and (self.path / name).is_file()]
+
+    def _revision_files(self) -> list[Path]:
+        return sorted((self.path / REVISIONS).glob(f"{'[0-9]' * 6}.npz"))
+
     def revisions(self) -> Iterator[Revision]:
         first = None
-        with reading(self.path / "revisions"):
-            oldest, *later = sorted((self.path / "revisions").glob("[0-9]*.npz"))
+        with reading(self.path / REVISIONS):
+            oldest, *later = self._revision_files()
         for file in (oldest, *later):
             with reading(file):
                 arrays = _load(file)
@@ -77,7 +96,7 @@ class OldRun:
                 sorting = replace(sorting, merged=merged | dict(sorting.merged))
             training = self.path if file == oldest else self.path / "trainings" / file.stem
             kind: Kind = "regroup" if header.get("regrouped") else "edit"
-            if training.exists():
+            if file == oldest or any((training / name).exists() for name in _OF_A_TRAINING):
                 yield Revision(file.stat().st_mtime, "training", sorting, training)
             else:
                 yield Revision(file.stat().st_mtime, kind, sorting, None)
@@ -106,8 +125,7 @@ class OldRun:
 
     def thumbnails(self, digests: Sequence[str], project: Path) -> Thumbnails:
         (project / BATCHES).mkdir(exist_ok=True)
-        (folder := project / BATCHES / new_key()).mkdir()
-        found = Thumbnails(folder / "draft")
+        found = Thumbnails(project / BATCHES / new_key())
         for digest in dict.fromkeys(digests):
             with suppress(FileNotFoundError):
                 file = self.path / "thumbnails" / f"{Path(digest).name}.jpg"
@@ -122,7 +140,8 @@ class OldRun:
             save_rows(batch / f"{name}.npy", words[old])
 
     def store_model(self, training: Path, folder: Path) -> None:
-        copy_model(training, folder, (WEIGHTS, LOSSES, *[COURSE] * (training / COURSE).exists()))
+        names = (WEIGHTS, LOSSES, COURSE) if _has_course(training) else (WEIGHTS, LOSSES)
+        copy_model(training, folder, names)
         with reading(training / "learned.npz"):
             if self._is_format_1(training):
                 arrays = format_1.learned(self._arrays(training / "embeddings.npz"))
@@ -149,6 +168,13 @@ class OldRun:
     def _arrays(self, path: Path) -> dict[str, np.ndarray]:
         with reading(path):
             return _load(path)
+
+
+def _has_course(training: Path) -> bool:
+    """Not every run had one, so a file of that name may be the user's."""
+    with suppress(OSError, ValueError, AttributeError):
+        return bool(atomic.read_json(training / COURSE).keys() & {"course", "config"})
+    return False
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:

@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-import shutil
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,30 +14,27 @@ from cdad.common.locations import cache_folder
 from cdad.project.batches import SOURCE_NAMES
 from cdad.project.editor import Editor
 from cdad.project.folder import (
-    ASSIGNMENTS,
     BATCHES,
-    CONTENTS,
+    DATABASE,
     FORMAT,
     MANIFEST,
     MODELS,
-    SKIPPED,
     WORDS,
+    identity,
     new_key,
 )
-from cdad.project.migrations.format_2 import FILES, OldRun
+from cdad.project.migrations import format_3
+from cdad.project.migrations.format_2 import REVISIONS, OldRun
 from cdad.project.model_files import save_views
 from cdad.project.store import Project
-from cdad.project.upkeep import sweep
+from cdad.project.table_files import TABLES_LOCK
+from cdad.project.upkeep import WORK_LOCK, commit, complete_commit, draft_in
 
-_DRAFT, _LOCK = ".migrating", ".migrating.lock"
+_LOCK = ".migrating.lock"
 
 
-def migrated(path: Path, version: int) -> Path:
+def migrated(path: Path) -> Path:
     """Where the project is: in its own folder, or in the cache if nothing can be written there."""
-    if version == FORMAT:
-        if (path / FILES[-1]).exists():
-            _remove_old_files(path)
-        return path
     try:
         _migrate_in_place(path)
     except OSError:
@@ -46,47 +42,51 @@ def migrated(path: Path, version: int) -> Path:
     return path
 
 
+def earlier_files(path: Path) -> list[str]:
+    """Those that an earlier release wrote there, by its own records."""
+    return format_3.files_of(path) if _format(path) == 3 else OldRun(path).files()
+
+
+def _format(path: Path) -> int:
+    return atomic.read_json(path / MANIFEST)["format"]
+
+
 def _migrate_in_place(path: Path) -> None:
-    """The old files are untouched until the new manifest has replaced theirs."""
-    draft = path / _DRAFT
-    with FileLock(path / _LOCK):
-        if atomic.read_json(path / MANIFEST)["format"] < FORMAT:
-            try:
-                with FileLock(path / FILES[-1] / "lock"):  # Earlier releases edit under it.
-                    _convert(OldRun(path), draft)
-                    for name in [n for n in CONTENTS if n not in (ASSIGNMENTS, SKIPPED, MANIFEST)]:
-                        atomic.remove(path / name)
-                        if (draft / name).exists():
-                            atomic.rename(draft / name, path / name)
-                    atomic.write_bytes(path / MANIFEST, (draft / MANIFEST).read_bytes())
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-        _remove_old_files(path)
-
-
-def _remove_old_files(path: Path) -> None:
-    with suppress(OSError):
-        for name in (_DRAFT, *FILES):
-            atomic.remove(path / name)
+    """The old files are untouched until the new ones have taken their place."""
+    with FileLock(path / _LOCK), ExitStack() as stack:
+        complete_commit(path)
+        if (version := _format(path)) == FORMAT:
+            return
+        earlier_files(path)  # It raises for a damaged run, before a lock adds to its folder.
+        # The earlier releases work under these.
+        for lock in (WORK_LOCK, TABLES_LOCK) if version == 3 else (f"{REVISIONS}/lock",):
+            stack.enter_context(FileLock(path / lock))
+        draft = stack.enter_context(draft_in(path))
+        _convert(path, draft, whole=False)
+        commit(draft, earlier_files(path))
 
 
 def _readable_copy(path: Path) -> Path:
-    files = sorted([path / MANIFEST, *(path / FILES[-1]).glob("*.npz")])
+    files = sorted([path / MANIFEST, *path.glob(DATABASE), *(path / REVISIONS).glob("*.npz")])
     state = b"".join(os.fsencode(f"{file} {file.stat().st_mtime_ns}") for file in files)
-    copy = cache_folder() / "migrated" / hashlib.sha256(state).hexdigest()[:32]
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(copy.with_suffix(".lock")):
-        if not copy.exists():
-            _convert(OldRun(path), copy.with_suffix(".draft"))
-            atomic.rename(copy.with_suffix(".draft"), copy)
+    copy = cache_folder() / "migrated" / f"{FORMAT}-{hashlib.sha256(state).hexdigest()[:32]}"
+    copy.mkdir(parents=True, exist_ok=True)
+    with FileLock(copy / _LOCK):
+        complete_commit(copy)
+        if not (copy / MANIFEST).exists():
+            with draft_in(copy) as draft:
+                _convert(path, draft, whole=True)
+                commit(draft, [])
     return copy
 
 
-def _convert(old: OldRun, draft: Path) -> None:
-    atomic.remove(draft)
-    draft.mkdir()
+def _convert(path: Path, draft: Path, *, whole: bool) -> None:
+    if _format(path) == 3:
+        format_3.convert(path, draft, whole=whole)
+        return
+    old = OldRun(path)
     described = {key: v for key, v in old.manifest.items() if key not in ("source", "target")}
-    project, name = Project.create(draft, described), old.name()
+    project, name = Project.create(draft, described, identity(path)), old.name()
     added = [old.store_batch("target", name, draft, old.path)]
     if words := old.words():
         atomic.write_json(draft / WORDS, words["words"].tolist())
@@ -121,4 +121,3 @@ def _convert(old: OldRun, draft: Path) -> None:
                 added=() if number else added,
                 model=model,
             )
-    sweep(draft)

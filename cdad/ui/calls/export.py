@@ -68,21 +68,11 @@ class ExportCalls(OfARun):
         try:
             path, notes = export(project, project.sorting(), dest, format, typed, choices, found)
         except MissingOriginals as error:
-            raise self._missing(error) from error
+            cause = error.cause("the server" if self._site.public else error.searched.places)
+            raise Refusal("missing", cause, paths=[] if error.every_one else error.paths) from error
         finally:
             with suppress(OSError):
                 while typed and found:
                     name = found.pop()
                     project.relocate(project.batch(name), typed)
         return {"path": str(path), "notes": notes}
-
-    def _missing(self, error: MissingOriginals) -> Refusal:
-        place = "the server" if self._site.public else error.place
-        if error.every_one:
-            return Refusal("missing", f"None of the original images is at {place}.", paths=[])
-        how_many = (
-            f"{len(error.paths):,} original image{' is' if len(error.paths) == 1 else 's are'}"
-        )
-        return Refusal(
-            "missing", f"{how_many} missing from {place}, or changed.", paths=error.paths
-        )

@@ -77,6 +77,7 @@ class JobCalls:
                     "curves": training.curves(project),
                 },
                 "work": [each for each in work if each["state"] not in ("done", "removed")],
+                "damage": list(map(str, self._site.damage.get(job.run_path, ()))),
                 "shared": self._site.is_shared(job),
                 "link": job.request.get("share") if is_own else None,
                 "exports": is_own or (self._site.is_shown(job.id) and self._owner != GUEST),
@@ -118,6 +119,10 @@ class JobCalls:
     def retry(self, run: str) -> None:
         self._site.queue.retry(self._own(run))
 
+    def repair(self, run: str) -> list[str]:
+        """What was damaged, and what became of it."""
+        return list(map(str, self._site.repair(self._own(run))))
+
     def name_run(self, run: str, name: str) -> None:
         if not name.strip():
             raise CdadError("Type a name for the run.")
@@ -133,6 +138,8 @@ class JobCalls:
 
     def _progress(self, job: Job) -> dict[str, Any]:
         status = job.status()
+        if status["state"] == "missing" and self._site.public:  # Its message has a path.
+            status |= {"message": "This run has been moved. Its owner can open it again."}
         ahead = self._site.queue.ahead_of(job) if status["state"] == "queued" else 0
         facts = {"id": job.id, "kind": job.kind, "name": job.request["name"], "ahead": ahead}
         return status | facts | {"stopping": job.enough_flag.exists()}

@@ -20,7 +20,11 @@ class OfARun:
         # What its owner did before sharing it, or from Python, has no name.
         is_own = self._job.request["owner"] == caller.id
         self._editor = Editor(
-            self._project, caller.reviewer, also_unnamed=is_own, writes_tables=False
+            self._project,
+            caller.reviewer,
+            also_unnamed=is_own,
+            holder="" if is_own else caller.holder,
+            writes_tables=False,
         )
 
     def _version(self, entry: int) -> str:

@@ -30,7 +30,7 @@ import { exportStep } from "./export/export.js";
 import { navView, stepName } from "./nav.js";
 import { historyStep } from "./project/history.js";
 import { projectStep } from "./project/project.js";
-import { runsStep } from "./project/runs.js";
+import { damageView, runsStep } from "./project/runs.js";
 import { nameStep } from "./project/sharing.js";
 import { onShortcut } from "./review/keys.js";
 import { drawMap } from "./review/map.js";
@@ -76,7 +76,13 @@ function draw(root) {
   const focused = closed ? closed.opener : document.activeElement;
   const hadFocus = closed || root.contains(focused);
   drawnDialog = state.dialog;
-  patch(root, [navView(), storageNote(), h(".stage", { key: step, tabindex: -1 }, stepView()), dialogView()]);
+  patch(root, [
+    navView(),
+    storageNote(),
+    damageView(),
+    h(".stage", { key: step, tabindex: -1 }, stepView()),
+    dialogView(),
+  ]);
   document.title = [step && stepName(step), state.run?.name, "cdad"].filter(Boolean).join(" · ");
   drawMap();
   closeCameraIfHidden();

@@ -74,7 +74,9 @@ export function refresh() {
     .catch((error) => {
       const { kind, message } = asFailure(error);
       gone = kind === "gone";
-      return kind === "away" ? {} : { problem: message, run: null, bench: null, dialog: null };
+      return kind === "away"
+        ? {}
+        : { problem: message, damaged: kind === "damaged", run: null, bench: null, dialog: null };
     })
     .then(async (found) => {
       if (loading !== mine) return void (await loading);
@@ -107,7 +109,7 @@ async function load(place) {
     }));
   const wanted =
     run?.state === "done" && run.id === place.run && !elsewhere && place.step !== "train" && !lacksName(run);
-  return { runs, run, problem: null, bench: wanted ? await loadBench(place, run) : state.bench };
+  return { runs, run, problem: null, damaged: false, bench: wanted ? await loadBench(place, run) : state.bench };
 }
 
 /** Fetches only what has changed. @param {Place} place @param {Run} status @returns {Promise<Bench>} */

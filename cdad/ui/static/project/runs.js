@@ -1,8 +1,8 @@
-// The list of past runs.
+// The list of past runs, and the repair of one that is damaged.
 import { NOWHERE } from "../core/address.js";
 import { call } from "../core/api.js";
 import { button, link } from "../core/controls.js";
-import { ask } from "../core/dialogs.js";
+import { ask, closeDialog, openDialog } from "../core/dialogs.js";
 import { h } from "../core/dom.js";
 import { state } from "../core/store.js";
 import { refresh } from "../core/sync.js";
@@ -75,5 +75,36 @@ export function runsStep() {
       !state.site.guest &&
       state.site.hasOwner &&
       h("p.muted", "You are a visitor here. Is this your server? ", OWNERS_WAY_IN),
+  );
+}
+
+/** @param {string[]} lines */
+const listed = (lines) =>
+  h(
+    "ul.damaged",
+    lines.map((line) => h("li", line)),
+  );
+
+async function repair() {
+  /** @type {string[]} */
+  const outcomes = await call("repair", { run: state.place.run });
+  await refresh();
+  openDialog("What was restored", () => [
+    listed(outcomes.length ? outcomes : ["Nothing is damaged."]),
+    h(".row.end", button("Close", closeDialog, { class: "primary" })),
+  ]);
+}
+
+export function damageView() {
+  const { run, site, problem, damaged } = state;
+  if (!run?.damage?.length && !(problem && damaged)) return null;
+  const mayRepair = run ? run.own : !site.guest;
+  return h(
+    "section.notice.damage.stack",
+    { role: "alert" },
+    h("strong", "This project is damaged."),
+    listed(run?.damage ?? []),
+    h("p", `${mayRepair ? "You" : "Its owner"} can restore it from its backups, and rebuild what can be derived.`),
+    mayRepair && h(".row", button("Repair", repair, { work: "repair", class: "primary" })),
   );
 }
