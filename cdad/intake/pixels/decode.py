@@ -26,7 +26,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Remarks on junk EXIF.
 
 THUMBNAIL_SIDE = 224
-_FULL_SIZE = ("cdad", 0)  # A key of `info`, for a picture decoded smaller. No file can set it.
+_FULL_SIZE = (-1, -1)  # A key of `info` that no file can set, for a picture decoded smaller.
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
