@@ -40,6 +40,7 @@ from cdad.queries.quality import review
 from cdad.settings.config import ConfigSource, Input, layer_of
 
 PathLike = str | os.PathLike[str]
+_MOST_RELOADS = 100
 P, T = ParamSpec("P"), TypeVar("T")
 
 
@@ -53,9 +54,10 @@ def _reloading(method: Callable[P, T]) -> Callable[P, T]:
 
         arguments = tuple(map(lasting, arguments))
         options = {name: lasting(value) for name, value in options.items()}
-        while True:
+        for _ in range(_MOST_RELOADS):
             with suppress(Replaced):
                 return method(*arguments, **options)
+        return method(*arguments, **options)
 
     return call
 

@@ -20,6 +20,7 @@ from cdad.jobs.job import ACTIVE, INTERRUPTED, LOCK, OWNER, Job
 from cdad.jobs.migration import migrate
 from cdad.project.batches import digests_in
 from cdad.project.folder import HEX, derived_folder, identity
+from cdad.project.opening import delete_run
 from cdad.project.upkeep import sweep
 from cdad.settings.config import Limits
 
@@ -141,7 +142,7 @@ class JobQueue:
             self._before_delete(job)
             self._forget_images(job)
             atomic.remove(job.path / "job.json")
-            shutil.rmtree(job.path, ignore_errors=True)
+            _remove_folder(job)
 
     def _forget_images(self, job: Job) -> None:
         """Take out of the cache what it holds of a job's images, unless another run has them."""
@@ -214,6 +215,20 @@ class JobQueue:
         theirs = sum(job.request["owner"] == owner for job in active)
         if owner != OWNER and theirs >= self.limits.jobs_per_visitor:
             raise CdadError("You have as many runs waiting as are allowed. Let one finish first.")
+
+
+def _remove_folder(job: Job) -> None:
+    """The server's owner may have put files of their own in a finished run, and those stay."""
+    run = job.path / "run"
+    if job.request["owner"] != OWNER or not identity(run):
+        shutil.rmtree(job.path, ignore_errors=True)
+        return
+    sweep(run)
+    delete_run(run)
+    with suppress(OSError):
+        for path in set(job.path.iterdir()) - {run}:
+            atomic.remove(path)
+        job.path.rmdir()
 
 
 def _is_spent(job: Job) -> bool:

@@ -121,7 +121,7 @@ def _is_sound(database: Path) -> bool:
 
 def _is_intact(path: Path, name: str) -> bool:
     with suppress(Damaged):
-        folder.check_file(path, name)
+        folder.verify(path, name)
         return True
     return False
 

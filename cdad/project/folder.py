@@ -91,12 +91,17 @@ def remove_discarded(path: Path) -> None:
     database, gone = Database(path / DATABASE), []
     for name in database.column("SELECT path FROM files WHERE checksum IS NULL"):
         with suppress(OSError):
-            if (file := path / name).parent.resolve().is_relative_to(path.resolve()):
-                atomic.remove_file(file, up_to=path)
+            remove_inside(path, name)
             gone.append(name)
     if gone:
         with database.transaction(writing=True) as connection:
             connection.executemany("DELETE FROM files WHERE path = ?", zip(gone))
+
+
+def remove_inside(path: Path, name: str) -> None:
+    """A project may come from anyone, so a name that leads out of its folder is passed over."""
+    if (file := path / name).parent.resolve().is_relative_to(path.resolve()):
+        atomic.remove_file(file, up_to=path)
 
 
 def checksum(file: Path) -> int:
@@ -108,23 +113,23 @@ def checksum(file: Path) -> int:
 
 
 def verify(path: Path, name: str) -> None:
-    """Raises Damaged if the project's file of that name is recorded, and is not as it was."""
-    try:
+    """Raises Damaged if the project's file of that name is recorded, and is not as it was.
+
+    A process reads a sound file for this only once, unless it is written to.
+    """
+    if (path / name).is_file():
         status = (path / name).stat()
-    except FileNotFoundError:
-        check_file(path, name)
-    else:
-        _check_once(path, name, (status.st_ino, status.st_size, status.st_ctime_ns))
+        _verify(path, name, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    elif _recorded(path, name):
+        raise Damaged(path / name)
 
 
 @lru_cache(maxsize=4096)
-def _check_once(path: Path, name: str, state: tuple[int, ...]) -> None:
-    check_file(path, name)
+def _verify(path: Path, name: str, state: tuple[int, ...]) -> None:
+    if any(checksum(path / name) != recorded for recorded in _recorded(path, name)):
+        raise Damaged(path / name)
 
 
-def check_file(path: Path, name: str) -> None:
-    """As `verify`, but it reads the file even if this process has found it sound before."""
+def _recorded(path: Path, name: str) -> list[int]:
     query = "SELECT checksum FROM files WHERE path = ? AND checksum NOT NULL"
-    for recorded in Database(path / DATABASE).column(query, name):
-        if not (path / name).is_file() or checksum(path / name) != recorded:
-            raise Damaged(path / name)
+    return Database(path / DATABASE).column(query, name)

@@ -12,7 +12,7 @@ from cdad.common.errors import CdadError, Damaged, plain_file_errors
 from cdad.project import folder
 from cdad.project.arrays import reading
 from cdad.project.database import Database
-from cdad.project.folder import DATABASE, FORMAT, MANIFEST
+from cdad.project.folder import ASSIGNMENTS, DATABASE, FORMAT, MANIFEST, SKIPPED
 from cdad.project.migrations.runs import earlier_files, migrated
 from cdad.project.store import Project
 from cdad.project.upkeep import commit, complete_commit, draft_in
@@ -39,7 +39,7 @@ def _open(path: Path) -> Project:
     atomic.sweep(path)
     place = path if version == FORMAT else migrated(path)
     Database(place / DATABASE).check()
-    folder.check_file(place, MANIFEST)
+    folder.verify(place, MANIFEST)
     with suppress(OSError):
         folder.remove_discarded(place)
     return Project(place, path)
@@ -96,6 +96,16 @@ def _holds_a_run(out: Path) -> bool:
     with suppress(OSError, ValueError, TypeError):
         return {"format", "backbone"} <= set(atomic.read_json(out / MANIFEST))
     return False
+
+
+def delete_run(path: Path) -> None:
+    """Its own files, and its folder if that leaves it empty."""
+    locks = [f".{name}.lock" for name in ("work", "tables", "migrating", "replacing", "unfinished")]
+    for name in (*_files_of_run(path), *locks, ASSIGNMENTS, SKIPPED, MANIFEST):
+        with suppress(OSError):
+            folder.remove_inside(path, name)
+    with suppress(OSError):
+        path.rmdir()
 
 
 def _files_of_run(path: Path) -> list[str]:

@@ -151,6 +151,13 @@ def test_a_users_file_that_is_in_the_way_gets_another_name(tiny, tmp_path):
     assert [file.read_bytes() for file in sorted(path.glob("*-yours-*"))] == [b"mine too", b"mine"]
 
 
+def test_a_record_that_leads_out_of_the_folder_removes_nothing(run, tmp_path):
+    outside = write(tmp_path, {"mine.txt": b""}) / "mine.txt"
+    folder.discard(run.path, ["../mine.txt", str(outside)])
+    cdad.Run.open(run.path)
+    assert outside.exists()
+
+
 def test_format_3s_suggested_names_are_kept(tiny, tmp_path):
     path = unpack(3, tmp_path, tiny["backbone"])["first"].path
     (path / "words.json").write_text(json.dumps(["plum"]))

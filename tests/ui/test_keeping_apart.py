@@ -11,7 +11,7 @@ from browsing import button, card
 from helpers import target_files, write
 from playwright.sync_api import expect
 from projects import opened
-from stored_runs import unpack
+from stored_runs import FORMATS, unpack
 
 import cdad
 from cdad.encode import cache
@@ -160,6 +160,15 @@ def test_a_deleted_run_takes_the_tokens_that_no_other_run_needs(local, home):
     for job in (second, stopped):
         local.call("delete", run=job.id)
     assert not list(home.glob("cache/tokens/*/*"))
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_deleting_a_run_leaves_the_owners_own_files_and_nothing_else(version, local, home, tiny):
+    stored = unpack(version, home, tiny["backbone"])["first"]
+    write(stored.path, {"models/best.onnx": b"mine"})
+    for job in local.site.queue.jobs():
+        local.site.queue.delete(job)
+    assert [file.name for file in home.glob("runs/**/*") if file.is_file()] == ["best.onnx"]
 
 
 def test_the_server_expires_only_the_folders_that_it_made(local, home):
