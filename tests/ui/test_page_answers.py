@@ -11,6 +11,7 @@ from projects import apply_edit, categories, opened
 from test_page_teaching import asked, checked
 
 from cdad.pipeline.name_suggestions import Words
+from cdad.project.folder import WORDS
 from cdad.project.sorting import with_flawed
 
 UNHURRIED = 250  # Milliseconds between keys: a fast rhythm, but no double press.
@@ -18,7 +19,7 @@ UNHURRIED = 250  # Milliseconds between keys: a fast rhythm, but no double press
 
 def suggest(page, stored, word):
     """The tiny backbone suggests no names of its own."""
-    (stored.path / "words.json").write_text(json.dumps([word]))
+    (stored.path / WORDS).write_text(json.dumps([word]))
     batch = stored.path / "batches" / opened(stored).target.batches[0].key
     Words([word], np.zeros((60, 1), int), np.ones((60, 1))).save(batch, np.arange(60))
     page.reload()
