@@ -17,8 +17,7 @@ function nothingToAsk({ overview }) {
   const left = (text, to, label) => h("p", `${text}. `, link(to, { class: "inline" }, label));
   return h(
     ".panel.empty",
-    skipped > 0 &&
-      left(`Still unchecked: ${count(skipped, "image")} that you skipped`, { skipped: null }, "Ask about them again"),
+    skipped > 0 && left(`Still unchecked: ${count(skipped, "image")} that you skipped`, { skipped: null }, "Ask again"),
     junk > 0 && left(`Still unchecked: ${count(junk, "junk image")}`, { step: "clean", kind: "junk" }, "Clean up"),
     skipped + junk === 0 && [
       "Every image has been checked. ",
