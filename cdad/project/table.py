@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cdad.common.errors import Damaged
 from cdad.common.spreadsheets import FORMULA
 from cdad.intake.metadata import CUT_COLUMNS, OWN_COLUMNS
 from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, among, unused_name
@@ -65,7 +66,10 @@ def assignments(project: Project, sorting: Sorting, as_written: bool = False) ->
     target, labels = project.target, sorting.labels
     best = {id_: words[0] for id_, words in suggestions(project, sorting).items() if words}
     known = [category.id for category in sorting.categories if category.known]
-    place = target.places[:].astype(float).round(4)
+    try:
+        place = target.places[:].astype(float).round(4)
+    except Damaged:  # The table is worth more than its map.
+        place = np.full((len(target), 2), np.nan)
     flags = np.select(
         [labels == ASIDE, sorting.disputed, counted_labels(sorting) == LOOSE], [1, 2, 3]
     )

@@ -18,7 +18,6 @@ from cdad.model.geometry import nearest_in_cells
 from cdad.project.arrays import load_rows, save_rows
 from cdad.project.batches import Batch
 from cdad.project.columns import SUBFOLDER
-from cdad.project.folder import BATCHES
 from cdad.project.same_picture import sameness, standard
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
@@ -90,7 +89,7 @@ def _growing(project: Project) -> list[list[Batch]]:
 
 def _file(project: Project, batches: list[Batch]) -> Path:
     stamp = zlib.crc32(" ".join(batch.key for batch in batches).encode())
-    return project.path / BATCHES / batches[-1].key / f"twins-{stamp}.npy"
+    return project.derived(batches[-1].key) / f"twins-{stamp}.npy"
 
 
 def _of_batch(project: Project, batches: list[Batch]) -> np.ndarray:
