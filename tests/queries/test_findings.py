@@ -19,6 +19,7 @@ from cdad.intake.pixels.traits import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
 from cdad.model.junk import FOREIGN, REASONS, Images, JunkDetector
 from cdad.project.same_picture import sameness
+from cdad.queries.checks import source_labels
 
 PHOTOS = [
     Image.fromarray(each()).convert("RGB") for each in (data.astronaut, data.coffee, data.cat)
@@ -217,6 +218,17 @@ def test_junk_founds_no_category_in_later_batches_or_refits(with_junk, tmp_path)
     }
 
 
+def test_a_later_batch_takes_a_foreign_image_for_junk_until_its_kind_is_known(run, tmp_path):
+    night = blob("blue", 1, ground=(0, 0, 0)).convert("L").point(lambda level: 60 * (level > 0))
+    cdad.apply(run, write(tmp_path / "one", {"night.png": encoded(night)}))
+    assert of_kind(run, "junk")["reason"].to_dict() == {"one/night.png": "nothing like the rest"}
+    assert run.counts().set_index("category")["count"]["no-fit"] == 1
+    run.move("one/night.png", "night")
+    again = night.point(lambda level: level + 4)
+    cdad.apply(run, write(tmp_path / "two", {"night.png": encoded(again)}))
+    assert of_kind(run, "junk").empty
+
+
 @pytest.fixture
 def with_copies(tiny, tmp_path):
     labelled = {f"{'ab'[n % 2]}/{n}.png": encoded(scene(n)) for n in range(12, 20)}
@@ -267,6 +279,15 @@ def test_the_better_copy_stays_and_can_be_swapped(with_copies, tmp_path):
     assert set(kept().values()) == {"more/b.jpg"} and opened(run).sorting().spare.sum() == 1
 
 
+def test_copies_come_back_when_the_batch_that_they_gave_way_to_goes(with_copies, tmp_path):
+    run = with_copies
+    cdad.apply(run, write(tmp_path / "more", {"large.png": encoded(scene(1).resize((400, 400)))}))
+    run.set_aside(of_kind(run, "duplicate").index)
+    aside = set(run.assignments().query("flag == 'set-aside'")["path"])
+    run.remove_batch("more")
+    assert aside - set(run.assignments().query("flag == 'set-aside'")["path"]) == {"1.png"}
+
+
 def test_a_folder_that_is_both_sides_is_no_copy_of_itself(tiny, tmp_path):
     both = write(tmp_path / "s", {f"{'ab'[n % 2]}/{n}.png": encoded(scene(n)) for n in range(10)})
     assert of_kind(cdad.discover(both, both, tmp_path / "run", tiny), "duplicate").empty
@@ -287,6 +308,17 @@ def test_a_wrong_label_and_a_slip_name_the_likelier_class(tiny, target, tmp_path
     run.relabel("blue/odd.png", "red")
     run.move("green/7.png", "green")
     assert of_kind(run, "label").empty
+
+
+def test_a_wrong_label_in_a_class_of_four_is_found_though_it_was_learned(tiny, target, tmp_path):
+    labelled = source_files(4) | {"blue/3.png": encoded(blob("red", 40))}
+    project = opened(cdad.discover(write(tmp_path / "s", labelled), target, tmp_path / "run", tiny))
+    sorting = project.sorting()
+    # As after a long training, which tells the classes apart just as they were labelled.
+    project.source.features = unit(np.eye(3)[sorting.source] - 1 / 3)
+    (found,) = source_labels.check(project, sorting).findings
+    assert project.source.paths[found.row] == "blue/3.png"
+    assert sorting.names()[found.likelier] == "red"
 
 
 def test_a_stray_is_its_categorys_outlier(run):
