@@ -131,6 +131,14 @@ def test_every_file_is_checked_and_all_but_the_model_itself_is_rebuilt(edited):
     assert np.isfinite(now[places]).all(axis=None)
 
 
+def test_a_truncated_map_blocks_neither_an_edit_nor_the_csv(edited, tmp_path):
+    cut(of_the_pile(edited, "map.npy"))
+    run = cdad.Run.open(edited.path)
+    run.rename("fox", "owl")
+    table = pd.read_csv(run.export(tmp_path / "all.csv"))
+    assert len(table) == 65 and "owl" in set(table["category"]) and table["umap_x"].isna().all()
+
+
 def test_zeroed_features_move_no_image(edited):
     before, file = state(edited.path), of_the_pile(edited, "features.npy")
     save_rows(file, np.zeros_like(load_rows(file)))

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, write
+from projects import opened
 
 import cdad
 from cdad.common import atomic
@@ -22,6 +23,7 @@ from cdad.encode.cache import CacheWriter, TokenCache
 from cdad.encode.runner import TrunkRunner
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
+from cdad.queries.maps import positions
 from cdad.settings.config import load_config
 
 # Imports once, then forks a worker for each job and lets it be killed when it reaches its stage.
@@ -184,7 +186,7 @@ def test_a_newer_or_damaged_run_is_refused_clearly(run):
     for file in run.path.glob("models/*/*/map.npy"):
         file.write_bytes(b"PK")
     with pytest.raises(cdad.CdadError, match=r"map\.npy is missing or damaged"):
-        cdad.Run.open(run.path).assignments()
+        positions(opened(run), "umap", "after")
     (run.path / "project.sqlite").write_bytes(b"SQLite format 3" + bytes(999))
     with pytest.raises(cdad.CdadError, match=r"project\.sqlite is missing or damaged"):
         cdad.Run.open(run.path)
