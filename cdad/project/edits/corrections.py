@@ -136,7 +136,11 @@ def _name_keeper(
     rows, examples = sorting.rows(category), np.flatnonzero(sorting.source == category.id)
     if len(examples):
         centres = centroids(project.target.features[rows], part_of)
-        votes = (project.source.features[examples] @ centres.T).argmax(axis=1)
+        scores = project.source.features[examples] @ centres.T
+        # A part that is merely nearer to the source's style is nearer to every class.
+        if len(others := np.flatnonzero((sorting.source >= 0) & (sorting.source != category.id))):
+            scores -= centres @ project.source.features[others].mean(axis=0)
+        votes = scores.argmax(axis=1)
     elif sorting.by_hand[rows].any():
         votes = part_of[sorting.by_hand[rows]]
     else:
