@@ -1,5 +1,7 @@
 """From a dirty pile with a table of stations to counts by station, in the page."""
 
+import re
+
 import pandas as pd
 import pytest
 from browsing import (
@@ -164,3 +166,43 @@ def test_groups_are_suggested_and_fold(page, stored):
     page.go_back()
     edit(page, "Change the group…", "Ungroup", done="Ungrouped")
     assert not stored.assignments()["group"].any()
+
+
+FIGURES_ASTRAY = """() => {
+  const every = (selector) => [...document.querySelectorAll(selector)];
+  const end = (cell) => {
+    const text = new Range();
+    text.selectNode([...cell.childNodes].find((node) => node instanceof Text));
+    return text.getBoundingClientRect().right;
+  };
+  const headings = every(".counts [scope=col]").map(end);
+  const isAstray = (cell) => Math.abs(end(cell) - headings[cell.parentNode.cellIndex - 1]) > 2;
+  return every(".counts td a").filter(isAstray).length;
+}"""
+
+
+def test_figures_stand_under_their_headings_and_unchecked_ones_say_so(page, stored, tmp_path):
+    stored.confirm(stored.spot_check(20))
+    files = target_files(2, 600) | {"again.png": target_files()["red/0.png"]}
+    files["blank.png"] = encoded(Image.new("L", (48, 48), 128))
+    cdad.apply(stored, write(tmp_path / "b", files))
+    page.reload()
+    step(page, "Counts")
+    page.get_by_label("Count by").select_option(label="By batch")
+    expect(page.locator(".counts [scope=col]")).to_have_text(["pile", "b"])
+    expect(page.locator(".counts tr", has_text="red").locator("td")).to_have_text(
+        [re.compile(r"^12\d+–\d+$"), "2unchecked"]
+    )
+    expect(page.locator(".copies")).to_contain_text("not counted: 1 in b")
+    assert page.evaluate(FIGURES_ASTRAY) == 0
+    page.locator(".counts tr", has_text="no-fit").locator("td a").last.click()
+    showing(page, "No fit", 1)
+
+
+def test_a_copy_can_be_kept_in_place_of_the_other(page, stored, tmp_path):
+    cdad.apply(stored, write(tmp_path / "b", {"again.png": target_files()["red/0.png"]}))
+    page.reload()
+    step(page, "Clean")
+    button(page.locator(".finding[title='b/again.png']"), "Swap").click()
+    said(page, "Set 1 image aside as duplicates")
+    assert stored.assignments().query("flag == 'set-aside'")["path"].tolist() == ["red/0.png"]
