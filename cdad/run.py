@@ -41,7 +41,8 @@ from cdad.settings.config import ConfigSource, Input, layer_of
 
 PathLike = str | os.PathLike[str]
 _MOST_RELOADS = 100
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _reloading(method: Callable[P, T]) -> Callable[P, T]:

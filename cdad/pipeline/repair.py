@@ -203,12 +203,14 @@ def _thumbnails(project: Project, batch: Batch, file: Path) -> None:
     with ExitStack() as stack:
         read = originals_of(project, batch, stack)
         for name, own in rows.items():
-            fresh, cuts = {}, [cut for _, cut in own if cut]
+            fresh: dict[Cut | None, bytes] = {}
+            cuts = [cut for _, cut in own if cut]
             with suppress(Unreadable):
-                if data := read(name):
-                    parts = Cutter(name, data, "", limits, scales).again(cuts) if cuts else ()
-                    shown = dict(parts) or {None: show(data, limits.pixels, scales=scales)}
-                    fresh = {cut: thumbnail(each.image) for cut, each in shown.items()}
+                if (data := read(name)) and cuts:
+                    parts = Cutter(name, data, "", limits, scales).again(cuts)
+                    fresh = {cut: thumbnail(shown.image) for cut, shown in parts}
+                elif data:
+                    fresh = {None: thumbnail(show(data, limits.pixels, scales=scales).image)}
             for row, cut in own:
                 old = _readable_thumbnail(items, row) if pictured[row] else _GREY
                 if (jpeg := fresh.get(cut) or old or _GREY) != old:
