@@ -1,4 +1,4 @@
-"""The public data sets that the nets are fitted and scored on, embedded once."""
+"""The data sets of a manifest, such as `data_sets.yaml`: sampled by its rule, and embedded once."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -8,63 +8,63 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
-from benchmarks.piles import READER, Side, Task, drawn, made_up, unrelated
+from benchmarks.tasks import READER, Side, Task, drawn, made_up, unrelated
 from cdad.common.locations import VOCABULARY
-from cdad.model.space import DEVIATION, EMBEDDING, MEAN, view_name
+from cdad.model.embeddings import DEVIATION, EMBEDDING, MEAN, block_name
 from cdad.model.vocabulary import Vocabulary
-from cdad.settings.config import CANDIDATES, load_config
+from cdad.settings.config import load_config
 
+MANIFEST = Path(__file__).with_suffix(".yaml")
 MADE_UP = "made up"
-# Those of a fold are left out of a fit together. `field` and `leaves` share their source.
-FOLDS = (
-    ("plankton", "characters", "tissue", "office31"),
-    ("cells", "clothes", "birds", "sketchy50", "eurosat"),
-    ("aerial", "steel", "grocery", "cifar10"),
-    ("logos", "glyphs", "pacs", "field", "leaves"),
-)
-# Of these, each domain's first so many images a class. The others have a `source` and a `target`.
-_EVERYDAY = {
-    "pacs": {"photo": 40, "sketch": 120, "cartoon": 35},
-    "office31": {"amazon": 14, "webcam": 99},
-    "sketchy50": {"photo": 8, "sketch": 18},
-    "cifar10": {"all": 70},
-}
-_PAIRS = {
-    "pacs": ("photo", "sketch", 4),
-    "office31": ("amazon", "webcam", 20),
-    "sketchy50": ("photo", "sketch", 30),
-    "cifar10": ("all", "all", 5),
-}
-_ACROSS_STYLES = ("aerial", "characters", "clothes", "logos", "field", "grocery")
-_WITH_MORE = ("aerial", "steel", "tissue", "eurosat", "leaves")
-SETS = [name for fold in FOLDS for name in fold]
-
-
-def fold_of(name: str) -> int:
-    """A made-up task is in none, and so in every fit."""
-    return next((number for number, fold in enumerate(FOLDS) if name in fold), len(FOLDS))
 
 
 class DataSets:
-    """`data` holds `<set>/<domain>/<class>/<image>`, and `work` keeps the features."""
+    """`data` holds the downloaded sets, and `work` keeps their features."""
 
-    def __init__(self, data: Path, work: Path) -> None:
-        self._data, self._work = data, work
+    def __init__(self, data: Path, work: Path, manifest: Path = MANIFEST) -> None:
+        listed = yaml.safe_load(manifest.read_bytes())
+        self._data, self._work, self._sets = data, work, listed["sets"]
+        self.backbones, self.names = listed["backbones"], list(self._sets)
+        self.folds = 1 + max(each["fold"] for each in self._sets.values())
         self._sides: dict[tuple[str, str], Side] = {}
+
+    def fold_of(self, name: str) -> int:
+        """A made-up task is in none, and so in every fit."""
+        return self.folds if name == MADE_UP else self._sets[name]["fold"]
+
+    def embed_all(self) -> None:
+        for name, listed in self._sets.items():
+            for part in listed["parts"]:
+                self._embedded(name, part)
+
+    def counts(self, name: str, part: str) -> dict[str, range]:
+        """For each class, the places of the part's images in the order of their SHA-256."""
+        listed, taken = self._sets[name], 0
+        for other, each in listed["parts"].items():
+            count = np.broadcast_to(each["images"], len(listed["classes"]))
+            if other == part:
+                break
+            if each["folder"] == listed["parts"][part]["folder"]:
+                taken = taken + count
+        return dict(
+            zip(listed["classes"], map(range, taken + 0 * count, taken + count), strict=True)
+        )
 
     def given(self, name: str) -> Task:
         """The set's own task, without the words."""
-        if name not in _PAIRS:
-            source, pile = (self._domain(name, side) for side in ("source", "target"))
-            later = self._domain(name, "more") if name in _WITH_MORE else pile.take(slice(0))
-            return Task(source, pile, later)
-        first, second, known = _PAIRS[name]
-        source, pile = self._domain(name, first), self._domain(name, second)
+        listed = self._sets[name]
+        if "task" not in listed:
+            source, target = (self._part(name, side) for side in ("source", "target"))
+            later = self._part(name, "more") if "more" in listed["parts"] else target.take(slice(0))
+            return Task(source, target, later)
+        first, second, known = (listed["task"][key] for key in ("source", "target", "known"))
+        source, target = self._part(name, first), self._part(name, second)
         share = 0.5 if first == second else 1
         sizes = pd.Series(source.names).value_counts().sort_index()[:known] * share
         source, rest = source.split(sizes.to_dict())
-        return Task(source, rest if first == second else pile, pile.take(slice(0)))
+        return Task(source, rest if first == second else target, target.take(slice(0)))
 
     def drawn(self, name: str, seed: int) -> Task:
         rng = np.random.default_rng([seed, *name.encode()])
@@ -72,41 +72,47 @@ class DataSets:
             domains = made_up(rng)
             task = drawn(domains, unrelated(domains[-1], rng), rng)
             return replace(task, source=task.source.take(slice(0))) if seed % 8 == 0 else task
-        stranger = rng.choice([other for other in FOLDS[fold_of(name)] if other != name])
-        task = drawn(self._domains(name), self._domains(stranger)[-1], rng)
-        backbones = rng.choice(["", *CANDIDATES], p=[0.68, 0.16, 0.16])
+        fold = [other for other in self.names if self.fold_of(other) == self.fold_of(name)]
+        other_set = rng.choice([other for other in fold if other != name])
+        task = drawn(self._domains(name), self._domains(other_set)[-1], rng)
+        backbones = rng.choice(
+            ["", *(Path(each).name for each in self.backbones)], p=[0.68, 0.16, 0.16]
+        )
         task = task.only([backbones]) if backbones else task
         if backbones and rng.random() < 0.3:  # As a caller of the estimator has it.
-            return task.only_view(view_name(backbones, EMBEDDING))
+            return task.only_block(block_name(backbones, EMBEDDING))
         return self.with_words(task, class_names=rng.random() < 0.7)
 
     def with_words(self, task: Task, *, class_names: bool = True) -> Task:
+        if READER not in self.backbones:
+            return task
         return task.with_words(self._nouns, self._class_names if class_names else {})
 
     def _domains(self, name: str) -> Sequence[Side]:
-        if name in _EVERYDAY:
-            return [self._domain(name, domain) for domain in _EVERYDAY[name]]
-        task = self.given(name)
-        pile = task.pile + task.later
-        return [task.source, pile] if name in _ACROSS_STYLES else [task.source + pile]
+        """The parts that share a folder are one domain."""
+        domains: dict[str, Side] = {}
+        for part, each in self._sets[name]["parts"].items():
+            side, folder = self._part(name, part), each["folder"]
+            domains[folder] = domains[folder] + side if folder in domains else side
+        return list(domains.values())
 
-    def _domain(self, name: str, domain: str) -> Side:
-        if (name, domain) not in self._sides:
-            self._sides[name, domain] = self._embedded(name, domain)
-        return self._sides[name, domain]
+    def _part(self, name: str, part: str) -> Side:
+        if (name, part) not in self._sides:
+            self._sides[name, part] = self._embedded(name, part)
+        return self._sides[name, part]
 
-    def _embedded(self, name: str, domain: str) -> Side:
-        views = {}
-        for backbone in CANDIDATES:
-            file = self._work / "feats" / backbone / f"{name}-{domain}.npz"
+    def _embedded(self, name: str, part: str) -> Side:
+        blocks, folder = {}, self._data / name / self._sets[name]["parts"][part]["folder"]
+        for weights in self.backbones:
+            backbone = Path(weights).name
+            file = self._work / "feats" / backbone / f"{name}-{part}.npz"
             if not file.exists():
-                most = _EVERYDAY.get(name, {}).get(domain, np.inf)
-                _embed(self._data / name / domain, most, backbone, file)
+                _embed(folder, self.counts(name, part), weights, file)
             with np.load(file) as stored:
                 for key, kind in (("out", EMBEDDING), ("mean", MEAN), ("dev", DEVIATION)):
-                    views[view_name(backbone, kind)] = stored[key].astype(np.float32)
+                    blocks[block_name(backbone, kind)] = stored[key].astype(np.float32)
                 names = stored["names"]
-        return Side(views, names)
+        return Side(blocks, names)
 
     @cached_property
     def _nouns(self) -> Vocabulary:
@@ -118,27 +124,32 @@ class DataSets:
     @cached_property
     def _class_names(self) -> Mapping[str, np.ndarray]:
         if not (file := self._work / "names.npz").exists():
-            _encode(sorted({path.name for path in self._data.glob("*/*/*") if path.is_dir()}), file)
+            _encode(
+                sorted({name for each in self._sets.values() for name in each["classes"]}), file
+            )
         with np.load(file) as stored:
             found = zip(stored["names"].tolist(), stored["words"], stored["vectors"], strict=True)
             return {name: vector for name, words, vector in found if words}
 
 
-def _embed(folder: Path, most: float, backbone: str, file: Path) -> None:
+def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path) -> None:
     from cdad.encode.backbones.backbone import load_backbone
-    from cdad.encode.embedding import embed
+    from cdad.encode.encoder import embed
     from cdad.encode.hardware import choose_hardware
-    from cdad.encode.runner import TrunkRunner
+    from cdad.encode.runner import Runner
     from cdad.intake.containers.listing import open_listing
     from cdad.intake.scan import Scanner
 
     limits = load_config().limits
-    runner = TrunkRunner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes)
+    runner = Runner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes)
     with open_listing(folder, limits) as listing, tempfile.TemporaryDirectory() as scratch:
         pictures = Scanner(Path(scratch), lambda: None).target(listing).pictures
         names = pd.Series([picture.path.split("/")[0] for picture in pictures])
-        rows = np.flatnonzero(names.groupby(names).cumcount() < most)
-        found = embed([pictures[row] for row in rows], runner, None, lambda _: None)
+        places = zip(names, names.groupby(names).cumcount(), strict=True)  # They come by hash.
+        rows = np.flatnonzero([place in wanted.get(name, ()) for name, place in places])
+        if len(rows) < sum(map(len, wanted.values())):
+            raise SystemExit(f"{folder} lacks classes or images that the manifest lists.")
+        found = embed([pictures[row] for row in rows], runner)
     mean, deviation = np.hsplit(found.middle, 2)
     file.parent.mkdir(parents=True, exist_ok=True)
     out = found.before.astype(np.float16)
@@ -149,7 +160,7 @@ def _encode(names: list[str], file: Path) -> None:
     from cdad.encode.backbones.backbone import load_backbone
     from cdad.encode.backbones.text import word_vectors
     from cdad.encode.hardware import choose_hardware
-    from cdad.pipeline.vocabulary import in_words
+    from cdad.pipeline.words import in_words
 
     words = list(map(in_words, names))
     vectors = word_vectors(load_backbone(READER), words, choose_hardware().device)

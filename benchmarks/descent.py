@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.lessons import Lessons
+from benchmarks.examples import Examples
 from cdad.model.net import Net
 
 _RATE = 0.01
@@ -16,7 +16,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # Of some choices' logits, and their 
 
 def descended(
     names: tuple[str, ...],
-    cues: np.ndarray,
+    inputs: np.ndarray,
     loss: Loss,
     weights: np.ndarray,
     *,
@@ -27,14 +27,14 @@ def descended(
     jitter: float = 0,
     members: int = 1,
 ) -> Net:
-    """`cues` is [choices, options, cues]. Choices are drawn by their weights.
+    """`inputs` is [choices, options, inputs]. Choices are drawn by their weights.
 
-    The mean of several `members` is one wider net, which owes less to chance where cues are rare.
+    The mean of several `members` is one wider net, which owes less to chance where inputs are rare.
     """
-    sample = cues[:: max(len(cues) // 20_000, 1)].reshape(-1, len(names))
+    sample = inputs[:: max(len(inputs) // 20_000, 1)].reshape(-1, len(names))
     low, high = np.quantile(sample, [0.0005, 0.9995], axis=0).astype(np.float32)
     blank = Net(names, low, np.maximum(high, low + 1e-3), *np.zeros((5, 0)))
-    scaled = torch.from_numpy(blank.scaled(cues))
+    scaled = torch.from_numpy(blank.scaled(inputs))
     mean = scaled.mean(dim=(0, 1))
     deviation = scaled.std(dim=(0, 1)).clamp(min=0.2)
     scaled.sub_(mean).div_(deviation)
@@ -49,7 +49,7 @@ def descended(
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, _RATE, total_steps=steps, pct_start=0.1
         )
-        drawn = rng.choice(len(cues), (steps, batch), p=weights / weights.sum())
+        drawn = rng.choice(len(inputs), (steps, batch), p=weights / weights.sum())
         for rows in torch.from_numpy(drawn):
             given = scaled[rows] + jitter * torch.randn(batch, 1, len(names), generator=generator)
             logits = given @ line + torch.tanh(given @ hidden + thresholds) @ output + bias
@@ -68,13 +68,13 @@ def descended(
     return Net(names, blank.low, blank.high, *(part.numpy() for part in folded))
 
 
-def chooser(lessons: Lessons, **settings: Any) -> Net:
+def chooser(examples: Examples, **settings: Any) -> Net:
     """Its logits, beside 0 for none of the options, give their probabilities."""
-    right = torch.from_numpy(lessons.right)
+    right = torch.from_numpy(examples.right)
     right = torch.cat([right, (right != 1).all(dim=1, keepdim=True)], dim=1)
 
     def loss(logits: Tensor, rows: Tensor) -> Tensor:
         logits = torch.nn.functional.pad(logits, (0, 1)).masked_fill(right[rows] < 0, -1e4)
         return (logits.logsumexp(1) - logits.masked_fill(right[rows] < 1, -1e4).logsumexp(1)).mean()
 
-    return descended(lessons.names, lessons.cues, loss, lessons.weights, **settings)
+    return descended(examples.names, examples.inputs, loss, examples.weights, **settings)

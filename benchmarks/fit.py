@@ -1,13 +1,15 @@
-"""Fit the model's five nets on piles that are drawn from public data sets.
+"""Fit the model's five nets on tasks that are drawn from public data sets.
 
     OMP_NUM_THREADS=1 python -m benchmarks.fit DATA WORK
 
-DATA holds the sets of `data_sets.py`. WORK keeps their features, the drawn piles and the nets of
-each fold, for `benchmarks.score`. The nets that were fitted on all sets go into the package.
+DATA holds the downloaded sets of `data_sets.yaml`. WORK keeps their features, the drawn tasks and
+the nets of each fold, for `benchmarks.score`. The nets that were fitted on all sets go into the
+package, with a record of what their inputs meant.
 """
 
 import argparse
 import json
+import math
 import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -17,20 +19,20 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 
-from benchmarks.data_sets import FOLDS, MADE_UP, SETS, DataSets, fold_of
+from benchmarks.data_sets import MADE_UP, MANIFEST, DataSets
 from benchmarks.descent import chooser
-from benchmarks.lessons import Lessons, Watcher
+from benchmarks.examples import Examples, Recorder
+from benchmarks.net_inputs import RECORD, summary
 from benchmarks.simulation import Episode
 from benchmarks.weights import fit_weigher, trial
-from cdad.model.net import FOLDER, Net, Nets
+from cdad.model.net import FOLDER, Net, Nets, read_nets
 
 T = TypeVar("T")
-Taught = dict[str, dict[str, list[Lessons]]]  # By data set, and by net.
-_TRIALS, _PILES, _MADE_UP_PILES = 16, 54, 400
-_GIVEN = 3  # Copies of the task as it is given, beside the drawn piles.
-_ALL = len(FOLDS)  # The number of the fit that leaves nothing out.
-_ROUNDS = (0.15, 0.3, 1)  # The share of the piles on which the nets are watched, and fitted again.
-_MEMBERS = 3
+Recorded = dict[str, dict[str, list[Examples]]]  # By data set, and by net.
+_TRIALS, _TASKS, _MADE_UP_TASKS = 16, 54, 400
+_GIVEN = 3  # Copies of the task as it is given, beside the drawn tasks.
+_ROUNDS = (0.15, 0.3, 1)  # The share of the tasks on which the nets are recorded, and fitted again.
+_MEMBERS, _FEWEST_STEPS = 3, 40
 _STAGES = {"teach": 0.25, "correct": 0.4, "batches": 0.6}
 _SETTINGS: dict[str, dict[str, Any]] = {
     "merge": {"units": 40, "decay": 7e-5, "steps": 2500, "batch": 512, "jitter": 0.1},
@@ -51,62 +53,80 @@ def kept(file: Path, make: Callable[[], T]) -> T:
     return pickle.loads(file.read_bytes())
 
 
-def weighers(sets: DataSets) -> list[Net]:
+def weighers(sets: DataSets, effort: float) -> list[Net]:
+    """One without each fold, and last one on all sets. So are all lists of nets here."""
+
     def trials(name: str) -> list[Any]:
-        tasks = [sets.drawn(name, 1000 + seed) for seed in range(_TRIALS)]
+        tasks = [sets.drawn(name, 1000 + seed) for seed in range(math.ceil(effort * _TRIALS))]
         tasks.append(sets.with_words(sets.given(name)))
         rng = np.random.default_rng(0)
-        return [trial(task, rng) for task in tasks if len(task.pile.views) > 1]
+        return [trial(task, rng) for task in tasks if len(task.target.blocks) > 1]
 
-    found = dict(zip(SETS, in_parallel(trials, SETS), strict=True))
-    settings = {"units": 8, "decay": 8e-4, "steps": 250, "batch": 12}
+    found = dict(zip(sets.names, in_parallel(trials, sets.names), strict=True))
+    settings = {"units": 8, "decay": 8e-4, "steps": _steps(250, effort), "batch": 12}
     return [
         fit_weigher(
-            [one for name in SETS if fold_of(name) != fold for one in found[name]], **settings
+            [one for name in sets.names if sets.fold_of(name) != fold for one in found[name]],
+            **settings,
         )
-        for fold in range(_ALL + 1)
+        for fold in range(sets.folds + 1)
     ]
 
 
-def watched(sets: DataSets, work: Path, nets: list[Nets], seed: int, share: float) -> Taught:
-    """Each set's piles are sorted by the nets that have not seen it."""
+def recorded(
+    sets: DataSets, work: Path, nets: list[Nets], seed: int, share: float, effort: float
+) -> Recorded:
+    """Each set's tasks are clustered by the nets that have not seen it."""
 
-    def lessons(name: str) -> dict[str, list[Lessons]]:
-        own, count = nets[fold_of(name)], _MADE_UP_PILES if name == MADE_UP else _PILES
+    def examples(name: str) -> dict[str, list[Examples]]:
+        own, count = (
+            nets[sets.fold_of(name)],
+            math.ceil(effort * (_MADE_UP_TASKS if name == MADE_UP else _TASKS)),
+        )
         episodes = kept(
-            work / "piles" / f"{name}.pickle",
+            work / "tasks" / f"{name}.pickle",
             lambda: [Episode.of(sets.drawn(name, n), own.weigh) for n in range(count)],
         )
-        watcher = Watcher(rng := np.random.default_rng([seed, *name.encode()]))
+        recorder = Recorder(rng := np.random.default_rng([seed, *name.encode()]))
         if name != MADE_UP:
             episodes += [Episode.of(sets.with_words(sets.given(name)), own.weigh)] * _GIVEN
         for episode in episodes:
-            if rng.random() < share:
+            if rng.random() < share or not recorder.examples["trust"]:
                 stages = [stage for stage, odds in _STAGES.items() if rng.random() < odds]
-                watcher.episode(episode, own, stages, 0.5 if name == MADE_UP else 1)
+                recorder.episode(episode, own, stages, 0.5 if name == MADE_UP else 1)
             if name != MADE_UP and rng.random() < share / 2:
                 other = episode.with_fewer_classes(rng) if rng.random() < 0.4 else episode
-                watcher.episode(other.thinned(rng), own, [])
-        return watcher.lessons
+                recorder.episode(other.thinned(rng), own, [])
+        return recorder.examples
 
-    names = [MADE_UP, *SETS]
-    return dict(zip(names, in_parallel(lessons, names), strict=True))
+    names = [MADE_UP, *sets.names]
+    return dict(zip(names, in_parallel(examples, names), strict=True))
 
 
 def fitted(
-    nets: list[Nets], rounds: list[Taught], which: Iterable[str], members: int
+    sets: DataSets,
+    nets: list[Nets],
+    rounds: list[Recorded],
+    which: Iterable[str],
+    members: int,
+    effort: float,
 ) -> list[Nets]:
-    def lessons(net: str, fold: int) -> Lessons:
-        names = [MADE_UP, *(name for name in SETS if fold_of(name) != fold)]
-        return Lessons.joined(
-            [part for taught in rounds for name in names for part in taught[name][net]]
+    def examples(net: str, fold: int) -> Examples:
+        names = [MADE_UP, *(name for name in sets.names if sets.fold_of(name) != fold)]
+        return Examples.joined(
+            [part for recorded in rounds for name in names for part in recorded[name][net]]
         )
 
     for net in which:
-        jobs = ((lessons(net, fold), _SETTINGS[net]) for fold in range(len(nets)))
+        settings = _SETTINGS[net] | {"steps": _steps(_SETTINGS[net]["steps"], effort)}
+        jobs = ((examples(net, fold), settings) for fold in range(len(nets)))
         found = in_parallel(lambda job: chooser(job[0], **job[1], members=members), jobs)
         nets = [replace(old, **{net: new}) for old, new in zip(nets, found, strict=True)]
     return nets
+
+
+def _steps(usual: int, effort: float) -> int:
+    return max(round(effort * usual), _FEWEST_STEPS)
 
 
 def first_guess(weigh: Net) -> Nets:
@@ -122,13 +142,14 @@ def first_guess(weigh: Net) -> Nets:
     return Nets(
         weigh,
         merge=line(1, {"across, beside classes": -4, "small gap": -3, "large gap": -3}),
-        link=line(-4, {"cosine": 8, "lead over groups": 6, "lead over classes": 4}),
+        link=line(-4, {"cosine": 8, "margin over clusters": 6, "margin over classes": 4}),
         place=line(-1, {"centre": 12, "votes": 3, "home's answers for it": 10}),
-        trust=line(0, {"lead": 8}),
+        trust=line(0, {"margin": 8}),
     )
 
 
-def ship(nets: Nets) -> None:
+def ship(nets: Nets, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
     for name, net in vars(nets).items():
         numbers = {
             key: np.asarray(part, float).round(4).tolist()
@@ -139,25 +160,34 @@ def ship(nets: Nets) -> None:
             f"{json.dumps(key)}: {json.dumps(part)}"
             for key, part in ({"names": net.names} | numbers).items()
         )
-        (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        (out / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (out / RECORD).write_text(summary(read_nets(out)).to_csv(lineterminator="\n"))
 
 
-def main(data: Path, work: Path) -> None:
-    sets, rounds = DataSets(data, work), list[Taught]()
-    nets = list(map(first_guess, kept(work / "weighers.pickle", lambda: weighers(sets))))
+def main(
+    data: Path, work: Path, manifest: Path = MANIFEST, out: Path = FOLDER, effort: float = 1
+) -> None:
+    """An `effort` below 1 takes that share of the tasks and of the steps."""
+    sets, rounds = DataSets(data, work, manifest), list[Recorded]()
+    sets.embed_all()
+    nets = list(map(first_guess, kept(work / "weighers.pickle", lambda: weighers(sets, effort))))
     for seed, share in enumerate(_ROUNDS):
-        rounds = [*rounds[-1:], watched(sets, work, nets, seed, share)]
-        nets = fitted(nets, rounds, ["merge", "link", "place"], _MEMBERS if share == 1 else 1)
+        rounds = [*rounds[-1:], recorded(sets, work, nets, seed, share, effort)]
+        members = _MEMBERS if share == 1 else 1
+        nets = fitted(sets, nets, rounds, ["merge", "link", "place"], members, effort)
         print(f"Round {seed + 1} of {len(_ROUNDS)} is done.", flush=True)
     # It judges the others, so it is fitted once they have stopped changing.
-    rounds = [*rounds[-1:], watched(sets, work, nets, len(_ROUNDS), 0.5)]
-    nets = fitted(nets, rounds, ["trust"], _MEMBERS)
+    rounds = [*rounds[-1:], recorded(sets, work, nets, len(_ROUNDS), 0.5, effort)]
+    nets = fitted(sets, nets, rounds, ["trust"], _MEMBERS, effort)
     (work / "nets.pickle").write_bytes(pickle.dumps(nets))
-    ship(nets[_ALL])
+    ship(nets[-1], out)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--manifest", type=Path, default=MANIFEST)
+    parser.add_argument("--out", type=Path, default=FOLDER, help="where the nets are written")
+    parser.add_argument("--effort", type=float, default=1, help="the share of tasks and steps")
     main(**vars(parser.parse_args()))

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from PIL import Image
 
+from benchmarks.peak import matmul_gflops
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.weights import full_name
 from cdad.encode.hardware import choose_hardware
-from cdad.encode.peak import matmul_gflops
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced
 from cdad.settings.config import Config, load_config
@@ -71,7 +71,7 @@ def eight_bits(images: Images, config: Config) -> dict[str, float]:
     from cdad.export.onnx.graph import traced
 
     backbone = load_backbone(config.backbone)
-    side, whole = backbone.side, _Whole(backbone.trunk, backbone.tail)
+    side, whole = backbone.side, _Whole(backbone.frozen, backbone.trainable)
     with tempfile.TemporaryDirectory() as scratch:
         model = traced(whole, torch.zeros(_PEER_BATCH, 3, side, side), {}).model_proto
         del model.graph.value_info[:]
@@ -89,11 +89,11 @@ def eight_bits(images: Images, config: Config) -> dict[str, float]:
 
 
 class _Whole(torch.nn.Sequential):
-    """The trunk gives float16, and the tail takes float32."""
+    """The frozen blocks give float16, and the trainable ones take float32."""
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        trunk, tail = self
-        return tail(trunk(pixels).float())
+        frozen, trainable = self
+        return trainable(frozen(pixels).float())
 
 
 def trunk(images: Images, config: Config) -> dict[str, float]:
@@ -104,11 +104,11 @@ def trunk(images: Images, config: Config) -> dict[str, float]:
     """
     backbone = load_backbone(config.backbone)
     hardware = choose_hardware(config.device, config.precision)
-    runner, seconds = TrunkRunner(backbone, hardware, float("inf")), 0.0
+    runner, seconds = Runner(backbone, hardware, float("inf")), 0.0
     peaks, sustained = [], []
 
     def products(*, sustained: bool) -> float:
-        device, dtype = hardware.device, hardware.trunk_dtype
+        device, dtype = hardware.device, hardware.dtype
         return max(
             matmul_gflops(device, dtype, side, fused=fused, sustained=sustained)
             for side in (1024, 2048)
@@ -125,7 +125,7 @@ def trunk(images: Images, config: Config) -> dict[str, float]:
         sustained.append(products(sustained=True))
 
     tokens, width = backbone.prefix + backbone.grid**2, backbone.width
-    flops = len(backbone.trunk.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
+    flops = len(backbone.frozen.model.blocks) * (24 * tokens * width**2 + 4 * tokens**2 * width)
     return {
         "seconds": images.scaled(seconds),
         "images_a_second": len(images.timed) / seconds,

@@ -1,4 +1,4 @@
-"""Time the stages after the trunk, and the page's calls, on synthetic embeddings.
+"""Time the stages after the backbone, and the page's calls, on synthetic embeddings.
 
     python -m benchmarks.scale [--images 100000] [--classes 345] [--known 250] [--keep FOLDER]
 
@@ -29,39 +29,35 @@ from cdad.common import atomic
 from cdad.common.locations import VOCABULARY
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.text import everyday_nouns, read_vectors
+from cdad.encode.encoder import Encoder
 from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import thumbnail
 from cdad.intake.thumbnails import Thumbnails
 from cdad.jobs.job import OWNER, Job
-from cdad.model.embeddings import Embeddings
+from cdad.model.clustering import Clusterer
+from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import unit
-from cdad.model.maps.mapper import start_mapper
-from cdad.model.methods import sort_pile
-from cdad.model.strangers import strangeness
+from cdad.model.umap_process import start_umap
 from cdad.model.vocabulary import Vocabulary
 from cdad.pipeline.apply import join
-from cdad.pipeline.batch_views import seen_by
-from cdad.pipeline.name_suggestions import offered_words
-from cdad.pipeline.new_project import create_project
-from cdad.pipeline.runners import Runners
-from cdad.pipeline.sample_study import Studied
-from cdad.pipeline.train_and_embed import Outcome
-from cdad.pipeline.training_files import save_training
+from cdad.pipeline.model import Embedded, Model
+from cdad.pipeline.storing import Arrival, create_project, store_fitted
+from cdad.pipeline.words import first_suggestions, later_suggestions
 from cdad.project.batches import Details, NewBatch, Role
 from cdad.project.editor import Editor
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key
+from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
 from cdad.project.sorting import first_sorting
 from cdad.settings.config import CANDIDATES, load_config
-from cdad.train.trainer import Course, Trained
 from cdad.ui.access import Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site
 
 _LABELLED_PER_CLASS = 40
 _BATCH, _PART, _EDITS = 1000, 4096, 9
-_COMPANION_WIDTH = 384
+_AUXILIARY_WIDTH = 384
 
 
 @contextmanager
@@ -94,8 +90,8 @@ class World:
 
         def part(of: np.ndarray) -> Embeddings:
             before, middle = kind(of), np.hstack([kind(of), kind(of)], dtype=np.float16)
-            companion = np.hstack([kind(of, _COMPANION_WIDTH) for _ in range(3)], dtype=np.float16)
-            return Embeddings(before, unit(before + 0.01 * kind(of)), middle, companion)
+            auxiliary = np.hstack([kind(of, _AUXILIARY_WIDTH) for _ in range(3)], dtype=np.float16)
+            return Embeddings(before, unit(before + 0.01 * kind(of)), middle, auxiliary)
 
         whole = part(labels[:1]).blank(len(labels))
         for rows in np.split(np.arange(len(labels)), range(_PART, len(labels), _PART)):
@@ -112,38 +108,41 @@ class World:
         return NewBatch(role, name, files, digests, thumbnails, Details(prefix)).store(path)
 
 
-def build(path: Path, world: World, lead: TrunkRunner, truth: np.ndarray, known: int) -> None:
-    config, labels = load_config(), np.arange(known * _LABELLED_PER_CLASS) % known
+def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: int) -> None:
+    config, labels = (
+        load_config(backbone="siglip-base"),
+        np.arange(known * _LABELLED_PER_CLASS) % known,
+    )
     rows, names = np.arange(len(truth)), [f"c{number:04}" for number in range(known)]
-    source, target = world.embeddings("source", labels), world.embeddings("target", truth)
-    start_mapper()
-    with timing("sorting, the map and saving"):
-        with timing("  sorting"):
-            vocabulary = Vocabulary(world.nouns.astype(np.float32), np.zeros(len(everyday_nouns())))
-            junk = strangeness(target.before, rows, source.before).is_lonely
-            learned, found, features = sort_pile(
-                source, labels, target, vocabulary, config, idle=junk
-            )
+    task = Task(world.embeddings("source", labels), labels, world.embeddings("target", truth))
+    vocabulary = Vocabulary(world.nouns.astype(np.float32), np.zeros(len(everyday_nouns())))
+    model = Model(config, Encoder(primary), Clusterer(vocabulary))
+    start_umap()
+    with timing("clustering, the map and saving"):
+        with timing("  clustering"):
+            clustering = model.clusterer.cluster(task)
+            model.space, found = clustering.space, clustering.predictions
+            examples = clustering.space.features(task.source, "source")
+            model.source = Embedded(task.source, examples, labels < 0, np.zeros((0, 4)))
+            model.target = Embedded(task.target, clustering.features, rows < 0, np.zeros((0, 4)))
         with timing("  names"):
-            words = offered_words(lead, target, config)
+            words = first_suggestions(primary, task.target, config)
         with timing("  the map, and the arrays"):
             added = [world.batch("source", "labelled", labels, path, "")]
             added.append(world.batch("target", "pile", truth, path, ""))
+            assert words
             atomic.write_json(path / WORDS, words.words)
             words.save(path / BATCHES / added[1].key, rows)
-            trained = Trained(lead.backbone.tail, untrained=learned, course=Course(1, 1, 1))
-            outcome, model = (
-                Outcome(Studied(trained, Runners(lead)), source, target, 0),
-                path / MODELS / new_key(),
+            folder = path / MODELS / new_key()
+            store_fitted(
+                folder, model, {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
             )
-            batches = {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
-            save_training(model, outcome, learned, features, batches, 0)
-            del outcome, source, target, features
+            del model, task, clustering
         with timing("  the database and the CSV"):
-            facts = {"classes": names, "warnings": [], "backbone": lead.backbone.name}
+            facts = {"classes": names, "warnings": [], "backbone": primary.backbone.name}
             sorting = first_sorting(names, labels, found, rows)
-            editor = Editor(create_project(path, config, facts))
-            editor.rearrange("start", lambda *_: sorting, added=added, model=model.name)
+            editor = Editor(create_project(path, config, facts | {"companion": "dinov2-small"}))
+            editor.rearrange("start", lambda *_: sorting, added=added, model=folder.name)
 
 
 def time_the_calls(site: Site, job: Job) -> None:
@@ -205,7 +204,7 @@ def time_the_calls(site: Site, job: Job) -> None:
 
 def main(images: int, classes: int, known: int, kept: Path, scratch: Path) -> None:
     os.environ["CDAD_HOME"], world = str(scratch), World(classes)
-    runners = [TrunkRunner(load_backbone(name), choose_hardware(), 0) for name in CANDIDATES]
+    runners = [Runner(load_backbone(name), choose_hardware(), 0) for name in CANDIDATES]
     for runner in runners:
         runner.compute(torch.zeros(8, 3, 224, 224, dtype=torch.uint8))
     if not (kept / MANIFEST).exists():
@@ -230,8 +229,11 @@ def main(images: int, classes: int, known: int, kept: Path, scratch: Path) -> No
     with timing(f"a batch of {_BATCH:,}"):
         project = open_project(job.run_path)
         batch = world.batch("target", "more", truth, project.path, "more/")
-        seen = seen_by(project, runners[0], embedded, np.arange(_BATCH), labelled=False)
-        join(Editor(project), batch, seen, discover=True)
+        features = load_space(project.model_folder).features(embedded, "target")
+        words = later_suggestions(project, runners[0], embedded.before, features)
+        seen = Embedded(embedded, features, truth < 0, np.zeros((_BATCH, 4)))
+        Arrival(seen, np.arange(_BATCH), words).store_in(project, batch)
+        join(Editor(project), batch, discover=True)
     Editor(open_project(job.run_path)).undo()
     time_the_calls(site, job)
     shutil.rmtree(job.path)

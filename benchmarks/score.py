@@ -19,10 +19,10 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import simulation
-from benchmarks.data_sets import SETS, DataSets, fold_of
+from benchmarks.data_sets import DataSets
 from benchmarks.fit import in_parallel
-from benchmarks.piles import Side, Task, shuffled
 from benchmarks.simulation import Episode
+from benchmarks.tasks import Side, Task, shuffled
 from cdad.model.net import Nets
 from cdad.model.scoring import matched
 from cdad.settings.config import CANDIDATES
@@ -30,24 +30,26 @@ from cdad.settings.config import CANDIDATES
 Row = dict[str, float]
 _RARE, _DOUBTFUL = 15, 0.7
 _UNTIDY = ("steel", "tissue", "eurosat", "leaves", "birds", "glyphs", "grocery", "sketchy50")
-_SPACES, _PILES = 3, 14  # Drawn tasks for each ablation: of the space, and of what follows it.
+_SPACES, _TASKS = 3, 14  # Drawn tasks for each ablation: of the space, and of what follows it.
 _IN_THE_SPACE: dict[str, dict[str, Any]] = {
     "the whole space": {},
-    "equal weights": {"learning.softmax": lambda logits: np.ones(len(logits)) / len(logits)},
-    "no whitening": {"whitening._BELIEF": 0},
-    "no labels in the whitening": {"whitening._LABELS_SAY": 0},
-    "one origin for both sides": {"whitening._origins": lambda _, __, pile: [pile.mean(0)] * 2},
-    "bursts shape the space": {"learning._WIDER": 0},
-    "no styles": {"learning.find_styles": lambda rows, _: rows.mean(axis=0, keepdims=True)},
+    "equal weights": {"metric_learning.softmax": lambda logits: np.ones(len(logits)) / len(logits)},
+    "no whitening": {"whitening._ROW_WEIGHT": 0},
+    "no labels in the whitening": {"whitening._SOURCE_WEIGHT": 0},
+    "one origin for both sides": {"whitening._origins": lambda _, __, target: [target.mean(0)] * 2},
+    "near-duplicates shape the space": {"metric_learning._WIDER": 0},
+    "no subdomains": {
+        "metric_learning.find_subdomains": lambda rows, _: rows.mean(axis=0, keepdims=True)
+    },
 }
 _AFTER_IT: dict[str, dict[str, Any]] = {
-    "the whole sorting": {},
-    "bursts stay whole": {"pile._NEAR_IDENTICAL": 0},
-    "single rows for small groups": {"grouping._FIRST_SIZE": 1},
-    "one round of merging": {"grouping._CAUTIONS": (-0.3,) * 3, "grouping._FIRST_HALVING": 1},
-    "no halving": {"grouping._FIRST_HALVING": 9},
-    "no k-means steps": {"grouping._REASSIGN": 0},
-    "no placing": {"categories.Categories.settled": lambda self, *_, **__: self},
+    "the whole clustering": {},
+    "near-duplicates stay apart": {"graph._NEAR_DUPLICATE": 0},
+    "single rows for small clusters": {"discovery._FIRST_SIZE": 1},
+    "one round of merging": {"discovery._CAUTIONS": (-0.3,) * 3, "discovery._FIRST_HALVING": 1},
+    "no halving": {"discovery._FIRST_HALVING": 9},
+    "no k-means steps": {"discovery._REASSIGN": 0},
+    "no placing": {"classify.Classifier.settled": lambda self, *_, **__: self},
 }
 
 
@@ -88,14 +90,16 @@ class Case:
 
 def as_given(case: Case) -> Row:
     task = case.given
-    other = replace(task, pile=shuffled(task.pile, np.random.default_rng(1)))
+    other = replace(task, target=shuffled(task.target, np.random.default_rng(1)))
     return case.scores(case.episode(task)) | {"in another order": case.named(other)}
 
 
 def backbones(case: Case) -> Row:
     task = case.given
     source = task.source.split(dict.fromkeys(task.classes, 6))[0]
-    small = Task(source, shuffled(task.pile, np.random.default_rng(0)).take(slice(60)), task.later)
+    small = Task(
+        source, shuffled(task.target, np.random.default_rng(0)).take(slice(60)), task.later
+    )
     return {
         f"{size}: {'both' if len(used) > 1 else CANDIDATES[used[0]]}": case.named(one.only(used))
         for size, one in (("whole", task), ("small", small))
@@ -110,10 +114,10 @@ def untidy(case: Case) -> Row:
 
 
 def _untidied(task: Task) -> Iterator[tuple[str, Task]]:
-    order = np.random.default_rng(0).permutation(np.unique(task.pile.names)).tolist()
+    order = np.random.default_rng(0).permutation(np.unique(task.target.names)).tolist()
     known, usual = (
         [name for name in order if name in task.classes],
-        len(task.pile.names) / len(order),
+        len(task.target.names) / len(order),
     )
 
     def cut(side: Side, names: list[str], sizes: Any = np.inf) -> Side:
@@ -124,46 +128,48 @@ def _untidied(task: Task) -> Iterator[tuple[str, Task]]:
         "one labelled a class": cut(task.source, known, 1),
         "two labelled classes": cut(task.source, known[:2]),
     }
-    piles = {
-        "a third of the pile": cut(task.pile, order, max(usual / 3, 6)),
-        "half the known absent": cut(task.pile, [n for n in order if n not in known[::2]]),
-        "all known absent": cut(task.pile, [name for name in order if name not in known]),
-        "nothing new": cut(task.pile, known),
-        "four categories": cut(task.pile, order[:4]),
-        "10:1 long tail": cut(task.pile, order, np.geomspace(usual, usual / 10, len(order))),
+    tasks = {
+        "a third of the pile": cut(task.target, order, max(usual / 3, 6)),
+        "half the known absent": cut(task.target, [n for n in order if n not in known[::2]]),
+        "all known absent": cut(task.target, [name for name in order if name not in known]),
+        "nothing new": cut(task.target, known),
+        "four categories": cut(task.target, order[:4]),
+        "10:1 long tail": cut(task.target, order, np.geomspace(usual, usual / 10, len(order))),
     }
     yield from ((kind, replace(task, source=source)) for kind, source in sources.items())
-    yield from ((kind, replace(task, pile=pile)) for kind, pile in piles.items())
+    yield from ((kind, replace(task, target=target)) for kind, target in tasks.items())
 
 
 def batches(case: Case) -> Row:
     """A corrected first batch, then three of 12 seen images and 3 of each of two unseen classes."""
     task, rng = case.given, np.random.default_rng(0)
-    sizes = pd.Series(task.pile.names).value_counts().sort_index()
+    sizes = pd.Series(task.target.names).value_counts().sort_index()
     late = rng.permutation([n for n, size in sizes.items() if n not in task.classes and size >= 9])[
         :2
     ]
-    episode = case.episode(Task(task.source, *task.pile.split((0.75 * sizes.drop(late)).to_dict())))
+    episode = case.episode(
+        Task(task.source, *task.target.split((0.75 * sizes.drop(late)).to_dict()))
+    )
     truth, classes = episode.later_truth, len(episode.known)
     start = replace(episode.first(case.nets), labels=simulation.names_for(episode.truth, classes))
     seen = np.array_split(rng.permutation(np.flatnonzero(np.isin(truth, episode.truth)))[:36], 3)
     unseen = [np.flatnonzero(truth == label)[:9] for label in np.setdiff1d(truth, episode.truth)]
     result = {}
     for discover in (False, True):
-        now, labels, unfit = start, np.zeros(len(truth), int), np.zeros(len(truth), bool)
+        now, labels, rejected = start, np.zeros(len(truth), int), np.zeros(len(truth), bool)
         for turn in range(3):
             rows = np.concatenate([seen[turn], *(own[3 * turn :][:3] for own in unseen)])
             now = simulation.with_batch(now, episode.later[rows], discover=discover)
             found = now.place(len(now.labels) - len(rows) + np.arange(len(rows)))
-            labels[rows], unfit[rows] = found.labels, found.unfit
+            labels[rows], rejected[rows] = found.labels, found.rejected
         old, new = np.concatenate(seen), np.concatenate(unseen)
         right = labels[old] == simulation.names_for(truth[old], classes)
         result[f"seen, discovery {'on' if discover else 'off'}"] = 100 * right.mean()
-    founded = new[(labels[new] > start.labels.max()) & ~unfit[new]]
+    founded = new[(labels[new] > start.labels.max()) & ~rejected[new]]
     return result | {
-        "seen, but no-fit": 100 * unfit[old].mean(),
+        "seen, but no-fit": 100 * rejected[old].mean(),
         "unseen, grouped": 100 * matched(truth[founded], labels[founded]).sum() / len(new),
-        "unseen, grouped or no-fit": 100 * (len(founded) + unfit[new].sum()) / len(new),
+        "unseen, grouped or no-fit": 100 * (len(founded) + rejected[new].sum()) / len(new),
     }
 
 
@@ -185,8 +191,8 @@ def ablations(case: Case) -> Row:
     """Each is the mean of the given task's Named and that of the drawn ones."""
     tasks = [case.sets.drawn(case.name, seed) for seed in range(_SPACES)]
     given = case.sets.with_words(case.given)
-    piles = pickle.loads((case.work / "piles" / f"{case.name}.pickle").read_bytes())[:_PILES]
-    episodes, result = [Episode.of(given, case.nets.weigh), *piles], Row()
+    tasks = pickle.loads((case.work / "tasks" / f"{case.name}.pickle").read_bytes())[:_TASKS]
+    episodes, result = [Episode.of(given, case.nets.weigh), *tasks], Row()
     for name, changes in (_IN_THE_SPACE | _AFTER_IT).items():
         with ExitStack() as stack:
             for place, value in changes.items():
@@ -206,9 +212,9 @@ TABLES: dict[str, Callable[[Case], Row]] = {
 
 def main(data: Path, work: Path, tables: list[str]) -> None:
     nets, sets = pickle.loads((work / "nets.pickle").read_bytes()), DataSets(data, work)
-    cases = [Case(name, sets, nets[fold_of(name)], work) for name in SETS]
+    cases = [Case(name, sets, nets[sets.fold_of(name)], work) for name in sets.names]
     for name in tables or TABLES:
-        table = pd.DataFrame(in_parallel(TABLES[name], cases), SETS).dropna(how="all")
+        table = pd.DataFrame(in_parallel(TABLES[name], cases), sets.names).dropna(how="all")
         table.loc["mean"] = table.mean()
         print(f"\n{name}\n{table.T.round(2).to_string()}", flush=True)
 

@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from benchmarks.piles import Task
+from benchmarks.tasks import Task
 from cdad.model.answers import Answers
-from cdad.model.categories import Categories
-from cdad.model.growing import first_categories, sorted_among
-from cdad.model.known import Known
-from cdad.model.learning import Study
+from cdad.model.classify import Classifier
+from cdad.model.discovery import assign_rows, find_categories
+from cdad.model.graph import ASIDE, FEWEST_TO_CLUSTER, UNASSIGNED, SourceClasses
+from cdad.model.metric_learning import MetricLearner
 from cdad.model.net import Net, Nets
-from cdad.model.pile import FEWEST_TO_GROUP
-from cdad.model.placement import ASIDE, LOOSE
 from cdad.model.questions import questions
 from cdad.model.scoring import named_right
 
@@ -22,22 +20,26 @@ NAMED = 10_000  # A person calls a new class by its number and this.
 
 @dataclass(frozen=True)
 class Episode:
-    known: Known
-    pile: np.ndarray
+    known: SourceClasses
+    target: np.ndarray
     truth: np.ndarray  # Junk is -1.
     later: np.ndarray
     later_truth: np.ndarray
 
     @classmethod
     def of(cls, task: Task, weigh: Net) -> "Episode":
-        study = Study(task.source.views, task.numbers(task.source), task.pile.views)
-        space = study.space(study.weights(weigh))
-        known = Known.of(space.labelled(task.source.views), task.numbers(task.source))
-        pile, later = (space.pile(side.views) for side in (task.pile, task.later))
-        return cls(known, pile, task.numbers(task.pile), later, task.numbers(task.later))
+        learner = MetricLearner(task.source.blocks, task.numbers(task.source), task.target.blocks)
+        space = learner.space(learner.weights(weigh))
+        known = SourceClasses.of(
+            space.transform(task.source.blocks, "source"), task.numbers(task.source)
+        )
+        target, later = (
+            space.transform(side.blocks, "target") for side in (task.target, task.later)
+        )
+        return cls(known, target, task.numbers(task.target), later, task.numbers(task.later))
 
     def thinned(self, rng: np.random.Generator) -> "Episode":
-        """Another pile in the same space, which is far cheaper than another space."""
+        """Another target in the same space, which is far cheaper than another space."""
         names, sizes = np.unique(self.truth, return_counts=True)
         if rng.random() < 0.5:
             sizes = np.minimum(sizes, np.quantile(sizes, rng.uniform(0.1, 0.6)))
@@ -52,8 +54,8 @@ class Episode:
         rows = np.sort(np.concatenate(kept))
         return (
             self
-            if len(rows) < FEWEST_TO_GROUP
-            else replace(self, pile=self.pile[rows], truth=self.truth[rows])
+            if len(rows) < FEWEST_TO_CLUSTER
+            else replace(self, target=self.target[rows], truth=self.truth[rows])
         )
 
     def with_fewer_classes(self, rng: np.random.Generator) -> "Episode":
@@ -65,19 +67,19 @@ class Episode:
         )
         number = np.append(np.argsort(np.concatenate([order, every[len(known) :]])), -1)
         known = replace(known, centroids=known.centroids[kept], sizes=known.sizes[kept])
-        return Episode(known, self.pile, number[self.truth], self.later, number[self.later_truth])
+        return Episode(known, self.target, number[self.truth], self.later, number[self.later_truth])
 
-    def first(self, nets: Nets, count: int | None = None) -> Categories:
-        return first_categories(self.pile, self.known, nets, count)
+    def first(self, nets: Nets, count: int | None = None) -> Classifier:
+        return find_categories(self.target, self.known, nets, count)
 
 
 def names_for(truth: np.ndarray, classes: int) -> np.ndarray:
     return np.where(truth < classes, truth, NAMED + truth)
 
 
-def right(now: Categories, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def right(now: Classifier, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """By Named. Junk is never right."""
-    classes, real = len(now.pile.known), truth >= 0
+    classes, real = len(now.graph.classes), truth >= 0
     names = [*range(classes), *np.intersect1d(now.labels, names_for(truth, classes))]
     result = np.zeros(len(truth), bool)
     result[real] = named_right(names_for(truth, classes)[real], labels[real], names)
@@ -85,22 +87,22 @@ def right(now: Categories, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def taught(
-    start: Categories, truth: np.ndarray, answers_each: list[float], rng: np.random.Generator | None
-) -> Iterator[Categories]:
+    start: Classifier, truth: np.ndarray, answers_each: list[float], rng: np.random.Generator | None
+) -> Iterator[Classifier]:
     """After so many true answers for each category: to questions, or with `rng` on any rows."""
-    now, rows, names = start, np.arange(len(truth)), names_for(truth, len(start.pile.known))
+    now, rows, names = start, np.arange(len(truth)), names_for(truth, len(start.graph.classes))
     homes = start.place(rows).labels
     for each in answers_each:
         checked, found = now.answers.checked.copy(), now.place(rows)
         count = max(round(each * len(set(truth))) - checked.sum(), 1)
-        named = (found.labels < len(now.pile.known)) | (found.labels >= NAMED)
+        named = (found.labels < len(now.graph.classes)) | (found.labels >= NAMED)
         if checked.all():
             return
         asked = (
             rng.permutation(rows[~checked])[:count]
             if rng
             else questions(
-                now.pile, found.labels, checked, 1 - found.confidence, named, rows[~checked], count
+                now.graph, found.labels, checked, 1 - found.confidence, named, rows[~checked], count
             )
         )
         checked[asked] = True
@@ -117,10 +119,10 @@ def with_exceptions(truth: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
 
 
 def corrected(
-    start: Categories, truth: np.ndarray, exceptions: np.ndarray, rng: np.random.Generator
-) -> Categories:
+    start: Classifier, truth: np.ndarray, exceptions: np.ndarray, rng: np.random.Generator
+) -> Classifier:
     """A person names some categories, mends some errors and confirms a little, before a refit."""
-    rows, names = np.arange(len(truth)), names_for(truth, len(start.pile.known))
+    rows, names = np.arange(len(truth)), names_for(truth, len(start.graph.classes))
     homes = start.place(rows).labels
     is_right, endorsed = right(start, homes, truth), np.zeros(len(rows), bool)
     for label in np.unique(homes[is_right & (homes != names)]):
@@ -135,22 +137,22 @@ def corrected(
     checked = (rng.random(len(rows)) < chances) | np.isin(rows, exceptions)
     # Poor shots of any class are set aside too.
     names[checked & (rng.random(len(rows)) < rng.choice([0, 0.3], p=[0.8, 0.2]))] = ASIDE
-    labels = np.where(checked, names, np.where(start.labels == LOOSE, LOOSE, homes))
+    labels = np.where(checked, names, np.where(start.labels == UNASSIGNED, UNASSIGNED, homes))
     return replace(start, labels=labels, answers=Answers(checked, checked & False, homes, endorsed))
 
 
-def with_batch(now: Categories, features: np.ndarray, *, discover: bool) -> Categories:
-    labels = np.concatenate([now.labels, np.full(len(features), LOOSE)])
+def with_batch(now: Classifier, features: np.ndarray, *, discover: bool) -> Classifier:
+    labels = np.concatenate([now.labels, np.full(len(features), UNASSIGNED)])
     checked = np.concatenate([now.answers.checked, np.zeros(len(features), bool)])
-    joined = np.concatenate([now.pile.features, features])
-    known, first_id = now.pile.known, 2 * NAMED
-    return sorted_among(
+    joined = np.concatenate([now.graph.features, features])
+    known, first_id = now.graph.classes, 2 * NAMED
+    return assign_rows(
         joined, labels, checked, known, now.nets, discover=discover, first_id=first_id
     )
 
 
 def batch_rows(episode: Episode, rng: np.random.Generator) -> list[np.ndarray]:
-    """Up to three batches from the later rows: a few or many of the pile's classes, and others."""
+    """Up to three batches from the later rows: few or many of the target's classes, and others."""
     truth = episode.later_truth
     unseen = rng.permutation(np.setdiff1d(truth, episode.truth))[: rng.choice([0, 1, 2, 2, 3, 4])]
     left, each, batches = np.ones(len(truth), bool), rng.choice([1, 2, 3, 3, 5, 10]), []
@@ -159,5 +161,6 @@ def batch_rows(episode: Episode, rng: np.random.Generator) -> list[np.ndarray]:
         rows = [np.flatnonzero(left & np.isin(truth, episode.truth))[:seen]]
         rows += [np.flatnonzero(left & (truth == label))[:each] for label in unseen]
         left[batch := np.concatenate(rows)] = False
-        batches += [batch] * bool(len(batch))
+        if len(batch):
+            batches.append(batch)
     return batches

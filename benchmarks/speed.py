@@ -18,7 +18,7 @@ from PIL import Image
 from benchmarks.processes import Result, browsing, serving, timed
 from cdad.intake.parts import Part
 from cdad.intake.pixels.decode import decode, square, thumbnail
-from cdad.pipeline.forecast import forecast_before_run
+from cdad.pipeline.progress import seconds_for
 from cdad.research.protocol import shuffled
 from cdad.run import Run
 from cdad.settings.config import Config, load_config
@@ -28,7 +28,7 @@ PARTS = (
     *("release", "cold", "warm", "exact", "trunk", "plain", "eight-bits"),
     *("help", "refusal", "release-demo", "demo", "page", "photo"),
 )
-RELEASE = "a3eaca9"
+RELEASE = "d5738c4"
 _WARM = {"seed": 1}
 _RUNS: dict[str, Mapping[str, object]] = {"cold": {}, "warm": _WARM, "exact": {"exact": True}}
 _RIVALS = ("trunk", "plain", "eight-bits")
@@ -53,7 +53,7 @@ def whole_run(scratch: Path, config: Config) -> Result:
         preview([Part(f, f.name)], f.name == "source", config.limits) for f in folders
     )
     digests = source["probes"] + target["probes"]
-    promised = forecast_before_run(config, source["count"], target["count"], digests)
+    promised = seconds_for(config, source["count"], target["count"], digests)
     out = tempfile.mkdtemp(dir=scratch)
     result = timed("benchmarks.one_run", *folders, out, config.model_dump_json())
     result["forecasts"].insert(0, round(promised / result["seconds"], 2))

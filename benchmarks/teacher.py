@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,42 +10,42 @@ import numpy as np
 from cdad.common.progress import silent
 from cdad.encode.hardware import choose_hardware
 from cdad.intake.scan import Scanner, distinct
-from cdad.model.embeddings import Embeddings
-from cdad.model.learned import Learned
-from cdad.model.methods import Sorted, sort_pile
-from cdad.model.placement import Placement
+from cdad.model import embeddings
+from cdad.model.classify import Predictions
+from cdad.model.clustering import Clusterer, Clustering
 from cdad.model.scoring import scores
-from cdad.pipeline.choices import lead_for
-from cdad.pipeline.forecast import Forecaster
-from cdad.pipeline.runners import Runners
-from cdad.pipeline.train_and_embed import learn, training_sample
-from cdad.pipeline.vocabulary import guiding_words
+from cdad.model.space import Space
+from cdad.pipeline.model import Model
+from cdad.pipeline.progress import Progress
 from cdad.research.datasets import open_dataset
 from cdad.research.protocol import Protocol, Task
 from cdad.research.runner import listings
 from cdad.settings.config import Config, load_config, parse_assignments
-from cdad.train.data import Sample
+from cdad.train.data import Dataset
 
 
-def teachers_sorting(sample: Sample, classes: list[str], config: Config) -> Placement:
-    config = config.updated({"backbone": "siglip-base"})
-    runner = lead_for(config, choose_hardware(config.device, config.precision))
-    seen = Runners(runner).embed(sample.pictures, None, lambda _: None)
-    source, pile = seen.split(len(sample.source))
-    words = guiding_words(runner, classes, config)
-    return sort_pile(source, sample.labels, pile, words, config).placement
+@dataclass(frozen=True, kw_only=True)
+class Taught(Clusterer):
+    """Its pseudo-labels are the teacher's. Its classifier stays the student's own."""
+
+    teacher: Predictions
+
+    def cluster(
+        self, task: embeddings.Task, space: Space | None = None, excluded: np.ndarray | None = None
+    ) -> Clustering:
+        found = super().cluster(task, space, excluded)
+        vars(found)["predictions"] = self.teacher
+        return found
 
 
-def students_labels(everything: Sample, taught: Placement, config: Config) -> np.ndarray:
-    def sorter(
-        source: Embeddings, labels: np.ndarray, pile: Embeddings, learned: Learned | None = None
-    ) -> Sorted:
-        return sort_pile(source, labels, pile, None, config, learned)._replace(placement=taught)
-
-    runners = Runners(lead_for(config, choose_hardware(config.device, config.precision)))
-    outcome = learn(everything, runners, sorter, config, Forecaster(config, silent, ""))
-    task = outcome.source, everything.labels, outcome.target
-    return sort_pile(*task, None, config, outcome.studied.learned).placement.labels
+def students_labels(data: Dataset, classes: list[str], config: Config) -> np.ndarray:
+    hardware, (sample, _) = choose_hardware(config.device), data.sample(config.train.max_images)
+    teacher = Model.untrained(config.updated({"backbone": "siglip-base"}), hardware, classes)
+    taught = teacher.clusterer.cluster(sample.task(teacher.encoder.embed(sample.pictures)))
+    student = Model.untrained(config, hardware, classes)
+    student.clusterer = Taught(count=config.clusters, teacher=taught.predictions)
+    student.fit(data, Progress(silent, config))
+    return student.classifier.predict(student.target.features).labels
 
 
 def scored(task: Task, config: Config) -> dict[str, float | None]:
@@ -56,10 +57,8 @@ def scored(task: Task, config: Config) -> dict[str, float | None]:
         labelled, unsorted = scanner.source(source), scanner.target(target)
         classes, labels = np.unique(labelled.labels, return_inverse=True)
         pictures, rows = distinct(unsorted.pictures)
-        everything = Sample(labelled.pictures, labels, pictures)
-        sample, _ = training_sample(everything, config.train.max_images, None)
-        taught = teachers_sorting(sample, classes.tolist(), config)
-        found = students_labels(everything, taught, config)[rows]
+        data = Dataset(labelled.pictures, labels, pictures, np.zeros(len(pictures), bool))
+        found = students_labels(data, classes.tolist(), config)[rows]
     names = [classes[label] if label < len(classes) else f"new-{label}" for label in found]
     truth = [images[int(picture.path)][0] for picture in unsorted.pictures]
     return scores(truth, names, classes.tolist())

@@ -1,12 +1,13 @@
 # Every setting, with its default. Another preset or your own file lists only what it changes.
+# Five more choose the methods that cdad is compared with: see docs/experiments.md.
 
 # auto is siglip-base, joined by dinov2-small where textures tell the images apart.
 backbone: auto  # or siglip-base, dinov2-small, dinov2-base, dino-base, a Hub name or a folder
 clusters: null  # all categories in the target, known and new; null finds the number
 seed: 0
 device: auto  # auto, cpu, cuda or mps
-precision: auto  # of the trunk: auto, float32, bfloat16 or float16
-exact: false  # false lets a CPU multiply in 8 bits, and glance at a large job's plain cases
+precision: auto  # of the frozen blocks: auto, float32, bfloat16 or float16
+exact: false  # false lets a CPU multiply in 8 bits, and give a large job's plain cases a fast pass
 words: []  # candidate names for new categories, which also guide the grouping
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
@@ -23,21 +24,20 @@ input:  # how the source and the target are read; null finds it out, and asks wh
   frames: null  # changes or all, of videos and multi-page files; null takes only videos' changes; none no video
 
 train:
-  objective: cdad  # cdad, gcd or simgcd
   warmup_steps: 0
   steps: auto  # 100 where that pays, and else none; a number always trains; 0, with warmup_steps 0, never
   epoch_steps: 50  # prototypes and pseudo-labels are worked out again after this many steps
   batch_size: 96
   source_share: 0.25  # of a batch
   optimiser: adam  # adam, or sgd with momentum
-  learning_rate: 0.003  # of the tail, annealed to zero on a cosine
+  learning_rate: 0.003  # of the trainable blocks, annealed to zero on a cosine
   head_learning_rate: 0.002  # of the discriminator, projector and decoder
   tail_blocks: 1  # how many of the last blocks train; an attention pool counts as one
   adapter_rank: 16  # they train through adapters of this rank; 0 trains every weight
   max_images: 800  # a larger job trains on a sample that keeps every class
-  view_share: 0.5  # augmented views for each image of that sample; each costs a trunk pass
+  view_share: 0.5  # augmentations for each image of that sample; each costs a pass
   max_views: 1200
-  changes: auto  # in a view: any of crop, warp, flip, turn, light, colour and lines; auto asks the labels
+  changes: auto  # in an augmentation: any of crop, warp, flip, turn, light, colour and lines; auto asks the labels
   token_share: 0.35  # of an image's patches that a step sees
   centre_domains: true  # subtract each domain's mean before any loss
   whiten: true  # and compare images as the clustering does
@@ -46,7 +46,6 @@ train:
 losses:  # a weight of 0 turns a loss off
   temperature: 0.1  # of the Eq. 1 profile and the target contrast
   alignment: 0.1
-  alignment_kind: entropy  # entropy (Eq. 2), dann or osda
   alignment_direction: selective  # equation, reversed or selective
   source_contrast: 1.0
   source_temperature: 0.2
@@ -57,14 +56,11 @@ losses:  # a weight of 0 turns a loss off
   self_training: 1.0  # Eq. 3 on the target, with the discovered categories as labels
   inpainting: 1.0
   hinge: 1.0
-  hinge_margin: 0.03  # by which a similar companion should win, as a share of full brightness
+  hinge_margin: 0.03  # by which a similar conditioning image should win, as a share of full brightness
   masked_cells: 9  # of a 4 x 4 grid
-  dbscan_radius: auto  # of the companions' groups, on unit embeddings; auto takes the categories
+  dbscan_radius: auto  # of the conditioning images' groups, on unit embeddings; auto takes the categories
 
 cluster:
-  method: graph  # graph, semi_supervised, kmeans, or classifier (SimGCD's own)
-  estimate: auto  # how the number of categories is found: auto, brent or elbow
-  pin_threshold: 0.9  # semi_supervised only
   use_vocabulary: true  # let nouns, class names and `words` guide the grouping, where there is one
   subjects: auto  # look inside the pile's doubtful images: always, never, or auto if the labelled ones are crops
 

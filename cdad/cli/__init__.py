@@ -146,7 +146,7 @@ def discover(
     with ExitStack() as stack:
         if under_torchrun():
             from cdad.encode import shard
-            from cdad.pipeline.torchrun_worker import help_rank_0
+            from cdad.pipeline.torchrun import help_rank_0
 
             stack.enter_context(shard.process_group())
             if is_helper():
@@ -199,7 +199,7 @@ def retrain(
     device: Device = None,
 ) -> None:
     """Train a run again, with your corrections and confirmations as labels."""
-    from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
+    from cdad.pipeline.retrain import check_retraining, retraining_settings
     from cdad.project.opening import open_project
     from cdad.settings.config import layer_of, parse_assignments
 

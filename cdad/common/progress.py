@@ -52,10 +52,15 @@ class Update:
 
 
 Report = Callable[[Update], None]
+Advance = Callable[[int], None]  # Counts finished items. With 0, it only gives a chance to cancel.
 
 
 def silent(update: Update) -> None:
     """The report of a caller who is not watching."""
+
+
+def ignore(count: int) -> None:
+    """The `Advance` of a caller who is not counting."""
 
 
 def counter(report: Report, stage: str, total: int) -> Callable[..., None]:

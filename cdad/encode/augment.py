@@ -1,4 +1,4 @@
-"""What the trunk is shown: an image as it is, or changed in ways that may keep its class."""
+"""Augmentations: an image as it is, or changed in ways that may keep its class."""
 
 import hashlib
 from collections.abc import Callable
@@ -63,17 +63,19 @@ CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
     "colour": _colour,
     "lines": _lines,
 }
-_CHANCE = 0.6  # Of each change, in a view that may have several.
+_CHANCE = 0.6  # Of each change, in an augmentation that may have several.
 
 
 @dataclass(frozen=True)
-class View:
+class Augmentation:
+    """A picture with some changes, or none. Its tokens are cached under its `key`."""
+
     picture: Picture
     changes: tuple[Change, ...] = ()
     draw: int = 0  # Another number gives other amounts.
 
     @classmethod
-    def drawn(cls, picture: Picture, allowed: tuple[Change, ...], draw: int) -> "View":
+    def drawn(cls, picture: Picture, allowed: tuple[Change, ...], draw: int) -> "Augmentation":
         """With some of the allowed changes, and always the same for an image and a draw."""
         lots = dict(zip(CHANGES, cls(picture, (), draw)._rng().random(len(CHANGES)), strict=True))
         chosen = tuple(change for change in allowed if lots[change] < _CHANCE)
@@ -85,7 +87,7 @@ class View:
         return "-".join([self.picture.digest, *named])
 
     def changed(self, pixels: Tensor) -> Tensor:
-        """The view, from its picture's pixels, on whichever device they are."""
+        """From its picture's pixels, on whichever device they are."""
         rng = self._rng()
         for change in self.changes:
             pixels = CHANGES[change](pixels, rng)

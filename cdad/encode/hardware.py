@@ -20,7 +20,7 @@ _GET_TORCH = "pytorch.org/get-started says how to install one that fits."
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
-    trunk_dtype: torch.dtype
+    dtype: torch.dtype  # Of the frozen blocks.
     why_no_gpu: str | None = None
 
     @property
@@ -29,14 +29,15 @@ class Hardware:
 
     def in_words(self) -> str:
         cores = torch.get_num_threads()
-        name = {"cpu": f"the CPU, with {cores} thread{'s' * (cores > 1)}", "mps": "Apple's GPU"}
+        threads = f"{cores} threads" if cores > 1 else "1 thread"
+        name = {"cpu": f"the CPU, with {threads}", "mps": "Apple's GPU"}
         used = name.get(self.device.type) or torch.cuda.get_device_name(self.device)
         return f"Computing on {used}. {self.why_no_gpu or ''}".strip()
 
     def autocast(self, wanted: bool = True) -> AbstractContextManager[Any]:
-        """Mixed precision for training. Off CUDA, only a deep tail gains: see `run_tail`."""
-        mixed = wanted and self.is_cuda and self.trunk_dtype != torch.float32
-        return torch.autocast("cuda" if mixed else "cpu", self.trunk_dtype, enabled=mixed)
+        """Mixed precision for training. Off CUDA, only whole blocks gain: see `run_trainable`."""
+        mixed = wanted and self.is_cuda and self.dtype != torch.float32
+        return torch.autocast("cuda" if mixed else "cpu", self.dtype, enabled=mixed)
 
     def upload(self, tensor: Tensor) -> Tensor:
         if self.is_cuda and tensor.device.type == "cpu":
@@ -63,6 +64,7 @@ class Hardware:
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    """From the settings of those names. `auto` takes the fastest that works here."""
     obstacle = _cuda_obstacle() if device in ("auto", "cuda") else None
     cuda = torch.cuda.is_available() and not obstacle
     available = {"cuda": cuda, "mps": torch.backends.mps.is_available(), "cpu": True}

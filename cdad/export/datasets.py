@@ -11,11 +11,11 @@ import pandas as pd
 from cdad.common.errors import CdadError
 from cdad.export import coco, fiftyone, folders, imagefolder, label_studio, yolo
 from cdad.export.names import Names
-from cdad.export.originals import Finder, MissingOriginals
 from cdad.export.pictures import Converter, file_of_cut, is_common, stem_and_ending
 from cdad.export.tags import holds_place_or_patient
 from cdad.intake.cuts import Cut, Cutter, item_path
 from cdad.intake.pixels.formats import Unreadable
+from cdad.project.originals import Finder, MissingOriginals
 from cdad.project.store import Project
 
 _MISSING = "image(s) are missing, and were left out."

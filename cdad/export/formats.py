@@ -8,9 +8,9 @@ import pandas as pd
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.export import datasets, parquet
 from cdad.export.destination import drafting
-from cdad.export.originals import Finder
 from cdad.export.report import report
 from cdad.project.edits.grouping import Level, at_level
+from cdad.project.originals import Finder
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import DISPUTED, SET_ASIDE, assignments, counted_rows, to_csv

@@ -11,7 +11,7 @@ from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits.cleaning import KINDS
 from cdad.project.edits.grouping import Level, at_level
-from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting
+from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_labels, counted_rows, rows_of_batch
 from cdad.queries import overview, quality
@@ -65,7 +65,7 @@ def report(
         shown=int(shown.sum()),
         facts={card.id: _facts(sorting, counted == card.id) for card in cards if card.count},
         named={category.id for category in sorting.categories if category.named_by_user},
-        unfit=np.flatnonzero(counted == LOOSE).tolist(),
+        unfit=np.flatnonzero(counted == UNASSIGNED).tolist(),
         picture=lambda row, side="target": overview.data_url(project.items[side].thumbnail(row)),
     )
 

@@ -1,14 +1,15 @@
-"""What a person has said about rows, as evidence about the rows that they have not seen."""
+"""What a person has said about some rows, as evidence about the rows that they have not seen."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdad.model.geometry import best_other, evenly_spaced, membership, sums, unit
-from cdad.model.pile import Pile
+from cdad.model.arrays import Array, best_other, floats, like, namespace, segment_max, segment_sum
+from cdad.model.geometry import evenly_spaced, sums, unit
+from cdad.model.graph import Graph
 
 _MOST_COMPARED = 2000
-_REACH = 0.25  # Of the usual cosine distance between neighbours.
+_BANDWIDTH = 0.25  # Of the usual cosine distance between neighbours.
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Answers:
 
     checked: np.ndarray  # Whether a person has put it where it is, which may be aside.
     asked: np.ndarray  # Whether cdad chose it. One that a person picks out is often an exception.
-    homes: np.ndarray  # Its label as it would be without any answer, or LOOSE.
+    homes: np.ndarray  # Its label as it would be without any answer, or UNASSIGNED.
     endorsed: np.ndarray  # Whether a person has seen its home as a whole, and named it.
 
     @classmethod
@@ -30,62 +31,57 @@ class Answers:
         """For further rows, to which it is all one how the categories came about."""
         return replace(cls.none(labels), checked=checked)
 
-    def extended(self, count: int, home: int) -> "Answers":
-        more = Answers.none(np.full(count, home))
-        return Answers(
-            *map(np.concatenate, zip(vars(self).values(), vars(more).values(), strict=True))
-        )
 
+class AnswerEvidence:
+    """The answers as inputs of the nets. `columns` is each row's category among `centres`."""
 
-class AnswerCues:
-    """`columns` is each row's category among `centres`."""
-
-    def __init__(self, pile: Pile, answers: Answers, columns: np.ndarray, centres: np.ndarray):
-        self._pile, self._answers, self._count = pile, answers, len(centres)
+    def __init__(self, graph: Graph, answers: Answers, columns: np.ndarray, centres: np.ndarray):
         rows = np.flatnonzero(answers.checked & (columns >= 0))
-        self.counts = np.bincount(columns[rows], minlength=len(centres))
+        self._counts = np.bincount(columns[rows], minlength=len(centres))
         # Those that say most come first, in case there are too many.
         rows = rows[np.argsort(~answers.asked[rows], kind="stable")]
         rows = np.union1d(
             rows[: _MOST_COMPARED // 2], rows[evenly_spaced(len(rows), _MOST_COMPARED)]
         )
-        self.rows = rows[np.argsort(columns[rows], kind="stable")]
-        self._present, self._starts = np.unique(columns[self.rows], return_index=True)
-        self._membership = membership(columns[self.rows], len(centres))
+        rows = rows[np.argsort(columns[rows], kind="stable")]
+        self._features, self._columns = graph.features[rows], columns[rows]
+        self._asked, self._their_homes = answers.asked[rows], answers.homes[rows]
         self._homes, places = np.unique(answers.homes, return_inverse=True)
-        self._home_likeness = unit(sums(pile.features, places)) @ centres.T
+        self._home_likeness = unit(sums(graph.features, places)) @ centres.T
+        self._bandwidth = float(max(_BANDWIDTH * (1 - graph.inputs["closeness"]), 0.03))
 
-    def of(self, rows: np.ndarray, homes: np.ndarray) -> dict[str, np.ndarray]:
-        """Each is [rows, categories], or [rows, 1]."""
-        pile, answered = self._pile, self.rows
-        places = np.searchsorted(self._homes, homes).clip(max=len(self._homes) - 1)
-        cosines = pile.features[rows] @ pile.features[answered].T
-        nearest = np.zeros((len(rows), self._count), np.float32)
-        if len(answered):
-            nearest[:, self._present] = np.maximum.reduceat(cosines, self._starts, axis=1).clip(0)
-        has_home = ((homes >= 0) & (self._homes[places] == homes))[:, None]
-        at_home = has_home & (homes[:, None] == self._answers.homes[answered])
-        asked = self._answers.asked[answered]
-        kernel = np.exp((cosines - cosines.max(axis=1, keepdims=True, initial=-1)) / self._reach)
-
-        def shares(weights: np.ndarray) -> np.ndarray:
-            votes = (self._membership @ weights.T.astype(np.float32)).T
-            return votes / votes.sum(axis=1, keepdims=True).clip(min=1e-30)
-
+    def of(self, features: Array, closeness: Array, homes: Array) -> dict[str, Array]:
+        """For some rows, each input as [rows, categories] or [rows, 1]."""
+        xp, count = namespace(features), len(self._counts)
+        is_home = (homes[:, None] == like(features, self._homes)) & (homes[:, None] >= 0)
+        nearest = for_it = near_for_it = xp.zeros((len(features), count), dtype=xp.float32)
+        questions = corrections = nearest[:, :1]
+        if len(self._columns):
+            cosines = features @ like(features, self._features.T)
+            at_home = floats(
+                (homes[:, None] == like(features, self._their_homes)) & (homes[:, None] >= 0)
+            )
+            asked = at_home * like(features, floats(self._asked))
+            kernel = xp.exp((cosines - xp.max(cosines, axis=1, keepdims=True)) / self._bandwidth)
+            nearest = segment_max(cosines, self._columns, count)
+            for_it, near_for_it = self._shares(asked), self._shares(kernel * at_home)
+            questions = xp.sum(asked, axis=1, keepdims=True)
+            corrections = xp.sum(at_home - asked, axis=1, keepdims=True)
+        has_home = xp.any(is_home, axis=1, keepdims=True)
+        likeness = like(features, self._home_likeness)[floats(is_home).argmax(axis=1)]
         return {
             "nearest answer": nearest,
-            "lead by answers": (nearest - best_other(nearest)) * (nearest > 0),
-            "answer beside neighbours": (nearest - pile.closeness[rows, None]) * (nearest > 0),
-            "answers": np.log1p(self.counts)[None].repeat(len(rows), axis=0),
-            "home's answers for it": shares(at_home & asked),
-            "home's near answers for it": shares(kernel * at_home),
-            "home's questions": np.log1p((at_home & asked).sum(axis=1, keepdims=True)),
-            "home's corrections": np.log1p((at_home & ~asked).sum(axis=1, keepdims=True)),
-            "home's likeness": self._home_likeness[places] * has_home,
+            "margin by answers": (nearest - best_other(nearest)) * (nearest > 0),
+            "answer beside neighbours": (nearest - closeness[:, None]) * (nearest > 0),
+            "answers": like(features, np.log1p(self._counts)[None]),
+            "home's answers for it": for_it,
+            "home's near answers for it": near_for_it,
+            "home's questions": xp.log1p(questions),
+            "home's corrections": xp.log1p(corrections),
+            "home's likeness": likeness * has_home,
             "has a home": has_home,
-            "endorsed": self._answers.endorsed[rows, None],
         }
 
-    @property
-    def _reach(self) -> np.float32:
-        return np.float32(max(_REACH * (1 - self._pile.cues["closeness"]), 0.03))
+    def _shares(self, weights: Array) -> Array:
+        votes = segment_sum(weights, self._columns, len(self._counts))
+        return votes / namespace(votes).sum(votes, axis=1, keepdims=True).clip(min=1e-30)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdad.model.geometry import evenly_spaced, unit
-from cdad.model.pile import MOST_POOLED
+from cdad.model.graph import MOST_POOLED
 
 _PENALTY = 0.1
 

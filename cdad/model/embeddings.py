@@ -1,38 +1,64 @@
-"""What the backbones say about images, and the model's views of that."""
+"""What the backbones say about images, and the feature blocks that are made of that."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from cdad.common import spill
-from cdad.model.space import KINDS, Views, view_name
+from cdad.model.arrays import Array, floats, like
 from cdad.model.vocabulary import Vocabulary
 
-LEAD, COMPANION = "lead", "companion"  # The backbone that trains, and one that does not.
+Domain = Literal["source", "target"]
+# Feature blocks, each with a row for each image. A name is "backbone/kind", as projects store it.
+Blocks = Mapping[str, Array]
+PRIMARY, AUXILIARY = "lead", "companion"  # The backbone that trains, and one that stays frozen.
+KINDS = EMBEDDING, MEAN, DEVIATION, DIRECTIONS, PROFILE = (
+    "embedding",
+    "middle mean",
+    "middle deviation",
+    "word directions",
+    "word profile",
+)
+OUTPUT = f"{PRIMARY}/{EMBEDDING}"  # The block that training changes.
 _BATCH = 4096
+
+
+def block_name(backbone: str, kind: str) -> str:
+    return f"{backbone}/{kind}"
+
+
+def backbone_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def kind_of(name: str) -> str:
+    return name.partition("/")[2]
+
+
+def take(blocks: Blocks, rows: np.ndarray | slice) -> Blocks:
+    return {name: block[rows] for name, block in blocks.items()}
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    """A row for each image."""
+    """A row for each image. The arrays of a large target are on disk."""
 
-    before: np.ndarray  # Unit rows from the untrained tail.
-    after: np.ndarray  # Unit rows from the trained tail.
-    middle: np.ndarray  # The mean and then the deviation of a middle block's patches.
-    # Another backbone's embedding, mean and deviation side by side, if there is one.
-    companion: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float16))
+    before: Array  # Unit rows from the primary backbone, before training
+    after: Array  # and after it.
+    middle: Array  # The mean and then the deviation of a middle block's patches.
+    auxiliary: Array = None  # Another backbone's embedding, mean and deviation side by side.
 
     def __post_init__(self) -> None:
-        if not self.companion.size:
-            blank = np.zeros((len(self), self.companion.shape[1]), np.float16)
-            object.__setattr__(self, "companion", blank)
+        if self.auxiliary is None:
+            object.__setattr__(self, "auxiliary", np.zeros((len(self), 0), np.float16))
 
     def __len__(self) -> int:
         return len(self.after)
 
     def blank(self, count: int) -> "Embeddings":
-        """Room for that many rows like these."""
+        """Room for that many rows like these, to be filled by `put`."""
         return Embeddings(*(spill.empty((count, a.shape[1]), a.dtype) for a in vars(self).values()))
 
     def put(self, rows: np.ndarray, part: "Embeddings") -> None:
@@ -51,33 +77,46 @@ class Embeddings:
     def untrained(self) -> "Embeddings":
         return replace(self, after=self.before)
 
-    def beside(self, other: "Embeddings") -> "Embeddings":
-        return replace(self, companion=np.hstack([other.before, other.middle], dtype=np.float16))
+    def with_auxiliary(self, other: "Embeddings") -> "Embeddings":
+        return replace(self, auxiliary=np.hstack([other.before, other.middle], dtype=np.float16))
 
-    def alone(self) -> "Embeddings":
-        return Embeddings(self.before, self.after, self.middle)
+    def without_auxiliary(self) -> "Embeddings":
+        return replace(self, auxiliary=None)
 
     def batches(self) -> Iterator["Embeddings"]:
-        """At least one. A large pile's views are several times the size of its features."""
+        """At least one. A large target's blocks are several times the size of its features."""
         for start in range(0, max(len(self), 1), _BATCH):
             yield self.take(slice(start, start + _BATCH))
             spill.let_go(*vars(self).values())
 
-    def mean_before(self) -> np.ndarray:
-        return np.sum([batch.before.sum(axis=0) for batch in self.batches()], axis=0) / len(self)
-
-    def views(self, vocabulary: Vocabulary | None, of_pile: bool) -> Views:
-        """The words are those of the lead."""
-        parts = {LEAD: [self.after, *np.hsplit(self.middle, 2)]}
+    def blocks(self, vocabulary: Vocabulary | None, domain: Domain) -> Blocks:
+        """With a fitted `vocabulary`, the primary backbone has two blocks from the words."""
+        parts = {PRIMARY: [self.after, *_equal_parts(self.middle, 2)]}
         if vocabulary:
-            parts[LEAD] += [
-                self.after @ vocabulary.directions,
-                vocabulary.profiles(self.before, of_pile),
+            parts[PRIMARY] += [
+                self.after @ like(self.after, vocabulary.directions),
+                vocabulary.profiles(self.before, domain == "target"),
             ]
-        if self.companion.shape[1]:
-            parts[COMPANION] = np.hsplit(self.companion, 3)
+        if self.auxiliary.shape[1]:
+            parts[AUXILIARY] = _equal_parts(self.auxiliary, 3)
         return {
-            view_name(backbone, kind): view.astype(np.float32)
-            for backbone, views in parts.items()
-            for kind, view in zip(KINDS, views, strict=False)
+            block_name(backbone, kind): floats(block)
+            for backbone, blocks in parts.items()
+            for kind, block in zip(KINDS, blocks, strict=False)
         }
+
+
+class Task(NamedTuple):
+    """A labelled source and an unlabelled target. The labels number the classes from 0."""
+
+    source: Embeddings
+    labels: np.ndarray
+    target: Embeddings
+
+    def untrained(self) -> "Task":
+        return Task(self.source.untrained(), self.labels, self.target.untrained())
+
+
+def _equal_parts(rows: Array, count: int) -> list[Array]:
+    width = rows.shape[1] // count
+    return [rows[:, part * width : (part + 1) * width] for part in range(count)]

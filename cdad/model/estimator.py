@@ -1,6 +1,6 @@
 """Category discovery as a scikit-learn estimator, on any embeddings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,13 +12,13 @@ from sklearn.utils import check_random_state, column_or_1d, gen_batches
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from cdad.common.errors import CdadError
-from cdad.model.growing import discovered
-from cdad.model.learning import MOST_STUDIED, learn_space
-from cdad.model.space import EMBEDDING, Views, view_name
+from cdad.model.discovery import fit_classifier
+from cdad.model.embeddings import OUTPUT
+from cdad.model.metric_learning import MOST_FITTED, MetricLearner
 
 _UNLABELLED = (-1, "-1", "-1.0")  # An array that mixes names with -1 holds it as text.
 _FLOATS = (np.float32, np.float64, np.float16)
-_BATCH = 8192
+_BATCH = 2048
 
 
 class CategoryDiscovery(ClusterMixin, BaseEstimator):
@@ -29,7 +29,7 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
     n_categories : int or None
         All categories among the unlabelled rows, known and new. None finds the number.
     random_state : int, RandomState or None
-        Draws the sample that is studied, if more than 2,000 rows are unlabelled.
+        Draws the sample that the space is fitted to, if more than 2,000 rows are unlabelled.
 
     Attributes
     ----------
@@ -51,21 +51,20 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         check_consistent_length(rows, given)
         unlabelled = np.array([label in _UNLABELLED for label in given.tolist()], dtype=bool)
         known, labels = np.unique(given[~unlabelled], return_inverse=True)
-        labelled, pile = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
-        self._check_count(len(pile))
+        labelled, target = np.flatnonzero(~unlabelled), np.flatnonzero(unlabelled)
+        self._check_count(len(target))
 
-        if len(pile) > MOST_STUDIED:
-            pile = check_random_state(self.random_state).permutation(pile)
-        examples = _as_view(rows[labelled])
-        self._space = learn_space(examples, labels, _as_view(rows[pile[:MOST_STUDIED]]))
-        batches = np.split(pile, range(_BATCH, len(pile), _BATCH))
-        features = np.concatenate([self._space.pile(_as_view(rows[batch])) for batch in batches])
-        self._categories = discovered(
-            self._space.labelled(examples), labels, features, self.n_categories
-        )
-        self.classes_ = _with_new(known, int(np.sum(self._categories.ids >= len(known))))
+        if len(target) > MOST_FITTED:
+            target = check_random_state(self.random_state).permutation(target)
+        examples = {OUTPUT: rows[labelled]}
+        self._space = MetricLearner(examples, labels, {OUTPUT: rows[target[:MOST_FITTED]]}).space()
+        batches = np.split(target, range(_BATCH, len(target), _BATCH))
+        features = np.concatenate([self._in_space(rows[batch]) for batch in batches])
+        source = self._space.transform(examples, "source")
+        self._classifier = fit_classifier(source, labels, features, self.n_categories)
+        self.classes_ = _with_new(known, int(np.sum(self._classifier.ids >= len(known))))
         found = np.empty(len(given), dtype=int)
-        found[labelled], found[pile] = labels, self._categories.predict(features).labels
+        found[labelled], found[target] = labels, self._classifier.predict(features).labels
         self.labels_ = self.classes_[found]
         return self
 
@@ -74,20 +73,28 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The category of each row, which is taken to be from the unlabelled rows' domain."""
-        found = [self._categories.predict(features).labels for features in self._features(X)]
-        return self.classes_[np.concatenate(found)]
+        found = self._each(X, lambda features: self._classifier.predict(features).labels)
+        return self.classes_[found]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """[rows, classes_]. A row's largest is the probability that its prediction is right."""
-        parts = [self._categories.probabilities(features) for features in self._features(X)]
-        result = np.zeros((sum(map(len, parts)), len(self.classes_)))
-        result[:, self._categories.ids] = np.concatenate(parts)
+        found = self._each(X, lambda features: self._classifier.probabilities(features))
+        result = np.zeros((len(found), len(self.classes_)), np.float32)
+        result[:, self._classifier.ids] = found
         return result
 
-    def _features(self, X: ArrayLike) -> Iterator[np.ndarray]:
+    def _each(self, X: ArrayLike, answer: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
-        return (self._space.pile(_as_view(rows[batch])) for batch in gen_batches(len(rows), _BATCH))
+        # In an order of their own, since the last digits of a product depend on the row's place.
+        order = np.lexsort(rows[:, :4].T)
+        parts = [
+            answer(self._in_space(rows[order[batch]])) for batch in gen_batches(len(rows), _BATCH)
+        ]
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def _in_space(self, rows: np.ndarray) -> np.ndarray:
+        return self._space.transform({OUTPUT: rows}, "target")
 
     def _check_count(self, unlabelled: int) -> None:
         count = self.n_categories
@@ -97,10 +104,6 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
             raise CdadError(
                 f"n_categories is {count}, but only n_samples={unlabelled} are unlabelled."
             )
-
-
-def _as_view(rows: np.ndarray) -> Views:
-    return {view_name("given", EMBEDDING): rows}
 
 
 def _gaps_marked(y: ArrayLike) -> np.ndarray:

@@ -1,34 +1,34 @@
 """Small operations on rows of features."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
+
+from cdad.model.arrays import Array, floats, largest, like, membership, namespace
 
 _CHUNK = 1024
 _CELL, _CELLS_SEARCHED = 1000, 3
 _LEAST_SIGNAL = 0.3  # Of a sum's square. Below this, the estimate of the noise is itself noise.
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = np.asarray(vectors, dtype=np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6)
+def unit(vectors: Array) -> Array:
+    """Each vector at length 1, in float32. A vector of zeros stays as it is."""
+    vectors = floats(vectors)
+    squares = namespace(vectors).sum(vectors * vectors, axis=-1, keepdims=True)
+    return vectors / (squares**0.5).clip(min=1e-6)
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
+    """The labels as 0, 1, 2, ... without gaps, in the same order."""
     return np.unique(labels, return_inverse=True)[1]
 
 
-def membership(labels: np.ndarray, count: int | None = None) -> sparse.csr_matrix:
-    """[count, N]: 1 where a row is in a group. A negative label is in none."""
-    rows = np.flatnonzero(labels >= 0)
-    shape = (labels.max(initial=-1) + 1 if count is None else count, len(labels))
-    return sparse.csr_matrix((np.ones(len(rows), np.float32), (labels[rows], rows)), shape)
-
-
 def sums(features: np.ndarray, labels: np.ndarray, count: int | None = None) -> np.ndarray:
+    """A row for each label: the sum of its features."""
     return membership(labels, count) @ features
 
 
 def means(features: np.ndarray, labels: np.ndarray, count: int | None = None) -> np.ndarray:
+    """A row for each label: the mean of its features."""
     sizes = np.bincount(labels, minlength=count or 0)
     return sums(features, labels, count) / np.maximum(sizes, 1).astype(np.float32)[:, None]
 
@@ -50,30 +50,14 @@ def centroids(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return totals / debiased_length(np.square(totals).sum(axis=1), np.bincount(labels))[:, None]
 
 
-def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` largest values, largest first."""
-    if count >= values.shape[1]:
-        return np.argsort(-values, axis=1, kind="stable")
-    best = np.argpartition(-values, max(count - 1, 0), axis=1)[:, :count]
-    order = np.argsort(-np.take_along_axis(values, best, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(best, order, axis=1)
-
-
-def best_other(values: np.ndarray, floor: float = 0) -> np.ndarray:
-    """For each entry, the largest other one of its row, and at least `floor`."""
-    padded = np.pad(values, ((0, 0), (0, 2)), constant_values=floor)
-    second, first = np.partition(padded, -2, axis=1)[:, -2:].T
-    return np.where(values >= first[:, None], second[:, None], first[:, None])
-
-
-def nearest(queries: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest(queries: Array, pool: np.ndarray, count: int) -> tuple[Array, Array]:
     """(indices, cosines) of each query's closest rows of `pool`, closest first."""
-    indices, cosines = [], []
+    xp, indices, cosines = namespace(queries), [], []
     for start in range(0, max(len(queries), 1), _CHUNK):
-        products = queries[start : start + _CHUNK] @ pool.T
+        products = queries[start : start + _CHUNK] @ like(queries, pool.T)
         indices.append(largest(products, count))
-        cosines.append(np.take_along_axis(products, indices[-1], axis=1))
-    return np.concatenate(indices), np.concatenate(cosines)
+        cosines.append(xp.take_along_axis(products, indices[-1], axis=1))
+    return xp.concat(indices), xp.concat(cosines)
 
 
 def nearest_in_cells(
@@ -93,9 +77,9 @@ def nearest_in_cells(
             found, alike = nearest(queries[rows], pool[own], count)
             places = rows, turns, slice(found.shape[1])
             indices[places], cosines[places] = own[found], alike
-    indices, cosines = (each.reshape(-1, _CELLS_SEARCHED * count) for each in (indices, cosines))
-    best = largest(cosines, count)
-    return np.take_along_axis(indices, best, 1), np.take_along_axis(cosines, best, 1)
+    every, alike = (each.reshape(-1, _CELLS_SEARCHED * count) for each in (indices, cosines))
+    best = largest(alike, count)
+    return np.take_along_axis(every, best, 1), np.take_along_axis(alike, best, 1)
 
 
 def nearest_others(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -109,8 +93,8 @@ def neighbour_mean(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return sum((values[column] for column in neighbours.T), np.float32(0)) / neighbours.shape[1]
 
 
-def middle(values: np.ndarray, default: float = 0, share: float = 0.5) -> float:
-    """The median, or another quantile, of what may be no values at all."""
+def quantile(values: np.ndarray, default: float = 0, share: float = 0.5) -> float:
+    """The median, or the quantile at `share`, of what may be no values at all."""
     if not values.size:
         return default
     return float(
@@ -151,6 +135,7 @@ def cohesions(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (np.square(sums(features, labels)).sum(axis=1) - sizes) / (sizes * (sizes - 1)).clip(1)
 
 
-def log_ratio(first: np.ndarray | float, second: np.ndarray | float) -> np.ndarray:
+def log_ratio(first: Array, second: Array) -> Array:
     """Of two cosines' distances from 1, so that it is the same however tight the rows lie."""
-    return np.log(np.maximum(1 - first, 1e-3) / np.maximum(1 - second, 1e-3))
+    xp, least = namespace(first), like(first, 1e-3)
+    return xp.log(xp.maximum(1 - first, least) / xp.maximum(1 - like(first, second), least))

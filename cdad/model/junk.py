@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cdad.common import spill
-from cdad.model.geometry import evenly_spaced, middle
+from cdad.model.geometry import evenly_spaced, quantile
 
 REASONS = ("", "black", "blank", "empty", "noise", "blurred", "nothing like the rest")
 BLURRED, FOREIGN = 5, 6  # Places among those, of which the first that holds is given.
@@ -112,7 +112,7 @@ class JunkDetector:
 
     def _is_of_a_rare_kind(self, rows: np.ndarray) -> np.ndarray:
         """A few that are far from the pile but close to one another may be a category."""
-        usual = middle(_distance(self._sample, self._sample, _FEWEST_NEAR - 1))
+        usual = quantile(_distance(self._sample, self._sample, _FEWEST_NEAR - 1))
         close = np.maximum(_CLOSE * usual, _APART * _distance(rows, self._sample, self._company))
         among_far = _distance(rows, self._far, _FEWEST_NEAR - 1)
         return np.minimum(among_far, self._to_checked(rows)) <= close
@@ -123,10 +123,10 @@ class JunkDetector:
         A slightly soft image may also lie among sharp ones of its kind.
         """
         sample, count = self._sample, max(len(self._soft) // 2, _SMALLEST_SOFT_KIND - 1)
-        usual = middle(_distance(sample, sample, count))
+        usual = quantile(_distance(sample, sample, count))
         close = np.minimum(_CLOSE * usual, _distance(rows, sample, count))
         to_sharp = np.minimum(_distance(rows, sample, _FEWEST_NEAR), self._to_checked(rows))
-        is_like_sharp = to_sharp <= middle(_distance(sample, sample, _FEWEST_NEAR))
+        is_like_sharp = to_sharp <= quantile(_distance(sample, sample, _FEWEST_NEAR))
         return (_distance(rows, self._soft, count) < close) | is_like_sharp & (blurs < _PLAIN_BLUR)
 
     def _to_checked(self, rows: np.ndarray) -> np.ndarray:
@@ -168,13 +168,13 @@ class JunkDetector:
 
     @property
     def _limit(self) -> float:
-        most = middle(self._usual, share=0.9)
-        return max(most + _FENCE * (most - middle(self._usual)), _SAME)
+        most = quantile(self._usual, share=0.9)
+        return max(most + _FENCE * (most - quantile(self._usual)), _SAME)
 
     @property
     def _plainly(self) -> float:
         """The strangeness beyond which an image is foreign."""
-        return max(1, _FOREIGN * middle(self._usual) / self._limit)
+        return max(1, _FOREIGN * quantile(self._usual) / self._limit)
 
 
 def _parts(rows: np.ndarray) -> list[np.ndarray]:

@@ -8,56 +8,70 @@ from pathlib import Path
 
 import numpy as np
 
-Cues = Mapping[str, np.ndarray | float]
+from cdad.model.arrays import Array, floats, is_traced, like, namespace
+
+Inputs = Mapping[str, Array]  # By name. They are broadcast to one shape.
 FOLDER = Path(__file__).parent / "nets"
 
 
 @dataclass(frozen=True)
 class Net:
-    """From named cues to a logit: a straight line, and beside it one hidden layer."""
+    """From named inputs to a logit: a linear model, and beside it one hidden layer."""
 
     names: tuple[str, ...]
-    low: np.ndarray  # A cue is held to the range that the fit saw, and scaled to -1 to 1.
+    low: np.ndarray  # An input is clipped to the range that the fit saw, and scaled to -1 to 1.
     high: np.ndarray
-    line: np.ndarray  # [cues]
-    hidden: np.ndarray  # [cues, units]
+    line: np.ndarray  # [inputs]
+    hidden: np.ndarray  # [inputs, units]
     thresholds: np.ndarray  # [units]
     output: np.ndarray  # [units]
     bias: np.ndarray
 
-    def __call__(self, cues: Cues) -> np.ndarray:
-        scaled = self.scaled(table(cues, self.names))
+    def __call__(self, inputs: Inputs) -> Array:
+        scaled = self.scaled(stacked(inputs, self.names))
         rows = scaled.reshape(-1, len(self.names))
-        units = np.tanh(rows @ self.hidden + self.thresholds)
-        return (rows @ self.line + units @ self.output + self.bias).reshape(scaled.shape[:-1])
+        line, hidden, thresholds, output, bias = (
+            like(rows, part)
+            for part in (self.line, self.hidden, self.thresholds, self.output, self.bias)
+        )
+        units = namespace(rows).tanh(rows @ hidden + thresholds)
+        return (rows @ line + units @ output + bias).reshape(scaled.shape[:-1])
 
-    def scaled(self, values: np.ndarray) -> np.ndarray:
-        return (2 * (values - self.low) / (self.high - self.low) - 1).clip(-1, 1)
+    def scaled(self, values: Array) -> Array:
+        low, span = like(values, self.low), like(values, self.high - self.low)
+        return (2 * (values - low) / span - 1).clip(-1, 1)
 
 
-def table(cues: Cues, names: tuple[str, ...]) -> np.ndarray:
-    """[..., cues], each broadcast to the shape of all."""
-    return np.stack(np.broadcast_arrays(*(cues[name] for name in names)), -1, dtype=np.float32)
+def stacked(inputs: Inputs, names: tuple[str, ...]) -> Array:
+    """[..., inputs], each broadcast to the shape of all."""
+    traced = next(filter(is_traced, inputs.values()), 0)
+    xp, columns = namespace(traced), (floats(like(traced, inputs[name])) for name in names)
+    return xp.stack(xp.broadcast_arrays(*columns), axis=-1)
 
 
 @dataclass(frozen=True)
 class Nets:
-    weigh: Net  # How much a view should count.
-    merge: Net  # Whether two groups are one category.
-    link: Net  # Whether a group is a labelled class.
+    weigh: Net  # How much a feature block should count.
+    merge: Net  # Whether two clusters are one category.
+    link: Net  # Whether a cluster is a source class.
     place: Net  # Whether a row is in a category.
-    trust: Net  # Whether a row has come out under its right name.
+    trust: Net  # Whether a row has come out under its right name: its calibrated confidence.
 
-    def less_sure(self, logit: float) -> "Nets":
-        return replace(self, trust=replace(self.trust, bias=self.trust.bias - np.float32(logit)))
+    def calibrated(self, offset: float) -> "Nets":
+        """With `offset` taken off the logit of every confidence."""
+        return replace(self, trust=replace(self.trust, bias=self.trust.bias - np.float32(offset)))
 
 
-def read_net(path: Path) -> Net:
-    stored = json.loads(path.read_bytes())
-    names = tuple(stored.pop("names"))
-    return Net(names, **{name: np.array(values, np.float32) for name, values in stored.items()})
+def read_nets(folder: Path) -> Nets:
+    nets = {}
+    for path in folder.glob("*.json"):
+        stored = json.loads(path.read_bytes())
+        names = tuple(stored.pop("names"))
+        nets[path.stem] = Net(names, **{k: np.array(v, np.float32) for k, v in stored.items()})
+    return Nets(**nets)
 
 
 @cache
 def shipped() -> Nets:
-    return Nets(**{path.stem: read_net(path) for path in FOLDER.glob("*.json")})
+    """The nets that come with cdad."""
+    return read_nets(FOLDER)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdad.model.geometry import evenly_spaced, renumber, sums, unit
-from cdad.model.pile import Pile
+from cdad.model.graph import Graph
 
 _MOST_CANDIDATES = 2500
 _REACH = 0.5  # Of a usual row's distance from its category's centre.
@@ -13,7 +13,7 @@ _NO_ANSWER_YET = 0.05
 
 
 def questions(
-    pile: Pile,
+    graph: Graph,
     labels: np.ndarray,
     checked: np.ndarray,
     doubt: np.ndarray,
@@ -29,7 +29,7 @@ def questions(
     answered = np.flatnonzero(checked)
     answered = answered[evenly_spaced(len(answered), _MOST_CANDIDATES)]
     smoothed, told = (
-        unit(pile.features[r] + pile.graph[r] @ pile.features) for r in (rows, answered)
+        unit(graph.features[r] + graph.adjacency[r] @ graph.features) for r in (rows, answered)
     )
     groups = renumber(labels[rows])
     totals = sums(smoothed, groups)

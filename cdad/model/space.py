@@ -1,95 +1,111 @@
-"""The map from an image's views to the unit features in which images are compared."""
+"""The fitted map from an image's embeddings to the unit features in which images are compared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from cdad.model.arrays import Array, like, namespace, with_column
+from cdad.model.embeddings import Blocks, Domain, Embeddings, backbone_of
 from cdad.model.geometry import unit
-
-# A row for each image. A name is a backbone's part in the run and a kind, as "lead/embedding".
-Views = Mapping[str, np.ndarray]
-KINDS = EMBEDDING, MEAN, DEVIATION, DIRECTIONS, PROFILE = (
-    "embedding",
-    "middle mean",
-    "middle deviation",
-    "word directions",
-    "word profile",
-)
-
-
-def view_name(backbone: str, kind: str) -> str:
-    return f"{backbone}/{kind}"
-
-
-def backbone_of(name: str) -> str:
-    return name.partition("/")[0]
-
-
-def kind_of(name: str) -> str:
-    return name.partition("/")[2]
-
-
-def take(views: Views, rows: np.ndarray | slice) -> Views:
-    return {name: view[rows] for name, view in views.items()}
+from cdad.model.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class Block:
-    """What is done to one view: project, centre, normalise and weigh."""
+class Transform:
+    """What is done to one feature block: project, centre, normalise and weigh."""
 
     projection: np.ndarray  # [D, d]
-    labelled_origin: np.ndarray  # [d]
-    pile_origins: np.ndarray  # [styles, d]
+    source_origin: np.ndarray  # [d]
+    target_origins: np.ndarray  # [subdomains, d]
     weight: float = 1  # Its share of each cosine.
-    lift: float = 0  # One more, constant coordinate, which keeps distance from the origin in view.
+    lift: float = 0  # One more, constant coordinate, which keeps the distance from the origin.
 
-    def features(self, rows: np.ndarray, style: np.ndarray | None) -> np.ndarray:
-        """Unit rows. `style` is None for labelled ones."""
-        origins = self.labelled_origin if style is None else self.pile_origins[style]
-        lift = np.full((len(rows), int(self.lift > 0)), self.lift, np.float32)
-        return unit(np.hstack([rows @ self.projection - origins, lift]))
+    def features(self, rows: Array, subdomains: Array | None) -> Array:
+        """Unit rows. `subdomains` is None for the source."""
+        if subdomains is None:
+            origins = like(rows, self.source_origin)
+        else:
+            origins = like(rows, self.target_origins)[subdomains]
+        centred = rows @ like(rows, self.projection) - origins
+        return unit(with_column(centred, self.lift) if self.lift else centred)
 
 
 @dataclass(frozen=True)
 class Space:
-    """A run stores it, to sort later batches alike."""
+    """The transforms of all feature blocks, whose results are joined side by side."""
 
-    blocks: Mapping[str, Block]
-    styles: np.ndarray  # [styles, D]: the mean of each style of the pile, in the first view.
-    reduction: np.ndarray | None = None  # From all blocks side by side to fewer columns.
+    transforms: Mapping[str, Transform]
+    subdomains: np.ndarray  # [subdomains, D]: the mean of each within the target, in block one.
+    reduction: np.ndarray | None = None  # From the joined blocks to their principal axes.
+    vocabulary: Vocabulary | None = None
 
-    def labelled(self, views: Views) -> np.ndarray:
-        return self._features(views, None)
+    def features(
+        self, embeddings: Embeddings, domain: Domain, dtype: DTypeLike = np.float32
+    ) -> np.ndarray:
+        """Unit rows. They are filled in place, since joining batches takes the memory twice."""
+        features, start = np.empty(0), 0
+        for batch in embeddings.batches():
+            part = self.transform(batch.blocks(self.vocabulary, domain), domain)
+            if not start:
+                features = np.empty((len(embeddings), part.shape[1]), dtype)
+            features[start : start + len(part)], start = part, start + len(part)
+        return features
 
-    def pile(self, views: Views) -> np.ndarray:
-        return self._features(views, nearest_style(views[next(iter(self.blocks))], self.styles))
+    def transform(self, blocks: Blocks, domain: Domain) -> Array:
+        """As `features`, from the feature blocks of a few rows."""
+        first = blocks[next(iter(self.transforms))]
+        subdomains = nearest_subdomain(first, self.subdomains) if domain == "target" else None
+        parts = [
+            transform.features(blocks[name], subdomains) * float(transform.weight) ** 0.5
+            for name, transform in self.transforms.items()
+            if transform.weight
+        ]
+        joined = namespace(first).concat(parts, axis=1)
+        return joined if self.reduction is None else unit(joined @ like(joined, self.reduction))
 
-    def shares(self) -> dict[str, float]:
-        """Each backbone's weight."""
-        found = dict.fromkeys(map(backbone_of, self.blocks), 0.0)
-        for name, block in self.blocks.items():
-            found[backbone_of(name)] += block.weight
+    def backbone_weights(self) -> dict[str, float]:
+        found = dict.fromkeys(map(backbone_of, self.transforms), 0.0)
+        for name, transform in self.transforms.items():
+            found[backbone_of(name)] += transform.weight
         return found
 
-    def _features(self, views: Views, style: np.ndarray | None) -> np.ndarray:
-        parts = [
-            block.features(views[name], style) * np.float32(block.weight**0.5)
-            for name, block in self.blocks.items()
-            if block.weight
-        ]
-        joined = np.hstack(parts)
-        return joined if self.reduction is None else unit(joined @ self.reduction)
+    def to_arrays(self) -> dict[str, Any]:
+        """All of it as named arrays, for a file that holds no pickle."""
+        parts: dict[str, Any] = {f"block{n}": t for n, t in enumerate(self.transforms.values())}
+        parts["vocabulary"] = self.vocabulary
+        arrays = {"views": list(self.transforms), "styles": self.subdomains}
+        if self.reduction is not None:
+            arrays["reduction"] = self.reduction
+        return arrays | {
+            _stored_name(prefix, name): value
+            for prefix, part in parts.items()
+            if part
+            for name, value in vars(part).items()
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Space":
+        def read(kind: Any, prefix: str) -> Any:
+            values = (arrays[_stored_name(prefix, field.name)] for field in fields(kind))
+            return kind(*(value if value.ndim else value.item() for value in values))
+
+        names = arrays["views"].tolist()
+        transforms = {name: read(Transform, f"block{n}") for n, name in enumerate(names)}
+        vocabulary = read(Vocabulary, "vocabulary") if "vocabulary_vectors" in arrays else None
+        return cls(transforms, arrays["styles"], arrays.get("reduction"), vocabulary)
 
 
-def nearest_style(rows: np.ndarray, styles: np.ndarray) -> np.ndarray:
-    centre = styles.mean(axis=0, dtype=float)
-    offsets = styles - centre
-    return ((rows - centre) @ offsets.T - np.square(offsets).sum(axis=1) / 2).argmax(axis=1)
+def nearest_subdomain(rows: Array, means: np.ndarray) -> Array:
+    """For each row, the number of the closest of these means."""
+    centre = means.mean(axis=0, dtype=float)
+    offsets = means - centre
+    products = (rows - like(rows, centre)) @ like(rows, offsets.T)
+    return (products - like(rows, np.square(offsets).sum(axis=1) / 2)).argmax(axis=1)
 
 
-def centring_space(name: str, labelled: np.ndarray, pile: np.ndarray, centred: bool) -> Space:
-    """For the methods that learn none: at most, each domain's mean is subtracted."""
-    labelled_origin, pile_origin = (side.mean(axis=0) * centred for side in (labelled, pile))
-    identity = np.eye(len(pile_origin), dtype=np.float32)
-    return Space({name: Block(identity, labelled_origin, pile_origin[None])}, pile_origin[None])
+def _stored_name(prefix: str, field: str) -> str:
+    in_files = {"source_origin": "labelled_origin", "target_origins": "pile_origins"}
+    return f"{prefix}_{in_files.get(field, field)}"

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from cdad.model.geometry import class_sample, middle, nearest, sums, unit
-from cdad.model.known import Known
-from cdad.model.pile import MOST_POOLED
+from cdad.model.geometry import class_sample, nearest, quantile, sums, unit
+from cdad.model.graph import MOST_POOLED, SourceClasses
 
 _NEIGHBOURS = 3
 _SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
 _CLEAR_LEAD = 0.3  # Of the usual distance between neighbouring classes.
 
 
-def mislabelled(features: np.ndarray, labels: np.ndarray, known: Known) -> list[tuple[int, int]]:
+def mislabelled(
+    features: np.ndarray, labels: np.ndarray, known: SourceClasses
+) -> list[tuple[int, int]]:
     """(row, the class that it looks like), plainest first.
 
     That class must be clearly closer than the rest of the row's own, and hold its neighbours.
@@ -22,7 +23,7 @@ def mislabelled(features: np.ndarray, labels: np.ndarray, known: Known) -> list[
     cosines = features @ unit(totals).T
     own = np.einsum("nd,nd->n", features, unit(totals[labels] - features))
     cosines[np.arange(len(labels)), labels] = -np.inf
-    apart = max(1 - middle(known.confusion), 1e-3)
+    apart = max(1 - quantile(known.confusion), 1e-3)
     other, leads = cosines.argmax(axis=1), (cosines.max(axis=1) - own) / apart
     rows = np.flatnonzero((leads > _CLEAR_LEAD) & (np.bincount(labels)[labels] >= _SMALLEST_CLASS))
     pool = np.union1d(class_sample(labels, MOST_POOLED), rows)

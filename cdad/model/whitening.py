@@ -1,110 +1,122 @@
-"""Learn, for one view, which differences between two rows matter and where its origins lie."""
+"""Fit one feature block's transform: whiten its nuisance variation, and centre each domain."""
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from sklearn.cluster import KMeans
+from sklearn.utils.extmath import randomized_svd
 
-from cdad.model.geometry import means, principal_axes
-from cdad.model.space import Block
+from cdad.model.geometry import evenly_spaced, means, nearest, neighbour_mean, principal_axes, unit
+from cdad.model.space import Transform
 
-_WIDEST = 1024  # A wider view is cut to its principal axes, since whitening costs the cube.
-_BELIEF = 3  # What each row's variation counts for, beside the same variation in all directions,
+_WIDEST = 1024  # A wider block is cut to its principal axes, since whitening costs the cube.
+_ROW_WEIGHT = (
+    3  # What each row's variation counts for, beside the same variation in all directions,
+)
 _ENOUGH_ROWS = 900  # but new categories may differ where the present ones only vary.
-_LABELS_SAY = 3  # Beside a row of the pile, whose neighbours show only the smallest variations.
-_CLASSES_SAY = 3  # A mean over this few categories is half content, and only half a centre.
+_SOURCE_WEIGHT = 3  # Beside a target row, whose neighbours show only the smallest variations.
+_FEW_CLASSES = 3  # A mean over this few categories is half content, and only half a centre.
 _LIFT = 2  # In units of a typical coordinate.
+_SAMPLE = 1500
+_SMALLEST_SUBDOMAIN = 20
+_SAME_CONTENT = 0.58  # The usual cosine from a row of one half to its match in the other.
+_ALONG_A_CLASS = 0.3  # A cosine that a domain shift does not have to a class's direction by chance.
 
 
-class View:
-    """One view of both sides, scaled to about 1, and without the pile's styles."""
+class Whitener:
+    """One block of both domains, scaled to about 1, with the target's subdomains aligned."""
 
     def __init__(
         self,
-        labelled: np.ndarray,
+        source: np.ndarray,
         labels: np.ndarray,
-        pile: np.ndarray,
-        style: np.ndarray,
+        target: np.ndarray,
+        subdomains: np.ndarray,
         changes: np.ndarray | None = None,
     ):
-        """`changes` are differences that do not matter, in place of those within the classes."""
-        rows = np.concatenate([labelled, pile], dtype=np.result_type(pile, np.float32))
+        """`changes` are what augmentations did. They replace the differences within classes."""
+        rows = np.concatenate([source, target], dtype=np.result_type(target, np.float32))
         self._mean = rows.mean(axis=0)
         self._scale = np.abs(rows - self._mean).max() or 1
         rows = ((rows - self._mean) / self._scale).astype(np.float32)
         self._axes = principal_axes(rows, _WIDEST) if rows.shape[1] > _WIDEST else None
         rows = rows if self._axes is None else rows @ self._axes
-        self._labelled, self._labels, pile = rows[: len(labels)], labels, rows[len(labels) :]
-        self._offsets = means(pile, style) - pile.mean(axis=0)
-        self._pile, self._changes = pile - self._offsets[style], None
+        self._source, self._labels, target = rows[: len(labels)], labels, rows[len(labels) :]
+        self._offsets = means(target, subdomains) - target.mean(axis=0)
+        self._target, self._changes = target - self._offsets[subdomains], None
         if changes is not None:
             changes = changes if self._axes is None else changes @ self._axes
             self._changes = changes.T @ changes / max(float(np.square(changes).sum()), 1e-12)
 
-    def block(self, neighbours: np.ndarray | None, trusted: np.ndarray | None = None) -> Block:
-        """With nothing to whiten by, it is only centred. `trusted` labelled rows count."""
-        white = np.eye(self._pile.shape[1], dtype=np.float32)
-        labelled, pile = self._labelled, self._pile
+    def transform(
+        self, neighbours: np.ndarray | None, trusted: np.ndarray | None = None
+    ) -> Transform:
+        """With nothing to whiten by, it is only centred. Only `trusted` source rows count."""
+        white = np.eye(self._target.shape[1], dtype=np.float32)
+        source, target = self._source, self._target
         if neighbours is not None or self._changes is not None:
-            white = self._whitener(neighbours, trusted)
-            labelled, pile = labelled @ white, pile @ white
-        labelled_origin, origin, lift = _origins_and_lift(labelled, self._labels, pile)
+            white = self._matrix(neighbours, trusted)
+            source, target = source @ white, target @ white
+        source_origin, origin, lift = _origins_and_lift(source, self._labels, target)
         projection = (white if self._axes is None else self._axes @ white) / self._scale
         moved = self._mean @ projection
-        pile_origins = origin + moved + self._offsets @ white
-        return Block(projection, labelled_origin + moved, pile_origins, lift=lift)
+        target_origins = origin + moved + self._offsets @ white
+        return Transform(projection, source_origin + moved, target_origins, lift=lift)
 
-    def _whitener(self, neighbours: np.ndarray | None, trusted: np.ndarray | None) -> np.ndarray:
+    def _matrix(self, neighbours: np.ndarray | None, trusted: np.ndarray | None) -> np.ndarray:
         """It shrinks the directions in which a row differs from its neighbours or class mates."""
-        pile, rows = self._pile, len(self._pile)
-        scatter = np.zeros((pile.shape[1],) * 2, np.float32)
+        target, rows = self._target, len(self._target)
+        scatter = np.zeros((target.shape[1],) * 2, np.float32)
         if neighbours is not None:
-            differences = (pile[:, None] - pile[neighbours]).reshape(-1, pile.shape[1])
+            differences = (target[:, None] - target[neighbours]).reshape(-1, target.shape[1])
             scatter += differences.T @ differences / np.float32(2 * neighbours.shape[1])
         if self._changes is not None:
             scatter += self._changes * (np.trace(scatter) or 1)
         elif trusted is not None and len(trusted):
-            labelled, labels = self._labelled[trusted], self._labels[trusted]
-            residuals = labelled - means(labelled, labels)[labels]
-            scatter += _LABELS_SAY * residuals.T @ residuals
+            source, labels = self._source[trusted], self._labels[trusted]
+            residuals = source - means(source, labels)[labels]
+            scatter += _SOURCE_WEIGHT * residuals.T @ residuals
             rows += len(labels) - int(labels.max()) - 1
-        scatter *= _BELIEF * rows / (1 + rows / _ENOUGH_ROWS) / max(float(np.trace(scatter)), 1e-9)
+        scatter *= (
+            _ROW_WEIGHT * rows / (1 + rows / _ENOUGH_ROWS) / max(float(np.trace(scatter)), 1e-9)
+        )
         identity = np.eye(len(scatter), dtype=np.float32)
         return solve_triangular(cholesky(identity + scatter), identity)
 
 
-def centred_block(
-    projection: np.ndarray, labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
-) -> Block:
-    """With a projection that is settled, around the pile's mean."""
-    pile = pile @ projection
-    first, second, lift = _origins_and_lift(labelled @ projection, labels, pile)
-    middle = pile.mean(axis=0)
-    return Block(projection, first + middle - second, middle[None], lift=lift)
+def centred_transform(
+    projection: np.ndarray, source: np.ndarray, labels: np.ndarray, target: np.ndarray
+) -> Transform:
+    """With a projection that is settled, around the target's mean."""
+    target = target @ projection
+    first, second, lift = _origins_and_lift(source @ projection, labels, target)
+    middle = target.mean(axis=0)
+    return Transform(projection, first + middle - second, middle[None], lift=lift)
 
 
 def _origins_and_lift(
-    labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    origins = _origins(labelled, labels, pile)
-    centred = np.concatenate([labelled - origins[0], pile - origins[1]])
+    origins = _origins(source, labels, target)
+    centred = np.concatenate([source - origins[0], target - origins[1]])
     return *origins, _LIFT * float(np.sqrt(np.square(centred).mean())) or 1
 
 
 def _origins(
-    labelled: np.ndarray, labels: np.ndarray, pile: np.ndarray
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(labelled, pile). They differ by the shift between the styles."""
-    middle = pile.mean(axis=0)
+    """(source, target). They differ by the domain shift."""
+    middle = target.mean(axis=0)
     if not len(labels):
         return middle, middle
-    classes = means(labelled, labels)
-    # A pile of few categories varies less than the labelled rows, and is off centre for that.
-    narrower = max(1 - _variance(pile) / max(_variance(labelled), 1e-12), 0)
+    classes = means(source, labels)
+    # A target of few categories varies less than the source, and is off centre for that.
+    narrower = max(1 - _variance(target) / max(_variance(source), 1e-12), 0)
     # James and Stein's shrinkage: the shift is what other content would not explain.
     shift = middle - classes.mean(axis=0)
     explained = _variance(classes) * (narrower + 1 / len(classes))
     shift *= max(1 - explained / max(float(shift @ shift), 1e-12), 0)
-    # So the classes help to place the centre: more if they are many, or if the pile is narrow.
-    share = (0.8 * len(classes) / (len(classes) + _CLASSES_SAY) + narrower) / 2
+    # So the classes help to place the centre: more if they are many, or if the target is narrow.
+    share = (0.8 * len(classes) / (len(classes) + _FEW_CLASSES) + narrower) / 2
     centre = (1 - share) * middle + share * (classes.mean(axis=0) + shift)
     return centre - shift, centre
 
@@ -113,7 +125,42 @@ def _variance(rows: np.ndarray) -> float:
     return float(rows.var(axis=0).sum())
 
 
-def shift_of(block: Block) -> float:
-    """The squared distance between the two sides' origins, as a share of a row's from its own."""
-    gap = float(np.square(block.pile_origins - block.labelled_origin).mean())
-    return gap / (block.lift / _LIFT) ** 2 if block.lift else 0
+def domain_shift(transform: Transform) -> float:
+    """The squared distance between the two domains' origins, as a share of a row's from its own."""
+    gap = float(np.square(transform.target_origins - transform.source_origin).mean())
+    return gap / (transform.lift / _LIFT) ** 2 if transform.lift else 0
+
+
+def find_subdomains(embeddings: np.ndarray, classes: np.ndarray, depth: int = 2) -> np.ndarray:
+    """The mean of each domain that is mixed into the target, [subdomains, D]. Most have one.
+
+    Two halves are subdomains if, once each is centred, they hold the same things, and if the line
+    between them does not point at a known class.
+    """
+    sample = embeddings[evenly_spaced(len(embeddings), _SAMPLE)]
+    centred = sample - sample.mean(axis=0)
+    centred /= np.abs(centred).max() or 1
+    offsets = classes - classes.sum(axis=0) / max(len(classes), 1)
+    class_directions = unit(offsets / (np.abs(offsets).max(initial=0) or 1))
+    best, halves = _SAME_CONTENT, None
+    if depth and len(np.unique(sample, axis=0)) >= 2 * _SMALLEST_SUBDOMAIN:
+        for axis in randomized_svd(centred, 3, random_state=0)[2]:
+            start = (centred @ axis).std() * np.stack([axis, -axis])
+            side = KMeans(2, init=start, n_init=1).fit_predict(centred)
+            if np.bincount(side, minlength=2).min() < max(_SMALLEST_SUBDOMAIN, 0.08 * len(side)):
+                continue
+            first, second = means(centred, side)
+            if np.abs(class_directions @ unit(first - second)).max(initial=0) > _ALONG_A_CLASS:
+                continue
+            if (shared := _shared_content(centred, side)) > best:
+                best, halves = shared, side
+    if halves is None:
+        return embeddings.mean(axis=0, keepdims=True)
+    parts = [find_subdomains(sample[halves == half], classes, depth - 1) for half in (0, 1)]
+    return np.concatenate(parts)
+
+
+def _shared_content(embeddings: np.ndarray, side: np.ndarray) -> float:
+    halves = [unit(embeddings[side == half] - embeddings[side == half].mean(0)) for half in (0, 1)]
+    a, b = (unit(neighbour_mean(half, nearest(half, half, 8)[0])) for half in halves)
+    return float(np.median(nearest(a, b, 1)[1]) + np.median(nearest(b, a, 1)[1])) / 2

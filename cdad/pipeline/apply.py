@@ -2,7 +2,6 @@
 
 import logging
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +15,11 @@ from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import open_pile
 from cdad.intake.layouts.labels import labelled
 from cdad.intake.parts import Part, open_parts, splitting_of
-from cdad.intake.scan import Scanner, Side
-from cdad.model.maps.mapper import start_mapper
-from cdad.pipeline.forecast import Forecaster
-from cdad.pipeline.new_project import details_of, name_of, store_side
-from cdad.pipeline.offspring import start_from
+from cdad.intake.scan import Scanner, Side, distinct
+from cdad.model.umap_process import start_umap
+from cdad.pipeline.derived import derive
+from cdad.pipeline.progress import Progress
+from cdad.pipeline.storing import Arrival, details_of, name_of, store_side
 from cdad.project.batches import NewBatch, Role, checked_name
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals
@@ -34,7 +33,7 @@ from cdad.project.upkeep import working
 from cdad.settings.config import UNTRAINED, Config
 
 if TYPE_CHECKING:
-    from cdad.pipeline.batch_views import Seen
+    from cdad.pipeline.model import Model
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,15 @@ def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> No
         if name is None:
             return
         with open_pile(target, config, addition.metadata) as listing:
-            side, seen = _look_at(listing, project, config, scratch, addition.report)
+            side, _, arrival = _embedded(listing, project, config, scratch, addition.report)
         details = details_of(target, project.path, config, prefix=f"{name}/", job=addition.job)
         batch = store_side(side, "target", name, details, project.path)
-        join(Editor(project, addition.reviewer), batch, seen, discover=discover)
+        arrival.store_in(project, batch)
+        join(Editor(project, addition.reviewer), batch, discover=discover)
 
 
-def join(editor: Editor, batch: NewBatch, seen: "Seen", *, discover: bool) -> None:
-    seen.save_in(editor.project, batch)
+def join(editor: Editor, batch: NewBatch, *, discover: bool) -> None:
+    """Enter a batch whose files have been written, and assign its images."""
     action = f"Added the batch {batch.name}, with {images(batch.files)}"
 
     def change(now: Sorting, grown: Project) -> Sorting:
@@ -92,14 +92,14 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
             listing = labelled(joined.listing, joined.labelling)
             for note in (*listing.notes, *listing.warnings):
                 logging.getLogger("cdad").info(note)
-            side, seen = _look_at(listing, project, config, scratch, addition.report)
+            side, _, arrival = _embedded(listing, project, config, scratch, addition.report)
         prefix = f"{name}/" if project.source.batches else ""
         details = details_of(place, project.path, config, prefix=prefix, job=addition.job)
         batch, labels = (
             store_side(side, "source", name, details, project.path),
             np.array(side.labels),
         )
-        seen.save_in(project, batch)
+        arrival.store_in(project, batch)
         action = f"Added {images(labels).replace('image', 'labelled image')} as {name}"
 
         def change(now: Sorting, grown: Project) -> Sorting:
@@ -121,7 +121,7 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
 def sort_apart(
     addition: Addition, target: Path, out: Path, *, overwrite: bool = False, discover: bool = False
 ) -> None:
-    """Into a new project, which keeps this one's images as its examples."""
+    """Into a derived project, which inherits this one's model and its images as examples."""
     parent = open_project(addition.run)
     if out.is_relative_to(addition.run):
         raise CdadError("The new batch needs a folder of its own, outside the run that sorts it.")
@@ -133,10 +133,10 @@ def sort_apart(
         new_run(out, overwrite=overwrite, inputs=[target]) as draft,
         tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch,
     ):
-        start_mapper()
-        side, seen = _look_at(listing, parent, config, Path(scratch), addition.report)
+        start_umap()
+        side, model, arrival = _embedded(listing, parent, config, Path(scratch), addition.report)
         batch = store_side(side, "target", name, details_of(target, out, config), draft)
-        start_from(parent, draft, out, config, batch, seen, discover)
+        derive(parent, model, draft, out, config, batch, arrival, discover)
 
 
 def _name(addition: Addition, project: Project, role: Role, place: Path) -> str | None:
@@ -153,11 +153,15 @@ def _name(addition: Addition, project: Project, role: Role, place: Path) -> str 
     return name
 
 
-def _look_at(
+def _embedded(
     listing: Listing, project: Project, config: Config, scratch: Path, report: Report
-) -> tuple[Side, "Seen"]:
-    started = time.perf_counter()
-    scanner = Scanner(scratch, counter(report, "read", len(listing.entries)))
+) -> tuple[Side, "Model", Arrival]:
+    """Read further images, and take them through the project's model."""
+    progress = Progress(
+        report,
+        config.updated({"backbone": project.manifest["backbone"], "exact": True} | UNTRAINED),
+    )
+    scanner = Scanner(scratch, counter(progress, "read", len(listing.entries)))
     side = scanner.target(listing) if listing.labels is None else scanner.labelled(listing)
     if not side.pictures:
         raise CdadError(
@@ -166,15 +170,29 @@ def _look_at(
         )
     if (scales := project.scales()) is not None:
         scanner.scale_alike(side, earlier=scales)
-    reading = time.perf_counter() - started
-    counter(report, "load", 1)
+    counter(progress, "load", 1)
+    from cdad.encode.augment import Augmentation
     from cdad.encode.hardware import choose_hardware
-    from cdad.pipeline.batch_views import see
+    from cdad.pipeline.model import Model
+    from cdad.pipeline.words import later_suggestions
 
-    hardware = choose_hardware(config.device, config.precision)
-    work = {"backbone": project.manifest["backbone"], "exact": True} | UNTRAINED
-    forecaster = Forecaster(config.updated(work), report, hardware.in_words(), reading)
-    return side, see(side, project, config, hardware, forecaster)
+    hardware, (pictures, rows) = (
+        choose_hardware(config.device, config.precision),
+        distinct(side.pictures),
+    )
+    model, progress.device = Model.load(project, hardware, config), hardware.in_words()
+    primary, auxiliary = model.encoder.primary, bool(model.encoder.auxiliary)
+    uncached = primary.count_missing(list(map(Augmentation, pictures))) / len(pictures)
+    progress.expect(target=len(pictures), uncached=uncached, auxiliary=auxiliary, is_batch=True)
+    advance, words = counter(progress, "embed", len(pictures)), None
+    if side.labels:
+        embedded = model.embed(pictures, None, "source", advance)
+    else:
+        model = model.taught(project, project.sorting())
+        embedded = model.embed(pictures, side.traits(pictures), "target", advance)
+        words = later_suggestions(project, primary, embedded.embeddings.before, embedded.features)
+    counter(progress, "cluster", 1)
+    return side, model, Arrival(embedded, rows, words)
 
 
 def _check_model(then: Project, now: Project) -> None:

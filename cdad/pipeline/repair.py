@@ -15,13 +15,12 @@ from PIL import Image
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError, Damaged, plain_file_errors
-from cdad.export.originals import originals_of
 from cdad.intake.cuts import Cut, Cutter
 from cdad.intake.pixels import traits
 from cdad.intake.pixels.decode import show, thumbnail
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.thumbnails import Thumbnails
-from cdad.model.maps.layout import layout
+from cdad.model.layout import layout
 from cdad.project import folder, table_files
 from cdad.project.arrays import save_rows
 from cdad.project.batches import CONTENT, TRAITS, Batch, content_of
@@ -37,9 +36,9 @@ from cdad.project.folder import (
     WORDS,
 )
 from cdad.project.items import Items
-from cdad.project.learned import load_learned
 from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
 from cdad.project.opening import format_of, open_project
+from cdad.project.originals import originals_of
 from cdad.project.store import LAYOUT, MODEL, Project
 from cdad.project.suggestions import NUMBERS, SHARES
 from cdad.project.upkeep import WORK_LOCK, complete_commit, keys_in
@@ -239,18 +238,22 @@ def _traits(project: Project, batch: Batch, file: Path) -> None:
 
 
 def _views(project: Project, batch: Batch, file: Path) -> None:
-    from cdad.pipeline.stored_pictures import recall  # These import torch.
-    from cdad.queries.seeing import as_the_run_does
+    from cdad.encode.hardware import choose_hardware  # These import torch.
+    from cdad.pipeline.model import Model
+    from cdad.pipeline.recall import recall
 
     if batch.role == "earlier":  # Most of those have not even a thumbnail.
         raise Damaged(file)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=project.path)))
         pictures = recall(project, batch, project.config, stack, scratch, lambda: None)
-        seen = as_the_run_does(project, pictures, "auto")
-    learned = load_learned(project.model_folder)
-    features = learned.labelled(seen) if batch.role == "source" else learned.pile(seen)
-    views = {BEFORE: seen.before, AFTER: seen.after, FEATURES: features}
+        model = Model.load(project, choose_hardware("auto", project.config.precision))
+        found = model.embed(pictures, domain=batch.role)
+    views = {
+        BEFORE: found.embeddings.before,
+        AFTER: found.embeddings.after,
+        FEATURES: found.features,
+    }
     save_views(file.parent, np.arange(batch.count), **{file.stem: views[file.stem]})
 
 

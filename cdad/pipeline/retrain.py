@@ -1,54 +1,43 @@
-"""Train a finished run again, with what a person has checked as labels."""
+"""Train a project's model again, with what a person has checked as labels."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cdad.common.errors import CdadError
 from cdad.common.progress import Report, counter, silent
-from cdad.encode.hardware import choose_hardware
 from cdad.intake.scan import Picture
-from cdad.model.answers import Answers
 from cdad.model.carrying import carried
-from cdad.model.categories import Categories
-from cdad.model.embeddings import Embeddings
-from cdad.model.known import Known
-from cdad.model.learned import Learned
-from cdad.model.maps.mapper import start_mapper
-from cdad.model.methods import Sorted, sort_pile
-from cdad.model.placement import Placement
-from cdad.pipeline.choices import lead_for
-from cdad.pipeline.forecast import Forecaster
-from cdad.pipeline.retraining_settings import check_retraining, retraining_settings
-from cdad.pipeline.runners import Runners, companion_of
-from cdad.pipeline.stored_pictures import from_thumbnail, recall
-from cdad.pipeline.train_and_embed import learn
-from cdad.pipeline.training_files import save_training
-from cdad.pipeline.vocabulary import guiding_words
+from cdad.model.graph import ASIDE
+from cdad.model.umap_process import start_umap
+from cdad.pipeline.progress import Progress
+from cdad.pipeline.storing import store_fitted
 from cdad.project.editor import Editor
 from cdad.project.edits import teaching
-from cdad.project.fitted import ModelLabels, examples, features_of, rescored
+from cdad.project.fitted import ModelLabels, features_of, rescored
 from cdad.project.folder import MODELS, new_key
 from cdad.project.model_files import save_views
 from cdad.project.opening import open_project
-from cdad.project.sorting import ASIDE, Placed, Sorting
+from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.upkeep import working
-from cdad.project.weights import check_weights
-from cdad.train.data import Sample
+from cdad.settings.config import AUTO_STEPS, Config
+
+_LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
 
 
 @dataclass(frozen=True)
-class _Pile:
+class _Target:
     """The distinct images, with some earlier ones: checked first, set aside last."""
 
     pictures: list[Picture]
     labels: np.ndarray  # As the model numbers them.
     placed: np.ndarray
-    faulted: np.ndarray  # The categories from which a person has taken an image.
+    doubted: np.ndarray  # The categories from which a person has taken an image.
     own: np.ndarray  # Each of the target's rows among them.
     earlier: np.ndarray  # Likewise for the earlier images, and -1 for one without a thumbnail.
 
@@ -56,72 +45,88 @@ class _Pile:
 def run_retraining(
     run: Path, changes: Mapping[str, Any], report: Report = silent, reviewer: str = ""
 ) -> None:
+    """Replace the project's model, as one entry of its history that can be undone."""
+    from cdad.encode.hardware import choose_hardware
+    from cdad.model.clustering import Assigned
+    from cdad.pipeline.model import Model, check_weights
+    from cdad.pipeline.recall import recall
+    from cdad.train.data import Dataset
+
     with working(open_project(run), wait=False) as scratch, ExitStack() as stack:
         project = open_project(run)
         sorting, config = project.sorting(), retraining_settings(project, changes)
         check_retraining(sorting, config)
-        hardware = choose_hardware(config.device, config.precision)
-        forecaster = Forecaster(config, report, hardware.in_words())
-        advance = counter(forecaster, "read", len(project.source) + len(project.target))
-        source, target = (
-            [
-                p
-                for batch in items.batches
-                for p in recall(project, batch, config, stack, scratch, advance)
-            ]
+        hardware, progress = (
+            choose_hardware(config.device, config.precision),
+            Progress(report, config),
+        )
+        progress.device = hardware.in_words()
+        advance = counter(progress, "read", len(project.source) + len(project.target))
+        source, pictures = (
+            [p for b in items.batches for p in recall(project, b, config, stack, scratch, advance)]
             for items in (project.source, project.target)
         )
-        pile, (rows, labels) = _pile_of(project, sorting, target), examples(sorting)
-        counter(forecaster, "load", 1)
-        start_mapper()
-        check_weights(project)
-        runner = lead_for(config, hardware)
-        runners = Runners(runner, companion_of(project, config, hardware, config.exact))
-        words = guiding_words(runner, [sorting.category(c).name for c in sorting.classes], config)
-
-        def sorter(
-            labelled: Embeddings,
-            labels: np.ndarray,
-            unsorted: Embeddings,
-            learned: Learned | None = None,
-        ) -> Sorted:
-            found = sort_pile(labelled, labels, unsorted, words, config, learned)
-            known = Known.of(found.learned.labelled(labelled), labels)
-            return found._replace(placement=_as_taught(found.features, known, pile))
-
-        kept, taught = int(np.sum(pile.labels != ASIDE)), pile.placed == Placed.BY_HAND
-        everything = Sample([source[row] for row in rows], labels, pile.pictures, taught)
-        outcome = learn(everything, runners, sorter, config, forecaster, most_of_target=kept)
-        counter(forecaster, "cluster", 1)
-        in_use = outcome.target.take(slice(kept))
-        learned = outcome.studied.learned
-        learned = learned or sort_pile(outcome.source, labels, in_use, words, config).learned
-        features = learned.pile(outcome.target, np.float16)
-        if len(unlabelled := np.flatnonzero(sorting.source < 0)):  # They may get a label again.
-            whole, pictures = outcome.target.blank(len(source)), [source[n] for n in unlabelled]
-            whole.put(rows, outcome.source)
-            runners = outcome.studied.runners
-            whole.put(unlabelled, runners.embed(pictures, outcome.trained.tail, lambda _: None))
-            outcome = replace(outcome, source=whole)
-
-        counter(forecaster, "map", 1)
-        model = project.path / MODELS / new_key()
-        batches = (
-            {batch.key: project.source.rows(batch) for batch in project.source.batches},
-            {batch.key: pile.own[project.target.rows(batch)] for batch in project.target.batches},
+        target = _target_of(project, sorting, pictures)
+        labels, checked = (
+            ModelLabels(sorting).of(sorting.source).clip(min=-1),
+            target.placed == Placed.BY_HAND,
         )
-        facts: dict[str, Any] = {"config": config.model_dump(), "taught": int(taught[:kept].sum())}
-        save_training(model, outcome, learned, features, batches, config.seed, **facts)
-        _carry_earlier_images(project, model, pile, features)
-        counter(forecaster, "save", 1)
+        data = Dataset(source, labels, target.pictures, target.labels == ASIDE, checked)
+        assigned = Assigned(
+            target.labels, checked, target.placed == Placed.BY_MODEL, target.doubted
+        )
+
+        counter(progress, "load", 1)
+        start_umap()
+        check_weights(project)
+        classes = [sorting.category(id_).name for id_ in sorting.classes]
+        model = Model.untrained(config, hardware, classes, project.manifest.get("companion"))
+        model.announce(data, progress)
+        model.fit(data, progress, assigned)
+
+        counter(progress, "map", 1)
+        model.record |= {
+            "config": config.model_dump(),
+            "taught": int(np.sum(checked & ~data.excluded)),
+        }
+        folder = project.path / MODELS / new_key()
+        store_fitted(
+            folder,
+            model,
+            {batch.key: project.source.rows(batch) for batch in project.source.batches},
+            {batch.key: target.own[project.target.rows(batch)] for batch in project.target.batches},
+        )
+        _carry_earlier_images(project, folder, target, model.target.features)
+        counter(progress, "save", 1)
 
         def change(now: Sorting, trained: Project) -> Sorting:
             return rescored(trained, teaching.after_retraining(now, trained))
 
-        Editor(project, reviewer).rearrange("training", change, model=model.name)
+        Editor(project, reviewer).rearrange("training", change, model=folder.name)
 
 
-def _pile_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Pile:
+def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
+    """The run's own, with `changes`. The backbone stays, and a run that did not train now does."""
+    config = project.config
+    settings = {
+        "train.steps": config.train.step_count or AUTO_STEPS,
+        "train.learning_rate": max(config.train.learning_rate, _LEAST_RATE),
+    }
+    fixed = {"backbone": project.manifest["backbone"], "clusters": None}
+    config = config.updated(settings).updated(changes)
+    return config.updated(fixed | {"train.steps": config.train.step_count})
+
+
+def check_retraining(sorting: Sorting, config: Config) -> None:
+    if (sorting.labels == ASIDE).all():
+        raise CdadError("Every image is set aside, so there is nothing to train on.")
+    if not len(sorting.classes) and config.train.objective != "cdad":
+        raise CdadError(f"train.objective={config.train.objective} needs labelled images.")
+
+
+def _target_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Target:
+    from cdad.pipeline.recall import from_thumbnail
+
     earlier, theirs = project.earlier, sorting.existing(sorting.earlier)
     shown = np.flatnonzero(
         earlier.pictured() & (theirs >= 0) & ~np.isin(earlier.content, project.target.content)
@@ -139,32 +144,20 @@ def _pile_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Pi
     place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
     places, others = np.array([place_of[d] for d in digests.tolist()]), np.full(len(earlier), -1)
     own, others[shown] = np.split(places, [len(sorting.labels)])
-    faulted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
+    doubted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
     distinct = [pictures[row] for row in chosen]
-    return _Pile(distinct, labels[chosen], placed[chosen], numbers.of(faulted), own, others)
+    return _Target(distinct, labels[chosen], placed[chosen], numbers.of(doubted), own, others)
 
 
-def _as_taught(features: np.ndarray, known: Known, pile: _Pile) -> Placement:
-    """The run's own categories in a fresh space, with the person's answers spread over them."""
-    labels, placed = pile.labels[: len(features)], pile.placed[: len(features)]
-    checked = placed == Placed.BY_HAND
-    answers = Answers.settled(labels, checked)
-    categories = replace(Categories.of(features, labels, known), answers=answers)
-    found = categories.settled(np.flatnonzero(placed == Placed.BY_MODEL)).place(
-        np.arange(len(labels))
-    )
-    # Where a person has found errors, the model's own guesses would work against their answers.
-    trusted = found.confidence * ~np.isin(found.labels, pile.faulted)
-    return replace(found, confidence=np.where(checked, 1, trusted))
-
-
-def _carry_earlier_images(project: Project, model: Path, pile: _Pile, features: np.ndarray) -> None:
+def _carry_earlier_images(
+    project: Project, model: Path, target: _Target, features: np.ndarray
+) -> None:
     """Those without a thumbnail get the features that their old ones predict."""
     if not len(project.earlier):
         return
-    places = np.concatenate([pile.own, pile.earlier])
+    places = np.concatenate([target.own, target.earlier])
     seen = np.flatnonzero(places >= 0)
     found = carried(features_of(project, seen), features[places[seen]], project.earlier.features[:])
-    found[pile.earlier >= 0] = features[pile.earlier[pile.earlier >= 0]]
+    found[target.earlier >= 0] = features[target.earlier[target.earlier >= 0]]
     for batch in project.earlier.batches:
         save_views(model / batch.key, project.earlier.rows(batch), features=found)

@@ -1,4 +1,7 @@
-"""The model of a sorting. A bounded sample stands for a large pile, so an edit costs the same."""
+"""The classifier that a project's features and answers give.
+
+A bounded sample stands for a large target, so that an edit costs the same at any size.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,20 +9,20 @@ from functools import partial
 
 import numpy as np
 
+from cdad.common.errors import CdadError
 from cdad.model.answers import Answers
-from cdad.model.categories import Categories
+from cdad.model.classify import Classifier, Predictions
 from cdad.model.geometry import class_sample, evenly_spaced
-from cdad.model.known import Known
+from cdad.model.graph import ASIDE, MOST_POOLED, UNASSIGNED, Graph, SourceClasses, pool_of
 from cdad.model.net import Nets, shipped
-from cdad.model.pile import MOST_POOLED, Pile, pool_of
-from cdad.model.placement import Placement
-from cdad.project.sorting import ASIDE, LOOSE, Held, Placed, Sorting, among, stamp
+from cdad.project.model_files import CALIBRATION
+from cdad.project.sorting import Held, Placed, Sorting, among, stamp
 from cdad.project.store import Project
 
 _SUREST_LEFT_OUT = 0.5
 _MOST_EXAMPLES = 20_000
 _MOST_ANSWERS = 1000
-_MOST_JUDGED = 300  # By one edit of a pile that is larger than the pool.
+_MOST_JUDGED = 300  # By one edit of a target that is larger than the pool.
 _MOST_SEARCHED = 10_000
 _PART = 8000
 _NONE = np.zeros(0, int)
@@ -45,20 +48,23 @@ class ModelLabels:
         )
         return np.where(labels < 0, labels, own)
 
+    def with_ids(self, found: Predictions) -> Predictions:
+        return replace(found, labels=self.ids(found.labels), runner_up=self.ids(found.runner_up))
+
 
 def nets_of(project: Project) -> Nets:
-    return shipped().less_sure(project.training_facts.get("flattery", 0))
+    return shipped().calibrated(project.training_facts.get(CALIBRATION, 0))
 
 
-def known_of(project: Project, sorting: Sorting) -> Known:
-    def measure() -> Known:
+def classes_of(project: Project, sorting: Sorting) -> SourceClasses:
+    def measure() -> SourceClasses:
         rows, labels = examples(sorting)
         sample = class_sample(labels, _MOST_EXAMPLES)
         width = project.target.features[:0].shape[1]
         features = project.source.features[rows[sample]].reshape(-1, width)
-        return Known.of(features, labels[sample])
+        return SourceClasses.of(features, labels[sample])
 
-    return project.remembered(Known, stamp(sorting.source), measure)
+    return project.remembered(SourceClasses, stamp(sorting.source), measure)
 
 
 def examples(sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +84,7 @@ def features_of(project: Project, rows: np.ndarray) -> np.ndarray:
 
 def standing_labels(sorting: Sorting) -> np.ndarray:
     """Of the target's rows and the earlier ones. A row that fits no category stands for none."""
-    labels = np.where(sorting.unfit, LOOSE, sorting.labels)
+    labels = np.where(sorting.unfit, UNASSIGNED, sorting.labels)
     every = np.concatenate([labels, sorting.existing(sorting.earlier)])
     # Where nothing else is left of the categories, even such a row has to.
     return every if every.max() >= 0 or len(sorting.earlier) else sorting.labels
@@ -104,22 +110,22 @@ class _Pool:
         telling = telling_rows(sorting)
         self.rows = telling[pool_of(labels[telling])]
         features = features_of(project, self.rows)
-        self._pile = Pile.of(features, known_of(project, sorting), np.arange(len(self.rows)))
+        self._graph = Graph.of(features, classes_of(project, sorting), np.arange(len(self.rows)))
         self._is_found = np.zeros(len(labels), bool)
-        self._around = [  # Memory is taken only as it is filled.
+        self._found = [  # Memory is taken only as it is filled.
             np.zeros((len(labels), *part.shape[1:]), kind)
-            for part, kind in zip(self._pile.around(features[:1]), ("i2", "i2", "f4"), strict=True)
+            for part, kind in zip(self._graph.search(features[:1]), ("i2", "i2", "f4"), strict=True)
         ]
 
-    def pile_with(self, rows: np.ndarray) -> Pile:
+    def graph_with(self, rows: np.ndarray) -> Graph:
         if not len(rows):
-            return self._pile
+            return self._graph
         features, new = features_of(self._project, rows), ~self._is_found[rows]
-        for kept, found in zip(self._around, self._pile.around(features[new]), strict=True):
+        for kept, found in zip(self._found, self._graph.search(features[new]), strict=True):
             kept[rows[new]] = found
         self._is_found[rows] = True
-        leaders, neighbours, cosines = (kept[rows] for kept in self._around)
-        return self._pile.extended(features, (leaders.astype(int), neighbours, cosines))
+        representatives, neighbours, cosines = (kept[rows] for kept in self._found)
+        return self._graph.extended(features, (representatives.astype(int), neighbours, cosines))
 
 
 def _pool(project: Project, sorting: Sorting) -> _Pool:
@@ -130,8 +136,8 @@ def _pool(project: Project, sorting: Sorting) -> _Pool:
     return project.remembered(_Pool, stamp(sorting.source), make)
 
 
-class Fitted:
-    """The model, fitted to the pool, the answers and the `wanted` rows, which it can then place."""
+class ProjectClassifier:
+    """Fitted to the pool, the answers and the `wanted` rows, which it can then place."""
 
     def __init__(self, project: Project, sorting: Sorting, wanted: np.ndarray = _NONE) -> None:
         self.project, self.labels = project, ModelLabels(sorting)
@@ -154,8 +160,8 @@ class Fitted:
             endorsed=endorsed,
         )
         closed = tuple(self.labels.of(np.array(list(sorting.merged), int)).tolist())
-        self.categories = Categories(
-            pool.pile_with(further), self.labels.of(labels), answers, nets_of(project), closed
+        self.classifier = Classifier(
+            pool.graph_with(further), self.labels.of(labels), answers, nets_of(project), closed
         )
 
     def each(self, own: np.ndarray, earlier: np.ndarray | None = None) -> np.ndarray:
@@ -166,31 +172,29 @@ class Fitted:
             found[~is_own] = earlier[self.rows[~is_own] - len(own)]
         return found
 
-    def place(self, rows: np.ndarray, labels: np.ndarray) -> Placement:
+    def place(self, rows: np.ndarray, labels: np.ndarray) -> Predictions:
         """How sure it is that these rows have these labels."""
-        return self._with_ids(self.categories.place(self._among(rows), self.labels.of(labels)))
+        return self.labels.with_ids(
+            self.classifier.place(self._among(rows), self.labels.of(labels))
+        )
 
-    @property
-    def for_further_images(self) -> Categories:
-        own = self.categories
-        return replace(own, answers=Answers.settled(own.labels, own.answers.checked))
-
-    def predict(self, features: np.ndarray) -> Placement:
-        return self._with_ids(self.for_further_images.predict(features))
-
-    def settle(self, rows: np.ndarray) -> Placement:
+    def settle(self, rows: np.ndarray) -> Predictions:
         rows = self._among(rows)
-        return self._with_ids(self.categories.settled(rows).place(rows))
+        return self.labels.with_ids(self.classifier.settled(rows).place(rows))
 
     def ranked(self, rows: np.ndarray) -> np.ndarray:
-        return self.labels.ids(self.categories.ranked(self._among(rows)))
+        return self.labels.ids(self.classifier.ranked(self._among(rows)))
 
     def _among(self, rows: np.ndarray) -> np.ndarray:
         return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]
 
-    def _with_ids(self, found: Placement) -> Placement:
-        labels, runner_up = map(self.labels.ids, (found.labels, found.runner_up))
-        return replace(found, labels=labels, runner_up=runner_up)
+
+def standing_classifier(project: Project, sorting: Sorting) -> Classifier:
+    """For further images. `ModelLabels` turns its labels into the categories' ids."""
+    if not len(sorting.classes) and standing_labels(sorting).max() < 0:
+        raise CdadError("Every image of this run is set aside, so it has no categories.")
+    own = ProjectClassifier(project, sorting).classifier
+    return replace(own, answers=Answers.settled(own.labels, own.answers.checked))
 
 
 def in_parts(project: Project, sorting: Sorting, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -214,7 +218,7 @@ def concerned(before: Sorting, after: Sorting) -> np.ndarray:
 
 
 def worth_judging(project: Project, rows: np.ndarray, near: np.ndarray) -> np.ndarray:
-    """Of many `rows` in a large pile, the closest to the rows `near`, and some of the others."""
+    """Of many `rows` in a large target, the closest to the rows `near`, and some of the others."""
     if len(rows) <= _MOST_JUDGED or len(project.target) <= MOST_POOLED:
         return rows
     features, half = project.target.features, _MOST_JUDGED // 2
@@ -232,7 +236,7 @@ def rescored(project: Project, sorting: Sorting, before: Sorting | None = None) 
     if before:
         rows = worth_judging(project, rows, _edited(before, sorting))
     for part in in_parts(project, sorting, rows):
-        found = Fitted(project, sorting, part).place(part, sorting.labels[part])
+        found = ProjectClassifier(project, sorting, part).place(part, sorting.labels[part])
         confidence[part], runner_up[part] = found.confidence, found.runner_up
     left_out = sorting.held == Held.LEFT_OUT.value
     confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)

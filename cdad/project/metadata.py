@@ -33,7 +33,8 @@ def add_metadata(
     """With what there is to say about it. `name` is what messages call the table."""
     project, target = editor.project, editor.project.target
     batches = [b for b in target.batches if batch is None or b == project.batch(batch)]
-    paths, digests = {}, {}
+    paths = {}
+    digests: dict[str, str] = {}
     for b in batches:
         # The first batch too has its name in front, or its 1.jpg would win over every other's.
         prefix = f"{b.name}/" if len(batches) > 1 else ""

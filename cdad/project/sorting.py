@@ -13,34 +13,34 @@ import numpy as np
 
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
-from cdad.model.placement import ASIDE as ASIDE
-from cdad.model.placement import LOOSE as LOOSE
-from cdad.model.placement import Placement
+from cdad.model.classify import Predictions
+from cdad.model.graph import ASIDE as ASIDE
+from cdad.model.graph import UNASSIGNED as UNASSIGNED
 
 ASIDE_NAME = "set-aside"
 LONGEST_NAME = 100
 # A sorting's arrays, each with the entry of an item about which nothing has been said.
 BLANKS: dict[str, dict[str, np.generic]] = {
     "target": {
-        "labels": np.int32(LOOSE),
+        "labels": np.int32(UNASSIGNED),
         "confidence": np.float32(0),
         "runner_up": np.int32(ASIDE),
         "unfit": np.False_,
         "placed": np.int8(0),
-        "groups": np.int32(LOOSE),
+        "groups": np.int32(UNASSIGNED),
         "asked": np.False_,
         "held": np.int8(0),
-        "homes": np.int32(LOOSE),
+        "homes": np.int32(UNASSIGNED),
         "placed_at_home": np.int8(0),
         "by": np.int16(0),
-        "dissent": np.int32(LOOSE),
+        "dissent": np.int32(UNASSIGNED),
         "dissenter": np.int16(0),
         "sampled": np.int32(ASIDE),
         "strata": np.int32(ASIDE),
         "dismissed": np.int8(0),
     },
-    "source": {"source": np.int32(LOOSE), "source_dismissed": np.int8(0)},
-    "earlier": {"earlier": np.int32(LOOSE), "earlier_placed": np.int8(0)},
+    "source": {"source": np.int32(UNASSIGNED), "source_dismissed": np.int8(0)},
+    "earlier": {"earlier": np.int32(UNASSIGNED), "earlier_placed": np.int8(0)},
 }
 
 
@@ -87,11 +87,15 @@ class SpotCheck(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sorting(Placement):
+class Sorting:
     """The arrays are never changed in place. A label is a category's id, or ASIDE."""
 
     categories: tuple[Category, ...]
-    # These have an entry for each target row.
+    # These have an entry for each target row. The first four are as in `Predictions`.
+    labels: np.ndarray
+    confidence: np.ndarray
+    runner_up: np.ndarray
+    unfit: np.ndarray
     placed: np.ndarray
     groups: np.ndarray  # The labels as they would be without any single image's answer.
     asked: np.ndarray  # Whether the image was placed in answer to a question.
@@ -142,13 +146,15 @@ class Sorting(Placement):
     @cached_property
     def sizes(self) -> dict[int, int]:
         """Of the labels that have rows."""
-        counts = np.bincount(self.labels - LOOSE)
-        return {int(label) + LOOSE: int(counts[label]) for label in np.flatnonzero(counts)}
+        counts = np.bincount(self.labels - UNASSIGNED)
+        return {int(label) + UNASSIGNED: int(counts[label]) for label in np.flatnonzero(counts)}
 
     @cached_property
     def members(self) -> dict[int, np.ndarray]:
         """Every category's rows, and those set aside."""
-        keys = (self.labels - LOOSE).astype(np.min_scalar_type(max(self.sizes, default=0) - LOOSE))
+        keys = (self.labels - UNASSIGNED).astype(
+            np.min_scalar_type(max(self.sizes, default=0) - UNASSIGNED)
+        )
         parts = np.split(np.argsort(keys, kind="stable"), np.cumsum(list(self.sizes.values())))
         return dict.fromkeys(self.names(), parts[-1]) | dict(zip(self.sizes, parts, strict=False))
 
@@ -159,7 +165,7 @@ class Sorting(Placement):
 
     @property
     def disputed(self) -> np.ndarray:
-        return self.dissent != LOOSE
+        return self.dissent != UNASSIGNED
 
     @property
     def by_hand(self) -> np.ndarray:
@@ -187,7 +193,9 @@ class Sorting(Placement):
     def existing(self, labels: np.ndarray) -> np.ndarray:
         """As `follow_merges`, and LOOSE where the category is gone."""
         labels = self.follow_merges(labels)
-        return np.where(np.isin(labels, [ASIDE, *(c.id for c in self.categories)]), labels, LOOSE)
+        return np.where(
+            np.isin(labels, [ASIDE, *(c.id for c in self.categories)]), labels, UNASSIGNED
+        )
 
     def places_as(self, other: "Sorting") -> bool:
         """Whether each image is in the same category, and was put there by the same hand."""
@@ -232,7 +240,7 @@ def checked_name(name: str, of: str) -> str:
 
 def among(labels: np.ndarray, ids: Collection[int] | np.ndarray) -> np.ndarray:
     """As `np.isin`, in one pass."""
-    table = np.zeros(max([labels.max(initial=0), *ids]) + 1 - LOOSE, bool)
+    table = np.zeros(max([labels.max(initial=0), *ids]) + 1 - UNASSIGNED, bool)
     table[list(ids)] = True
     return table.take(labels)
 
@@ -254,7 +262,7 @@ def unused_name(wanted: str, taken: Collection[str]) -> str:
 
 
 def first_sorting(
-    classes: list[str], source: np.ndarray, found: Placement, rows: np.ndarray
+    classes: list[str], source: np.ndarray, found: Predictions, rows: np.ndarray
 ) -> Sorting:
     """Labels below len(classes) are the known classes; the rest are renumbered by falling size."""
     known, labels, runner_up = len(classes), found.labels[rows], found.runner_up[rows]
@@ -268,7 +276,7 @@ def first_sorting(
         unedited(categories, renumbered[labels]),
         confidence=found.confidence[rows],
         runner_up=renumbered[runner_up],
-        unfit=found.unfit[rows],
+        unfit=found.rejected[rows],
         source=source,
         source_dismissed=np.zeros(len(source), np.int8),
     )

@@ -14,7 +14,7 @@ import pandas as pd
 from cdad.common.errors import Damaged
 from cdad.common.spreadsheets import FORMULA
 from cdad.intake.metadata import CUT_COLUMNS, OWN_COLUMNS
-from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, among, unused_name
+from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, among, unused_name
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
 
@@ -36,15 +36,17 @@ def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
 
 def counted_labels(sorting: Sorting) -> np.ndarray:
     """What each row counts under. It is LOOSE for a no-fit row, whose label is only the nearest."""
-    return np.where(sorting.unfit, LOOSE, sorting.labels)
+    return np.where(sorting.unfit, UNASSIGNED, sorting.labels)
 
 
 def category_sizes(
     project: Project, sorting: Sorting, within: np.ndarray | bool = True
 ) -> dict[int, int]:
     """How many rows count under each label that has any. `within` masks the rows to count."""
-    sizes = np.bincount(counted_labels(sorting)[counted_rows(project, sorting) & within] - LOOSE)
-    return {int(label) + LOOSE: int(sizes[label]) for label in np.flatnonzero(sizes)}
+    sizes = np.bincount(
+        counted_labels(sorting)[counted_rows(project, sorting) & within] - UNASSIGNED
+    )
+    return {int(label) + UNASSIGNED: int(sizes[label]) for label in np.flatnonzero(sizes)}
 
 
 def rows_of_batch(project: Project, name: str | None) -> np.ndarray:
@@ -71,7 +73,7 @@ def assignments(project: Project, sorting: Sorting, as_written: bool = False) ->
     except Damaged:  # The table is worth more than its map.
         place = np.full((len(target), 2), np.nan)
     flags = np.select(
-        [labels == ASIDE, sorting.disputed, counted_labels(sorting) == LOOSE], [1, 2, 3]
+        [labels == ASIDE, sorting.disputed, counted_labels(sorting) == UNASSIGNED], [1, 2, 3]
     )
     batches = dict(enumerate(batch.name for batch in target.batches))
     table = pd.DataFrame(

@@ -11,7 +11,7 @@ from cdad.project.changes import CATEGORY
 from cdad.project.editor import Editor
 from cdad.project.items import Items
 from cdad.project.log import STANDING
-from cdad.project.sorting import ASIDE, LOOSE, Sorting, among, stamp
+from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.levels import has_column, levels_of, natural, ranks_of, values_of
 from cdad.queries.likeness import likeness_to, typicality
@@ -117,7 +117,7 @@ def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[dict[str,
             "unfit": bool(sorting.unfit[row]),
             "home": names.get(sorting.homes[row]),
             "dissent": None
-            if sorting.dissent[row] == LOOSE
+            if sorting.dissent[row] == UNASSIGNED
             else {"label": int(sorting.dissent[row]), "by": reviewers[sorting.dissenter[row]]},
         }
         for row, path in zip(rows, project.target.paths_of(rows), strict=True)
@@ -142,7 +142,7 @@ def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
         shown[np.isin(np.arange(len(shown)), rows, invert=True)] = False
 
     if query.category is not None:
-        shown &= sorting.unfit if query.category == LOOSE else sorting.labels == query.category
+        shown &= sorting.unfit if query.category == UNASSIGNED else sorting.labels == query.category
     if query.rows is not None:
         keep(query.rows)
     if query.batch is not None:

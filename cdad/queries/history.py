@@ -9,7 +9,7 @@ import pandas as pd
 from cdad.project.batches import Role
 from cdad.project.changes import CATEGORY, Change
 from cdad.project.log import Entry, Kind
-from cdad.project.sorting import LOOSE
+from cdad.project.sorting import UNASSIGNED
 from cdad.project.store import Project
 
 _MOST_LISTED = 24  # Of one entry's moves.
@@ -44,7 +44,7 @@ def history(project: Project) -> pd.DataFrame:
 def with_moves(project: Project, skip: int = 0) -> Iterator[tuple[Entry, list[Move], int]]:
     """The entries from the newest back, each with its first moves and the number of all of them."""
     last, sorting = project.log.latest()
-    after = sorting.names() | {c.id: c.name for c in sorting.retired} | {LOOSE: "no label"}
+    after = sorting.names() | {c.id: c.name for c in sorting.retired} | {UNASSIGNED: "no label"}
     for index, entry in enumerate(project.log.entries("kind != 'start' AND id <= ?", last)):
         change = project.log.change(entry)
         facts = change.facts_about(CATEGORY)
@@ -65,7 +65,7 @@ def _moves(
         items = project.items[side]
         rows, there = items.find(cells.ids)
         ids, old, new = (values[there] for values in cells)
-        moved = np.flatnonzero((old != LOOSE) | (kind != "batch"))
+        moved = np.flatnonzero((old != UNASSIGNED) | (kind != "batch"))
         count += len(moved)
         first = moved[np.argsort(np.isin(ids[moved], change.moved), kind="stable")[:_MOST_LISTED]]
         moves += [

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model.maps.layout import layout, turned_like
+from cdad.model.layout import layout, turned_like
 from cdad.project.arrays import load_rows, save_rows
 from cdad.project.items import Items
 from cdad.project.model_files import UNTRAINED, mapped_count

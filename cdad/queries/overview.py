@@ -11,7 +11,7 @@ import pandas as pd
 from cdad.model.geometry import evenly_spaced
 from cdad.project.arrays import Rows
 from cdad.project.folder import SKIPPED
-from cdad.project.sorting import ASIDE, LOOSE, Sorting, stamp
+from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, stamp
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
 from cdad.project.table import category_sizes, counted_labels, counted_rows
@@ -62,7 +62,7 @@ def outcome(project: Project, sorting: Sorting) -> list[str]:
         lines.append(f"{card.count:7,}  {card.name}{hint}")
     if len(sorting.categories) > _MOST_LISTED:
         lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
-    if unfit := category_sizes(project, sorting).get(LOOSE):
+    if unfit := category_sizes(project, sorting).get(UNASSIGNED):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
     if copies := int(np.sum(~counted_rows(project, sorting))):
         lines.append(f"{copies:,} image(s) are copies of others, and are not counted.")

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,32 +18,26 @@ from cdad.common.locations import absolute, cache_folder
 from cdad.intake.containers.entries import Entry, Listing, is_archive, is_parquet
 from cdad.intake.containers.listing import file_entry
 from cdad.intake.inputs import open_input
-from cdad.intake.pixels.flaws import flaws
 from cdad.intake.pixels.formats import video_format_of
 from cdad.intake.pixels.traits import TRAITS
 from cdad.intake.scan import Picture, Scanner, Side
 from cdad.intake.tables.reader import is_table
-from cdad.model.geometry import class_sample, evenly_spaced
-from cdad.model.learned import Learned
-from cdad.model.placement import Placement
+from cdad.model.classify import Predictions
 from cdad.project.batches import content_of
-from cdad.project.fitted import Fitted, examples, standing_labels
-from cdad.project.learned import load_learned
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.project.subjects import likenesses_of
 from cdad.project.table import NO_FIT
 from cdad.queries import seeing
 from cdad.queries.levels import natural
 from cdad.settings.config import Config, Limits
 
 Given = str | os.PathLike[str] | Image.Image
-_PART, _MOST_COMPARED = 512, 2000
+_PART = 512
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    placement: Placement  # With the categories' ids.
+    predictions: Predictions  # With the categories' ids.
     features: np.ndarray
     subjects: np.ndarray  # Where it looked, or zeros.
 
@@ -65,7 +58,7 @@ def predict(
             paths += [prefix + picture.path for picture in own]
             pictures += own
             traits += list(side.traits(own))
-        found = _judge(project, sorting, pictures, np.array(traits, TRAITS), device).placement
+        found = _judge(project, sorting, pictures, np.array(traits, TRAITS), device).predictions
     return table_of(paths, found, sorting)
 
 
@@ -81,14 +74,14 @@ def one_image(
         return found, side.thumbnails.get(side.pictures[0].file_digest)
 
 
-def table_of(paths: list[str], found: Placement, sorting: Sorting) -> pd.DataFrame:
+def table_of(paths: list[str], found: Predictions, sorting: Sorting) -> pd.DataFrame:
     names = sorting.names()
     return pd.DataFrame(
         {
             "path": paths,
             "category": [names[label] for label in found.labels.tolist()],
             "confidence": found.confidence.astype(float).round(4),
-            "flag": np.where(found.unfit, NO_FIT, ""),
+            "flag": np.where(found.rejected, NO_FIT, ""),
         }
     )
 
@@ -96,27 +89,15 @@ def table_of(paths: list[str], found: Placement, sorting: Sorting) -> pd.DataFra
 def _judge(
     project: Project, sorting: Sorting, pictures: list[Picture], traits: np.ndarray, device: str
 ) -> Verdicts:
-    model = standing_model(project, sorting)
-    features = np.empty((len(pictures), project.target.features[:0].shape[1]), np.float32)
-    subjects, likenesses = np.zeros((len(pictures), 4)), likenesses_of(project, sorting)
-    learned = project.remembered(Learned, None, partial(load_learned, project.model_folder))
-    embed = partial(seeing.as_the_run_does, project, device=device)
-    for part in (slice(start, start + _PART) for start in range(0, len(pictures), _PART)):
-        features[part] = learned.pile(seen := embed(pictures[part]))
-        if likenesses:
-            from cdad.encode.subjects import Seeker  # It imports torch.
-
-            seeker = Seeker(likenesses, learned, seeing.lead_runner(project, device), embed)
-            subjects[part] = seeker.look_closer(pictures[part], seen, features[part])
-    found, flawed = model.predict(features), _are_flawed(project, sorting, traits)
-    found = replace(found, confidence=found.confidence * ~flawed, unfit=found.unfit | flawed)
-    return Verdicts(_with_earlier_answers(project, sorting, pictures, found), features, subjects)
-
-
-def standing_model(project: Project, sorting: Sorting) -> Fitted:
-    if not len(sorting.classes) and standing_labels(sorting).max() < 0:
-        raise CdadError("Every image of this run is set aside, so it has no categories.")
-    return Fitted(project, sorting)
+    model = seeing.model_of(project, device).taught(project, sorting)
+    found, features, subjects = [], [], []
+    for start in range(0, max(len(pictures), 1), _PART):
+        embedded = model.embed(pictures[start : start + _PART], traits[start : start + _PART])
+        found.append(model.predict(embedded))
+        features.append(embedded.features)
+        subjects.append(embedded.subjects)
+    predictions = _with_earlier_answers(project, sorting, pictures, Predictions.joined(found))
+    return Verdicts(predictions, np.concatenate(features), np.concatenate(subjects))
 
 
 @contextmanager
@@ -166,18 +147,9 @@ def _listing(given: object, number: int, config: Config, stack: ExitStack) -> tu
     return stack.enter_context(open_input(place, config, "target")), f"{typed}/"
 
 
-def _are_flawed(project: Project, sorting: Sorting, traits: np.ndarray) -> np.ndarray:
-    """Each beside the project's images alone."""
-    (rows, classes), usual = examples(sorting), project.target.traits
-    usual = usual[evenly_spaced(len(usual), _MOST_COMPARED)]
-    sample = class_sample(classes, _MOST_COMPARED)
-    labelled = project.source.traits[rows[sample]], classes[sample]
-    return np.array([flaws(np.append(usual, own), *labelled)[-1] > 0 for own in traits], bool)
-
-
 def _with_earlier_answers(
-    project: Project, sorting: Sorting, pictures: list[Picture], found: Placement
-) -> Placement:
+    project: Project, sorting: Sorting, pictures: list[Picture], found: Predictions
+) -> Predictions:
     """A file that the project has keeps its answer, as in a later batch."""
     content = content_of([picture.file_digest for picture in pictures])
     rows = np.flatnonzero(np.isin(project.target.content, content) & ~sorting.spare)
@@ -189,5 +161,5 @@ def _with_earlier_answers(
         found,
         labels=np.where(is_placed, sorting.labels[rows], found.labels),
         confidence=np.where(is_placed, sorting.confidence[rows], found.confidence * ~is_aside),
-        unfit=np.where(is_placed, sorting.unfit[rows], found.unfit | is_aside),
+        rejected=np.where(is_placed, sorting.unfit[rows], found.rejected | is_aside),
     )

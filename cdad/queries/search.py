@@ -22,10 +22,8 @@ from cdad.intake.pixels.decode import decode, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import Picture, digest_of
 from cdad.model.geometry import evenly_spaced
-from cdad.model.learned import Learned
 from cdad.project.batches import Batch
 from cdad.project.items import Items
-from cdad.project.learned import load_learned
 from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
 from cdad.queries import seeing
@@ -58,17 +56,16 @@ def by_words(project: Project, text: str, device: str = "auto") -> np.ndarray:
 def by_picture(project: Project, image: Image.Image, device: str = "auto") -> np.ndarray:
     """It is taken to be in the labelled images' style or the pile's, whichever it is nearer to."""
     digest = digest_of(image.tobytes() + repr(image.size).encode())
-    seen = seeing.as_the_run_does(project, [Picture(digest, "", partial(square, image))], device)
-    learned = project.remembered(Learned, None, partial(load_learned, project.model_folder))
+    model = seeing.model_of(project, device)
+    seen = model.encoder.embed([Picture(digest, "", partial(square, image))])
 
     def nearness(items: Items) -> float:
         rows = items.of_model(BEFORE)[evenly_spaced(len(items), _MOST_COMPARED)]
         return float((rows @ seen.before[0]).max()) if len(items) else -1
 
-    compare = (
-        learned.labelled if nearness(project.source) > nearness(project.target) else learned.pile
-    )
-    return products(project.target.features, compare(seen)[0])
+    is_source = nearness(project.source) > nearness(project.target)
+    feature = model.space.features(seen, "source" if is_source else "target")[0]
+    return products(project.target.features, feature)
 
 
 def picture_of(project: Project, query: Path | Image.Image) -> Image.Image:
@@ -104,7 +101,7 @@ def read_for_words(project: Project, device: str = "auto", seconds: float = np.i
             part, waiting = np.split(waiting, [_PART])
             jpegs = target.thumbnails(target.rows(batch)[part])
             pictures = list(map(seeing.picture_in_thumbnail, jpegs))
-            view[part] = seeing.untrained(READER, pictures, device).before
+            view[part] = seeing.untrained_encoder(READER, device).embed(pictures).before
         left += len(waiting)
     return left
 

@@ -3,7 +3,6 @@
 The weights are random, of SigLIP-B's shape, and the images are made up.
 """
 
-import copy
 import os
 import tempfile
 import time
@@ -24,17 +23,18 @@ from torch.nn import functional as F
 from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.common.progress import Report
-from cdad.encode.augment import CHANGES, View
-from cdad.encode.backbones.adapters import trainable_copy
+from cdad.encode.augment import CHANGES, Augmentation
 from cdad.encode.backbones.backbone import load_backbone, unpack
+from cdad.encode.backbones.trainable import trainable_copy
 from cdad.encode.backbones.weights import CONFIG, WEIGHTS
+from cdad.encode.encoder import Encoder
 from cdad.encode.hardware import Hardware, choose_hardware
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.scan import Picture, in_threads
-from cdad.model.maps.layout import layout
+from cdad.model.layout import layout
 from cdad.pipeline.discover import run_discovery
 from cdad.project.store import Project
-from cdad.queries.explain.picture import explain_picture
+from cdad.queries.explanations import explain_picture
 from cdad.run import Run
 from cdad.settings.config import Config
 from cdad.train.decoder import Decoder
@@ -83,35 +83,35 @@ def _results(config: Config, hardware: Hardware) -> dict[str, Tensor]:
     backbone = load_backbone(config.backbone, config.train.tail_blocks)
     pixels = np.asarray(_made_up(0, 0).resize((backbone.side,) * 2)).transpose(2, 0, 1).copy()
     picture = Picture("", "", lambda _: pixels)
-    views = [View(picture), *(View(picture, (change,)) for change in CHANGES)]
+    augmented = [Augmentation(picture), *(Augmentation(picture, (change,)) for change in CHANGES)]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        tail = trainable_copy(backbone.tail, config.train.adapter_rank).to(hardware.device)
+        trainable = trainable_copy(backbone.trainable, config.train.adapter_rank).to(
+            hardware.device
+        )
         decoder = Decoder(backbone.width).to(hardware.device)
-    inspected = copy.deepcopy(backbone)
-    tokens = unpack(TrunkRunner(backbone, hardware, 0).packed(views, lambda _: None))[0]
+    runner = Runner(backbone, hardware, 0)
+    tokens = unpack(runner.packed(augmented, lambda _: None))[0]
     with hardware.autocast():
-        embeddings = tail(hardware.upload(tokens).float()).float()
+        embeddings = trainable(hardware.upload(tokens).float()).float()
     embeddings[0, ::2].sum().backward()
 
-    inspected.trunk.to(hardware.device)
     rows = F.normalize(embeddings.detach(), dim=1).numpy(force=True)
     points = np.random.default_rng(0).normal(size=(2, backbone.width)).astype(np.float32)
     shown = explain_picture(
-        inspected,
-        tail,
+        Encoder(runner, trained=trainable),
         decoder,
         pixels,
         origin=0 * points[0],
         centre=points[1],
-        companions=rows[:2],
+        conditions=rows[:2],
     )
     return {
-        "the trunk's tokens": tokens[0],
-        "those of augmented views": tokens[1:],
+        "the frozen blocks' tokens": tokens[0],
+        "those of augmentations": tokens[1:],
         "the embeddings": embeddings,
         "the gradient": torch.cat(
-            [p.grad.flatten() for p in tail.parameters() if p.grad is not None]
+            [p.grad.flatten() for p in trainable.parameters() if p.grad is not None]
         ),
         "Grad-CAM": torch.from_numpy(shown.heat),
         "the inpainting": shown.fills[0].pixels,

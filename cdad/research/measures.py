@@ -9,7 +9,9 @@ import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from cdad.encode.backbones.tail import last_step
+from cdad.encode.backbones.backbone import unpack
+from cdad.encode.backbones.trainable import last_step
+from cdad.encode.encoder import Encoder
 from cdad.intake.containers.entries import Entry
 from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced, unit
@@ -17,11 +19,11 @@ from cdad.model.scoring import named_right, scores
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.suggestions import suggestions
-from cdad.project.weights import load_model
-from cdad.queries.explain.gradcam import category_score, grad_cam
-from cdad.queries.explain.inpaint import fill_hole, mean_colour_fill
+from cdad.queries.explanations import category_score, fill_hole, grad_cam, mean_colour_fill
+from cdad.queries.inspection import decoder_of
+from cdad.queries.seeing import model_of
 from cdad.research.person import names_of
-from cdad.train.holes import MASK_GREY, random_hole
+from cdad.train.decoder import MASK_GREY, random_hole
 
 PROBES = 32
 
@@ -62,8 +64,9 @@ def name_hits(cards: dict[str, list[str]]) -> float | None:
 @torch.no_grad()
 def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> dict[str, float]:
     """How far the category score falls when a fifth of the patches is greyed out."""
-    model = load_model(project)
-    backbone, rng = model.backbone, np.random.default_rng(0)
+    encoder = model_of(project, "cpu").encoder
+    assert encoder.trained
+    backbone, rng = encoder.primary.backbone, np.random.default_rng(0)
     after = torch.from_numpy(project.target.embeddings[:])
     patches, patch_of = (
         backbone.grid**2,
@@ -74,8 +77,8 @@ def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> d
         image = Image.open(io.BytesIO(project.target.thumbnail(row)))
         pixels = torch.from_numpy(square(image, backbone.side))
         points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)
-        tokens = backbone.trunk(pixels[None]).float()
-        end, pooled = last_step(model.tail, tokens)
+        tokens = _tokens(encoder, pixels[None])
+        end, pooled = last_step(encoder.trained, tokens)
         heat = grad_cam(end, pooled[0], *points, backbone.grid).flatten()
         blanked = []
         for order in (heat.argsort(descending=True), torch.from_numpy(rng.permutation(patches))):
@@ -84,8 +87,8 @@ def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> d
             )
             mask = hidden.view(backbone.grid, -1)[patch_of][:, patch_of]
             blanked.append(pixels.masked_fill(mask, MASK_GREY))
-        tokens = torch.cat([tokens, backbone.trunk(torch.stack(blanked)).float()])
-        score = category_score(model.tail, tokens, *points)
+        tokens = torch.cat([tokens, _tokens(encoder, torch.stack(blanked))])
+        score = category_score(encoder.trained, tokens, *points)
         drops.append(score[0] - score[1:])
     hottest, random = torch.stack(drops).mean(dim=0).tolist()
     return {"drop_hottest": hottest, "drop_random": random}
@@ -94,10 +97,9 @@ def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> d
 @torch.no_grad()
 def inpainting_psnr(project: Project, unseen: list[Entry]) -> dict[str, float]:
     """Mean PSNR over a random hole of images that the run never saw."""
-    model = load_model(project)
-    if model.decoder is None:
-        return {}
-    backbone, rng = model.backbone, np.random.default_rng(0)
+    encoder, decoder = model_of(project, "cpu").encoder, decoder_of(project, "cpu")
+    assert encoder.trained
+    backbone, rng = encoder.primary.backbone, np.random.default_rng(0)
     after = project.target.embeddings[:]
     results = []
     for entry in unseen:
@@ -105,15 +107,19 @@ def inpainting_psnr(project: Project, unseen: list[Entry]) -> dict[str, float]:
             square(decode(entry.read(), project.config.limits.pixels), backbone.side)
         )
         hole = random_hole(project.config.losses.masked_cells, backbone.side, rng)
-        own = model.embed(pixels[None])[0]
+        own = encoder.trained(_tokens(encoder, pixels[None]))[0]
         likeness = after @ unit(own.numpy())
-        companions = torch.from_numpy(
+        conditions = torch.from_numpy(
             np.stack([own, after[likeness.argmax()], after[likeness.argmin()]])
         )
         fills = [
-            *fill_hole(model.decoder, pixels, hole, companions, model.embed),
+            *fill_hole(decoder, pixels, hole, conditions),
             mean_colour_fill(pixels, hole),
         ]
         results.append([fill.psnr for fill in fills])
     names = ("psnr_itself", "psnr_similar", "psnr_different", "psnr_mean_colour")
     return dict(zip(names, np.mean(results, axis=0).tolist(), strict=True))
+
+
+def _tokens(encoder: Encoder, pixels: torch.Tensor) -> torch.Tensor:
+    return unpack(encoder.primary.compute(pixels))[0].float()

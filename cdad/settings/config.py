@@ -27,13 +27,12 @@ from cdad.settings.plain_yaml import parse_yaml
 PRESETS = ("default", "thorough", "quick", "paper")
 GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
-# The lead and the companion of `backbone: auto`, and their names in a sentence.
+# The primary and the auxiliary backbone of `backbone: auto`, and their names in a sentence.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
 VETTED_IMAGES = 24
-GLANCE_COST = 0.5  # Of a full pass.
 AUTO_STEPS = 100
-_FEWEST_GLANCED = 500  # Fewer would not repay the trial that comes first.
+_FEWEST_FAST = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
 Frames = Literal["none", "changes", "all"]
 BOXED_SIDES = ("none", "source", "target")
@@ -88,7 +87,7 @@ class Input(_Section):
 
 
 class Train(_Section):
-    objective: Literal["cdad", "gcd", "simgcd"]
+    objective: Literal["cdad", "gcd", "simgcd"] = "cdad"
     warmup_steps: NonNegativeInt
     steps: NonNegativeInt | Literal["auto"]
     epoch_steps: PositiveInt
@@ -118,19 +117,19 @@ class Train(_Section):
         return self.steps == "auto" and not self.warmup_steps
 
     def view_count(self, images: int) -> int:
-        """For a sample of that many images. Each costs a trunk pass."""
-        return min(round(images * self.view_share), self.max_views) * bool(self.steps)
+        """For a sample of that many images. Each costs a pass of the frozen blocks."""
+        return min(round(images * self.view_share), self.max_views) if self.steps else 0
 
     def vetting_count(self, labelled: int, images: int) -> int:
-        """The trunk passes that it takes to try every change."""
+        """The passes that it takes to try every change."""
         asked = self.changes == "auto" and self.view_count(images) > 0
-        return asked * min(labelled, VETTED_IMAGES) * (1 + len(get_args(Change)))
+        return min(labelled, VETTED_IMAGES) * (1 + len(get_args(Change))) if asked else 0
 
 
 class Losses(_Section):
     temperature: PositiveFloat
     alignment: NonNegativeFloat
-    alignment_kind: Literal["entropy", "dann", "osda"]
+    alignment_kind: Literal["entropy", "dann", "osda"] = "entropy"
     alignment_direction: Literal["equation", "reversed", "selective"]
     source_contrast: NonNegativeFloat
     source_temperature: PositiveFloat
@@ -147,9 +146,9 @@ class Losses(_Section):
 
 
 class Cluster(_Section):
-    method: Literal["graph", "semi_supervised", "kmeans", "classifier"]
-    estimate: Literal["auto", "brent", "elbow"]
-    pin_threshold: Share
+    method: Literal["graph", "semi_supervised", "kmeans", "classifier"] = "graph"
+    estimate: Literal["auto", "brent", "elbow"] = "auto"
+    pin_threshold: Share = 0.9
     use_vocabulary: bool
     subjects: Literal["auto", "always", "never"]
 
@@ -191,15 +190,19 @@ class Config(_Section):
         return self
 
     @property
-    def lead(self) -> str:
-        """The backbone that looks first, and trains."""
+    def primary(self) -> str:
+        """The backbone that embeds first, and trains."""
         return next(iter(CANDIDATES)) if self.backbone == AUTO else self.backbone
 
-    def may_glance(self, beyond_sample: int) -> bool:
-        """Whether a CPU tries to spare that many images a full look."""
-        return (
-            not self.exact and self.cluster.method == "graph" and beyond_sample >= _FEWEST_GLANCED
-        )
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it names a method that is there only for comparison, which `research` has."""
+        chosen = self.train.objective, self.losses.alignment_kind, self.cluster.method
+        return (*chosen, self.cluster.estimate) != ("cdad", "entropy", "graph", "auto")
+
+    def allows_fast_pass(self, beyond_sample: int) -> bool:
+        """Whether a CPU tries to spare that many images a full pass."""
+        return not self.exact and self.cluster.method == "graph" and beyond_sample >= _FEWEST_FAST
 
     def of_the_machine(self) -> dict[str, Any]:
         """The settings that a server keeps, whichever preset is chosen."""

@@ -22,14 +22,14 @@ _KEPT_SECONDS = 14 * 24 * 3600
 
 class Checkpoint:
     def __init__(self, data: TrainingData, config: Config, first_labels: list[int]) -> None:
-        """`first_labels` is the sorting that training starts from, which a person may have made."""
+        """`first_labels` are the first pseudo-labels, which a person may have made."""
         sample = data.sample
         identity = (
             data.runner.cache.namespace,
             config.model_dump(exclude={"limits", "input"}),
             [picture.digest for picture in sample.pictures],
             sample.labels.tolist(),
-            None if sample.taught is None else sample.taught.tolist(),
+            None if sample.checked is None else sample.checked.tolist(),
             first_labels,
         )
         name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""The inpainting decoder. It paints the hole from a companion's embedding, and blends the edge."""
+"""The inpainting decoder, which fills a hole from the embedding of a conditioning image."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,57 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdad.model.geometry import evenly_spaced
-from cdad.train.holes import SIDE, enlarged, smooth_fill
 
+SIDE = 64
+GRID = 4  # A hole is made of the cells of such a grid.
+MASK_GREY = 128
 SKETCH_SIDE = 16
 _CHANNELS = (8, 16, 32)
 _MOST_SKETCHED = 500
 _CODE = 32
 _EDGE = 11  # Pixels across the band in which the surroundings have a say.
+
+
+def shrink(pixels: Tensor) -> Tensor:
+    """Bytes [B, 3, H, W] -> values in 0..1 at the decoder's size."""
+    return F.adaptive_avg_pool2d(pixels.float() / 255, SIDE)
+
+
+def enlarged(squares: Tensor, side: int) -> Tensor:
+    """Bilinear, as matrix products: on CUDA, `interpolate`'s gradient differs from run to run."""
+    each_pixel = torch.eye(squares.shape[-1], device=squares.device)[None]
+    with torch.autocast(squares.device.type, enabled=False):
+        spread = F.interpolate(each_pixel, side, mode="linear")[0]
+        return spread.T @ squares.float() @ spread
+
+
+def cell_mask(cells: list[int], side: int) -> Tensor:
+    """[1, side, side], true inside the given cells."""
+    coarse = torch.zeros(GRID * GRID, dtype=torch.bool)
+    coarse[cells] = True
+    cell_of = torch.arange(side) * GRID // side
+    return coarse.view(GRID, GRID)[cell_of][:, cell_of][None]
+
+
+def random_hole(cells: int, side: int, rng: np.random.Generator) -> Tensor:
+    """In one piece, of any place and shape."""
+    places = np.indices((GRID, GRID)).reshape(2, -1).T + 0.5
+    offsets = (places - rng.uniform(0, GRID, 2)) * np.exp(rng.uniform(-0.6, 0.6, 2))
+    return cell_mask(np.argsort(np.square(offsets).sum(axis=1))[:cells].tolist(), side)
+
+
+def smooth_fill(image: Tensor, hole: Tensor) -> Tensor:
+    """Spread the visible colours into the hole, from coarse to fine."""
+    visible = 1 - hole
+    levels = [torch.cat([image * visible, visible], dim=1)]
+    for factor in (2, 2, 2, 2, 4):
+        levels.append(F.avg_pool2d(levels[-1], factor))
+    known, coverage = levels.pop().split([3, 1], dim=1)
+    fill = known / coverage
+    for level in reversed(levels):
+        known, coverage = level.split([3, 1], dim=1)
+        fill = known + (1 - coverage) * enlarged(fill, level.shape[-1])
+    return fill
 
 
 class Refiner(nn.Module):
@@ -51,8 +95,8 @@ class Refiner(nn.Module):
         return rough + features * hole
 
 
-def sketching_decoder(embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> "Decoder":
-    """For a run in which none was trained. Its deconvolutions add nothing."""
+def linear_decoder(embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> "Decoder":
+    """A decoder that needs no training: `fit_sketch` alone, and deconvolutions that add nothing."""
     with torch.random.fork_rng(devices=[]):
         decoder = Decoder(embeddings.shape[1])
     for parameter in decoder.parameters():
@@ -62,7 +106,7 @@ def sketching_decoder(embeddings: np.ndarray, images: Callable[[np.ndarray], Ten
 
 
 class Decoder(Refiner):
-    """Away from the hole's edge it has only the companion to go by, and so it must use that."""
+    """Away from the hole's edge it has only the conditioning image, and so it must use that."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width)
@@ -82,12 +126,12 @@ class Decoder(Refiner):
         self.sketch.weight.copy_(torch.from_numpy(ridge.coef_).float())
         self.sketch.bias.copy_(torch.from_numpy(ridge.intercept_).float())
 
-    def forward(self, image: Tensor, hole: Tensor, companions: Tensor) -> Tensor:
-        """image [B, 3, 64, 64], hole [B, 1, 64, 64], companions [C, B, D] -> [C, B, 3, 64, 64].
+    def forward(self, image: Tensor, hole: Tensor, conditions: Tensor) -> Tensor:
+        """image [B, 3, 64, 64], hole [B, 1, 64, 64], conditions [C, B, D] -> [C, B, 3, 64, 64].
 
         The pixels inside the hole are never read.
         """
-        count, hint = len(companions), F.normalize(companions.flatten(0, 1), dim=-1)
+        count, hint = len(conditions), F.normalize(conditions.flatten(0, 1), dim=-1)
         near = 1 - hole
         for window in ((_EDGE, 1), (1, _EDGE)):
             padding = [length // 2 for length in window]

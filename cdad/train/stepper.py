@@ -20,7 +20,7 @@ _STEPS_PER_REPORT = 5
 def schedule(objective: Objective) -> list[Steps]:
     """The warm-up, and then each epoch."""
     settings, stages = objective.config.train, objective.stages()
-    warm_up = range(settings.warmup_steps * bool(objective.data.sources))
+    warm_up = range(settings.warmup_steps if objective.data.sources else 0)
     phases: list[Steps] = [[(objective.warm_up, (step + 0.5) / len(warm_up)) for step in warm_up]]
     total = settings.step_count
     for start in range(0, total if stages else 0, settings.epoch_steps):
@@ -32,6 +32,7 @@ def schedule(objective: Objective) -> list[Steps]:
 
 
 def rate_share(progress: float) -> float:
+    """Of the learning rate: a short ramp up, and then a cosine down to zero."""
     return min(progress / _RAMP, 1) * (1 + math.cos(math.pi * progress)) / 2
 
 
@@ -45,8 +46,8 @@ class Stepper:
         named = [(name, p) for name, p in objective.named_parameters() if p.requires_grad]
         self.parameters = dict(named)
         groups = [
-            {"params": [p for name, p in named if name.startswith("tail.") == of_tail]}
-            for of_tail in (True, False)
+            {"params": [p for name, p in named if name.startswith("trainable.") == of_backbone]}
+            for of_backbone in (True, False)
         ]
         self._rates = (settings.learning_rate, settings.head_learning_rate)
         self.optimiser: torch.optim.Optimizer = (
@@ -54,7 +55,7 @@ class Stepper:
             if settings.optimiser == "adam"
             else torch.optim.SGD(groups, momentum=_MOMENTUM)
         )
-        scaled = hardware.is_cuda and hardware.trunk_dtype == torch.float16
+        scaled = hardware.is_cuda and hardware.dtype == torch.float16
         self._scaler = torch.amp.GradScaler(enabled=scaled)
 
     def run(self, steps: Steps) -> Iterator[dict[str, float]]:

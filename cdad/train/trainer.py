@@ -1,28 +1,26 @@
-"""The one training loop: a warm-up, then epochs, each guided by a fresh sorting and judged."""
+"""The one training loop: a warm-up, then epochs, each with fresh pseudo-labels."""
 
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cdad.common.errors import Enough
 from cdad.common.progress import HELD_OUT, Report, Update
-from cdad.encode.backbones.adapters import merged_copy, trainable_copy
+from cdad.encode.backbones.trainable import trainable_copy
 from cdad.encode.hardware import with_smaller_batches
-from cdad.model.learned import Learned
-from cdad.model.methods import count_categories
+from cdad.model.clustering import Clusterer
+from cdad.model.space import Space
 from cdad.settings.config import Config
 from cdad.train import checkpoint
-from cdad.train.cdad_net import CdadNet, needs_guide
-from cdad.train.competitors import Gcd, SimGcd
 from cdad.train.data import TrainingData
-from cdad.train.guard import Guard
-from cdad.train.guide import Guide, Sorter, guide_from
-from cdad.train.objective import Objective
+from cdad.train.objective import MakeObjective
+from cdad.train.pseudo_labels import PseudoLabels, needs_pseudo_labels, pseudo_labels
+from cdad.train.selection import CheckpointSelection
 from cdad.train.stepper import Stepper, Steps, schedule
 
 Tell = Callable[[dict[str, float]], None]
@@ -30,69 +28,66 @@ _INTERRUPTED = "Training has stopped, and its best state is kept. Interrupt agai
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSummary:
     """How a training went."""
 
     planned: int = 0
     done: int = 0
     kept: int = 0  # The step whose state was kept.
-    held_out: int = 0  # How many labelled images judged it.
-    changes: tuple[str, ...] = ()  # Those in its views.
+    held_out: int = 0  # How many source images judged it.
+    changes: tuple[str, ...] = ()  # Those in its augmentations.
     harm: str = ""  # Why the last state was not kept.
 
 
-@dataclass(frozen=True)
-class Trained:
-    tail: nn.Module
-    embeddings: np.ndarray | None = None  # Of the sample.
-    untrained: Learned | None = None  # The metric before training, if one was learned.
-    decoder: nn.Module | None = None
-    classifier: np.ndarray | None = None  # SimGCD's, which takes the place of clustering.
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    course: Course = Course()
+def train(
+    kind: MakeObjective,
+    data: TrainingData,
+    clusterer: Clusterer,
+    invariant: Space | None,
+    config: Config,
+    report: Report,
+) -> "Trainer":
+    """Train a copy of the last blocks. `report` can end that early, by raising `Enough`.
 
+    With an `invariant` space, the losses and the pseudo-labels compare the output alone in it.
+    """
 
-def train(data: TrainingData, sorter: Sorter, config: Config, report: Report) -> Trained:
-    """Train a copy of the backbone's tail. `report` can end it early, by raising `Enough`."""
-
-    def attempt(batch_size: int) -> Trained:
-        return Training(data, sorter, config, batch_size).run(report)
+    def attempt(batch_size: int) -> Trainer:
+        return Trainer(kind, data, clusterer, invariant, config, batch_size).run(report)
 
     return with_smaller_batches(attempt, config.train.batch_size, smallest=4)
 
 
-def build_objective(data: TrainingData, config: Config, guide: Guide | None) -> Objective:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        tail = trainable_copy(data.runner.backbone.tail, config.train.adapter_rank)
-        objective: Objective
-        if config.train.objective == "simgcd":
-            source, pile = map(data.untrained.take, np.split(np.arange(len(data)), [data.sources]))
-            count = count_categories(source, data.sample.labels, pile, None, config)
-            objective = SimGcd(tail, data, config, guide, count)
-        else:
-            kind = Gcd if config.train.objective == "gcd" else CdadNet
-            objective = kind(tail, data, config, guide)
-    return objective.to(data.hardware.device)
+class Trainer:
+    """After `run`, its `objective` and the sample's `embeddings` are of the selected checkpoint."""
 
-
-class Training:
-    def __init__(self, data: TrainingData, sorter: Sorter, config: Config, batch_size: int) -> None:
-        self.data, self.config = data, config
-        settings = config.train
-        guided = settings.objective == "cdad" and needs_guide(config)
-        self._sorter = sorter if guided or settings.whiten or settings.guard else None
-        self._embeddings = data.untrained.after
-        self._first = self._guide = self._guide_now(None)
-        self.objective = build_objective(data, config, self._first)
+    def __init__(
+        self,
+        kind: MakeObjective,
+        data: TrainingData,
+        clusterer: Clusterer,
+        invariant: Space | None,
+        config: Config,
+        batch_size: int,
+    ) -> None:
+        self.data, self.config, settings = data, config, config.train
+        self.embeddings, self.summary = data.untrained.after, TrainingSummary()
+        self.curves: dict[str, list[tuple[int, float]]] = {}
+        self._clusterer = clusterer if needs_pseudo_labels(config) else None
+        self._invariant = invariant
+        self.first = self._pseudo = self._pseudo_labels(None)  # Of the untrained blocks.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(config.seed)
+            trainable = trainable_copy(data.runner.backbone.trainable, settings.adapter_rank)
+            self.objective = kind(trainable, data, config, self.first).to(data.hardware.device)
         self._stepper, self._phases = Stepper(self.objective, batch_size), schedule(self.objective)
-        self._guard = Guard(len(data.held_out))
+        self._selection = CheckpointSelection(len(data.held_out))
         self._kept: dict[str, Tensor] = {}
         self._judge()
-        first_labels = self._first.categories.tolist() if self._first else []
+        first_labels = self.first.categories.tolist() if self.first else []
         self._checkpoint = checkpoint.Checkpoint(data, config, first_labels)
 
-    def run(self, report: Report) -> Trained:
+    def run(self, report: Report) -> "Trainer":
         ends = np.cumsum([len(steps) for steps in self._phases], dtype=int).tolist()
         planned = max(ends, default=0)
 
@@ -116,12 +111,13 @@ class Training:
             self._catch_up()
             self._judge()
         self._checkpoint.remove()
-        return self._result(planned)
+        self._finish(planned)
+        return self
 
     def _train_phase(self, number: int, steps: Steps, tell: Tell) -> None:
         # Seeded afresh, so that a resumed training draws what an unbroken one would.
         self.objective.rng = np.random.default_rng([self.config.seed, number])
-        self.objective.refresh(self._embeddings, self._guide)
+        self.objective.refresh(self.embeddings, self._pseudo)
         for values in self._stepper.run(steps):
             tell(values)
         self._catch_up()
@@ -130,7 +126,7 @@ class Training:
             facts = {"done": self._stepper.done, "losses": self._stepper.losses}
             kept = {f"kept.{name}": value for name, value in self._kept.items()}
             self._checkpoint.save(
-                self._stepper.state() | kept, facts | {"guard": asdict(self._guard)}
+                self._stepper.state() | kept, facts | {"selection": asdict(self._selection)}
             )
         tell(self._held_out())
 
@@ -139,26 +135,28 @@ class Training:
             tensors, facts = saved
             self._stepper.restore(tensors)
             self._stepper.done, self._stepper.losses = facts["done"], facts["losses"]
-            self._guard = Guard(**facts["guard"])
+            self._selection = CheckpointSelection(**facts["selection"])
             self._kept = {name: tensors[f"kept.{name}"] for name in self._kept}
             self._judged = self._stepper.done
             self._catch_up()
             logging.getLogger("cdad").info(f"Training goes on from step {self._judged:,}.")
 
     def _catch_up(self) -> None:
-        self._embeddings = self.data.embed_all(self.objective.through_tail)
-        self._guide = self._guide_now(self._first)
+        self.embeddings = self.data.embed_all(self.objective.through_trainable)
+        self._pseudo = self._pseudo_labels(self.first)
 
-    def _guide_now(self, first: Guide | None) -> Guide | None:
-        embedded = replace(self.data.untrained, after=self._embeddings)
-        return guide_from(self.data, embedded, self._sorter, first) if self._sorter else None
+    def _pseudo_labels(self, first: PseudoLabels | None) -> PseudoLabels | None:
+        if self._clusterer is None:
+            return None
+        embeddings = replace(self.data.untrained, after=self.embeddings)
+        return pseudo_labels(self.data, embeddings, self._clusterer, self._invariant, first)
 
     def _judge(self) -> None:
         self._judged = self._stepper.done
-        guide = self._guide if self.config.train.guard else None
-        seen = (guide.held_out, int(guide.categories.max()) + 1) if guide else ((), 0)
-        if self._guard.accepts(self._stepper.done, *seen):
-            # The decoder keeps all that it learns: it does not touch the sorting.
+        pseudo = self._pseudo if self.config.train.guard else None
+        seen = (pseudo.held_out, int(pseudo.categories.max()) + 1) if pseudo else ((), 0)
+        if self._selection.accepts(self._stepper.done, *seen):
+            # The decoder keeps all that it learns: it does not touch the clustering.
             self._kept = {
                 name: parameter.detach().clone()
                 for name, parameter in self._stepper.parameters.items()
@@ -166,40 +164,19 @@ class Training:
             }
 
     def _held_out(self) -> dict[str, float]:
-        return {HELD_OUT: self._guard.accuracies[-1][0]} if self._guard.accuracies else {}
+        return {HELD_OUT: self._selection.accuracies[-1][0]} if self._selection.accuracies else {}
 
-    def _result(self, planned: int) -> Trained:
-        objective, guard, curves = self.objective, self._guard, dict(self._stepper.losses)
-        if guard.kept_step != self._stepper.done:
+    def _finish(self, planned: int) -> None:
+        selection, done, data = self._selection, self._stepper.done, self.data
+        if selection.kept_step != done:
             self._stepper.restore(self._kept)
-            self._embeddings = (
-                self.data.embed_all(objective.through_tail)
-                if guard.kept_step
-                else self.data.untrained.after
-            )
-        decoder = None
-        if isinstance(objective, CdadNet) and "inpainting" in curves:
-            objective.decoder.fit_sketch(self._embeddings, self.data.small)
-            decoder = objective.decoder
-        if guard.steps:
-            accuracies = [found[0] for found in guard.accuracies]
-            curves[HELD_OUT] = list(zip(guard.steps, accuracies, strict=True))
-        is_simgcd = isinstance(objective, SimGcd)
-        return Trained(
-            tail=merged_copy(objective.tail),
-            embeddings=self._embeddings,
-            untrained=self._first.learned if self._first else None,
-            decoder=decoder,
-            classifier=objective.get_parameter("categories").numpy(force=True)
-            if is_simgcd
-            else None,
-            curves=curves,
-            course=Course(
-                planned,
-                self._stepper.done,
-                guard.kept_step,
-                guard.images,
-                self.data.changes,
-                guard.harm,
-            ),
+            self.embeddings = data.untrained.after
+            if selection.kept_step:
+                self.embeddings = data.embed_all(self.objective.through_trainable)
+        self.curves = dict(self._stepper.losses)
+        if selection.steps:
+            accuracies = [found[0] for found in selection.accuracies]
+            self.curves[HELD_OUT] = list(zip(selection.steps, accuracies, strict=True))
+        self.summary = TrainingSummary(
+            planned, done, selection.kept_step, selection.images, data.changes, selection.harm
         )

@@ -45,7 +45,7 @@ def _answer(access: Access, headers: Any, image: object, run: str) -> dict[str, 
     with site.heavy:
         sorting = project.sorting()
         found, _ = queries.one_image(project, sorting, data, name, site.config)
-    table = queries.table_of([name], found.placement, sorting)
+    table = queries.table_of([name], found.predictions, sorting)
     return table.drop(columns="path").to_dict("records")[0]  # A client would try to download it.
 
 

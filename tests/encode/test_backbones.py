@@ -29,7 +29,7 @@ def agree(ours, theirs):
 
 
 def through(backbone, pixels):
-    return backbone.tail(backbone.trunk(pixels).float())
+    return backbone.trainable(backbone.frozen(pixels).float())
 
 
 @torch.no_grad()
@@ -49,12 +49,12 @@ def test_trunk_and_one_query_tail_equal_the_whole_timm_model(tmp_path, architect
 def test_converted_weights_give_transformers_own_output(name, model):
     backbone, pixels = load_backbone(name), pictures(224)
     reference = getattr(transformers, model).from_pretrained(full_name(name)).eval()
-    standard = (pixels - backbone.trunk.mean) / backbone.trunk.std
+    standard = (pixels - backbone.frozen.mean) / backbone.frozen.std
     ours, theirs = through(backbone, pixels), reference(pixel_values=standard).pooler_output
     assert torch.cosine_similarity(ours, theirs).min() > 0.995
     if name == "dinov2-small":
         # timm smooths the position grid as it shrinks it. With the same grid, all else agrees.
-        reference.embeddings.position_embeddings.data = backbone.trunk.model.pos_embed
+        reference.embeddings.position_embeddings.data = backbone.frozen.model.pos_embed
         theirs = reference(pixel_values=standard).pooler_output
     agree(ours, theirs)
 
@@ -85,7 +85,7 @@ def test_the_fused_trunk_in_bfloat16_stays_close(name):
     images = [decode(file.read_bytes(), 10**6) for file in sorted(DEMO_TARGET.rglob("*.*"))[::30]]
     pixels = torch.from_numpy(np.stack([square(image, 224) for image in images]))
     exact = through(backbone, pixels)
-    backbone.trunk.settle(CPU, torch.bfloat16)
+    backbone.frozen.settle(CPU, torch.bfloat16)
     assert torch.cosine_similarity(through(backbone, pixels), exact).min() > 0.995
 
 

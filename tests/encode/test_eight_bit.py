@@ -11,7 +11,7 @@ from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.eight_bit import ByChannel, ByToken, has_eight_bits, made_up_pictures
 from cdad.encode.backbones.fused import FusedLinear, can_fuse
 from cdad.encode.hardware import Hardware, cpu_has
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 
 CPU = torch.device("cpu")
 IS_X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -45,20 +45,20 @@ def test_a_huge_token_does_not_drown_the_others(seed, bias):
 
 @pytest.mark.parametrize("glance", [False, True])
 @pytest.mark.parametrize("kind", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224"])
-def test_it_is_rounded_unless_exact_and_depends_on_no_other_image(kind, glance, tmp_path, home):
+def test_it_is_rounded_unless_exact_and_depends_on_no_other_image(kind, fast, tmp_path, home):
     make_backbone(tmp_path / "net", kind, depth=4)
     exact, rough = (
-        TrunkRunner(load_backbone(str(tmp_path / "net")), Hardware(CPU, torch.float32), 1, exact)
+        Runner(load_backbone(str(tmp_path / "net")), Hardware(CPU, torch.float32), 1, exact)
         for exact in (True, False)
     )
     pixels = made_up_pictures(32).flip(-1)
-    plain = load_backbone(str(tmp_path / "net")).trunk.packed(pixels, glance).float()
+    plain = load_backbone(str(tmp_path / "net")).frozen.packed(pixels, fast).float()
 
-    kept, rounded = (runner.compute(pixels, glance).float() for runner in (exact, rough))
+    kept, rounded = (runner.compute(pixels, fast).float() for runner in (exact, rough))
 
     assert (kept - plain).abs().median() / plain.abs().median() < 1e-4
     assert 1e-4 < (rounded - plain).abs().median() / plain.abs().median() < 0.15
-    alone = rough.compute(pixels[:1], glance).float()
+    alone = rough.compute(pixels[:1], fast).float()
     torch.testing.assert_close(alone, rounded[:1], atol=0.05, rtol=0)
     assert exact.cache.namespace != rough.cache.namespace
 
@@ -86,9 +86,9 @@ def test_a_private_operator_that_changed_is_not_used(name, fault, unproved, tmp_
     monkeypatch.setattr(library, name, changed)
     make_backbone(tmp_path / "net", "vit_tiny_patch16_224", depth=4)
     backbone, pixels = load_backbone(str(tmp_path / "net")), made_up_pictures(32)
-    plain = backbone.trunk.packed(pixels).float()
+    plain = backbone.frozen.packed(pixels).float()
 
-    runner = TrunkRunner(backbone, Hardware(CPU, torch.float32), 0, False)
+    runner = Runner(backbone, Hardware(CPU, torch.float32), 0, False)
 
     assert not runner.eight_bits
     torch.testing.assert_close(runner.compute(pixels, False).float(), plain, atol=0.01, rtol=0.01)

@@ -46,7 +46,7 @@ def test_a_gpu_too_old_for_the_wheel_is_passed_over(driver, monkeypatch):
 
 def test_a_torch_without_its_private_checks_takes_float32(monkeypatch):
     monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported", raising=False)
-    assert choose_hardware("cpu").trunk_dtype == torch.float32
+    assert choose_hardware("cpu").dtype == torch.float32
 
 
 def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_path):
@@ -58,7 +58,7 @@ def test_the_command_line_names_the_device_once(cli, source, target, tiny, tmp_p
 def test_thorough_is_the_usual_preset_on_a_gpu_alone(
     cli, source, target, tmp_path, monkeypatch, device, images
 ):
-    def stop(_draft, _source, _target, _name, _details, config, *_):
+    def stop(config, *_):
         used.append((config.train.max_images, config.seed))
         raise Cancelled
 
@@ -66,7 +66,7 @@ def test_thorough_is_the_usual_preset_on_a_gpu_alone(
     monkeypatch.setattr("shutil.which", lambda name: name)
     monkeypatch.setattr("cdad.encode.hardware.choose_hardware", lambda *_: found)
     monkeypatch.setattr(Hardware, "in_words", lambda _: "")
-    monkeypatch.setattr("cdad.pipeline.first_run.sort_and_save", stop)
+    monkeypatch.setattr("cdad.pipeline.model.Model.untrained", stop)
     for config in (None, "default"):
         with suppress(Cancelled):
             cdad.discover(source, target, tmp_path / "run", config, seed=5)
@@ -102,9 +102,9 @@ def test_the_device_check_keeps_to_what_apples_gpu_can_do(cli, small_shape, monk
 
 
 def test_the_device_check_fails_where_the_device_is_wrong(cli, small_shape, monkeypatch):
-    def settle(trunk, _, dtype, _eight_bits):
-        trunk.mean += 100 * (dtype != torch.float32)
+    def settle(frozen, _, dtype, _eight_bits):
+        frozen.mean += 100 * (dtype != torch.float32)
 
-    monkeypatch.setattr("cdad.encode.backbones.backbone.Trunk.settle", settle)
+    monkeypatch.setattr("cdad.encode.backbones.backbone.FrozenBlocks.settle", settle)
     code, _, errors = cli("check-gpu", "--device", "cpu", "--set", "precision=bfloat16")
-    assert code == 2 and "disagrees with the CPU on: the trunk's tokens" in errors
+    assert code == 2 and "disagrees with the CPU on: the frozen blocks' tokens" in errors

@@ -19,13 +19,11 @@ from PIL import Image
 import cdad
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.export.onnx import graph
-from cdad.export.onnx.rule import Rule, decided
-from cdad.export.onnx.small import Glimpse
+from cdad.export.onnx.small import LightBackbone
 from cdad.model.answers import Answers
-from cdad.model.categories import Categories
+from cdad.model.classify import Classifier, with_winner
 from cdad.model.geometry import unit
-from cdad.model.known import Known
-from cdad.model.placement import ASIDE, LOOSE
+from cdad.model.graph import ASIDE, UNASSIGNED, SourceClasses
 
 ALONE = """
 import runpy, sys
@@ -42,22 +40,23 @@ runpy.run_path(sys.argv[0], run_name="__main__")
     taught=st.floats(0, 0.5),
     seed=st.integers(0, 99),
 )
-def test_the_graphs_rule_is_the_models(sizes, classes, taught, seed):
+def test_the_rule_gives_the_same_on_tensors(sizes, classes, taught, seed):
     rng = np.random.default_rng(seed)
     (pile, labels), (source, known) = draw(sizes, 0, seed), draw([3] * 3, 0, seed + 1)
     origin = draw([9] * 12, 0)[0].mean(axis=0)
     pile, source = unit(pile - origin), unit(source - origin)[: 3 * classes]
-    odd = rng.choice([ASIDE, LOOSE, 0], len(labels))
+    odd = rng.choice([ASIDE, UNASSIGNED, 0], len(labels))
     labels[1:] = np.where(rng.random(len(labels)) < taught / 2, odd, labels)[1:]
     answers = Answers.settled(labels, rng.random(len(labels)) < taught)
-    model = Categories.of(pile, labels, Known.of(source, known[: 3 * classes]))
+    model = Classifier.of(pile, labels, SourceClasses.of(source, known[: 3 * classes]))
     model = replace(model, answers=answers)
     rows = np.concatenate([unit(draw([2] * 12, 0, seed + 2, noise=0.07)[0] - origin), pile[:20]])
-    found, rule = model.predict(rows), Rule(model)
-    shares = np.array([rule(row) for row in torch.from_numpy(rows)])
+    found, tensors = model.predict(rows), torch.from_numpy(rows).split(1)
+    shares = np.concatenate([model.probabilities(row, rejecting=True) for row in tensors])
+    assert shares == pytest.approx(model.probabilities(rows, rejecting=True), abs=2e-3)
     assert shares.sum(axis=1) == pytest.approx(1, abs=1e-4) and shares.min() >= 0
-    assert np.array_equal(shares.argmax(axis=1) == len(model.ids), found.unfit)
-    fits = ~found.unfit
+    assert np.array_equal(shares.argmax(axis=1) == len(model.ids), found.rejected)
+    fits = ~found.rejected
     assert np.array_equal(model.ids[shares[fits].argmax(axis=1)], found.labels[fits])
     sure = found.confidence[fits].clip(min=1.001 / shares.shape[1])
     assert shares[fits].max(axis=1) == pytest.approx(sure, abs=2e-3)
@@ -109,7 +108,8 @@ def test_the_exported_model_answers_as_predict_does(run, tmp_path):
 def test_a_certain_no_fit_survives_the_exporter(tmp_path):
     class Certain(torch.nn.Module):
         def forward(self, image):
-            return decided(image.float().sum() / 48 * torch.tensor([0.0, 0, 1, 0]))
+            shares = image.float().sum() / 48 * torch.tensor([[0.0, 0, 1]])
+            return with_winner(shares, shares > 0.5, shares[:, 2:])[0]
 
     graph.save(Certain(), tmp_path / "model.onnx")
     assert graph.run(tmp_path / "model.onnx", [np.ones((4, 4, 3), np.uint8)]).tolist() == [
@@ -139,10 +139,10 @@ def test_merged_tokens_survive_the_exporter_and_eight_bits_shrink_the_file(tmp_p
     make_backbone(tmp_path / "pooled", "vit_base_patch16_siglip_224", depth=4)
     backbone, file = load_backbone(str(tmp_path / "pooled")), tmp_path / "model.onnx"
     images = np.random.default_rng(0).integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
-    glimpse = Glimpse(backbone)
+    light = LightBackbone(backbone)
     with torch.no_grad():
-        expected = np.array([glimpse(image) for image in torch.from_numpy(images)])
-    graph.save(glimpse, file)
+        expected = np.array([light(image) for image in torch.from_numpy(images)])
+    graph.save(light, file)
     assert graph.run(file, images) == pytest.approx(expected, abs=0.01)
     size, handlers = weights_in(file), [*logging.root.handlers]
     graph.to_eight_bits(file)

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
 from cdad import CategoryDiscovery
-from cdad.model.baselines import estimate
-from cdad.model.baselines.kmeans import semi_supervised_kmeans
-from cdad.model.embeddings import Embeddings
+from cdad.model.clustering import Clusterer
+from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import class_sample, nearest, unit
-from cdad.model.methods import sort_pile
 from cdad.model.scoring import scores
 from cdad.model.vocabulary import Vocabulary
+from cdad.research.baselines import BaselineClusterer, brent, elbow
+from cdad.research.competitors import semi_supervised_kmeans
 from cdad.settings.config import load_config
 
 KNOWN = 6
@@ -106,7 +106,7 @@ def test_a_class_that_fills_the_pile_leaves_the_new_ones_apart(share):
 
 
 def test_a_rare_class_that_the_pool_misses_is_found(monkeypatch):
-    for module in ("pile", "growing"):
+    for module in ("graph", "discovery"):
         monkeypatch.setattr(f"cdad.model.{module}.MOST_POOLED", 300)
     score, found = sort(*draw([500] * KNOWN + [8], 0, seed=1))
     assert (score, len(found)) == (100, KNOWN + 1)
@@ -137,11 +137,9 @@ def blocks(useful, rows, seed):
 @pytest.mark.parametrize("useful", [0, 1, 2])
 def test_the_kind_of_feature_that_tells_hidden_classes_apart_gets_the_weight(useful):
     (rows, labels), (pile, truth) = draw([15] * KNOWN, 0), draw([20] * 10, 1)
-    learned, found, _ = sort_pile(
-        blocks(useful, rows, 0), labels, blocks(useful, pile, 1), None, load_config()
-    )
-    assert [block.weight for block in learned.space.blocks.values()][useful] > 0.8
-    assert named(truth, found.labels) == 100
+    found = Clusterer().cluster(Task(blocks(useful, rows, 0), labels, blocks(useful, pile, 1)))
+    assert [each.weight for each in found.space.transforms.values()][useful] > 0.8
+    assert named(truth, found.predictions.labels) == 100
 
 
 @pytest.mark.parametrize("fitting", [True, False])
@@ -150,8 +148,8 @@ def test_words_count_only_where_they_help(fitting):
     source, target = blocks(0, rows, 0), blocks(0, pile, 1)
     vectors = CENTRES[:40] if fitting else NUISANCES
     words = Vocabulary(unit(vectors) / 4, np.zeros(len(vectors)))
-    space = sort_pile(source, labels, target, words, load_config())[0].space
-    weight = sum(block.weight for name, block in space.blocks.items() if "word" in name)
+    space = Clusterer(words).cluster(Task(source, labels, target)).space
+    weight = sum(block.weight for name, block in space.transforms.items() if "word" in name)
     assert weight > 0.3 if fitting else weight < 0.1
 
 
@@ -162,7 +160,8 @@ def test_any_small_pile_gets_a_valid_result(size, seed, method):
     rows, labels = draw([1 + seed % 3] * 2, 0)
     pile = np.random.default_rng(seed).normal(size=(size, rows.shape[1]))
     config = load_config({"cluster.method": method})
-    _, found, _ = sort_pile(blocks(0, rows, 0), labels, blocks(0, pile, 1), None, config)
+    task = Task(blocks(0, rows, 0), labels, blocks(0, pile, 1))
+    found = BaselineClusterer(config=config).cluster(task).predictions
     assert len(found.labels) == size
     assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
 
@@ -178,8 +177,8 @@ def test_pinned_images_stay_with_their_class():
 
 def test_brent_and_elbow_land_near_the_truth_within_one_domain():
     (source, labels), (target, _) = (draw([20] * n, 0, seed=n, nuisance=0) for n in (KNOWN, 12))
-    assert 8 <= estimate.brent(source, labels, target, 0) <= 18
-    assert 11 <= estimate.elbow(target, KNOWN, 0) <= 13
+    assert 8 <= brent(source, labels, target, 0) <= 18
+    assert 11 <= elbow(target, KNOWN, 0) <= 13
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=12), st.integers(24, 200))
@@ -222,4 +221,4 @@ def test_an_embedding_that_is_not_finite_is_refused_and_not_placed():
     source, pile = Embeddings(rows, rows, np.hstack([rows, rows])).split(12)
     pile.middle[-1, 0] = np.inf
     with pytest.raises(ValueError, match="Input contains infinity"):
-        sort_pile(source, np.arange(12) % 3, pile, None, load_config())
+        Clusterer().cluster(Task(source, np.arange(12) % 3, pile))

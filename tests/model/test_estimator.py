@@ -114,8 +114,8 @@ def test_in_a_pipeline_on_a_data_frame():
 
 
 def test_a_pile_past_the_sample_is_placed_whole(monkeypatch):
-    monkeypatch.setattr("cdad.model.estimator.MOST_STUDIED", 70)
-    monkeypatch.setattr("cdad.model.pile.MOST_POOLED", 70)
+    monkeypatch.setattr("cdad.model.estimator.MOST_FITTED", 70)
+    monkeypatch.setattr("cdad.model.graph.MOST_POOLED", 70)
     monkeypatch.setattr("cdad.model.estimator._BATCH", 50)
     assert adjusted_rand_score(TRUTH, CategoryDiscovery().fit_predict(X, Y)) == 1
 

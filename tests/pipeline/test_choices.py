@@ -3,41 +3,45 @@
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from helpers import COLOURS, blob, encoded, target_files, write
 from PIL import Image
+from projects import accept_changes
 from safetensors.torch import load_file, save_file
 
 import cdad
 from cdad.common.locations import DEMO_TARGET
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import square
-from cdad.model.methods import OUTPUT, Sorted
-from cdad.model.placement import Placement
-from cdad.pipeline import choices
+from cdad.model.classify import Predictions
+from cdad.model.embeddings import OUTPUT
+from cdad.pipeline import model
 from cdad.project.folder import COURSE
-from cdad.project.learned import load_learned
+from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
-from cdad.project.weights import load_model
-from cdad.queries.explain.inpaint import fill_hole
+from cdad.queries.explanations import fill_hole
+from cdad.queries.inspection import decoder_of
 from cdad.queries.quality import review
 from cdad.queries.training import account
-from cdad.train.holes import SIDE, random_hole
+from cdad.settings.config import load_config
+from cdad.train import selection
+from cdad.train.decoder import SIDE, random_hole
 
 
 @pytest.fixture
 def seen(monkeypatch, home):
     """How many images each backbone has looked at."""
-    counts, compute = Counter(), TrunkRunner.compute
+    counts, compute = Counter(), Runner.compute
 
-    def counting(runner, pixels, glance):
+    def counting(runner, pixels, fast):
         counts[runner.backbone.name] += len(pixels)
-        return compute(runner, pixels, glance)
+        return compute(runner, pixels, fast)
 
-    monkeypatch.setattr(TrunkRunner, "compute", counting)
+    monkeypatch.setattr(Runner, "compute", counting)
     return counts
 
 
@@ -71,8 +75,8 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
     hole, after = random_hole(9, SIDE, np.random.default_rng(0)), project.target.embeddings[:]
     red, blue = (project.target.paths.index(f"{name}/0.png") for name in ("red", "blue"))
     pixels = torch.from_numpy(square(Image.open(target / "red/1.png"), SIDE))
-    companions = torch.from_numpy(after[[red, blue]])
-    alike, unlike = fill_hole(load_model(project).decoder, pixels, hole, companions, None)
+    conditions = torch.from_numpy(after[[red, blue]])
+    alike, unlike = fill_hole(decoder_of(project, "cpu"), pixels, hole, conditions)
     assert alike.psnr > unlike.psnr + 3
 
 
@@ -88,14 +92,16 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
 )
 def test_across_styles_it_takes_doubt_but_not_too_much(categories, images, expected, pays, said):
     labels = np.arange(images) % categories
-    placement = Placement(labels, np.full(images, expected), labels, labels < 0)
-    found, reason = choices.training_pays(Sorted(None, placement, None))
+    placement = Predictions(labels, np.full(images, expected), labels, labels < 0)
+    found, reason = selection.should_train(
+        load_config().train, SimpleNamespace(predictions=placement)
+    )
     assert found == pays and said in reason
 
 
 def use_backbones(monkeypatch, candidates):
-    monkeypatch.setattr(choices, "CANDIDATES", candidates)
-    monkeypatch.setattr("cdad.settings.config.CANDIDATES", candidates)
+    for module in ("pipeline.model", "pipeline.storing", "settings.config"):
+        monkeypatch.setattr(f"cdad.{module}.CANDIDATES", candidates)
 
 
 def test_across_styles_the_trained_output_is_all_that_later_images_need(
@@ -103,14 +109,14 @@ def test_across_styles_the_trained_output_is_all_that_later_images_need(
 ):
     twin = str(shutil.copytree(tiny["backbone"], tmp_path / "twin"))
     use_backbones(monkeypatch, {tiny["backbone"]: "First", twin: "Second"})
-    monkeypatch.setattr(choices, "_TEXTURED", 0)
-    monkeypatch.setattr(choices, "_WORTH_TRAINING", (0, 1))
-    monkeypatch.setattr(choices, "_FEWEST_IMAGES", 0)
+    monkeypatch.setattr(model, "_TEXTURED", 0)
+    monkeypatch.setattr(selection, "_WORTH_TRAINING", (0, 1))
+    monkeypatch.setattr(selection, "_FEWEST_IMAGES", 0)
     settings = auto(tiny, backbone="auto") | {"train.view_share": 1, "train.max_images": 64}
     run = cdad.discover(source, restyled, tmp_path / "run", settings | {"train.guard": False})
     project = open_project(run.path)
     assert account(project)[0].startswith("It trained, since") and project.course["kept"] == 100
-    assert list(load_learned(project.model_folder).space.blocks) == [OUTPUT]
+    assert list(load_space(project.model_folder).transforms) == [OUTPUT]
     assert seen[twin] == 64 and project.manifest["companion"] is None
     assert run.evaluate()["all"] == 100
     sorted_as = run.assignments().set_index("path")["category"]
@@ -118,31 +124,32 @@ def test_across_styles_the_trained_output_is_all_that_later_images_need(
     assert seen[twin] == 64
 
 
-def test_across_styles_a_companion_that_is_not_wanted_sees_nothing(
+def test_across_styles_an_auxiliary_backbone_that_is_not_wanted_sees_nothing(
     source, restyled, tiny, tmp_path, monkeypatch, seen
 ):
     use_backbones(monkeypatch, {tiny["backbone"]: "First", "absent": "Second"})
-    monkeypatch.setattr(choices, "_TEXTURED", 1)
+    monkeypatch.setattr(model, "_TEXTURED", 1)
     settings = tiny | {"backbone": "auto"}
     run = cdad.discover(source, restyled, tmp_path / "run", settings)
     assert open_project(run.path).manifest["features"] == "The features are those of First."
     assert seen == {tiny["backbone"]: 24 + 12 * len(COLOURS)}
 
 
-def test_the_flattery_of_training_is_taken_off_every_later_confidence(run):
+def test_the_calibration_of_training_is_taken_off_every_later_confidence(run):
     before = run.predict(DEMO_TARGET)["confidence"]
     file = next(run.path.glob("models/*")) / COURSE
     facts = json.loads(file.read_text())
     file.write_text(json.dumps(facts | {"flattery": facts["flattery"] + 1}))
+    accept_changes(run)
     after = cdad.Run.open(run.path).predict(DEMO_TARGET)["confidence"]
     assert (after <= before).all() and after.mean() < before.mean() - 0.02
 
 
 @pytest.mark.parametrize(("most", "share"), [(800, 1), (36, 24 / 60)])
-def test_only_the_share_that_was_trained_on_is_flattered(
+def test_only_the_share_that_was_trained_on_is_calibrated(
     source, target, tiny, tmp_path, monkeypatch, most, share
 ):
-    monkeypatch.setattr("cdad.pipeline.sample_study.flattery", lambda *_: 1.0)
+    monkeypatch.setattr("cdad.pipeline.model.calibration_offset", lambda *_: 1.0)
     settings = tiny | {"train.max_images": most, "train.guard": False}
     run = cdad.discover(source, target, tmp_path / "run", settings)
     assert open_project(run.path).training_facts["flattery"] == pytest.approx(share)
@@ -170,3 +177,22 @@ def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
     save_file(state, twin / "model.safetensors")
     with pytest.raises(cdad.CdadError, match="not the ones that this run was made with"):
         cdad.apply(later, more, tmp_path / "last")
+
+
+def test_a_derived_project_keeps_the_calibration(source, target, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("cdad.pipeline.model.calibration_offset", lambda *_: 2.0)
+    run = cdad.discover(source, target, tmp_path / "run", tiny | {"train.guard": False})
+    more = write(tmp_path / "more", target_files(2, first=700))
+    derived = cdad.apply(run, more, tmp_path / "derived").assignments()["confidence"]
+    in_place = cdad.apply(run, more).assignments().query("batch == 'more'")["confidence"]
+    assert derived.tolist() == pytest.approx(in_place.tolist(), abs=0.01)
+
+
+def test_training_that_empties_the_known_classes_is_undone_and_that_is_said(
+    source, restyled, tiny, tmp_path, monkeypatch
+):
+    for name, value in {"_WORTH_TRAINING": (0, 1), "_FEWEST_IMAGES": 0, "_MOST_LOST": -1}.items():
+        monkeypatch.setattr(selection, name, value)
+    project = open_project(cdad.discover(source, restyled, tmp_path / "run", auto(tiny)).path)
+    assert "took many images out of the known classes, so the untrained" in account(project)[1]
+    assert np.array_equal(*(project.target.of_model(when)[:] for when in ("before", "after")))

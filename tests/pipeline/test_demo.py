@@ -13,15 +13,13 @@ from scipy.ndimage import gaussian_filter
 import cdad
 from cdad.cli import main
 from cdad.encode.backbones.text import everyday_nouns, unwelcome_names
-from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
 from cdad.intake.pixels.decode import square
-from cdad.pipeline.vocabulary import guiding_words
+from cdad.pipeline.words import guiding_words
 from cdad.project.opening import open_project
 from cdad.project.suggestions import stored_words
-from cdad.project.weights import load_model
-from cdad.queries.explain.inpaint import fill_hole
-from cdad.queries.explain.picture import busiest_hole
+from cdad.queries.explanations import busiest_hole, fill_hole
+from cdad.queries.inspection import decoder_of
+from cdad.queries.seeing import model_of
 from cdad.research import measures
 
 
@@ -58,14 +56,14 @@ def test_blanking_grad_cams_hottest_fifth_hurts_more_than_a_random_fifth(demo):
 
 
 def test_a_similar_companion_helps_the_decoder(demo):
-    folder, model = demo[0], load_model(demo[0])
+    folder, decoder = demo[0], decoder_of(demo[0], "cpu")
     after = torch.from_numpy(folder.source.embeddings[:])
     leads = []
     for row in range(0, len(after), 8):
         image = Image.open(io.BytesIO(folder.source.thumbnail(row)))
         pixels, ranked = torch.from_numpy(square(image, 224)), (after @ after[row]).argsort()
         hole = busiest_hole(pixels, 3)
-        similar, different = fill_hole(model.decoder, pixels, hole, after[ranked[[-2, 0]]], None)
+        similar, different = fill_hole(decoder, pixels, hole, after[ranked[[-2, 0]]])
         leads.append(similar.psnr - different.psnr)
     assert np.mean(leads) > 1
 
@@ -79,12 +77,12 @@ def test_the_backbone_that_reads_words_leads_and_candidates_guide_it(demo):
     folder = demo[0]
     assert "those of SigLIP-B" in folder.manifest["features"]
     assert folder.manifest["config"]["backbone"] == "auto"
-    runner = TrunkRunner(load_model(folder).backbone, choose_hardware("cpu"), np.inf)
+    runner = model_of(folder, "cpu").encoder.primary
     config = folder.config.updated({"words": ["a raised palm", "a timepiece"]})
     vocabulary = guiding_words(runner, ["c01", "RedPanda_2"], config)
     assert len(vocabulary.vectors) == len(everyday_nouns()) + 1 + 2
     before = folder.target.of_model("before")[:]
-    shares = vocabulary.shares(before, before.mean(axis=0))[:, -2:]
+    shares = vocabulary.probabilities(before, before.mean(axis=0))[:, -2:]
     for column, kind in enumerate(("hand", "clock")):
         inside = np.array([path.startswith(kind) for path in folder.target.paths])
         assert shares[inside, column].mean() > 0.5 > shares[~inside, column].mean()

@@ -14,7 +14,7 @@ from torchvision.datasets import CocoDetection
 import cdad
 from cdad.intake.pixels.box import cropped
 from cdad.project.opening import open_project
-from cdad.queries.explain.inspection import surroundings
+from cdad.queries.inspection import surroundings
 
 PILE = scenes(list(COLOURS), 20, first=100)
 PLACE = ["box_x", "box_y", "box_width", "box_height"]

@@ -10,7 +10,8 @@ from projects import opened
 
 import cdad
 from cdad.cli.options import read_words
-from cdad.project.weights import load_model
+from cdad.encode.hardware import choose_hardware
+from cdad.pipeline.model import Model
 from cdad.settings.config import load_config
 
 COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag checked"
@@ -196,8 +197,11 @@ def test_help_and_opening_a_run_do_not_load_torch(finished):
 
 def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
     folder = opened(finished)
-    model = load_model(folder)
-    stored, untrained = model.tail.state_dict(), model.backbone.tail.state_dict()
+    encoder = Model.load(folder, choose_hardware("cpu")).encoder
+    stored, untrained = (
+        encoder.trained.state_dict(),
+        encoder.primary.backbone.trainable.state_dict(),
+    )
     assert not any(
         stored[name].equal(untrained[name]) for name in ("block.mlp.fc1.weight", "norm.bias")
     )
@@ -208,7 +212,8 @@ def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
 def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
-        "add_labelled add_metadata assignments confirm counts evaluate export findings group "
+        "add_labelled add_metadata assignments confirm counts delete_category evaluate export "
+        "findings group "
         "history merge move open path predict quality questions refit regroup relabel remove_batch "
         "rename retrain reviewer search set_aside show split spot_check undo"
     )

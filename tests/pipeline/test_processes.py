@@ -19,10 +19,10 @@ TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0
 COUNTING = """
 import atexit, os, sys, torch
 from cdad.cli import main
-from cdad.encode.backbones.tail import DeepTail
+from cdad.encode.backbones.trainable import BlockStack
 
-rows, forward = [], DeepTail.forward
-DeepTail.forward = lambda self, x: rows.append(len(x) * torch.is_grad_enabled()) or forward(self, x)
+rows, forward = [], BlockStack.forward
+BlockStack.forward = lambda net, x: rows.append(len(x) * torch.is_grad_enabled()) or forward(net, x)
 atexit.register(lambda: open(f"{__file__}.{os.environ['RANK']}", "w").write(str(sum(rows))))
 main()
 """
@@ -72,7 +72,7 @@ def loading(*arguments):
 
 def receiving(source):
     parcel = receive(source)
-    counts["sent"] += len(parcel.tensors["rows"]) if parcel.facts.get("job") == "trunk" else 0
+    counts["sent"] += len(parcel.tensors["rows"]) if parcel.facts.get("job") == "frozen" else 0
     return parcel
 
 decode._load, shard._receive = loading, receiving

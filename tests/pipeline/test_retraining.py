@@ -10,16 +10,15 @@ from helpers import COLOURS, make_backbone, source_files, target_files, write
 from projects import categories, opened
 
 import cdad
-from cdad.pipeline.retrain import run_retraining
-from cdad.pipeline.retraining_settings import retraining_settings
+from cdad.pipeline.retrain import retraining_settings, run_retraining
 from cdad.project.log import Log
 from cdad.project.upkeep import working
-from cdad.queries.explain.inspection import explain
+from cdad.queries.inspection import explain
 from cdad.queries.maps import has_before, positions
 from cdad.queries.training import account
 from cdad.settings.config import read_layer
 from cdad.train.cdad_net import CdadNet
-from cdad.train.guard import Guard
+from cdad.train.selection import CheckpointSelection
 
 KEPT = ["path", "category", "origin", "flag", "checked"]
 
@@ -73,9 +72,9 @@ def test_training_is_guided_by_what_was_taught(run, monkeypatch):
     run.retrain()
     for sample, guide in seen[0], seen[-1]:
         paths = [picture.path for picture in sample.target]
-        assert sorted(np.array(paths)[sample.taught]) == taught and "blue/0.png" not in paths
-        assert set(guide.categories[sample.taught]) == {guide.categories[paths.index("red/0.png")]}
-        assert set(guide.confidence[sample.taught]) == {1}
+        assert sorted(np.array(paths)[sample.checked]) == taught and "blue/0.png" not in paths
+        assert set(guide.categories[sample.checked]) == {guide.categories[paths.index("red/0.png")]}
+        assert set(guide.confidence[sample.checked]) == {1}
         assert guide.confidence[paths.index("yellow/0.png")] > 0.6
 
 
@@ -97,7 +96,7 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
 
 
 def test_a_later_batch_keeps_the_categories_that_it_does_not_show(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("cdad.pipeline.offspring._MOST_PICTURED", 25)
+    monkeypatch.setattr("cdad.pipeline.derived._MOST_PICTURED", 25)
     run.rename(categories(run)["yellow/0.png"], "lemon")
     reds = {path: data for path, data in target_files(9, 700).items() if path.startswith("red")}
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")
@@ -151,9 +150,9 @@ def test_refusals(run):
 def test_a_training_that_does_harm_is_not_kept_and_that_is_said(
     source, target, tiny, tmp_path, monkeypatch
 ):
-    accepts = Guard.accepts
+    accepts = CheckpointSelection.accepts
     monkeypatch.setattr(
-        Guard, "accepts", lambda guard, step, *_: accepts(guard, step, (not step,), 5)
+        CheckpointSelection, "accepts", lambda guard, step, *_: accepts(guard, step, (not step,), 5)
     )
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"train.learning_rate": 0.1})
     folder = opened(run)

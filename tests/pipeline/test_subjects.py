@@ -7,7 +7,7 @@ from PIL import Image
 
 import cdad
 from cdad.project.opening import open_project
-from cdad.queries.explain.inspection import surroundings
+from cdad.queries.inspection import surroundings
 
 GREY = (225, 225, 225)
 

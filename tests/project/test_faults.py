@@ -20,7 +20,7 @@ import cdad
 from cdad.common import atomic
 from cdad.common.progress import STAGES
 from cdad.encode.cache import CacheWriter, TokenCache
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.queries.maps import positions
@@ -30,7 +30,7 @@ from cdad.settings.config import load_config
 KILLED_WORKERS = """
 import os, signal, sys
 from pathlib import Path
-import cdad.pipeline.first_run
+import cdad.pipeline.model
 from cdad.jobs import worker
 
 report = worker.StatusWriter.__call__
@@ -91,9 +91,9 @@ def test_only_damaged_cache_entries_are_computed_again(
     cut.write_bytes(cut.read_bytes()[:500])
     flipped.write_bytes(flipped.read_bytes()[:400] + b"\x01\x02\x03" + flipped.read_bytes()[403:])
     empty.write_bytes(b"")
-    computed, compute = [], TrunkRunner.compute
+    computed, compute = [], Runner.compute
     monkeypatch.setattr(
-        TrunkRunner, "compute", lambda self, x, _: computed.append(len(x)) or compute(self, x)
+        Runner, "compute", lambda self, x, _: computed.append(len(x)) or compute(self, x)
     )
     again = cdad.discover(source, target, tmp_path / "warm", tiny)
     assert sum(computed) == 3

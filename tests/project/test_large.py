@@ -6,13 +6,13 @@ from projects import categories
 
 import cdad
 from cdad.common import spill
-from cdad.model import pile
+from cdad.model import graph
 from cdad.project import arrays, fitted
 
 
 @pytest.fixture(autouse=True)
 def _small_bounds(monkeypatch):
-    for module in (pile, fitted):
+    for module in (graph, fitted):
         monkeypatch.setattr(module, "MOST_POOLED", 40)
     monkeypatch.setattr(fitted, "_MOST_JUDGED", 8)
     monkeypatch.setattr(fitted, "_PART", 30)

@@ -9,9 +9,9 @@ from helpers import COLOURS, target_files, write
 from projects import apply_edit, categories, last_entry, opened
 
 import cdad
-from cdad.model.categories import Categories
+from cdad.model.classify import Classifier
 from cdad.model.geometry import unit
-from cdad.model.known import Known
+from cdad.model.graph import SourceClasses
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import teaching as operations
 
@@ -140,7 +140,7 @@ def noisy_sorting():
     features, examples = (unit(rows - pile.mean(axis=0)) for rows in (pile, labelled))
     centres = unit(np.stack([features[truth == c][:5].mean(axis=0) for c in range(8)]))
     found = (features @ centres.T).argmax(axis=1)
-    return Categories.of(features, found * (found > 1), Known.of(examples, labels)), truth
+    return Classifier.of(features, found * (found > 1), SourceClasses.of(examples, labels)), truth
 
 
 def spread(start, truth, rows):

@@ -8,7 +8,7 @@ from PIL import Image
 
 import cdad
 from cdad import CdadError
-from cdad.queries import seeing
+from cdad.encode.encoder import Encoder
 
 
 def colours(found):
@@ -29,13 +29,13 @@ def test_by_a_picture_of_either_style(run, target, tmp_path, cli):
 def test_by_words_whichever_backbone_sorted(run, tmp_path, monkeypatch, cli):
     assert colours(run.search("a yellow circle", n=8)) == {"yellow"}
     cdad.apply(run, write(tmp_path / "more", target_files(1, 400)))
-    read, untrained = [], seeing.untrained
+    read, embed = [], Encoder.embed
 
-    def counting(backbone, pictures, device):
+    def counting(encoder, pictures):
         read.extend(pictures)
-        return untrained(backbone, pictures, device)
+        return embed(encoder, pictures)
 
-    monkeypatch.setattr(seeing, "untrained", counting)
+    monkeypatch.setattr(Encoder, "embed", counting)
     found = cdad.Run.open(run.path).search("a green circle", n=13)
     assert colours(found) == {"green"} and "more/green/0.png" in set(found["path"])
     assert cli("search", run.path, "a blue circle", "-n", 5)[1].count("blue/") == 5

@@ -3,7 +3,7 @@
 The others are noise, drawn afresh for each view. A tail has to learn where to look.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,12 +12,13 @@ from helpers import COLOURS
 from cdad.common.progress import silent
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.scan import Picture
+from cdad.model.clustering import Clusterer
 from cdad.model.geometry import nearest, unit
-from cdad.model.methods import sort_pile
 from cdad.settings.config import load_config
-from cdad.train.data import Sample, TrainingData
+from cdad.train.cdad_net import CdadNet
+from cdad.train.data import Dataset, TrainingData
 from cdad.train.trainer import train
 
 LOSSES = ("alignment", "source_contrast", "target_contrast", "self_training", "inpainting")
@@ -34,8 +35,8 @@ SETTINGS = {
 _MARK, *_SIGNS = 4 * unit(np.random.default_rng(0).normal(size=(6, 24)))
 
 
-class Runner(TrunkRunner):
-    def packed(self, views, advance, glance=False):
+class MadeUp(Runner):
+    def packed(self, views, advance, fast=False):
         return torch.tensor(np.stack([self._tokens(view) for view in views])).half()
 
     def _tokens(self, view):
@@ -54,11 +55,11 @@ def _picture(kind, number):
 
 def prepare(tiny, changes=None):
     config = load_config(tiny).updated(SETTINGS).updated(changes or {})
-    runner = Runner(load_backbone(config.backbone), choose_hardware(config.device, "float32"), 0)
+    runner = MadeUp(load_backbone(config.backbone), choose_hardware(config.device, "float32"), 0)
     source = [_picture(kind, number) for number, kind in enumerate(LABELS)]
     target = [_picture(kind, 1000 + number) for number, kind in enumerate(TRUTH)]
-    data = TrainingData(Sample(source, LABELS, target), runner, config, bool)
-    data.add_views(config.train.changes, [], bool)
+    data = TrainingData(Dataset(source, LABELS, target, TRUTH < 0), runner, config, bool)
+    data.augment(silent)
     return data, config
 
 
@@ -66,22 +67,23 @@ def only(*losses):
     return {f"losses.{name}": float(name in losses) for name in LOSSES}
 
 
-def sorter_for(config, told=None):
-    """With `told`, those target rows have their true category, and the others are in doubt."""
+@dataclass(frozen=True)
+class Told(Clusterer):
+    """These target rows have their true category, and the others are in doubt."""
 
-    def sorter(source, labels, pile, learned=None):
-        result = sort_pile(source, labels, pile, None, config, learned)
-        if told is None:
-            return result
-        found = replace(result.placement, labels=np.where(told, TRUTH, 5), confidence=told * 1.0)
-        return result._replace(placement=found)
+    told: np.ndarray | None = None
 
-    return sorter
+    def cluster(self, task, space=None):
+        found = super().cluster(task, space)
+        labels, sure = np.where(self.told, TRUTH, 5), self.told * 1.0
+        vars(found)["predictions"] = replace(found.predictions, labels=labels, confidence=sure)
+        return found
 
 
 def trained(tiny, changes=None, told=None, report=silent):
     data, config = prepare(tiny, changes)
-    return data, train(data, sorter_for(config, told), config, report)
+    clusterer = Clusterer() if told is None else Told(told=told)
+    return data, train(CdadNet, data, clusterer, None, config, report)
 
 
 def precision(embeddings, rows=slice(None)):

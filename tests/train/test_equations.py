@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from cdad.train.losses import alignment, competitors, inpainting
-from cdad.train.losses.profile import log_profile, prototypes
-from cdad.train.losses.source_contrast import prototype_contrast
-from cdad.train.losses.target_contrast import mine_neighbours, neighbour_contrast
+from cdad.research import competitors
+from cdad.train import losses
+from cdad.train.losses import (
+    log_profile,
+    mine_neighbours,
+    neighbour_contrast,
+    prototype_contrast,
+    prototypes,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -46,12 +51,12 @@ def test_eq_1_and_2():
     expected = [profile(row, centres, 0.1) for row in x]
     close(log_profile(x, centres, 0.1).exp(), expected)
     entropies = [-sum(math.log(p) / 3 for p in row) for row in expected]
-    close(alignment.uniform_cross_entropy(x, centres, 0.1), entropies)
+    close(losses.uniform_cross_entropy(x, centres, 0.1), entropies)
 
 
 def test_gradient_reversal_keeps_the_value():
     x = torch.tensor([2.0, 3.0], requires_grad=True)
-    y = alignment.scale_gradient(x, -1)
+    y = losses.scale_gradient(x, -1)
     y.square().sum().backward()
     assert y.tolist() == [2, 3]
     assert x.grad.tolist() == [-4, -6]
@@ -99,15 +104,15 @@ def test_eq_4():
     hinges = [max(0, error(fills[1], i) - error(fills[2], i)) for i in range(4)]
     assert 0 in hinges and max(hinges) > 0
     expected = np.mean([valid[i] * hinges[i] + error(fills[0], i) for i in range(4)])
-    errors = [inpainting.hole_error(fill, original, hole) for fill in fills]
-    close(inpainting.inpainting_loss(*errors, torch.tensor(valid)), expected)
-    close(inpainting.hole_psnr(original + 0.1 * hole, original, hole), [20] * 4)
+    errors = [losses.hole_error(fill, original, hole) for fill in fills]
+    close(losses.inpainting_loss(*errors, torch.tensor(valid)), expected)
+    close(losses.hole_psnr(original + 0.1 * hole, original, hole), [20] * 4)
 
 
 def test_companions_share_and_differ_in_group_and_leave_noise_out():
     groups = np.array([0, 0, 1, 1, -1, -1])
     for seed in range(5):
-        similar, different, valid = inpainting.draw_companions(
+        similar, different, valid = losses.draw_conditions(
             groups, np.arange(6), np.random.default_rng(seed)
         )
         assert valid.tolist() == [True] * 4 + [False] * 2
@@ -117,9 +122,7 @@ def test_companions_share_and_differ_in_group_and_leave_noise_out():
 
 @pytest.mark.parametrize("group", [0, -1])
 def test_one_group_or_none_gives_no_quadruplet(group):
-    *_, valid = inpainting.draw_companions(
-        np.full(4, group), np.arange(4), np.random.default_rng(0)
-    )
+    *_, valid = losses.draw_conditions(np.full(4, group), np.arange(4), np.random.default_rng(0))
     assert not valid.any()
 
 
@@ -127,19 +130,19 @@ def test_radius_one_joins_unit_embeddings_that_a_smaller_one_tells_apart():
     rng = np.random.default_rng(0)
     points = np.repeat(np.eye(3) + 1, 60, axis=0) + 0.1 * rng.normal(size=(180, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    assert inpainting.dense_groups(points, 1.0).max() == 0
-    assert inpainting.dense_groups(points, 0.1).max() == 2
+    assert losses.dense_groups(points, 1.0).max() == 0
+    assert losses.dense_groups(points, 0.1).max() == 2
 
 
 def test_dann_and_osda():
     source, target, labels = torch.randn(4, 3), torch.randn(5, 3), [0, 1, 1, 0]
     real = np.mean([-math.log(softmax([s, 0])[0]) for s in source[:, 0]])
     fake = np.mean([-math.log(softmax([t, 0])[1]) for t in target[:, 0]])
-    close(alignment.dann_loss(source[:, 0], target[:, 0]), (real + fake) / 2)
+    close(competitors.dann_loss(source[:, 0], target[:, 0]), (real + fake) / 2)
     classes = np.mean([-math.log(softmax(source[i])[labels[i]]) for i in range(4)])
     unknown = [softmax(row)[-1] for row in target]
     boundary = np.mean([-0.5 * math.log(p) - 0.5 * math.log(1 - p) for p in unknown])
-    close(alignment.osda_loss(source, torch.tensor(labels), target), classes + boundary)
+    close(competitors.osda_loss(source, torch.tensor(labels), target), classes + boundary)
 
 
 def test_gcd():

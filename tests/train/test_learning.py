@@ -8,11 +8,13 @@ from needles import KNOWN, LABELS, LOSSES, TRUTH, only, precision, trained
 
 from cdad.common.errors import Enough
 from cdad.common.progress import HELD_OUT
+from cdad.encode.backbones.trainable import merged_copy
+from cdad.model.clustering import Clusterer
 from cdad.model.geometry import means, unit
 from cdad.train import cdad_net, checkpoint
-from cdad.train.guard import Guard
-from cdad.train.holes import SIDE, random_hole
-from cdad.train.losses.inpainting import hole_psnr
+from cdad.train.decoder import SIDE, random_hole
+from cdad.train.losses import hole_psnr
+from cdad.train.selection import CheckpointSelection
 
 UNGUARDED = {"train.guard": False}
 HALF = np.arange(len(TRUTH)) < len(TRUTH) // 2
@@ -53,29 +55,38 @@ def test_all_losses_together_and_the_held_out_images_show_it(tiny, rank):
     assert result.curves.keys() >= set(LOSSES)
     assert steps == (0, 20, 40, 60) and accuracies[-1] > accuracies[0]
     assert precision(result.embeddings) > precision(data.untrained.after) + 0.25
-    np.testing.assert_allclose(data.embed_all(result.tail), result.embeddings, atol=1e-4)
-    assert result.tail.state_dict().keys() == data.runner.backbone.tail.state_dict().keys()
-    np.testing.assert_array_equal(data.embed_all(data.runner.backbone.tail), data.untrained.after)
+    np.testing.assert_allclose(
+        data.embed_all(merged_copy(result.objective.trainable)), result.embeddings, atol=1e-4
+    )
+    assert (
+        merged_copy(result.objective.trainable).state_dict().keys()
+        == data.runner.backbone.trainable.state_dict().keys()
+    )
+    np.testing.assert_array_equal(
+        data.embed_all(data.runner.backbone.trainable), data.untrained.after
+    )
 
+    result.objective.decoder.fit_sketch(result.embeddings, data.small)
     rows = np.arange(len(LABELS), len(LABELS) + 20)
     image, rng = data.small(rows), np.random.default_rng(0)
     hole = torch.stack([random_hole(9, SIDE, rng) for _ in rows]).float()
-    companions = torch.from_numpy(result.embeddings[np.stack([rows + 5, rows + 1])])
-    fills = result.decoder(image, hole, companions)
+    conditions = torch.from_numpy(result.embeddings[np.stack([rows + 5, rows + 1])])
+    fills = result.objective.decoder(image, hole, conditions)
     similar, different = (hole_psnr(fill, image, hole).mean() for fill in fills)
     assert similar > different + 3
 
 
 def test_pseudo_labels_follow_the_features(tiny):
     data, config = needles.prepare(tiny)
-    seen, sorter = [], needles.sorter_for(config)
+    seen = []
 
-    def watching(source, labels, pile, untrained):
-        seen.append(precision(np.concatenate([np.zeros((len(LABELS), 24)), pile.after])))
-        assert len(labels) == len(LABELS) - len(data.held_out) < len(LABELS)
-        return sorter(source, labels, pile, untrained)
+    class Watching(Clusterer):
+        def cluster(self, task, space):
+            seen.append(precision(np.concatenate([np.zeros((len(LABELS), 24)), task.target.after])))
+            assert len(task.labels) == len(LABELS) - len(data.held_out) < len(LABELS)
+            return super().cluster(task, space)
 
-    needles.train(data, watching, config, needles.silent)
+    needles.train(cdad_net.CdadNet, data, Watching(), None, config, needles.silent)
     assert len(seen) == 4 and seen[-1] > seen[0] + 0.2
 
 
@@ -88,21 +99,23 @@ def test_held_out_images_are_never_drawn(tiny):
 
 def test_harmful_training_is_taken_back(tiny, monkeypatch):
     def mixed_up(objective, tokens):
-        return objective.tail(tokens).roll(1, 0).flip(0)
+        return objective.trainable(tokens).roll(1, 0).flip(0)
 
-    monkeypatch.setattr(cdad_net.CdadNet, "through_tail", mixed_up)
+    monkeypatch.setattr(cdad_net.CdadNet, "through_trainable", mixed_up)
     data, result = trained(tiny, only("source_contrast"))
-    assert (result.course.kept, result.course.done, result.course.harm) == (0, 60, "accuracy")
+    assert (result.summary.kept, result.summary.done, result.summary.harm) == (0, 60, "accuracy")
     np.testing.assert_array_equal(result.embeddings, data.untrained.after)
-    np.testing.assert_allclose(data.embed_all(result.tail), data.untrained.after, atol=1e-5)
+    np.testing.assert_allclose(
+        data.embed_all(merged_copy(result.objective.trainable)), data.untrained.after, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
     ("accuracies", "kept"),
     [([0.8, 0.9, 0.9], 2), ([0.9, 0.85, 0.85], 2), ([0.9, 0.7, 0.6], 0), ([0.6, 0.95, 0.8], 1)],
 )
-def test_the_guard_keeps_the_latest_state_that_is_about_the_best(accuracies, kept):
-    guard = Guard(20)
+def test_selection_keeps_the_latest_state_that_is_about_the_best(accuracies, kept):
+    guard = CheckpointSelection(20)
     for step, accuracy in enumerate(accuracies):
         guard.accepts(step, (1.0, accuracy), 8)
     assert guard.kept_step == kept
@@ -112,7 +125,7 @@ def test_the_guard_keeps_the_latest_state_that_is_about_the_best(accuracies, kep
     ("accuracy", "categories", "harm"), [(0.6, 7, ""), (0.6, 4, "collapse"), (0.9, 4, "")]
 )
 def test_categories_may_join_only_for_a_gain(accuracy, categories, harm):
-    guard = Guard(20)
+    guard = CheckpointSelection(20)
     guard.accepts(0, (0.6,), 8)
     assert (guard.accepts(1, (accuracy,), categories), guard.harm) == (not harm, harm)
 
@@ -129,7 +142,7 @@ def raising(error, at):
 def test_a_stopped_training_keeps_what_it_has_learned(tiny, monkeypatch, error):
     monkeypatch.setattr(checkpoint, "SECONDS_WORTH_SAVING", 0)
     data, result = trained(tiny, report=raising(error, 30))
-    assert (result.course.planned, result.course.done, result.course.kept) == (60, 30, 30)
+    assert (result.summary.planned, result.summary.done, result.summary.kept) == (60, 30, 30)
     assert precision(result.embeddings) > precision(data.untrained.after) + 0.15
 
 

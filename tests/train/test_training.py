@@ -7,29 +7,27 @@ import pytest
 import torch
 from apple_gpu import apple_gpu
 from helpers import KNOWN, blob, make_backbone, needs_cuda
-from needles import LOSSES, sorter_for
+from needles import LOSSES
 from PIL import Image, ImageDraw
 
 from cdad import CdadError
 from cdad.common.progress import silent
-from cdad.encode.augment import CHANGES, View
-from cdad.encode.backbones.adapters import merged_copy, trainable_copy
+from cdad.encode.augment import CHANGES, Augmentation
 from cdad.encode.backbones.backbone import load_backbone
-from cdad.encode.backbones.tail import DeepTail, run_tail
-from cdad.encode.embedding import embed
+from cdad.encode.backbones.trainable import BlockStack, merged_copy, run_trainable, trainable_copy
+from cdad.encode.encoder import embed
 from cdad.encode.hardware import choose_hardware
-from cdad.encode.runner import TrunkRunner
+from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import square
 from cdad.intake.scan import Picture
+from cdad.model.clustering import Clusterer
+from cdad.research.baselines import Baseline
 from cdad.settings.config import load_config
 from cdad.train import trainer
 from cdad.train.cdad_net import CdadNet
-from cdad.train.data import Sample, TrainingData
-from cdad.train.decoder import Decoder
-from cdad.train.guide import guide_from
-from cdad.train.holes import enlarged, random_hole
+from cdad.train.data import Dataset, TrainingData
+from cdad.train.decoder import Decoder, enlarged, random_hole
 from cdad.train.stepper import rate_share, schedule
-from cdad.train.vetting import vetted_views
 
 VIEWS = {"train.view_share": 2}
 
@@ -41,24 +39,25 @@ def picture(colour, number):
 def prepare(settings, draw=picture, kinds=KNOWN):
     config = load_config(settings)
     backbone = load_backbone(config.backbone, config.train.tail_blocks)
-    runner = TrunkRunner(backbone, choose_hardware(config.device, config.precision), 0)
+    runner = Runner(backbone, choose_hardware(config.device, config.precision), 0)
     source = [draw(kind, n) for kind in kinds for n in range(6)]
     target = [draw(kind, n) for n in range(10, 20) for kind in (*kinds, "yellow")]
-    data = TrainingData(Sample(source, np.repeat([0, 1, 2], 6), target), runner, config, bool)
-    data.add_views(*vetted_views(data, config, bool), bool)
+    sample = Dataset(source, np.repeat([0, 1, 2], 6), target, np.zeros(len(target), bool))
+    data = TrainingData(sample, runner, config, bool)
+    data.augment(silent)
     return backbone, data, config
 
 
 def train(data, config):
-    return trainer.train(data, sorter_for(config), config, silent)
+    return trainer.train(CdadNet, data, Clusterer(), None, config, silent)
 
 
 def objective_for(settings):
     backbone, data, config = prepare(settings)
-    guide = guide_from(data, data.untrained, sorter_for(config), None)
-    objective = trainer.build_objective(data, config, guide)
-    objective.refresh(data.untrained.after, guide)
-    return backbone, objective
+    kind = Baseline(config, None, Clusterer()).objective if config.is_baseline else CdadNet
+    training = trainer.Trainer(kind, data, Clusterer(), None, config, 16)
+    training.objective.refresh(data.untrained.after, training.first)
+    return backbone, training.objective
 
 
 def moved_by(loss, objective):
@@ -70,29 +69,43 @@ def moved_by(loss, objective):
 @pytest.mark.parametrize(
     ("stage", "loss", "expected", "changes"),
     [
-        ("warm_up", "warm_up", {"tail", "classifier"}, {}),
-        ("alignment", "alignment", {"tail", "discriminator"}, {}),
+        ("warm_up", "warm_up", {"trainable", "classifier"}, {}),
+        ("alignment", "alignment", {"trainable", "discriminator"}, {}),
         ("alignment", "discriminator", {"discriminator"}, {}),
-        ("metric", "source_contrast", {"tail"}, {}),
-        ("metric", "target_contrast", {"tail"}, {}),
-        ("metric", "target_contrast", {"tail", "projector"}, {"losses.mining": "batch"}),
-        ("metric", "self_training", {"tail"}, {}),
-        ("metric", "inpainting", {"tail", "decoder"}, {}),
-        ("classic_alignment", "alignment", {"tail", "critic"}, {"losses.alignment_kind": "dann"}),
-        ("classic_alignment", "alignment", {"tail", "critic"}, {"losses.alignment_kind": "osda"}),
-        ("contrast", "gcd", {"tail", "projector"}, {"train.objective": "gcd"}),
-        ("contrast", "simgcd", {"tail", "categories"}, {"train.objective": "simgcd"}),
+        ("metric", "source_contrast", {"trainable"}, {}),
+        ("metric", "target_contrast", {"trainable"}, {}),
+        ("metric", "target_contrast", {"trainable", "projector"}, {"losses.mining": "batch"}),
+        ("metric", "self_training", {"trainable"}, {}),
+        ("metric", "inpainting", {"trainable", "decoder"}, {}),
+        (
+            "classic_alignment",
+            "alignment",
+            {"trainable", "critic"},
+            {"losses.alignment_kind": "dann"},
+        ),
+        (
+            "classic_alignment",
+            "alignment",
+            {"trainable", "critic"},
+            {"losses.alignment_kind": "osda"},
+        ),
+        ("contrast", "gcd", {"trainable", "projector"}, {"train.objective": "gcd"}),
+        ("contrast", "simgcd", {"trainable", "categories"}, {"train.objective": "simgcd"}),
     ],
 )
 def test_each_loss_moves_its_own_parameters_and_no_others(tiny, stage, loss, expected, changes):
     backbone, objective = objective_for(tiny | changes)
     assert moved_by(getattr(objective, stage)(16)[loss], objective) == expected
-    assert all(parameter.grad is None for parameter in backbone.trunk.parameters())
+    assert all(parameter.grad is None for parameter in backbone.frozen.parameters())
 
 
 @pytest.mark.parametrize(
     ("direction", "player", "falls"),
-    [("equation", "tail", True), ("equation", "discriminator", False), ("reversed", "tail", False)],
+    [
+        ("equation", "trainable", True),
+        ("equation", "discriminator", False),
+        ("reversed", "trainable", False),
+    ],
 )
 def test_eq_2_is_minimised_by_the_tail_and_maximised_by_the_discriminator(
     tiny, direction, player, falls
@@ -129,7 +142,10 @@ def test_the_cut_and_adapters_leave_the_function_as_it_was(tmp_path, architectur
     cuts = [load_backbone(str(tmp_path / "deep"), blocks) for blocks in (1, 2, 3, 99)]
     assert len({backbone.fingerprint for backbone in cuts[:3]}) == 3
     for backbone in cuts:
-        tokens, adapted = backbone.trunk(pixels.byte()).float(), trainable_copy(backbone.tail, 2)
+        tokens, adapted = (
+            backbone.frozen(pixels.byte()).float(),
+            trainable_copy(backbone.trainable, 2),
+        )
         torch.testing.assert_close(adapted(tokens), whole(pixels / 127.5 - 1), atol=0.01, rtol=0)
         trained = [p for p in adapted.parameters() if p.requires_grad]
         for parameter in trained:
@@ -155,7 +171,7 @@ def test_the_labels_refuse_a_change_that_would_change_the_class(tiny):
 
 
 def test_views_are_real_repeatable_and_of_both_domains(tiny):
-    views = [View.drawn(picture("red", 0), tuple(CHANGES), draw) for draw in range(8)]
+    views = [Augmentation.drawn(picture("red", 0), tuple(CHANGES), draw) for draw in range(8)]
     pixels = torch.from_numpy(views[0].picture.pixels(32))
     assert len({view.changed(pixels).numpy().tobytes() for view in views}) == 8
     assert all(torch.equal(view.changed(pixels), view.changed(pixels)) for view in views)
@@ -168,9 +184,9 @@ def test_views_are_real_repeatable_and_of_both_domains(tiny):
 def test_holes_vary_and_their_pixels_never_reach_the_decoder():
     holes = torch.stack([random_hole(9, 64, np.random.default_rng(n)) for n in range(12)]).float()
     assert (holes.sum(dim=(1, 2, 3)) == 9 * 16 * 16).all() and len(holes.unique(dim=0)) > 6
-    decoder, image, companions = Decoder(4), torch.rand(12, 3, 64, 64), torch.randn(2, 12, 4)
-    fills = decoder(image, holes, companions)
-    assert torch.equal(fills, decoder(image * (1 - holes), holes, companions))
+    decoder, image, conditions = Decoder(4), torch.rand(12, 3, 64, 64), torch.randn(2, 12, 4)
+    fills = decoder(image, holes, conditions)
+    assert torch.equal(fills, decoder(image * (1 - holes), holes, conditions))
     assert not torch.equal(fills[0], fills[1])
 
 
@@ -202,20 +218,20 @@ def test_running_out_of_memory_retries_with_a_smaller_batch(tiny, monkeypatch):
 def test_a_deep_tail_that_runs_out_of_memory_is_given_fewer_images(tiny, tmp_path, monkeypatch):
     make_backbone(tmp_path / "deep", depth=4)
     settings = tiny | {"backbone": str(tmp_path / "deep"), "train.tail_blocks": 3}
-    roomy, forward = prepare(settings)[1], DeepTail.forward
-    assert isinstance(roomy.runner.backbone.tail, DeepTail)
+    roomy, forward = prepare(settings)[1], BlockStack.forward
+    assert isinstance(roomy.runner.backbone.trainable, BlockStack)
 
     def cramped(self, tokens):
         if len(tokens) > 5:
             raise torch.OutOfMemoryError
         return forward(self, tokens)
 
-    monkeypatch.setattr(DeepTail, "forward", cramped)
+    monkeypatch.setattr(BlockStack, "forward", cramped)
     _, data, config = prepare(settings)
     streamed = embed(data.sample.pictures, data.runner, None, lambda _: None)
     for found in (data.untrained.after, streamed.after):
         np.testing.assert_allclose(found, roomy.untrained.after, atol=1e-5)
-    assert train(data, config).course.done > 0
+    assert train(data, config).summary.done > 0
 
 
 def test_on_a_gpu_no_gradient_is_summed_in_an_order_left_to_chance(tiny, tmp_path):
@@ -272,10 +288,12 @@ def test_a_cuda_step_never_waits_for_the_device(tiny):
 
 def test_a_deep_tail_follows_the_trunk_into_bfloat16_and_still_learns(tmp_path):
     make_backbone(tmp_path / "net", "vit_tiny_patch16_224", depth=4)
-    tail = trainable_copy(load_backbone(str(tmp_path / "net"), 3).tail, rank=2)
+    trainable = trainable_copy(load_backbone(str(tmp_path / "net"), 3).trainable, rank=2)
     tokens = torch.randn(4, 17, 24, generator=torch.Generator().manual_seed(0))
-    mixed, plain = (run_tail(tail, tokens, dtype) for dtype in (torch.bfloat16, torch.float32))
-    assert mixed.dtype == torch.float32 and torch.equal(plain, tail(tokens))
+    mixed, plain = (
+        run_trainable(trainable, tokens, dtype) for dtype in (torch.bfloat16, torch.float32)
+    )
+    assert mixed.dtype == torch.float32 and torch.equal(plain, trainable(tokens))
     assert 0 < (mixed - plain).norm() < 0.05 * plain.norm()
     mixed[:, 0].sum().backward()
-    assert tail.blocks[0].mlp.fc1.up.grad.any()
+    assert trainable.blocks[0].mlp.fc1.up.grad.any()

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from browsing import CALLS, button, edit, hold_back, link, said, wait_in
+from cdad.pipeline.name_suggestions import Words
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
 from projects import apply_edit, categories, opened
 from test_page_teaching import asked, checked
 
-from cdad.pipeline.name_suggestions import Words
 from cdad.project.folder import WORDS
 from cdad.project.sorting import with_flawed
 

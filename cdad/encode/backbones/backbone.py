@@ -1,4 +1,4 @@
-"""A timm vision transformer, split into a frozen trunk and a trainable tail."""
+"""A timm vision transformer, split into frozen blocks and trainable last blocks."""
 
 import copy
 import hashlib
@@ -19,8 +19,8 @@ from cdad.common.errors import CdadError
 from cdad.encode.backbones.convert import CONVERTERS
 from cdad.encode.backbones.eight_bit import made_up_pictures, to_eight_bits
 from cdad.encode.backbones.fused import can_fuse, fuse
-from cdad.encode.backbones.tail import BlockTail, DeepTail, PoolTail
-from cdad.encode.backbones.token_merging import GLANCE_KEEPS, is_plain, merging_blocks, spread
+from cdad.encode.backbones.token_merging import FAST_KEEPS, is_plain, merging_blocks, spread
+from cdad.encode.backbones.trainable import BlockStack, ClassTokenBlock, PoolingBlock
 from cdad.encode.backbones.weights import (
     CONFIG,
     PREPROCESSOR,
@@ -36,11 +36,12 @@ from cdad.encode.backbones.weights import (
 # Textures and strokes show best here. The last blocks discard them, and keep what an object is.
 _MIDDLE_DEPTH = 2 / 3
 _STATISTICS = 2
-_GLANCED_SIDE = 0.625  # At half of the side, a glance misplaces too many images.
+_INPUT_VERSION = 2  # Raise it when `square` makes another input of the same file.
+_FAST_SIDE = 0.625  # At half of the side, a fast pass misplaces too many images.
 
 
-class Trunk(nn.Module):
-    """Bytes [B, 3, side, side] -> the tokens that enter the tail, [B, N, D] in float16."""
+class FrozenBlocks(nn.Module):
+    """Bytes [B, 3, side, side] -> the trainable blocks' input, [B, N, D] in float16."""
 
     mean: Tensor
     std: Tensor
@@ -48,10 +49,10 @@ class Trunk(nn.Module):
     def __init__(
         self, model: VisionTransformer, depth: int, mean: list[float], std: list[float]
     ) -> None:
-        """`depth` counts the backbone's blocks, of which the tail may have taken some."""
+        """`depth` counts the backbone's blocks, of which some may be trainable."""
         super().__init__()
         self.model = model
-        self.can_glance = all(map(is_plain, model.blocks))
+        self.has_fast_pass = all(map(is_plain, model.blocks))
         self._depth = depth
         self._middle = min(round(depth * _MIDDLE_DEPTH), len(model.blocks)) - 1
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
@@ -73,10 +74,10 @@ class Trunk(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return unpack(self.packed(pixels))[0]
 
-    def packed(self, pixels: Tensor, glance: bool = False) -> Tensor:
+    def packed(self, pixels: Tensor, fast: bool = False) -> Tensor:
         """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
         standard = self._standard(pixels)
-        return _pack(*(self._glance(standard) if glance else self._look(self.model, standard)))
+        return _pack(*(self._fast(standard) if fast else self._full(self.model, standard)))
 
     def merged(self, pixels: Tensor, kept: float) -> Tensor:
         """As `packed`, where each block keeps that share of the tokens."""
@@ -85,24 +86,24 @@ class Trunk(nn.Module):
     def _standard(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
 
-    def _look(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
+    def _full(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
         both: Any = model.forward_intermediates(standard, [self._middle], output_fmt="NLC")
         return both[0], both[1][0]
 
-    def _glance(self, standard: Tensor) -> tuple[Tensor, Tensor]:
+    def _fast(self, standard: Tensor) -> tuple[Tensor, Tensor]:
         """DINO learned from small crops too, and bears fewer patches. SigLIP does not."""
         if not self.model.num_prefix_tokens:
-            return self._merging(standard, GLANCE_KEEPS)
+            return self._merging(standard, FAST_KEEPS)
         model = self._for_small_images
         size = model.patch_embed.img_size
         shrunk = F.interpolate(standard.float(), size, mode="bicubic", antialias=True)
-        return self._look(model, shrunk.to(standard.dtype))
+        return self._full(model, shrunk.to(standard.dtype))
 
     @cached_property
     def _for_small_images(self) -> VisionTransformer:
         model = copy.deepcopy(self.model, {id(self.model.blocks): self.model.blocks})
         patches = model.patch_embed
-        side = round(patches.grid_size[0] * _GLANCED_SIDE) * patches.patch_size[0]
+        side = round(patches.grid_size[0] * _FAST_SIDE) * patches.patch_size[0]
         model.set_input_size(img_size=(side, side))
         return model
 
@@ -129,10 +130,12 @@ def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Backbone:
+    """A pretrained network in two parts. `trainable` is as it was before any training."""
+
     name: str
-    trunk: Trunk
-    tail: nn.Module
-    tail_blocks: int  # As asked for.
+    frozen: FrozenBlocks
+    trainable: nn.Module
+    tail_blocks: int  # How many are trainable, as asked for.
     side: int
     grid: int  # Patches along one side.
     prefix: int  # Class and register tokens ahead of the patches.
@@ -142,7 +145,7 @@ class Backbone:
 
 
 def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
-    """An attention pool counts as one of the `tail_blocks`. The trunk keeps at least one block."""
+    """An attention pool counts as one of the `tail_blocks`. At least one block stays frozen."""
     name = full_name(name)
     try:
         config = read_json(fetch(name, CONFIG))
@@ -160,15 +163,15 @@ def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
     model.eval()
     depth = len(model.blocks)
     if depth < 2:
-        raise CdadError(f"{name} needs two blocks or more, to be cut into a trunk and a tail.")
-    tail = _deepened(_cut_tail(name, model), model, tail_blocks - 1)
+        raise CdadError(f"{name} needs two blocks or more, one to freeze and one to train.")
+    trainable = _deepened(_cut_last_block(name, model), model, tail_blocks - 1)
     file = fetch(name, WEIGHTS).resolve()
     weights = (str(file), file.stat().st_size, file.stat().st_mtime_ns)
-    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks))
+    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks), _INPUT_VERSION)
     return Backbone(
         name=name,
-        trunk=Trunk(model, depth, mean, std),
-        tail=tail,
+        frozen=FrozenBlocks(model, depth, mean, std),
+        trainable=trainable,
         tail_blocks=tail_blocks,
         side=side,
         grid=model.patch_embed.grid_size[0],
@@ -235,21 +238,21 @@ def _deepened(end: nn.Module, model: Any, blocks: int) -> nn.Module:
     cut = max(len(model.blocks) - blocks, 1)
     if cut == len(model.blocks):
         return end
-    tail = DeepTail(nn.Sequential(*model.blocks[cut:]), model.norm, end)
+    trainable = BlockStack(nn.Sequential(*model.blocks[cut:]), model.norm, end)
     model.blocks, model.norm = model.blocks[:cut], nn.Identity()
-    return tail
+    return trainable
 
 
-def _cut_tail(name: str, model: Any) -> nn.Module:
-    """Remove the tail from `model`, whose forward_features is then the trunk."""
+def _cut_last_block(name: str, model: Any) -> nn.Module:
+    """Remove the last block from `model`, whose forward_features is then the frozen part."""
     if model.attn_pool is not None and not model.num_prefix_tokens:
         pool, model.attn_pool = model.attn_pool, None
-        return PoolTail(pool)
+        return PoolingBlock(pool)
     block = model.blocks[-1]
     if model.global_pool != "token" or not is_plain(block):
         raise CdadError(
             f"{name} must end in a plain block with a class token, or in attention pooling."
         )
-    tail = BlockTail(block, model.norm)
+    trainable = ClassTokenBlock(block, model.norm)
     model.blocks, model.norm = model.blocks[:-1], nn.Identity()
-    return tail
+    return trainable

@@ -1,4 +1,4 @@
-"""A glance for SigLIP: the trunk's blocks on ever fewer tokens, as those that are alike are merged.
+"""SigLIP's fast pass: the frozen blocks on ever fewer tokens, as similar ones are merged.
 
 After Token Merging (Bolya et al., 2023), with Ward's cost, weighted by the attention that a token
 gets: SigLIP parks facts about the whole image in a few blank patches, which must stay apart.
@@ -13,7 +13,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-GLANCE_KEEPS = 0.815  # Of the patches, by each block of a backbone that has twelve.
+FAST_KEEPS = 0.815  # Of the patches, by each block of a backbone that has twelve.
 _FEWEST = 0.12
 
 
@@ -28,7 +28,7 @@ def is_plain(block: nn.Module) -> bool:
 
 
 def merging_blocks(
-    blocks: nn.Sequential, tokens: Tensor, depth: int, kept: float = GLANCE_KEEPS
+    blocks: nn.Sequential, tokens: Tensor, depth: int, kept: float = FAST_KEEPS
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """After each block: the tokens that are left, and which of them stands for each original."""
     batch, count, _ = tokens.shape
@@ -49,7 +49,7 @@ def merging_blocks(
 
 
 def spread(tokens: Tensor, owners: Tensor) -> Tensor:
-    """Back to a token for each patch, so that nothing after the trunk need know of merging."""
+    """Back to a token for each patch, so that no later block need know of merging."""
     return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], owners]
 
 

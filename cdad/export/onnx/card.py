@@ -10,12 +10,12 @@ import numpy as np
 import cdad
 from cdad.encode.backbones.weights import ALIASES
 from cdad.export.onnx.small import Student
+from cdad.project.model_files import SEEKS
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.subjects import SEEKS
+from cdad.project.table import category_sizes, counted_rows
 from cdad.queries import quality
 from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counted_rows
 
 _LICENCES = dict.fromkeys(ALIASES.values(), "Apache 2.0")
 
@@ -24,6 +24,7 @@ def card(
     project: Project, sorting: Sorting, ids: list[int], size: int, student: Student | None
 ) -> str:
     measured = category_quality(sorting, counted_rows(project, sorting)).dropna().to_dict("index")
+    sizes = category_sizes(project, sorting)
     own = filter(None, map(project.manifest.get, ("backbone", "companion")))
     template = files(__package__).joinpath("card.md.j2").read_text(encoding="utf-8")
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -36,7 +37,7 @@ def card(
             {
                 "name": sorting.category(id_).name,
                 "labelled": int(np.sum(sorting.source == id_)),
-                "sorted": sorting.sizes.get(id_, 0),
+                "sorted": sizes.get(id_, 0),
                 "measured": measured.get(id_),
             }
             for id_ in ids
@@ -50,7 +51,6 @@ def card(
             for name in ([student.backbone] if student else own)
         },
         seeks_subjects=project.manifest.get(SEEKS),
-        has_deep_images=bool(project.scales()),
     )
 
 

@@ -171,7 +171,9 @@ def _megadetector_command(image: dict[str, Any]) -> Marked:
 
 def _pytorch_wildlife(image: dict[str, Any], names: dict[str, str]) -> Marked:
     marked = Marked(str(image["img_id"]))
-    kinds, scores = (image.get(key, image.get(f"det_{key}")) for key in ("category", "confidence"))
+    kinds, scores = (
+        image[key if key in image else f"det_{key}"] for key in ("category", "confidence")
+    )
     for corners, kind, score in zip(image["bbox"], kinds, scores, strict=True):
         with marked.reading(corners):
             marked.add(cornered(corners), None, names.get(str(kind), kind), float(score))
@@ -188,7 +190,8 @@ def _labelme(document: dict[str, Any]) -> Marked:
                 raise Unreadable(_NO_AREA)
             place = around(points)
             if kind == "circle":
-                place = ellipse(*points[0], math.dist(*points), math.dist(*points))
+                (x, y), radius = points[0], math.dist(*points)
+                place = ellipse(x, y, radius, radius)
             marked.add(place, canvas, shape["label"], score_of(shape.get("score")))
     return marked
 

@@ -84,7 +84,7 @@ def times_of(cells: Sequence[str]) -> Times | None:
         return Times(days, seconds, True) if is_mixed else None
     if fitting[0] != fitting[-1]:
         return Times(days, seconds, True)
-    return Times([fitting[0].get(day, "") for day in days], seconds, False)
+    return Times([fitting[0].get(day) or "" for day in days], seconds, False)
 
 
 def _day(text: str, order: tuple[str, ...]) -> str | None:

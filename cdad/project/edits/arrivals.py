@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model.growing import sorted_among
-from cdad.model.pile import pool_of
+from cdad.model.discovery import assign_rows
+from cdad.model.graph import pool_of
 from cdad.project.edits.cleaning import junk_among
 from cdad.project.fitted import (
     ModelLabels,
     answered_rows,
+    classes_of,
     features_of,
-    known_of,
     nets_of,
     standing_labels,
     telling_rows,
 )
-from cdad.project.sorting import ASIDE, BLANKS, LOOSE, Held, Placed, Sorting, with_flawed
+from cdad.project.sorting import ASIDE, BLANKS, UNASSIGNED, Held, Placed, Sorting, with_flawed
 from cdad.project.store import Project
 
 
@@ -25,52 +25,52 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
     """The rows about which nothing has been said. With `discover` they may found categories,
     together with the images that have fitted none so far.
     """
-    count, is_new = len(sorting.labels), sorting.labels == LOOSE
+    count, is_new = len(sorting.labels), sorting.labels == UNASSIGNED
     labels, new = standing_labels(sorting), np.flatnonzero(is_new)
     if not len(sorting.classes) and labels.max() < 0:
         raise CdadError(
             "Every image of that run is set aside, so it has no categories to sort into."
         )
-    placed = np.concatenate([sorting.placed, sorting.earlier_placed]) * (labels != LOOSE)
+    placed = np.concatenate([sorting.placed, sorting.earlier_placed]) * (labels != UNASSIGNED)
     # What was taken for junk is judged again, since this batch may bring more of its kind.
     flawed = junk_among(project, sorting, np.flatnonzero(is_new | sorting.flawed))
     sorting = replace(sorting, held=sorting.held * ~(sorting.flawed & ~flawed))
     twins, old = _twins(project, placed, new), np.setdiff1d(telling_rows(sorting), new)
     rows = np.unique(np.concatenate([old[pool_of(labels[old])], answered_rows(sorting), twins]))
     idle = np.isin(rows, np.flatnonzero(flawed | (sorting.held >= Held.AS_FLAWED.value)))
-    labels[rows[idle]] = LOOSE
+    labels[rows[idle]] = UNASSIGNED
     numbers, first_id = ModelLabels(sorting), sorting.with_category()[1].id
-    model = sorted_among(
+    model = assign_rows(
         features_of(project, rows),
         numbers.of(labels[rows]),
         placed[rows] == Placed.BY_HAND,
-        known_of(project, sorting),
+        classes_of(project, sorting),
         nets_of(project),
         tuple(numbers.of(np.array(list(sorting.merged), int)).tolist()),
         discover=discover,
-        idle=idle,
+        excluded=idle,
         first_id=int(numbers.of(np.array(first_id))),
     )
     found = numbers.ids(model.labels)
     for _ in range(first_id, found.max() + 1):
         sorting, _ = sorting.with_category()
 
-    joins = (labels[rows] == LOOSE) & (found >= 0) & ~np.isin(rows, new)
+    joins = (labels[rows] == UNASSIGNED) & (found >= 0) & ~np.isin(rows, new)
     earlier = sorting.earlier.copy()
     earlier[rows[joins & (rows >= count)] - count] = found[joins & (rows >= count)]
     joined = rows[joins & (rows < count)]
     own, theirs = np.append(new, joined), np.searchsorted(rows, np.append(twins, joined))
     aside = found[theirs] == ASIDE
     aside[idle[theirs]] = model.like_aside(theirs[idle[theirs]])
-    placement = model.place(theirs, np.where(aside, LOOSE, model.labels[theirs]))
+    placement = model.place(theirs, np.where(aside, UNASSIGNED, model.labels[theirs]))
     likeliest, by_hand = numbers.ids(placement.labels), placed[rows[theirs]] == Placed.BY_HAND
     values = {
         "labels": np.where(aside, ASIDE, likeliest),
         "groups": np.where(aside, ASIDE, likeliest),
-        "homes": np.where(aside, likeliest, LOOSE),
+        "homes": np.where(aside, likeliest, UNASSIGNED),
         "confidence": np.where(by_hand, 1, placement.confidence),
         "runner_up": np.where(aside, ASIDE, numbers.ids(placement.runner_up)),
-        "unfit": placement.unfit & ~aside,
+        "unfit": placement.rejected & ~aside,
         "placed": placed[rows[theirs]],
     }
     arrays = {name: getattr(sorting, name).copy() for name in BLANKS["target"]}

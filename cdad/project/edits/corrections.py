@@ -9,7 +9,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
 from cdad.model.geometry import centroids
 from cdad.model.splitting import partition
-from cdad.project.sorting import ASIDE, LOOSE, Category, Held, Placed, Sorting, among
+from cdad.project.sorting import ASIDE, UNASSIGNED, Category, Held, Placed, Sorting, among
 from cdad.project.store import Project
 
 
@@ -74,9 +74,11 @@ def delete(sorting: Sorting, name: str) -> Sorting:
     category = sorting.find(name)
     if len(sorting.rows(category)):
         raise CdadError("Only an empty category can be deleted. Merge this one instead.")
-    heir = sorting.merged.get(category.id, LOOSE)
+    heir = sorting.merged.get(category.id, UNASSIGNED)
     source = _set(
-        sorting.source, sorting.source == category.id, heir if heir in sorting.classes else LOOSE
+        sorting.source,
+        sorting.source == category.id,
+        heir if heir in sorting.classes else UNASSIGNED,
     )
     return finish(_retire(replace(sorting, source=source), [category]), f"Deleted {category.name}")
 
@@ -164,10 +166,10 @@ def _by_hand(sorting: Sorting, rows: np.ndarray, labels: np.ndarray | int) -> So
 def _with_dissent(sorting: Sorting, rows: np.ndarray, labels: np.ndarray | int) -> Sorting:
     """Another reviewer's answer is kept beside the new one. To take either of the two decides."""
     was, dissent = sorting.labels[rows], sorting.dissent[rows]
-    decided = (dissent != LOOSE) & ((dissent == labels) | (was == labels))
+    decided = (dissent != UNASSIGNED) & ((dissent == labels) | (was == labels))
     theirs = sorting.by_hand[rows] & ~np.isin(sorting.by[rows], sorting.editor)
     raised = theirs & (was != labels) & ~decided
-    dissent = np.select([decided, raised], [LOOSE, was], dissent)
+    dissent = np.select([decided, raised], [UNASSIGNED, was], dissent)
     return replace(
         sorting,
         dissent=_set(sorting.dissent, rows, dissent),
@@ -231,8 +233,8 @@ def finish(sorting: Sorting, action: str) -> Sorting:
     settled = disputed[(dissent == sorting.labels[disputed]) | ~among(dissent, ids)]
     return replace(
         sorting,
-        homes=_set(sorting.homes, ~aside & (sorting.homes != LOOSE), LOOSE),
-        dissent=_set(sorting.dissent, settled, LOOSE),
+        homes=_set(sorting.homes, ~aside & (sorting.homes != UNASSIGNED), UNASSIGNED),
+        dissent=_set(sorting.dissent, settled, UNASSIGNED),
         retired=tuple(category for category in sorting.retired if category.id in awaited),
         runner_up=_set(sorting.runner_up, ~among(sorting.runner_up, ids), ASIDE),
         action=action,

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model.groups import Groups
-from cdad.model.growing import linked
+from cdad.model.clusters import Clusters
+from cdad.model.discovery import linked
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.teaching import spread
-from cdad.project.fitted import Fitted, concerned
-from cdad.project.sorting import LOOSE, Placed, Sorting
+from cdad.project.fitted import ProjectClassifier, concerned
+from cdad.project.sorting import UNASSIGNED, Placed, Sorting
 from cdad.project.store import Project
 
 
@@ -33,7 +33,7 @@ def with_labels(
         if name is not None and category is None:
             result, category = result.with_category(name)
             category = replace(category, named_by_user=False)
-        source[rows] = category.id if category else LOOSE
+        source[rows] = category.id if category else UNASSIGNED
         if category:
             known = replace(category, known=True)
             categories = (known if c.id == known.id else c for c in result.categories)
@@ -78,10 +78,10 @@ def merges_to_offer(sorting: Sorting, project: Project) -> list[tuple[int, int]]
 
 def _linked_classes(sorting: Sorting, project: Project) -> dict[int, int]:
     """For each category, the class whose labelled images it looks like, or a negative number."""
-    fitted = Fitted(project, sorting)
-    model = fitted.categories
+    fitted = ProjectClassifier(project, sorting)
+    model = fitted.classifier
     labels = np.unique(model.labels[model.labels >= 0])
     groups = np.where(model.labels >= 0, np.searchsorted(labels, model.labels), -1)
-    classes = linked(Groups(model.pile, groups), model.nets.link, one_each=False)
+    classes = linked(Clusters(model.graph, groups), model.nets.link, one_each=False)
     ids = fitted.labels.ids
     return dict(zip(ids(labels).tolist(), ids(classes).tolist(), strict=True))

@@ -3,13 +3,12 @@
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model.groups import Groups
-from cdad.model.merging import likeliest_pair
+from cdad.model.clusters import Clusters, likeliest_pair
 from cdad.model.net import shipped
 from cdad.model.splitting import best_split
 from cdad.project.edits.corrections import finish, images, joined, relabelled, where
-from cdad.project.fitted import Fitted
-from cdad.project.sorting import LOOSE, Category, Placed, Sorting, among
+from cdad.project.fitted import ProjectClassifier
+from cdad.project.sorting import UNASSIGNED, Category, Placed, Sorting, among
 from cdad.project.store import Project
 
 
@@ -44,11 +43,11 @@ def _one_fewer(sorting: Sorting, project: Project) -> Sorting:
         raise CdadError("There is no category left to join that you have not named. Use Merge.")
     ids, new = np.array([c.id for c in unnamed]), np.array([not c.known for c in unnamed])
     allowed = np.isin(ids, loose)[:, None] & (new if new.sum() > 1 else True)
-    fitted = Fitted(project, sorting, np.array([sorting.members[id_][0] for id_ in ids]))
-    labels = fitted.each(sorting.labels, np.full(len(sorting.earlier), LOOSE))
+    fitted = ProjectClassifier(project, sorting, np.array([sorting.members[id_][0] for id_ in ids]))
+    labels = fitted.each(sorting.labels, np.full(len(sorting.earlier), UNASSIGNED))
     order = np.argsort(ids)
     numbers = order[np.searchsorted(ids, labels, sorter=order).clip(max=len(ids) - 1)]
-    groups = Groups(fitted.categories.pile, np.where(among(labels, ids), numbers, -1), len(ids))
+    groups = Clusters(fitted.classifier.graph, np.where(among(labels, ids), numbers, -1), len(ids))
     kept, gone = ids[likeliest_pair(groups, shipped().merge, allowed)].tolist()
     if gone not in loose:
         gone, kept = kept, gone

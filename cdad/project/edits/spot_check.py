@@ -15,7 +15,7 @@ import pandas as pd
 
 from cdad.common.errors import CdadError
 from cdad.project.edits import corrections as edits
-from cdad.project.sorting import ASIDE, LOOSE, Category, Sorting, SpotCheck, among
+from cdad.project.sorting import ASIDE, UNASSIGNED, Category, Sorting, SpotCheck, among
 
 _TAIL = 0.025
 _ROUNDING = 1e-9
@@ -51,12 +51,12 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
         check = SpotCheck(*np.zeros((3, 0), int))
         sampled = np.where(unchecked, sorting.labels, ASIDE)
         # Rows that fit no category are a stratum of their own, as they are in the counts.
-        strata = np.where(unchecked & sorting.unfit, LOOSE, sampled)
+        strata = np.where(unchecked & sorting.unfit, UNASSIGNED, sampled)
         sorting = replace(sorting, spot_check=check, sampled=sampled, strata=strata)
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
     if spread:
-        order = _spread_out(sorting.strata - LOOSE, check.rows, order)
+        order = _spread_out(sorting.strata - UNASSIGNED, check.rows, order)
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
@@ -192,7 +192,7 @@ def interval(sorting: Sorting, goal: float) -> Interval | None:
     left, moved, found = int(np.sum(~done)), _moved(sorting), int(wrong[sample].sum())
     weights, reached = np.ones(len(sample)), population
     if check.is_spread and len(sample):
-        strata = sorting.strata - LOOSE
+        strata = sorting.strata - UNASSIGNED
         reached = population & among(strata, np.unique(strata[sample]))
         weights = (np.bincount(strata[reached]) / np.bincount(strata[sample]).clip(1))[
             strata[sample]

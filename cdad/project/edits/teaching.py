@@ -9,7 +9,7 @@ from cdad.common.errors import CdadError
 from cdad.model import questions as asking
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits import corrections as edits
-from cdad.project.fitted import Fitted, concerned, in_parts, worth_judging
+from cdad.project.fitted import ProjectClassifier, concerned, in_parts, worth_judging
 from cdad.project.sorting import ASIDE, Held, Placed, Sorting, among
 from cdad.project.store import Project
 
@@ -58,12 +58,12 @@ def _best(
     if not count or not len(rows := np.flatnonzero(is_open)):
         return []
     further = rows[evenly_spaced(len(rows), max(count, _FURTHER_CANDIDATES))]
-    fitted = Fitted(project, sorting, np.union1d(further, list(taken)).astype(int))
+    fitted = ProjectClassifier(project, sorting, np.union1d(further, list(taken)).astype(int))
     labels = fitted.each(sorting.labels, sorting.existing(sorting.earlier))
     named = among(labels, [c.id for c in sorting.categories if c.named])
-    told = fitted.categories.answers.checked | np.isin(fitted.rows, list(taken))
+    told = fitted.classifier.answers.checked | np.isin(fitted.rows, list(taken))
     doubt, candidates = 1 - fitted.each(sorting.confidence), np.flatnonzero(fitted.each(is_open))
-    pile = fitted.categories.pile
+    pile = fitted.classifier.graph
     rows = fitted.rows[asking.questions(pile, labels, told, doubt, named, candidates, count)]
     return [
         Question(row, _companions(fitted, sorting, row, is_open), choices)
@@ -75,7 +75,7 @@ def questions_about(project: Project, sorting: Sorting, rows: np.ndarray) -> lis
     """For images that are in a category, each on its own."""
     if not len(rows):
         return []
-    choices = _choices(sorting, Fitted(project, sorting, rows), rows)
+    choices = _choices(sorting, ProjectClassifier(project, sorting, rows), rows)
     return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
@@ -182,9 +182,9 @@ def spread(
     judged = rows if near is None else worth_judging(project, rows, near)
     result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PLACEMENT})
     for part in in_parts(project, result, judged):
-        found = Fitted(project, result, part).settle(part)
-        for name in _PLACEMENT:
-            getattr(result, name)[part] = getattr(found, name)
+        found = ProjectClassifier(project, result, part).settle(part)
+        for name, values in zip(_PLACEMENT, vars(found).values(), strict=True):
+            getattr(result, name)[part] = values
     followers, leaders = _followers(project, sorting, result, np.setdiff1d(rows, judged), judged)
     for name in _PLACEMENT:
         getattr(result, name)[followers] = getattr(result, name)[leaders]
@@ -214,17 +214,19 @@ def _followers(
     return np.hstack(pairs)
 
 
-def _choices(sorting: Sorting, fitted: Fitted, rows: np.ndarray) -> list[list[int]]:
+def _choices(sorting: Sorting, fitted: ProjectClassifier, rows: np.ndarray) -> list[list[int]]:
     return [
         list(dict.fromkeys([int(sorting.labels[row]), *ranked]))[:_CHOICES]
         for row, ranked in zip(rows, fitted.ranked(rows).tolist(), strict=True)
     ]
 
 
-def _companions(fitted: Fitted, sorting: Sorting, row: int, is_open: np.ndarray) -> list[int]:
+def _companions(
+    fitted: ProjectClassifier, sorting: Sorting, row: int, is_open: np.ndarray
+) -> list[int]:
     features, label = fitted.project.target.features, sorting.labels[row]
     others = fitted.each(sorting.labels != label)
-    closest = (fitted.categories.pile.features @ features[row]).max(initial=0, where=others)
+    closest = (fitted.classifier.graph.features @ features[row]).max(initial=0, where=others)
     rows = _some(np.flatnonzero((sorting.labels == label) & is_open))
     distances = 1 - features[rows] @ features[row]
     order = np.argsort(distances)

@@ -12,8 +12,8 @@ import numpy as np
 from cdad.common.errors import FULL_DISK, CdadError
 from cdad.model.carrying import carried
 from cdad.model.geometry import evenly_spaced, nearest
-from cdad.model.maps.layout import placed_among
-from cdad.model.pile import MOST_POOLED
+from cdad.model.graph import MOST_POOLED
+from cdad.model.layout import placed_among
 from cdad.project.batches import NewBatch
 from cdad.project.editor import Editor
 from cdad.project.edits.corrections import finish, images, joined

@@ -16,15 +16,14 @@ import numpy as np
 from cdad.common import atomic, npy
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.thumbnails import Thumbnails
-from cdad.model.embeddings import LEAD
-from cdad.model.space import KINDS, view_name
+from cdad.model.embeddings import KINDS, PRIMARY, block_name
+from cdad.model.space import Space
 from cdad.project.arrays import reading, save_rows
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
 from cdad.project.folder import BATCHES, COURSE, LOSSES, MANIFEST, SKIPPED, WEIGHTS, new_key
-from cdad.project.learned import learned_from, save_learned
 from cdad.project.log import Kind
 from cdad.project.migrations import format_1
-from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model
+from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model, save_space
 from cdad.project.sorting import Category, Sorting, SpotCheck, unedited
 from cdad.project.suggestions import NUMBERS, SHARES
 
@@ -148,8 +147,8 @@ class OldRun:
             else:
                 arrays = self._arrays(training / "learned.npz")
             count = sum(name.endswith("_weight") for name in arrays)
-            views = [view_name(LEAD, kind) for kind in KINDS[:count]]  # They went by position.
-            save_learned(folder, learned_from(arrays, views))
+            views = [block_name(PRIMARY, kind) for kind in KINDS[:count]]  # They went by position.
+            save_space(folder, Space.from_arrays({**arrays, "views": np.array(views)}))
 
     def views(self, training: Path, side: str) -> dict[str, np.ndarray]:
         with reading(training / "embeddings.npz") as path, npy.archive(path) as stored:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdad.model.geometry import class_sample, evenly_spaced
-from cdad.model.pile import MOST_POOLED
+from cdad.model.graph import MOST_POOLED
 from cdad.project.model_files import BEFORE
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project

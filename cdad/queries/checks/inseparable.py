@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdad.project.fitted import known_of
+from cdad.project.fitted import classes_of
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found
@@ -11,7 +11,7 @@ _LOW_PRECISION = 0.5
 
 
 def check(project: Project, sorting: Sorting) -> Found:
-    known, names = known_of(project, sorting), sorting.names()
+    known, names = classes_of(project, sorting), sorting.names()
     chance = 1 / max(len(known), 2)
     if len(known) < 2 or not (known.precision - chance) / (1 - chance) < _LOW_PRECISION:
         return Found()

@@ -4,7 +4,7 @@ import numpy as np
 
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced, renumber
-from cdad.model.pile import MOST_POOLED
+from cdad.model.graph import MOST_POOLED
 from cdad.project.columns import SUBFOLDER
 from cdad.project.sorting import ASIDE, Sorting, among
 from cdad.project.store import Project

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cdad.model.geometry import centroids, evenly_spaced
-from cdad.model.pile import MOST_POOLED
-from cdad.project.fitted import known_of
+from cdad.model.graph import MOST_POOLED
+from cdad.project.fitted import classes_of
 from cdad.project.sorting import ASIDE, Sorting, among
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found, is_too_small
@@ -20,7 +20,7 @@ def check(project: Project, sorting: Sorting) -> Found:
     ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
     is_class = among(ids, sorting.classes)
     found = centroids(project.target.features[rows], groups)[is_class]
-    known = known_of(project, sorting).centroids[np.searchsorted(sorting.classes, ids[is_class])]
+    known = classes_of(project, sorting).centroids[np.searchsorted(sorting.classes, ids[is_class])]
     if is_class.any() and np.median(np.einsum("cd,cd->c", found, known)) >= _POOR_MATCH:
         return Found()
     return Found(

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, LOOSE, Sorting
+from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.table import counted_labels
 
 _PRIOR = 2  # The answers that the model's own doubt counts for, in each stratum.
@@ -70,7 +70,7 @@ class Census:
         used = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
         self.labels = np.union1d([ASIDE, *(c.id for c in sorting.categories)], used)
         self.now = self.places(counted_labels(sorting).clip(min=ASIDE))
-        self.was = self.places(np.where(sorting.strata == LOOSE, ASIDE, sorting.sampled))
+        self.was = self.places(np.where(sorting.strata == UNASSIGNED, ASIDE, sorting.sampled))
         self._drawn_from = (sorting.sampled != ASIDE) & counted
         self._sampled = np.zeros(len(counted), bool)
         self._sampled[sample] = True
@@ -147,7 +147,7 @@ class Census:
     def _surprise(self) -> float:
         """How many times as many errors the sample holds as the model expected."""
         sorting, is_open = self._sorting, self._drawn_from & ~self._decided
-        every = sorting.strata - LOOSE
+        every = sorting.strata - UNASSIGNED
         strata, most = every[is_open], int(every.max()) + 1
         doubts = np.bincount(strata, self.doubts[is_open], most)
         usual = doubts.sum() / max(len(strata), 1)

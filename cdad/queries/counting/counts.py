@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from cdad.intake.layouts.classes import some
 from cdad.project.edits.grouping import at_level
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, LOOSE, Sorting
+from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_rows, no_fit_name, rows_of_batch
 from cdad.queries.counting.census import Census
@@ -127,8 +127,8 @@ def counts(
     ]
     ids = census.labels[shown].tolist()
     if sizes[nowhere := census.places(np.array(ASIDE))]:
-        shown, ids = [*shown, nowhere], [*ids, LOOSE]
-        names[LOOSE] = no_fit_name(names.values())
+        shown, ids = [*shown, nowhere], [*ids, UNASSIGNED]
+        names[UNASSIGNED] = no_fit_name(names.values())
     estimate, low, high = found[:, :, shown]
     notes = _unchecked(sorting, census, rows), _copies(project, within & ~counted)
     return Counts(

@@ -13,7 +13,7 @@ from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.parts import BadPart, Part, blaming, splitting_of
 from cdad.intake.tables.reader import is_table
 from cdad.jobs.job import SIDES, Job
-from cdad.pipeline.forecast import forecast_before_run
+from cdad.pipeline.progress import seconds_for
 from cdad.project.batches import checked_name
 from cdad.settings.config import PRESETS, UNTRAINED, Config, Input
 from cdad.ui.access import GUEST, Caller
@@ -79,7 +79,7 @@ class AddCalls:
                 config = other.resolve(self._site.config, self._site.public, target)
                 if not source:  # Nothing is trained without labels.
                     config = config.updated(UNTRAINED)
-                seconds[preset] = forecast_before_run(config, source, target or 0, digests)
+                seconds[preset] = seconds_for(config, source, target or 0, digests)
         return seconds
 
     def start(self, source: Places | None, target: Places | None, settings: Settings) -> str:

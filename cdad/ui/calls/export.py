@@ -6,7 +6,7 @@ from typing import Any
 
 from cdad.common.errors import CdadError
 from cdad.export.formats import FILE_NAMES, MODELS, Choices, export
-from cdad.export.originals import MissingOriginals
+from cdad.project.originals import MissingOriginals
 from cdad.project.table import to_csv
 from cdad.project.table_files import skipped_csv
 from cdad.queries.counting.counts import counts

@@ -11,8 +11,8 @@ from cdad.common.launch import on_space
 from cdad.common.progress import STAGES
 from cdad.jobs.job import ACTIVE, Job
 from cdad.model.geometry import evenly_spaced
-from cdad.pipeline.forecast import forecast_before_run
-from cdad.pipeline.retraining_settings import retraining_settings
+from cdad.pipeline.progress import seconds_for
+from cdad.pipeline.retrain import retraining_settings
 from cdad.project.editor import checked_reviewer
 from cdad.project.edits.corrections import images
 from cdad.project.folder import DATABASE, MANIFEST
@@ -103,7 +103,7 @@ class JobCalls:
         for preset in ("same", "thorough"):
             config = retraining_settings(project, self._retraining(preset))
             if preset == "thorough" or config != thorough:
-                seconds[preset] = forecast_before_run(config, source, target, probes)
+                seconds[preset] = seconds_for(config, source, target, probes)
         return {"checked": int(project.sorting().checked.sum()), "seconds": seconds}
 
     def retrain(self, run: str, preset: Literal["same", "thorough"]) -> None:

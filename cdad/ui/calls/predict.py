@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Base64Bytes
 
-from cdad.queries import predict
-from cdad.queries.explain import inspection
+from cdad.queries import inspection, predict
 from cdad.queries.likeness import products
 from cdad.queries.overview import data_url
 from cdad.ui.calls.of_a_run import OfARun
@@ -19,7 +18,7 @@ class PredictCalls(OfARun):
         project, sorting, site = self._project, self._project.sorting(), self._site
         with site.heavy:
             found, jpeg = predict.one_image(project, sorting, data, name, site.config)
-            label, feature = int(found.placement.labels[0]), found.features[0]
+            label, feature = int(found.predictions.labels[0]), found.features[0]
             heat = inspection.explain_thumbnail(
                 project, sorting, jpeg, label, [], site.config.device
             )
@@ -30,7 +29,7 @@ class PredictCalls(OfARun):
             "gradCam": heat["gradCam"],
             "scene": inspection.sought_in(jpeg, found.subjects[0]),
             "label": label,
-            "confidence": float(found.placement.confidence[0]),
-            "unfit": bool(found.placement.unfit[0]),
+            "confidence": float(found.predictions.confidence[0]),
+            "unfit": bool(found.predictions.rejected[0]),
             "alike": np.column_stack([alike, sorting.labels[alike]]).tolist(),
         }

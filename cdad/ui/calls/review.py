@@ -9,13 +9,12 @@ from pydantic import Field
 from cdad.project.columns import parts_by_name
 from cdad.project.edits.cleaning import Side
 from cdad.project.edits.labelling import merges_to_offer
-from cdad.project.fitted import Fitted
-from cdad.project.sorting import ASIDE, LOOSE, Placed, Sorting, stamp
+from cdad.project.fitted import ProjectClassifier
+from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, stamp
 from cdad.project.store import Project
-from cdad.queries import maps, overview, quality
+from cdad.queries import inspection, maps, overview, quality, seeing
 from cdad.queries.checks import source_labels
 from cdad.queries.evaluate import has_true_classes
-from cdad.queries.explain import inspection
 from cdad.queries.gallery import Query, gallery, matching, needs_review, tiles
 from cdad.queries.levels import values_of
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
@@ -75,9 +74,9 @@ class ReviewCalls(OfARun):
 
     def warm_up(self) -> None:
         """What the first edit and the inspector would otherwise wait for."""
-        Fitted(self._project, self._project.sorting())
+        ProjectClassifier(self._project, self._project.sorting())
         with self._site.heavy:
-            inspection.load_networks(self._project, self._site.config.device)
+            seeing.model_of(self._project, self._site.config.device)
 
     def explain(self, row: int) -> dict[str, Any]:
         project = self._project
@@ -126,7 +125,7 @@ class ReviewCalls(OfARun):
             "disputed": int(sorting.disputed.sum()),
             "moved": last.moved if last else 0,
             "labelled": bool(len(sorting.classes)),
-            "unlabelled": int(np.sum(sorting.source == LOOSE)),
+            "unlabelled": int(np.sum(sorting.source == UNASSIGNED)),
             "trained": maps.has_before(project),
             "unfit": int(sorting.unfit.sum()),
             "undo": last.action if last else "",

@@ -1,1 +1,0 @@
-"""The paper's k-means, and its ways of counting categories."""

@@ -1,0 +1,124 @@
+"""From a task's embeddings to its categories, and the calibration of their confidence."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from sklearn.utils import assert_all_finite
+
+from cdad.model.answers import Answers
+from cdad.model.classify import Classifier, Predictions
+from cdad.model.discovery import fit_classifier
+from cdad.model.embeddings import Task
+from cdad.model.geometry import evenly_spaced
+from cdad.model.graph import SourceClasses
+from cdad.model.metric_learning import MOST_FITTED, fit_space
+from cdad.model.space import Space
+from cdad.model.vocabulary import Vocabulary
+
+_LARGEST_OFFSET = 5
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """A space, the target's features in it, and the rule for the categories that they form."""
+
+    space: Space
+    features: np.ndarray
+    classifier: Classifier
+
+    @classmethod
+    def of_labels(cls, task: Task, space: Space, labels: np.ndarray) -> "Clustering":
+        """Where the target's `labels` were found in some other way."""
+        features = space.features(task.target, "target")
+        classes = SourceClasses.of(space.features(task.source, "source"), task.labels)
+        return cls(space, features, Classifier.of(features, labels, classes))
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        """For the target. Labels below the number of source classes are those classes."""
+        if np.may_share_memory(
+            self.classifier.graph.features, self.features
+        ):  # It holds every row.
+            return self.classifier.place(np.arange(len(self.classifier.labels)))
+        return self.classifier.predict(self.features)
+
+    def calibrated(self, offset: float) -> "Clustering":
+        """With `offset` taken off the logit of every confidence."""
+        nets = self.classifier.nets.calibrated(offset)
+        return replace(self, classifier=replace(self.classifier, nets=nets)) if offset else self
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """The categories that a project already has for a target's first rows."""
+
+    labels: np.ndarray
+    checked: np.ndarray  # Whether a person has put the row there.
+    movable: np.ndarray  # Whether the model has.
+    doubted: np.ndarray  # The categories from which a person has taken an image.
+
+    def first(self, count: int) -> "Assigned":
+        return Assigned(
+            self.labels[:count], self.checked[:count], self.movable[:count], self.doubted
+        )
+
+
+@dataclass(frozen=True)
+class Clusterer:
+    """How tasks are clustered. With `assigned`, it keeps those categories, and discovers none."""
+
+    words: Vocabulary | None = None
+    count: int | None = None  # Of all categories, known and new. None finds the number.
+    assigned: Assigned | None = None
+
+    def cluster(
+        self, task: Task, space: Space | None = None, excluded: np.ndarray | None = None
+    ) -> Clustering:
+        """Fit a space, unless that is given, and find the target's categories in it.
+
+        Its `excluded` rows shape neither the space nor the categories, and only get the nearest.
+        """
+        for batch in chain(task.source.batches(), task.target.batches()):
+            for values in vars(batch).values():
+                assert_all_finite(values)
+        if space is None:
+            used = np.arange(len(task.target)) if excluded is None else np.flatnonzero(~excluded)
+            sample = task.target.take(used[evenly_spaced(len(used), MOST_FITTED)])
+            space = fit_space(task._replace(target=sample), self.words)
+        source, target = (
+            space.features(task.source, "source"),
+            space.features(task.target, "target"),
+        )
+        if (given := self.assigned) is None:
+            classifier = fit_classifier(source, task.labels, target, self.count, excluded)
+        else:
+            classes = SourceClasses.of(source, task.labels)
+            classifier = Classifier.of(target[: len(given.labels)], given.labels, classes)
+            answers = Answers.settled(given.labels, given.checked)
+            classifier = replace(classifier, answers=answers).settled(np.flatnonzero(given.movable))
+        return Clustering(space, target, classifier)
+
+
+def calibration_offset(task: Task, trained: Clustering, untrained: Space) -> float:
+    """The logit by which training has inflated confidence.
+
+    Training draws each image towards its category, right or wrong. The untrained features judge
+    the same categories too sternly, so the mean confidence is brought halfway to theirs.
+    """
+    labels = trained.predictions.labels
+    inflated = Clustering.of_labels(task, trained.space, labels).predictions.confidence
+    stern = Clustering.of_labels(task.untrained(), untrained, labels).predictions.confidence
+    wanted = (stern.mean() + inflated.mean()) / 2
+
+    def excess(offset: float) -> float:
+        return float(expit(logit(inflated) - offset).mean() - wanted)
+
+    if excess(0) <= 0:
+        return 0
+    if excess(_LARGEST_OFFSET) > 0:
+        return _LARGEST_OFFSET
+    return float(brentq(excess, 0, _LARGEST_OFFSET))

@@ -1,1 +1,0 @@
-"""Rows of features as places on a plane."""

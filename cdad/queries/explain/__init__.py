@@ -1,1 +1,0 @@
-"""Why one image is where it is."""

@@ -1,0 +1,87 @@
+"""What the clustering makes of the sample as it is now, which training then learns from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdad.model.clustering import Clusterer
+from cdad.model.embeddings import OUTPUT, Embeddings, Task
+from cdad.model.geometry import nearest, renumber, sums, unit
+from cdad.model.metric_learning import fit_space, output_space
+from cdad.model.space import Space
+from cdad.settings.config import Config
+from cdad.train.data import TrainingData
+
+_NEIGHBOURS = (3, 20)
+_NEIGHBOUR_SHARE = 0.1  # Of the usual category.
+
+
+@dataclass(frozen=True)
+class PseudoLabels:
+    space: Space
+    categories: np.ndarray  # Of each target row, numbered without gaps.
+    known: np.ndarray  # Whether that is a source class.
+    confidence: np.ndarray
+    neighbours: np.ndarray  # [targets, few]: the row itself, and those that are most like it.
+    held_out: tuple[float, ...]  # Accuracy in the whole space, then by the trained output alone.
+
+
+def pseudo_labels(
+    data: TrainingData,
+    embeddings: Embeddings,
+    clusterer: Clusterer,
+    invariant: Space | None,
+    first: PseudoLabels | None,
+) -> PseudoLabels:
+    """Cluster the sample without its held-out images, so that those can judge the result.
+
+    With an `invariant` space, only the trained output is compared. Otherwise the blocks keep the
+    weights that they had for the `first` pseudo-labels.
+    """
+    source, target = embeddings.split(data.sources)
+    task, space = Task(source.take(data.shown), data.sample.labels[data.shown], target), None
+    if invariant:
+        space = output_space(task, invariant)
+    elif first and len(first.space.transforms) > 1:
+        space = fit_space(task, None, first.space)
+    clustering = clusterer.cluster(task, space)
+    found, space, features = clustering.predictions, clustering.space, clustering.features
+    accuracies: tuple[float, ...] = ()
+    if len(data.held_out):
+        output = space.transforms[OUTPUT]
+        alone = unit(source.after @ output.projection - output.source_origin)
+        accuracies = _accuracy(data, space.features(source, "source")), _accuracy(data, alone)
+    confidence = found.confidence
+    if known := clusterer.assigned:
+        # Where a person has found errors, the model's own guesses would work against their answers.
+        confidence = np.where(known.checked, 1, confidence * ~np.isin(found.labels, known.doubted))
+    sizes = np.bincount(found.labels)[found.labels]
+    count = int(np.clip(np.median(sizes) * _NEIGHBOUR_SHARE, *_NEIGHBOURS))
+    return PseudoLabels(
+        space=space,
+        categories=renumber(found.labels),
+        known=found.labels < data.classes,
+        confidence=confidence,
+        neighbours=nearest(features, features, 1 + count)[0],
+        held_out=accuracies,
+    )
+
+
+def _accuracy(data: TrainingData, features: np.ndarray) -> float:
+    labels = data.sample.labels
+    classes = unit(sums(features[data.shown], labels[data.shown]))
+    found = (features[data.held_out] @ classes.T).argmax(axis=1)
+    return float(np.mean(found == labels[data.held_out]))
+
+
+def needs_pseudo_labels(config: Config) -> bool:
+    """Whether any loss, the whitening or the checkpoint selection uses them."""
+    losses, settings = config.losses, config.train
+    for_losses = (
+        (losses.alignment and losses.alignment_direction == "selective")
+        or losses.self_training
+        or losses.mining == "memory"
+        or losses.profile_over == "discovered"
+        or losses.dbscan_radius == "auto"
+    )
+    return bool(settings.whiten or settings.guard or (settings.objective == "cdad" and for_losses))
