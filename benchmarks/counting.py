@@ -18,8 +18,7 @@ from scipy.optimize import linear_sum_assignment
 from cdad.project.edits import spot_check
 from cdad.project.opening import open_project
 from cdad.project.sorting import Placed, Sorting
-from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.census import Census
+from cdad.queries.census import Census, category_quality
 
 _STATIONS = 4
 _Z = 1.96

@@ -14,7 +14,7 @@ from benchmarks.tasks import READER, Side, Task, drawn, made_up, unrelated
 from cdad.common.locations import VOCABULARY
 from cdad.model.embeddings import DEVIATION, EMBEDDING, MEAN, block_name
 from cdad.model.vocabulary import Vocabulary
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 MANIFEST = Path(__file__).with_suffix(".yaml")
 MADE_UP = "made up"

@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from cdad.cli import collect_seldom
-from cdad.cli.console import print_outcome
+from cdad.cli.options import print_outcome
 from cdad.common.progress import Update
 from cdad.pipeline.discover import run_discovery
 from cdad.project.store import Project
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 if __name__ == "__main__":
     collect_seldom()

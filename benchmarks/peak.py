@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from cdad.encode.backbones.fused import FusedLinear, can_fuse
+from cdad.encode.backbones.eight_bit import FusedLinear, can_fuse
 
 # The page's threads may ask at once, which would spoil the timing and crash Apple's GPU.
 _measuring = threading.Lock()

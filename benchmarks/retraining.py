@@ -10,8 +10,8 @@ import numpy as np
 import cdad
 from cdad.project.editor import Editor
 from cdad.project.opening import open_project
-from cdad.research import person
-from cdad.settings.config import parse_assignments
+from cdad.research.measures import asked, names_of, taught
+from cdad.settings import parse_assignments
 
 _ANSWERS = 3
 
@@ -21,13 +21,13 @@ def errors(task: Path, run: Path, settings: dict[str, object]) -> tuple[int, int
     cdad.discover(task / "source", task / "target", run, settings)
     project = open_project(run)
     truth = np.array([path.split("/")[0] for path in project.target.paths])
-    steps = person.taught(project, project.sorting(), truth, partial(person.asked, project))
+    steps = taught(project, project.sorting(), truth, partial(asked, project))
     answered = next(sorting for each, sorting in steps if each == _ANSWERS)
     Editor(project).rearrange("edit", lambda *_: answered)
     cdad.Run.open(run).retrain()
     unchecked = ~answered.checked
     before, after = (
-        int(np.sum((person.names_of(sorting) != truth)[unchecked]))
+        int(np.sum((names_of(sorting) != truth)[unchecked]))
         for sorting in (answered, open_project(run).sorting())
     )
     return int(unchecked.sum()), before, after

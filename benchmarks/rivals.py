@@ -19,7 +19,7 @@ from cdad.encode.hardware import choose_hardware
 from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced
-from cdad.settings.config import Config, load_config
+from cdad.settings import Config, load_config
 
 _PEER_BATCH = 4
 

@@ -50,7 +50,7 @@ from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key
 from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
 from cdad.project.sorting import first_sorting
-from cdad.settings.config import CANDIDATES, load_config
+from cdad.settings import CANDIDATES, load_config
 from cdad.ui.access import Caller
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site

@@ -25,7 +25,7 @@ from benchmarks.simulation import Episode
 from benchmarks.tasks import Side, Task, shuffled
 from cdad.model.net import Nets
 from cdad.model.scoring import matched
-from cdad.settings.config import CANDIDATES
+from cdad.settings import CANDIDATES
 
 Row = dict[str, float]
 _RARE, _DOUBTFUL = 15, 0.7

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.tasks import Task
-from cdad.model.answers import Answers
+from cdad.model.answers import Answers, questions
 from cdad.model.classify import Classifier
 from cdad.model.discovery import assign_rows, find_categories
 from cdad.model.graph import ASIDE, FEWEST_TO_CLUSTER, UNASSIGNED, SourceClasses
 from cdad.model.metric_learning import MetricLearner
 from cdad.model.net import Net, Nets
-from cdad.model.questions import questions
 from cdad.model.scoring import named_right
 
 NAMED = 10_000  # A person calls a new class by its number and this.

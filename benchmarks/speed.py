@@ -16,12 +16,12 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.processes import Result, browsing, serving, timed
-from cdad.intake.parts import Part
+from cdad.intake.inputs import Part
 from cdad.intake.pixels.decode import decode, square, thumbnail
 from cdad.pipeline.progress import seconds_for
 from cdad.research.protocol import shuffled
 from cdad.run import Run
-from cdad.settings.config import Config, load_config
+from cdad.settings import Config, load_config
 from cdad.ui.preview import preview
 
 PARTS = (

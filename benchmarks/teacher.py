@@ -17,10 +17,9 @@ from cdad.model.scoring import scores
 from cdad.model.space import Space
 from cdad.pipeline.model import Model
 from cdad.pipeline.progress import Progress
-from cdad.research.datasets import open_dataset
-from cdad.research.protocol import Protocol, Task
+from cdad.research.protocol import Protocol, Task, open_dataset
 from cdad.research.runner import listings
-from cdad.settings.config import Config, load_config, parse_assignments
+from cdad.settings import Config, load_config, parse_assignments
 from cdad.train.data import Dataset
 
 

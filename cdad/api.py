@@ -8,7 +8,7 @@ from cdad.common.locations import absolute
 from cdad.pipeline.apply import Addition, add_batch, sort_apart
 from cdad.pipeline.discover import run_discovery
 from cdad.run import PathLike, Run
-from cdad.settings.config import GPU_PRESET, ConfigSource, load_config
+from cdad.settings import GPU_PRESET, ConfigSource, load_config
 
 
 def discover(

@@ -17,27 +17,27 @@ from PIL import Image
 from cdad.common.errors import CdadError, Replaced
 from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
-from cdad.project import claims, table_files
+from cdad.pipeline.apply import remove_batch
+from cdad.project import claims
+from cdad.project.batches import Items
 from cdad.project.editor import Editor, checked_reviewer
-from cdad.project.edits import cleaning, grouping, labelling, regrouping, spot_check, teaching
+from cdad.project.edits import arrivals, cleaning, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
-from cdad.project.edits.grouping import Level
-from cdad.project.items import Items
+from cdad.project.edits.regrouping import Level
 from cdad.project.metadata import add_metadata
 from cdad.project.opening import open_project
-from cdad.project.removal import remove_batch
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.project.table import assignments, counted_rows
+from cdad.project.table import assignments, catch_up, counted_rows
 from cdad.queries import search
-from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counts
+from cdad.queries.census import category_quality
+from cdad.queries.counts import counts
 from cdad.queries.evaluate import evaluate
 from cdad.queries.findings import findings, findings_table, listed_copies
 from cdad.queries.history import history
 from cdad.queries.predict import Given, predict
 from cdad.queries.quality import review
-from cdad.settings.config import ConfigSource, Input, layer_of
+from cdad.settings import ConfigSource, Input, layer_of
 
 PathLike = str | os.PathLike[str]
 _MOST_RELOADS = 100
@@ -70,7 +70,7 @@ class Run:
         self._path, self._reviewer = absolute(path), checked_reviewer(reviewer)
         self._opened = Editor(open_project(self._path), self._reviewer)
         self._asked: dict[int, np.ndarray] = {}  # Each with the rows that were listed before it.
-        table_files.catch_up(self._opened.project)
+        catch_up(self._opened.project)
 
     @property
     def _editor(self) -> Editor:
@@ -86,7 +86,7 @@ class Run:
     @_reloading
     def _now(self) -> tuple[Project, Sorting]:
         project = self._editor.project
-        table_files.catch_up(project)  # The page writes them only after a pause.
+        catch_up(project)  # The page writes them only after a pause.
         return project, project.sorting()
 
     @classmethod
@@ -226,7 +226,7 @@ class Run:
     def group(self, categories: str | Iterable[str], under: str | None) -> None:
         """Put categories in a group, or with None take them out of theirs."""
         names = [categories] if isinstance(categories, str) else list(categories)
-        self._editor.edit(lambda sorting: grouping.group(sorting, names, under))
+        self._editor.edit(lambda sorting: regrouping.group(sorting, names, under))
 
     @_reloading
     def rename(self, old: str, new: str) -> None:
@@ -266,7 +266,7 @@ class Run:
         """Mend the label of source images, or with None take it away. All teaching is kept."""
         editor = self._editor
         rows = _rows_of(editor.project.source, paths, "labelled image")
-        editor.edit(lambda sorting: labelling.relabel(sorting, editor.project, rows, to))
+        editor.edit(lambda sorting: arrivals.relabel(sorting, editor.project, rows, to))
 
     def add_labelled(
         self,
@@ -277,7 +277,7 @@ class Run:
         device: str = "auto",
     ) -> None:
         """Add labelled images, of known classes or further ones. A flat folder is one class."""
-        from cdad.intake.parts import Part
+        from cdad.intake.inputs import Part
         from cdad.pipeline.apply import Addition, add_labelled
 
         place, answers = absolute(source), Input(labels=str(absolute(labels)) if labels else None)

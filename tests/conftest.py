@@ -11,7 +11,7 @@ import cdad
 from cdad.cli import main
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 settings.register_profile(
     "seeded",

@@ -17,7 +17,6 @@ from typer import Argument, Option
 import cdad
 from cdad.cli import answers
 from cdad.cli.bench import bench, check_gpu
-from cdad.cli.console import print_outcome, progress_bar, telling
 from cdad.cli.options import (
     AtLevel,
     BackboneName,
@@ -35,12 +34,21 @@ from cdad.cli.options import (
     Target,
     WordFile,
     ZipEncoding,
+    print_outcome,
+    progress_bar,
     read_words,
     resolve_settings,
+    telling,
 )
 from cdad.common.errors import CdadError, plain_file_errors
-from cdad.common.launch import is_helper, under_torchrun
-from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, cache_folder
+from cdad.common.locations import (
+    DEMO_SOURCE,
+    DEMO_TARGET,
+    absolute,
+    cache_folder,
+    is_helper,
+    under_torchrun,
+)
 
 app = typer.Typer(
     help="Sort unlabelled images into known classes, and discover the categories nobody labelled.",
@@ -74,7 +82,7 @@ def serve(
     changes: Changes = None,
 ) -> None:
     """Start the web app."""
-    from cdad.settings.config import parse_assignments
+    from cdad.settings import parse_assignments
     from cdad.ui.server import serve as start
 
     chosen = parse_assignments(changes or [])
@@ -82,7 +90,7 @@ def serve(
 
 
 def _usual_preset(device: str | None) -> str:
-    from cdad.settings.config import GPU_PRESET
+    from cdad.settings import GPU_PRESET
 
     # Looking for the driver first spares every other machine the import of torch.
     if device not in (None, "auto", "cuda") or not shutil.which("nvidia-smi"):
@@ -139,7 +147,7 @@ def discover(
         encoding = resolve_settings(config, changes, chosen).input.text_encoding
         chosen["words"] = read_words(words, encoding)
     from cdad.pipeline.discover import run_discovery
-    from cdad.settings.config import GPU_PRESET
+    from cdad.settings import GPU_PRESET
 
     settings = resolve_settings(config, changes, chosen)
     on_gpu = None if config else resolve_settings(GPU_PRESET, changes, chosen)
@@ -201,7 +209,7 @@ def retrain(
     """Train a run again, with your corrections and confirmations as labels."""
     from cdad.pipeline.retrain import check_retraining, retraining_settings
     from cdad.project.opening import open_project
-    from cdad.settings.config import layer_of, parse_assignments
+    from cdad.settings import layer_of, parse_assignments
 
     chosen = (
         layer_of(config or {}) | {"device": device or "auto"} | parse_assignments(changes or [])

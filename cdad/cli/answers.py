@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import cdad
-from cdad.cli.console import telling
-from cdad.cli.options import AtLevel, Device, RunPath
+from cdad.cli.options import AtLevel, Device, RunPath, telling
 from cdad.common.errors import CdadError
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ def group(
         print(opened.history()["action"].iloc[-1])
         return
     from cdad.project.opening import open_project
-    from cdad.queries.tree import suggested_groups
+    from cdad.queries.likeness import suggested_groups
 
     project = open_project(opened.path)
     names, found = project.sorting().names(), suggested_groups(project, project.sorting())

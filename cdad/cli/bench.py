@@ -6,8 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cdad.cli.console import progress_bar
-from cdad.cli.options import BackboneName, Changes, Device, Preset, Seed, resolve_settings
+from cdad.cli.options import (
+    BackboneName,
+    Changes,
+    Device,
+    Preset,
+    Seed,
+    progress_bar,
+    resolve_settings,
+)
 from cdad.common.locations import absolute
 
 
@@ -51,7 +58,7 @@ def bench(
     from cdad.research.protocol import Protocol
     from cdad.research.runner import run_bench
     from cdad.research.studies import variants
-    from cdad.settings.config import parse_assignments
+    from cdad.settings import parse_assignments
 
     chosen = {"backbone": backbone, "seed": seed, "device": device}
     overrides = parse_assignments(changes or []) | {
@@ -74,7 +81,7 @@ def check_gpu(
 ) -> None:
     """Check the GPU's results against the CPU's, and time a run on it. It downloads nothing."""
     from cdad.research.gpu_check import check_device
-    from cdad.settings.config import GPU_PRESET
+    from cdad.settings import GPU_PRESET
 
     settings = resolve_settings(config or GPU_PRESET, changes, {"device": device})
     with progress_bar() as report:

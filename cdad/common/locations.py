@@ -1,4 +1,4 @@
-"""Where bundled files and the user's data live."""
+"""Where this process runs: its bundled files, the user's folders, and how it was started."""
 
 import os
 from pathlib import Path
@@ -26,3 +26,15 @@ def data_folder() -> Path:
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
+
+
+def on_space() -> bool:
+    return bool(os.environ.get("SPACE_ID"))
+
+
+def under_torchrun() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "RANK" in os.environ
+
+
+def is_helper() -> bool:
+    return under_torchrun() and int(os.environ["RANK"]) > 0

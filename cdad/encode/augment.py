@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as T
 
 from cdad.intake.scan import Picture
-from cdad.settings.config import Change
+from cdad.settings import Change
 
 Rng = np.random.Generator
 

@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor, distributed
 
-from cdad.common.launch import is_helper, under_torchrun
+from cdad.common.locations import is_helper, under_torchrun
 
 Order = dict[str, Any]
 ROWS = "rows"

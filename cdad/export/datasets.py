@@ -9,10 +9,23 @@ from pathlib import Path
 import pandas as pd
 
 from cdad.common.errors import CdadError
-from cdad.export import coco, fiftyone, folders, imagefolder, label_studio, yolo
-from cdad.export.names import Names
-from cdad.export.pictures import Converter, file_of_cut, is_common, stem_and_ending
-from cdad.export.tags import holds_place_or_patient
+from cdad.export.classification import (
+    IMAGEFOLDER_IMAGES,
+    class_folders,
+    describe_fiftyone,
+    describe_folders,
+    describe_imagefolder,
+    describe_label_studio,
+)
+from cdad.export.destination import Names
+from cdad.export.detection import COCO_IMAGES, YOLO_IMAGES, describe_coco, describe_yolo
+from cdad.export.pictures import (
+    Converter,
+    file_of_cut,
+    holds_place_or_patient,
+    is_common,
+    stem_and_ending,
+)
 from cdad.intake.cuts import Cut, Cutter, item_path
 from cdad.intake.pixels.formats import Unreadable
 from cdad.project.originals import Finder, MissingOriginals
@@ -45,15 +58,15 @@ def _all_in(folder: str) -> Callable[[pd.DataFrame, list[str]], list[str]]:
 
 
 LAYOUTS = {
-    "folders": Layout(folders.folders, folders.describe),
+    "folders": Layout(class_folders, describe_folders),
     # Flat, because `datasets` would take a category called "test" for a split.
     "imagefolder": Layout(
-        _all_in(imagefolder.FOLDER), imagefolder.describe, is_for_publishing=True
+        _all_in(IMAGEFOLDER_IMAGES), describe_imagefolder, is_for_publishing=True
     ),
-    "label-studio": Layout(_all_in("images"), label_studio.describe),
-    "fiftyone": Layout(_all_in("data"), fiftyone.describe),
-    "coco": Layout(_all_in(coco.FOLDER), coco.describe, has_boxes=True),
-    "yolo": Layout(_all_in(yolo.FOLDER), yolo.describe, has_boxes=True),
+    "label-studio": Layout(_all_in("images"), describe_label_studio),
+    "fiftyone": Layout(_all_in("data"), describe_fiftyone),
+    "coco": Layout(_all_in(COCO_IMAGES), describe_coco, has_boxes=True),
+    "yolo": Layout(_all_in(YOLO_IMAGES), describe_yolo, has_boxes=True),
 }
 
 

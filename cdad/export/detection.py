@@ -1,15 +1,22 @@
-"""What the two detection formats have in common."""
+"""The detection formats: COCO's and Ultralytics' YOLO."""
 
+import json
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
+import yaml
 from PIL import Image
 
 from cdad.intake.pixels.box import Rectangle
-from cdad.project.table import labels_in
+from cdad.project.folder import ASSIGNMENTS
+from cdad.project.table import labels_in, metadata_in, records_of, to_csv
 
 _PLACE = ["box_x", "box_y", "box_width", "box_height"]
+COCO_IMAGES = "images"
+_FACTS = ("path", "flag", "confidence", "checked", "batch", "checked_by", "group")
+YOLO_IMAGES = "images/train"
+_NO_SPLIT = "# YOLO needs a val. Give it images of its own before you trust its scores.\n"
 
 
 @dataclass(frozen=True)
@@ -35,3 +42,57 @@ def classes_and_boxes(
         ]
         files.append(BoxedFile(str(name), whole[2:], boxes))
     return names, files
+
+
+def describe_coco(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    names, files = classes_and_boxes(root, table, categories)
+    facts = records_of(
+        table[[*_FACTS, *(n for n in metadata_in(table) if not n.startswith("box_"))]]
+    )
+    images, annotations = [], list[dict[str, object]]()
+    for id_, file in enumerate(files, 1):
+        name, (width, height) = file.name.removeprefix(f"{COCO_IMAGES}/"), file.size
+        images.append({"id": id_, "file_name": name, "width": width, "height": height})
+        for row, number, box in file.boxes:
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": id_,
+                    "category_id": number + 1,
+                    "bbox": box,
+                    "area": round(box[2] * box[3], 4),
+                    "iscrowd": 0,
+                    "segmentation": [],
+                    "attributes": facts[row],
+                }
+            )
+    classes = [{"id": n, "name": name, "supercategory": ""} for n, name in enumerate(names, 1)]
+    document = {"info": {"description": "Sorted by cdad"}, "licenses": [], "categories": classes}
+    text = json.dumps(document | {"images": images, "annotations": annotations})
+    (root / "annotations.json").write_text(text)
+
+
+def describe_yolo(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    names, files = classes_and_boxes(root, table, categories)
+    (labels := root / "labels" / "train").mkdir(parents=True)
+    for file in files:
+        (across, down), lines = file.size, []
+        for _, number, (x, y, width, height) in file.boxes:
+            shares = (
+                (x + width / 2) / across,
+                (y + height / 2) / down,
+                width / across,
+                height / down,
+            )
+            lines.append(
+                " ".join([str(number), *(f"{min(share, 1):.9f}" for share in shares)]) + "\n"
+            )
+        (labels / f"{PurePosixPath(file.name).stem}.txt").write_text("".join(lines), newline="\n")
+    settings = {
+        "train": YOLO_IMAGES,
+        "val": YOLO_IMAGES,
+        "nc": len(names),
+        "names": dict(enumerate(names)),
+    }
+    (root / "data.yaml").write_text(_NO_SPLIT + yaml.safe_dump(settings, sort_keys=False))
+    (root / ASSIGNMENTS).write_bytes(to_csv(table))

@@ -1,19 +1,20 @@
 """Write a run out in the formats that other tools read, without touching the user's files."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from cdad.common.errors import CdadError, plain_file_errors
-from cdad.export import datasets, parquet
+from cdad.export import datasets
 from cdad.export.destination import drafting
 from cdad.export.report import report
-from cdad.project.edits.grouping import Level, at_level
+from cdad.project.edits.regrouping import Level, at_level
 from cdad.project.originals import Finder
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.table import DISPUTED, SET_ASIDE, assignments, counted_rows, to_csv
+from cdad.project.table import DISPUTED, SET_ASIDE, assignments, cells_of, counted_rows, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
@@ -23,6 +24,7 @@ _PARTLY_BOXED = (
     "Some pictures also show objects that your choice left out. "
     "A detector that is trained on them takes those for background."
 )
+_ROWS_A_GROUP = 2000
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def export(
         elif format == "csv":
             draft.write_bytes(to_csv(table))
         elif format == "parquet":
-            parquet.write(draft, project, table)
+            _write_parquet(draft, project, table)
         else:
             draft.write_text(
                 report(project, fine, table.index.to_numpy(), choices.level, choices.batch),
@@ -130,3 +132,26 @@ def chosen(table: pd.DataFrame, choices: Choices, is_data_set: bool) -> pd.DataF
         how = "checked yet" if choices.only_checked else f"placed with a confidence of {least:g}"
         raise CdadError(f"No image has been {how}, so there is nothing to export.")
     return table
+
+
+def _write_parquet(path: Path, project: Project, table: pd.DataFrame) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    image = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    schema = pa.Schema.from_pandas(table, preserve_index=False)
+    schema = schema.append(pa.field("embedding", pa.list_(pa.float32())))
+    schema = schema.append(pa.field("image", image))
+    features = {"info": {"features": {"image": {"_type": "Image"}}}}
+    schema = schema.with_metadata({"huggingface": json.dumps(features)})
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
+        for start in range(0, len(table), _ROWS_A_GROUP):
+            part = table.iloc[start : start + _ROWS_A_GROUP]
+            rows = part.index.to_numpy()
+            more = {
+                "embedding": list(project.target.features[rows]),
+                "image": [
+                    {"bytes": jpeg, "path": None} for jpeg in project.target.thumbnails(rows)
+                ],
+            }
+            writer.write_table(pa.Table.from_pydict(cells_of(part) | more, schema))

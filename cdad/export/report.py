@@ -10,13 +10,13 @@ import numpy as np
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits.cleaning import KINDS
-from cdad.project.edits.grouping import Level, at_level
+from cdad.project.edits.regrouping import Level, at_level
 from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_labels, counted_rows, rows_of_batch
 from cdad.queries import overview, quality
-from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counts
+from cdad.queries.census import category_quality
+from cdad.queries.counts import counts
 from cdad.queries.findings import findings, paths_in
 from cdad.queries.levels import BATCH, levels_of
 

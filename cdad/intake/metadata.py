@@ -9,20 +9,19 @@ from pathlib import Path
 from PIL import Image
 
 from cdad.common.errors import CdadError
-from cdad.common.spreadsheets import unguarded
+from cdad.common.text_files import unguarded
 from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.layouts.classes import some, visible
-from cdad.intake.layouts.columns import Columns
+from cdad.intake.layouts.columns import FILE_HEADINGS, Columns, plain
 from cdad.intake.layouts.finder import Finder
 from cdad.intake.layouts.folders import Content
-from cdad.intake.layouts.headers import FILE_HEADINGS, plain
-from cdad.intake.layouts.matching import images_of
+from cdad.intake.layouts.table_labels import images_of
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture, capture_of
 from cdad.intake.pixels.formats import VIDEO_ENDINGS
-from cdad.intake.tables.reader import SEVERAL, Table, is_table, may_be_table, read_tables
-from cdad.intake.tables.values import may_be_thousands, times_of
-from cdad.settings.config import Input, Limits
+from cdad.intake.tables import SEVERAL, Table, is_table, may_be_table, read_tables
+from cdad.intake.values import may_be_thousands, times_of
+from cdad.settings import Input, Limits
 
 OWN_COLUMNS = (
     *("path", "cluster", "category", "kind", "confidence", "suggested_name", "origin"),

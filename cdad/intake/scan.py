@@ -34,11 +34,16 @@ from cdad.intake.pixels.decode import (
     thumbnail,
 )
 from cdad.intake.pixels.formats import Unreadable, check_format, video_format_of
-from cdad.intake.pixels.levels import Extent
+from cdad.intake.pixels.levels import (
+    Extent,
+    Scale,
+    black_and_white,
+    continued_scales,
+    shared_scales,
+)
 from cdad.intake.pixels.overlays import without_overlays
-from cdad.intake.pixels.scales import Scale, black_and_white, continued_scales, shared_scales
 from cdad.intake.thumbnails import Thumbnails
-from cdad.settings.config import Input
+from cdad.settings import Input
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -11,10 +11,10 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from cdad.common import atomic
-from cdad.intake.parts import Part
+from cdad.intake.inputs import Part
 from cdad.project.batches import has_batch_of
 from cdad.project.folder import DATABASE, MANIFEST, backups_of, identity
-from cdad.settings.config import Input
+from cdad.settings import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
 LOCK = "worker.lock"

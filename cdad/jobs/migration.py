@@ -15,7 +15,7 @@ from cdad.common.errors import CdadError
 from cdad.jobs.job import Job, link
 from cdad.project.batches import has_batch_of
 from cdad.project.folder import BATCHES, FORMAT, MANIFEST, identity, record
-from cdad.project.migrations.chains import CannotJoin, join_batch
+from cdad.project.migrations.runs import CannotJoin, join_batch
 from cdad.project.opening import format_of, open_project
 from cdad.project.upkeep import back_up, working
 

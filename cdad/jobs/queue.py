@@ -22,7 +22,7 @@ from cdad.project.batches import digests_in
 from cdad.project.folder import HEX, derived_folder, identity
 from cdad.project.opening import delete_run
 from cdad.project.upkeep import sweep
-from cdad.settings.config import Limits
+from cdad.settings import Limits
 
 _log = logging.getLogger(__name__)
 

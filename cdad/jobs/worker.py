@@ -11,9 +11,9 @@ from typing import Any
 from cdad.common import atomic
 from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
 from cdad.common.progress import FirstLook, Update
-from cdad.intake.parts import PACKED, Part, pack, splitting_of
+from cdad.intake.inputs import PACKED, Part, pack, splitting_of
 from cdad.jobs.job import MOVED, SIDES, Job
-from cdad.settings.config import Input, Limits, load_config
+from cdad.settings import Input, Limits, load_config
 
 _SECONDS_BETWEEN_WRITES = 0.4
 

@@ -20,7 +20,15 @@ from cdad.model.clusters import (
     link_inputs,
     merge_inputs,
 )
-from cdad.model.geometry import class_sample, evenly_spaced, renumber, unit
+from cdad.model.geometry import (
+    SMALLEST_CATEGORY,
+    best_split,
+    class_sample,
+    evenly_spaced,
+    halved,
+    renumber,
+    unit,
+)
 from cdad.model.graph import (
     FEWEST_TO_CLUSTER,
     MOST_POOLED,
@@ -30,7 +38,6 @@ from cdad.model.graph import (
     pool_of,
 )
 from cdad.model.net import Net, Nets, shipped
-from cdad.model.splitting import SMALLEST_CATEGORY, best_split, halved
 
 # `merge` was fitted on categories of up to this size, and takes a larger one's parts for several.
 _ROWS_FOR_EACH, _ROWS_OF_EACH_CLUSTER = 110, 10

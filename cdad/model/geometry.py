@@ -1,4 +1,4 @@
-"""Small operations on rows of features."""
+"""Operations on rows of features: sums, neighbours, samples, and cutting them into parts."""
 
 import numpy as np
 from scipy import linalg
@@ -8,6 +8,8 @@ from cdad.model.arrays import Array, floats, largest, like, membership, namespac
 _CHUNK = 1024
 _CELL, _CELLS_SEARCHED = 1000, 3
 _LEAST_SIGNAL = 0.3  # Of a sum's square. Below this, the estimate of the noise is itself noise.
+SMALLEST_CATEGORY = 3
+_RIDGE, _MOST_CARRIED = 0.1, 4000
 
 
 def unit(vectors: Array) -> Array:
@@ -139,3 +141,56 @@ def log_ratio(first: Array, second: Array) -> Array:
     """Of two cosines' distances from 1, so that it is the same however tight the rows lie."""
     xp, least = namespace(first), like(first, 1e-3)
     return xp.log(xp.maximum(1 - first, least) / xp.maximum(1 - like(first, second), least))
+
+
+def best_split(features: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
+    """How far apart a group's two halves are, and the rows of the smaller one."""
+    side = bisect(features[rows])
+    if not side.any():
+        return -np.inf, rows[:0]
+    first, second = centroids(features[rows], side)
+    sliver = side.sum() < SMALLEST_CATEGORY
+    return float(1 - first @ second - sliver), rows[side == 1]
+
+
+def halved(features: np.ndarray, labels: np.ndarray, first: int = 0) -> np.ndarray:
+    """The smaller half of each group from `first` on gets a further number."""
+    halves = labels.copy()
+    for group in range(first, labels.max() + 1):
+        _, rows = best_split(features, np.flatnonzero(labels == group))
+        if len(rows) >= SMALLEST_CATEGORY:
+            halves[rows] = halves.max() + 1
+    return halves
+
+
+def bisect(features: np.ndarray) -> np.ndarray:
+    """2-means from a cut across the principal axis, so without chance. 1 marks the smaller side."""
+    centred = features - features.mean(axis=0)
+    axis = centred[np.square(centred).sum(axis=1).argmax()]
+    for _ in range(8):
+        axis = unit(centred.T @ (centred @ axis))
+    side = centred @ axis > 1e-6
+    for _ in range(4):
+        if side.all() or not side.any():
+            return np.zeros(len(features), dtype=int)
+        first, second = centred[~side].mean(axis=0), centred[side].mean(axis=0)
+        side = (centred - (first + second) / 2) @ (second - first) > 0
+    return (side if 2 * side.sum() <= len(side) else ~side).astype(int)
+
+
+def partition(features: np.ndarray, parts: int, seed: int = 0) -> np.ndarray:
+    """k-means, numbered by falling size. Identical rows give fewer parts."""
+    from sklearn.cluster import KMeans  # Too slow an import for opening a run.
+
+    parts = min(parts, len({row.tobytes() for row in features}))
+    labels = KMeans(parts, n_init=2, random_state=seed).fit_predict(features)
+    return renumber(np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels])
+
+
+def carried(old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Carry `rows` into another space. `old` and `new` are the same images in both."""
+    from sklearn.linear_model import Ridge  # Too slow an import for opening a run.
+
+    some = evenly_spaced(len(old), _MOST_CARRIED)
+    ridge = Ridge(_RIDGE).fit(old[some], new[some].astype(np.float32))
+    return unit(ridge.predict(rows)) if len(rows) else np.zeros((0, new.shape[1]), np.float32)

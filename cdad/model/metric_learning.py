@@ -38,8 +38,8 @@ from cdad.model.graph import (
     representatives_among,
 )
 from cdad.model.net import Inputs, Net, shipped
+from cdad.model.outliers import mislabelled
 from cdad.model.space import Space, Transform, nearest_subdomain
-from cdad.model.suspects import mislabelled
 from cdad.model.vocabulary import Vocabulary
 from cdad.model.whitening import Whitener, centred_transform, domain_shift, find_subdomains
 

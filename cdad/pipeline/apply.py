@@ -1,4 +1,4 @@
-"""Give a project further images. Bad input is refused here, before torch is imported."""
+"""Add batches to a project, or remove one. Bad input is refused before torch is imported."""
 
 import logging
 import tempfile
@@ -9,31 +9,126 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cdad.common import atomic
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.progress import Report, counter, silent
+from cdad.encode import cache
 from cdad.intake.containers.entries import Listing
-from cdad.intake.inputs import open_pile
+from cdad.intake.inputs import Part, open_parts, open_pile, splitting_of
 from cdad.intake.layouts.labels import labelled
-from cdad.intake.parts import Part, open_parts, splitting_of
 from cdad.intake.scan import Scanner, Side, distinct
+from cdad.intake.thumbnails import Thumbnails
+from cdad.model.geometry import class_sample, renumber
+from cdad.model.layout import layout
 from cdad.model.umap_process import start_umap
-from cdad.pipeline.derived import derive
 from cdad.pipeline.progress import Progress
-from cdad.pipeline.storing import Arrival, details_of, name_of, store_side
-from cdad.project.batches import NewBatch, Role, checked_name
+from cdad.pipeline.storing import Arrival, create_project, details_of, name_of, store_side
+from cdad.project.batches import Batch, Details, Location, NewBatch, Role, checked_name, digests_in
 from cdad.project.editor import Editor
-from cdad.project.edits.arrivals import sort_arrivals
-from cdad.project.edits.corrections import images
-from cdad.project.edits.grouping import with_parents
-from cdad.project.edits.labelling import with_labels
+from cdad.project.edits.arrivals import sort_arrivals, with_labels
+from cdad.project.edits.cleaning import stranded_by
+from cdad.project.edits.corrections import bring_back, finish, images
+from cdad.project.edits.regrouping import with_parents
+from cdad.project.fitted import features_of, telling_rows
+from cdad.project.folder import MODELS, WORDS, new_key
+from cdad.project.log import Entry
+from cdad.project.model_files import AFTER, BEFORE, FEATURES, save_views
 from cdad.project.opening import new_run, open_project
-from cdad.project.sorting import Sorting
+from cdad.project.sorting import UNASSIGNED, Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.upkeep import working
-from cdad.settings.config import UNTRAINED, Config
+from cdad.settings import UNTRAINED, Config
 
 if TYPE_CHECKING:
     from cdad.pipeline.model import Model
+
+_MOST_PICTURED = 500  # Earlier images whose thumbnails are kept, to train on again.
+if TYPE_CHECKING:
+    from cdad.pipeline.model import Model
+
+
+def derive(
+    parent: Project,
+    trained: "Model",
+    draft: Path,
+    home: Path,
+    config: Config,
+    batch: NewBatch,
+    arrival: Arrival,
+    discover: bool,
+) -> None:
+    sorting, model, source = parent.sorting(), draft / MODELS / new_key(), parent.source
+    trained.save(model)
+    if arrival.words:
+        atomic.write_json(draft / WORDS, arrival.words.words)
+    examples = source.features[:].reshape(-1, arrival.embedded.features.shape[1])
+    source_places, places = layout(examples, arrival.embedded.features, "umap", config.seed)
+    arrival.store(draft, model, batch, places)
+    copies = [_copy_of(old, parent, draft, home) for old in source.batches]
+    views = {name: source.of_model(name) for name in (BEFORE, AFTER, FEATURES)}
+    for old, copy in zip(source.batches, copies, strict=True):
+        save_views(model / copy.key, source.rows(old), map=source_places, **views)
+    earlier, labels, placed = _inherited(parent, sorting, draft, model)
+
+    def change(blank: Sorting, project: Project) -> Sorting:
+        start = replace(
+            blank,
+            categories=tuple(replace(category, inherited=True) for category in sorting.categories),
+            merged=sorting.merged,
+            source=sorting.source,
+            source_dismissed=sorting.source_dismissed,
+            earlier=labels,
+            earlier_placed=placed,
+        )
+        return sort_arrivals(start, project, discover=discover)
+
+    project = create_project(draft, config, parent.manifest | {"warnings": [], "seconds": {}})
+    Editor(project).rearrange("start", change, added=[*copies, earlier, batch], model=model.name)
+
+
+def _copy_of(batch: Batch, parent: Project, draft: Path, home: Path) -> NewBatch:
+    source, thumbnails = parent.source, Thumbnails(draft / new_key())
+    files, digests = source.column(batch, "file"), source.column(batch, "digest")
+    for digest, row in dict(zip(digests, source.rows(batch), strict=True)).items():
+        thumbnails.put(digest, source.thumbnail(row))
+    place = parent.originals(batch)
+    details = replace(batch.details, location=Location.of(place, home) if place else None, job="")
+    cuts = zip(files, source.cuts(batch), strict=True)
+    kept = {file: replace(cut, scene=None) for file, cut in cuts if cut}
+    return NewBatch("source", batch.name, files, digests, thumbnails, details, cuts=kept).store(
+        draft
+    )
+
+
+def _inherited(
+    parent: Project, sorting: Sorting, draft: Path, model: Path
+) -> tuple[NewBatch, np.ndarray, np.ndarray]:
+    """Every image so far, once, with its label and who placed it. One that fitted none is loose."""
+    own, earlier = parent.target, parent.earlier
+    labels = np.r_[
+        np.where(sorting.unfit, UNASSIGNED, sorting.labels), sorting.existing(sorting.earlier)
+    ]
+    placed, content = (
+        np.r_[sorting.placed, sorting.earlier_placed],
+        np.r_[own.content, earlier.content],
+    )
+    # Of several copies, the one that a person has placed speaks for all. Some have no hash.
+    order = np.lexsort((-placed, np.arange(len(placed)) >= len(own)))
+    order = order[np.isin(order, telling_rows(sorting))]
+    rows = np.union1d(
+        order[np.unique(content[order], return_index=True)[1]], np.flatnonzero(content == 0)
+    )
+    every, thumbnails = [*own.digests, *earlier.digests], Thumbnails(draft / new_key())
+    pictured = rows[np.r_[np.ones(len(own), bool), earlier.pictured()][rows] & (labels[rows] >= 0)]
+    pictured = pictured[np.argsort(placed[pictured] != Placed.BY_HAND, kind="stable")]
+    for row in pictured[class_sample(renumber(labels[pictured]), _MOST_PICTURED)]:
+        jpeg = own.thumbnail(row) if row < len(own) else earlier.thumbnail(row - len(own))
+        thumbnails.put(every[row], jpeg)
+    scales = [scale for b in (*earlier.batches, *own.batches) for scale in b.details.scales]
+    details, digests = Details(scales=list(dict.fromkeys(scales))), [every[row] for row in rows]
+    batch = NewBatch("earlier", "", [""] * len(rows), digests, thumbnails, details).store(draft)
+    save_views(model / batch.key, np.arange(len(rows)), features=features_of(parent, rows))
+    return batch, labels[rows], placed[rows]
 
 
 @dataclass(frozen=True)
@@ -116,6 +211,23 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
             return with_parents(result, batch.files, side.labels)
 
         Editor(project, addition.reviewer).rearrange("batch", change, added=[batch])
+
+
+def remove_batch(editor: Editor, name: str) -> Entry:
+    """Take a batch out for good, with its files and its cached tokens."""
+    batch = editor.project.batch(name)
+    stranded, digests = stranded_by(editor.project, batch), digests_in(editor.project.path)
+
+    def without(now: Sorting, project: Project) -> Sorting:
+        if not len(project.target):
+            raise CdadError(f"{name} is the only batch to sort. Delete the run instead.")
+        if len(rows := project.target.find(stranded)[0]):
+            now = bring_back(now, rows)
+        return finish(now, f"Removed the batch {name}, with {images(range(batch.count))}")
+
+    entry = editor.rearrange("removal", without, removed=[batch])
+    cache.forget(digests - digests_in(editor.project.path))
+    return entry
 
 
 def sort_apart(

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cdad.common.errors import CdadError, plain_file_errors
-from cdad.common.launch import under_torchrun
+from cdad.common.locations import under_torchrun
 from cdad.common.progress import FirstLook, Group, Report, counter, silent
 from cdad.intake.containers.entries import Listing
 from cdad.intake.inputs import open_inputs
 from cdad.intake.scan import Scanner, Side, distinct
 from cdad.model.geometry import class_sample
 from cdad.model.graph import FEWEST_TO_CLUSTER
-from cdad.model.junk import Images, JunkDetector
+from cdad.model.outliers import Images, JunkDetector
 from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import details_of, name_of, store_first_run
 from cdad.project.batches import Details, usable_name
 from cdad.project.opening import new_run
-from cdad.settings.config import UNTRAINED, Config, Input
+from cdad.settings import UNTRAINED, Config, Input
 
 if TYPE_CHECKING:
     from cdad.pipeline.model import Model

@@ -18,7 +18,7 @@ from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import evenly_spaced, unit
 from cdad.model.space import Space
 from cdad.pipeline.progress import Progress
-from cdad.settings.config import Config
+from cdad.settings import Config
 from cdad.train.data import Dataset
 
 _BLOCK = 512

@@ -31,13 +31,13 @@ from cdad.model.clustering import Assigned, Clusterer, Clustering, calibration_o
 from cdad.model.embeddings import AUXILIARY, DEVIATION, MEAN, Domain, Embeddings, Task, kind_of
 from cdad.model.geometry import evenly_spaced
 from cdad.model.graph import FEWEST_TO_CLUSTER, MOST_POOLED
-from cdad.model.junk import Images, JunkDetector
 from cdad.model.metric_learning import (
     has_domain_shift,
     invariant_space,
     output_space,
     untrained_weights,
 )
+from cdad.model.outliers import Images, JunkDetector
 from cdad.model.space import Space
 from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
@@ -49,11 +49,10 @@ from cdad.project.folder import COURSE, LOSSES, WEIGHTS
 from cdad.project.model_files import BEFORE, CALIBRATION, SEEKS, load_space, save_space
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.settings.config import AUTO, CANDIDATES, Config
-from cdad.train.cdad_net import CdadNet
+from cdad.settings import AUTO, CANDIDATES, Config
 from cdad.train.data import Dataset, TrainingData
 from cdad.train.decoder import Decoder
-from cdad.train.objective import MakeObjective
+from cdad.train.objective import CdadNet, MakeObjective
 from cdad.train.selection import has_enough_categories, should_keep, should_train
 from cdad.train.trainer import Trainer, TrainingSummary, train
 

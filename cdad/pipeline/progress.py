@@ -14,7 +14,7 @@ from cdad.common.locations import cache_folder
 from cdad.common.progress import STAGES, FirstLook, Report, Update
 from cdad.encode.cache import is_cached
 from cdad.model.umap_process import umap_is_compiled
-from cdad.settings.config import AUTO, Config
+from cdad.settings import AUTO, Config
 
 _PASS_STAGES = ("trunk", "probe", "views", "embed")
 _FIRST_RATES = {"pass": 0.1, "other": 1.0}  # Until a run has been timed: those of two CPU cores.

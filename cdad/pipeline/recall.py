@@ -14,14 +14,13 @@ from cdad.encode.subjects import within
 from cdad.intake.cuts import Cut, Cutter
 from cdad.intake.pixels.decode import decode, show, square
 from cdad.intake.pixels.formats import Unreadable
-from cdad.intake.pixels.scales import Scale
+from cdad.intake.pixels.levels import Scale
 from cdad.intake.scan import Picture, in_threads, picture_of_cut, shown_digest
-from cdad.project.batches import Batch
-from cdad.project.items import Items
+from cdad.project.batches import Batch, Items
 from cdad.project.model_files import subjects_of
 from cdad.project.originals import digests_of_files, originals_of
 from cdad.project.store import Project
-from cdad.settings.config import Config
+from cdad.settings import Config
 
 
 def recall(

@@ -15,15 +15,15 @@ from PIL import Image
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError, Damaged, plain_file_errors
+from cdad.intake import thumbnails
 from cdad.intake.cuts import Cut, Cutter
-from cdad.intake.pixels import traits
 from cdad.intake.pixels.decode import show, thumbnail
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.thumbnails import Thumbnails
 from cdad.model.layout import layout
-from cdad.project import folder, table_files
+from cdad.project import folder
 from cdad.project.arrays import save_rows
-from cdad.project.batches import CONTENT, TRAITS, Batch, content_of
+from cdad.project.batches import CONTENT, TRAITS, Batch, Items, content_of
 from cdad.project.database import Database
 from cdad.project.folder import (
     ASSIGNMENTS,
@@ -35,12 +35,11 @@ from cdad.project.folder import (
     THUMBNAILS,
     WORDS,
 )
-from cdad.project.items import Items
 from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
 from cdad.project.opening import format_of, open_project
 from cdad.project.originals import originals_of
 from cdad.project.store import LAYOUT, MODEL, Project
-from cdad.project.suggestions import NUMBERS, SHARES
+from cdad.project.table import NUMBERS, SHARES, catch_up
 from cdad.project.upkeep import WORK_LOCK, complete_commit, keys_in
 
 _NO_WORDS = "It was given up, and with it the suggested names."
@@ -89,7 +88,7 @@ def check(path: Path, *, repair: bool = False) -> list[Damage]:
             database = Database(path / DATABASE)
             database.set_fact(LAYOUT, folder.new_key())  # Whoever has it open reads it again.
             database.set_fact(ASSIGNMENTS, None)
-            table_files.catch_up(open_project(path))
+            catch_up(open_project(path))
         return found
 
 
@@ -231,10 +230,10 @@ def _traits(project: Project, batch: Batch, file: Path) -> None:
     items = project.items[batch.role]
     pictured = items.pictured()
     measured = (
-        traits.measure(items.thumbnail(row)) if pictured[row] else traits.UNKNOWN
+        thumbnails.measure(items.thumbnail(row)) if pictured[row] else thumbnails.UNKNOWN
         for row in items.rows(batch)
     )
-    save_rows(file, np.frombuffer(b"".join(measured), traits.TRAITS))
+    save_rows(file, np.frombuffer(b"".join(measured), thumbnails.TRAITS))
 
 
 def _views(project: Project, batch: Batch, file: Path) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from cdad.common.errors import CdadError
 from cdad.common.progress import Report, counter, silent
 from cdad.intake.scan import Picture
-from cdad.model.carrying import carried
+from cdad.model.geometry import carried
 from cdad.model.graph import ASIDE
 from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
@@ -25,7 +25,7 @@ from cdad.project.opening import open_project
 from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.upkeep import working
-from cdad.settings.config import AUTO_STEPS, Config
+from cdad.settings import AUTO_STEPS, Config
 
 _LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own guesses.
 

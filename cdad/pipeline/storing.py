@@ -23,13 +23,13 @@ from cdad.model.layout import Kind, layout, placed_among
 from cdad.pipeline.progress import Progress
 from cdad.project.batches import SOURCE_NAMES, Details, Location, NewBatch, Role, usable_name
 from cdad.project.editor import Editor
-from cdad.project.edits.grouping import with_parents
+from cdad.project.edits.regrouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.metadata import columns_of
 from cdad.project.model_files import SEEKS, mapped_count, save_subjects, save_views
 from cdad.project.sorting import first_sorting, with_flawed
 from cdad.project.store import Project
-from cdad.settings.config import AUTO, CANDIDATES, Config
+from cdad.settings import AUTO, CANDIDATES, Config
 
 if TYPE_CHECKING:
     from cdad.pipeline.model import Embedded, Model

@@ -26,7 +26,6 @@ from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.capture import Capture
 from cdad.intake.pixels.decode import show, thumbnail
 from cdad.intake.pixels.formats import Unreadable
-from cdad.intake.pixels.traits import measure
 from cdad.intake.scan import (
     Picture,
     Reading,
@@ -39,7 +38,8 @@ from cdad.intake.scan import (
     reread,
     rereading,
 )
-from cdad.settings.config import Config
+from cdad.intake.thumbnails import measure
+from cdad.settings import Config
 from cdad.train.sharing import BlockWorker
 
 _PART = 256

@@ -16,8 +16,8 @@ from cdad.project.arrays import save_rows
 from cdad.project.folder import WORDS
 from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
-from cdad.project.suggestions import NUMBERS, SHARES, stored_words
-from cdad.settings.config import AUTO, Config
+from cdad.project.table import NUMBERS, SHARES, stored_words
+from cdad.settings import AUTO, Config
 
 _MOST_PROBED = 2048
 

@@ -1,4 +1,4 @@
-"""The metadata columns. Each entry of the log may bring parts of some, and later parts count.
+"""The columns that a project has about its images: metadata, and the file, frame and box of each.
 
 A part has a cell for each item of its batch, and then one for each of the batch's `empty_files`.
 """
@@ -15,7 +15,9 @@ import numpy as np
 import pandas as pd
 
 from cdad.intake.containers.entries import NO_BOX
-from cdad.intake.tables.values import Times, numbers_of, times_of
+from cdad.intake.cuts import Cut
+from cdad.intake.metadata import CUT_COLUMNS
+from cdad.intake.values import Times, numbers_of, times_of
 from cdad.project.database import Database
 from cdad.project.folder import new_key
 
@@ -23,6 +25,7 @@ SUBFOLDER = "subfolder"
 _STANDING = "FROM columns WHERE entry NOT IN (SELECT undoes FROM log WHERE undoes NOT NULL)"
 _FEW = 20  # More numbers than this may be measurements.
 _PADDED = re.compile(r"[.,]\d+0$")
+FILE = CUT_COLUMNS[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,3 +134,22 @@ def read(database: Database, keys: Sequence[str], rows: dict[str, np.ndarray]) -
         np.concatenate([kept[batch][: len(own)] for batch, own in rows.items()]),
         {batch: kept[batch][len(own) :] for batch, own in rows.items()},
     )
+
+
+def cells_of(cut: Cut) -> dict[str, str]:
+    values = cut.file, cut.frame, cut.seconds, *(cut.box or [None] * 4), cut.name, cut.score
+    return {
+        name: value if isinstance(value, str) else f"{value:.10g}"
+        for name, value in zip(CUT_COLUMNS, values, strict=True)
+        if value not in (None, "")
+    }
+
+
+def names_among(cuts: Iterable[Cut | None]) -> list[str]:
+    used = {name for cut in cuts if cut for name in cells_of(cut)}
+    return [name for name in CUT_COLUMNS if name in used]
+
+
+def column_of(cells: Sequence[str]) -> Column:
+    codes, texts = pd.factorize(np.array(["", *cells], object))
+    return Column(texts.tolist(), codes[1:].astype(np.int32))

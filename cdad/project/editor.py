@@ -10,15 +10,13 @@ from cdad.common.errors import CdadError, plain_file_errors
 from cdad.intake.layouts.classes import clean_name
 from cdad.project import batches
 from cdad.project.batches import Batch, NewBatch
-from cdad.project.changes import Change, applied
-from cdad.project.dependence import SAID, first_to_build_on
 from cdad.project.edits.corrections import finish
 from cdad.project.fitted import rescored
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key, record
-from cdad.project.log import STANDING, Entry, Kind
+from cdad.project.log import SAID, STANDING, Change, Entry, Kind, applied, first_to_build_on
 from cdad.project.sorting import Sorting
 from cdad.project.store import LAYOUT, MODEL, Project
-from cdad.project.table_files import Draft, drafting
+from cdad.project.table import Draft, drafting
 from cdad.project.upkeep import sweep
 
 UNNAMED = "the unnamed reviewer"

@@ -12,7 +12,7 @@ from cdad.project import columns
 from cdad.project.editor import Editor
 from cdad.project.log import Entry
 from cdad.project.sorting import Sorting
-from cdad.settings.config import Config
+from cdad.settings import Config
 
 
 def columns_of(side: Side) -> dict[str, list[str]]:

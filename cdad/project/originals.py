@@ -13,8 +13,7 @@ from cdad.intake.containers.entries import Entry, Listing
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import digest_of, read_entry, reread
-from cdad.project.batches import Batch
-from cdad.project.items import Items
+from cdad.project.batches import Batch, Items
 from cdad.project.store import Project
 
 

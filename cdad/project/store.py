@@ -14,17 +14,16 @@ import numpy as np
 from cdad.common import atomic
 from cdad.common.errors import CdadError, Replaced
 from cdad.intake.metadata import CUT_COLUMNS
-from cdad.intake.pixels.scales import Scale
+from cdad.intake.pixels.levels import Scale
 from cdad.project import columns, folder
 from cdad.project.arrays import reading
-from cdad.project.batches import DETAILS, Batch, Location, Role, read_batch, usable_name
-from cdad.project.cut_columns import FILE, cells_of, column_of
+from cdad.project.batches import DETAILS, Batch, Items, Location, Role, read_batch, usable_name
+from cdad.project.columns import FILE, cells_of, column_of
 from cdad.project.database import Database
 from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
-from cdad.project.items import Items
 from cdad.project.log import Log
 from cdad.project.sorting import Sorting
-from cdad.settings.config import Config, load_config
+from cdad.settings import Config, load_config
 
 T = TypeVar("T")
 MODEL, LAYOUT = "model", "layout"  # Facts: the key of the model in use, and a stamp.

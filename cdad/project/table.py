@@ -1,24 +1,71 @@
-"""Which rows count, the assignments as a table, and CSV that is safe to open in a spreadsheet.
+"""The assignments as a table: which rows count, their suggested names, and the CSV files.
 
 An image counts once: under its category, as no-fit or as set aside. Counts, cards, reports and
 exports all go by `counted_rows` and `counted_labels`, so that their numbers agree.
 """
 
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 
-from cdad.common.errors import Damaged
-from cdad.common.spreadsheets import FORMULA
+from cdad.common import atomic
+from cdad.common.errors import CdadError, Damaged
+from cdad.common.text_files import FORMULA
 from cdad.intake.metadata import CUT_COLUMNS, OWN_COLUMNS
-from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, among, unused_name
+from cdad.model.geometry import evenly_spaced
+from cdad.project.arrays import Rows, reading
+from cdad.project.folder import ASSIGNMENTS, SKIPPED, WORDS
+from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, among, stamp, unused_name
 from cdad.project.store import Project
-from cdad.project.suggestions import suggestions
+from cdad.project.upkeep import back_up
 
+NUMBERS, SHARES = "words", "word shares"  # Arrays of a batch: each image's likeliest words.
+_SHOWN = 3
+_MOST_VOTES = 1000
 NO_FIT, SET_ASIDE, DISPUTED = "no-fit", "set-aside", "disputed"
+Draft = Callable[[Project, Sorting, int], None]  # With the id of the entry that led there.
+IS_BEHIND = (
+    f"{ASSIGNMENTS} is open in another program, or cannot be written, so it is behind. Your edits "
+    "are saved, and it catches up with the first one after that."
+)
+TABLES_LOCK = ".tables.lock"
+
+
+def suggestions(project: Project, sorting: Sorting) -> dict[int, list[str]]:
+    """Category id -> words, best first. Empty if the backbone had no text tower."""
+    if not (project.path / WORDS).exists():
+        return {}
+    tables = project.remembered(WORDS, None, partial(stored_words, project))
+    known = {category.name.casefold() for category in sorting.categories if category.known}
+    found = {}
+    for category in sorting.categories:
+        if not category.known:
+            rows = sorting.members[category.id]
+            best = project.remembered(
+                (WORDS, category.id), stamp(rows), partial(_likeliest, *tables, rows)
+            )
+            found[category.id] = [word for word in best if word.casefold() not in known][:_SHOWN]
+    return found
+
+
+def stored_words(project: Project) -> tuple[list[str], Rows, Rows]:
+    with reading(project.path / WORDS) as file:
+        words = atomic.read_json(file)
+    return words, project.target.of_batches(NUMBERS), project.target.of_batches(SHARES)
+
+
+def _likeliest(words: list[str], numbers: Rows, shares: Rows, rows: np.ndarray) -> list[str]:
+    rows = rows[evenly_spaced(len(rows), _MOST_VOTES)]
+    # The square root favours a word that fits all members over one that fits a few well.
+    votes = np.bincount(numbers[rows].ravel(), np.sqrt(shares[rows].astype(float)).ravel())
+    return [words[n] for n in np.argsort(-votes)[: 3 * _SHOWN] if votes[n]]
 
 
 def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
@@ -137,3 +184,59 @@ def to_csv(table: pd.DataFrame, *, byte_order_mark: bool = True) -> bytes:
     safe.columns = [re.sub(FORMULA, "'", heading) for heading in table]
     text = safe.to_csv(index=False, lineterminator="\r\n")
     return text.encode("utf-8-sig" if byte_order_mark else "utf-8")
+
+
+@contextmanager
+def drafting(project: Project) -> Iterator[Draft]:
+    """What is drafted takes the files' places once the block has ended well. A backup follows."""
+    entry, has_ended = None, False
+
+    def draft(now: Project, sorting: Sorting, last: int) -> None:
+        nonlocal entry
+        entry, skipped = last, project.path / SKIPPED
+        files = {project.path / ASSIGNMENTS: to_csv(assignments(now, sorting, as_written=True))}
+        if (table := skipped_csv(now)) != (skipped.exists() and skipped.read_bytes()):
+            files[skipped] = table
+        for path, table in files.items():
+            file = drafts.enter_context(atomic.writing(path))
+            file.write(table)
+            file.flush()
+
+    with FileLock(project.path / TABLES_LOCK):
+        try:
+            with ExitStack() as drafts:
+                yield draft
+                has_ended = True
+        except OSError:
+            if not has_ended:
+                raise
+            logging.getLogger("cdad").warning(IS_BEHIND)
+        else:
+            with suppress(OSError, CdadError):  # Then they are only written once more.
+                project.database.set_fact(ASSIGNMENTS, entry)
+                project.log.keep_snapshot()
+        try:
+            back_up(project.path)
+        except Damaged:
+            project.stamp = ""  # So it is opened again, and refused, before more work is put in.
+        except (OSError, CdadError) as error:
+            logging.getLogger("cdad").warning(f"The run could not be backed up: {error}")
+
+
+def skipped_csv(project: Project) -> bytes:
+    return to_csv(pd.DataFrame(project.skipped(), columns=["side", "path", "reason"], dtype=str))
+
+
+def are_behind(project: Project) -> bool:
+    with project.database.transaction():
+        is_last = project.database.fact(ASSIGNMENTS) == project.log.last_id()
+    return not (is_last and (project.path / ASSIGNMENTS).exists())
+
+
+def catch_up(project: Project) -> None:
+    """If that can be done. A project opens all the same where nothing can be written."""
+    with suppress(OSError, CdadError):
+        if project.path == project.home and are_behind(project):
+            with drafting(project) as draft:
+                last, sorting = project.log.latest()
+                draft(project, sorting, last)

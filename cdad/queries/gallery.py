@@ -1,4 +1,4 @@
-"""Which images the gallery shows, and in what order."""
+"""Which images the gallery shows, in what order, and the kinds of image inside a category."""
 
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -7,19 +7,45 @@ import numpy as np
 from pydantic import BaseModel, NonNegativeInt
 
 from cdad.intake.layouts.classes import clean_name
-from cdad.project.changes import CATEGORY
+from cdad.model.geometry import best_split
+from cdad.project.arrays import Rows
+from cdad.project.batches import Items
 from cdad.project.editor import Editor
-from cdad.project.items import Items
-from cdad.project.log import STANDING
+from cdad.project.log import CATEGORY, STANDING
 from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.levels import has_column, levels_of, natural, ranks_of, values_of
 from cdad.queries.likeness import likeness_to, typicality
-from cdad.queries.subgroups import subgroups
+from cdad.queries.overview import previews
 
+_MOST = 4
+_FEWEST_TO_CUT, _MOST_TO_CUT = 6, 20_000  # A sub-group travels in the address.
+_PREVIEWS = 3
 PAGE_SIZE = 60
 _SURE_ENOUGH = 0.7
 _MOST_MEASURED = 10_000  # Of more images, the surest stand for the most typical.
+
+
+def subgroups(features: Rows, rows: np.ndarray) -> list[dict[str, Any]]:
+    """Largest first. Empty if the rows do not come apart."""
+    if len(rows) > _MOST_TO_CUT:
+        return []
+    members, groups = features[rows], [np.arange(len(rows))]
+    while len(groups) < _MOST:
+        cuts = [
+            (*best_split(members, group), index)
+            for index, group in enumerate(groups)
+            if len(group) >= _FEWEST_TO_CUT
+        ]
+        if not (cuts := [cut for cut in cuts if len(cut[1])]):
+            break
+        _, leaving, index = max(cuts, key=lambda cut: cut[0])
+        groups[index : index + 1] = [np.setdiff1d(groups[index], leaving), leaving]
+    return [
+        {"rows": rows[group].tolist(), "previews": previews(features, rows[group], _PREVIEWS)}
+        for group in sorted(groups, key=len, reverse=True)
+        if len(groups) > 1
+    ]
 
 
 class Query(BaseModel):

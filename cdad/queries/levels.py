@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cdad.intake.layouts.classes import clean_name
-from cdad.project.columns import Column, empty_files, spelled_as_in
-from cdad.project.cut_columns import FILE
+from cdad.project.columns import FILE, Column, empty_files, spelled_as_in
 from cdad.project.store import Project
 
 BATCH, NO_VALUE = "batch", "(none)"

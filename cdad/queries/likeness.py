@@ -1,14 +1,21 @@
-"""How like one another, and their categories, a project's images are."""
+"""How alike a project's images and categories are, and the groups that this suggests."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from cdad.model.geometry import evenly_spaced, unit
 from cdad.project.arrays import Rows
-from cdad.project.sorting import Sorting
+from cdad.project.sorting import Category, Sorting
 from cdad.project.store import Project
 
 _MOST_AVERAGED = 1000
 _PART = 4096
+_LEAST_LIKENESS = 0.3  # The mean cosine between a group's categories, seen from the middle of all.
+_FEWEST_CATEGORIES, _MOST_SUGGESTED = 4, 6
 
 
 def products(rows: Rows | np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -37,3 +44,30 @@ def typicality(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarr
             project, sorting, label
         )
     return result - sorting.unfit[rows]
+
+
+class Suggestion(NamedTuple):
+    name: str  # A word that most of their names have, if there is one.
+    ids: list[int]
+
+
+def suggested_groups(project: Project, sorting: Sorting) -> list[Suggestion]:
+    """Of the categories that are in none, closest first."""
+    present = [category for category in sorting.categories if category.id in sorting.sizes]
+    free = [number for number, category in enumerate(present) if not category.group]
+    if len(present) < _FEWEST_CATEGORIES or len(free) < 2:
+        return []
+    centres = np.stack([centre_of(project, sorting, category.id) for category in present])
+    centres = unit(centres - centres.mean(axis=0) + 1e-6)[free]
+    groups = fcluster(linkage(centres, "average", "cosine"), 1 - _LEAST_LIKENESS, "distance")
+    found = [rows for group in set(groups) if len(rows := np.flatnonzero(groups == group)) > 1]
+    found.sort(key=lambda rows: -(centres[rows] @ centres[rows].T).mean())
+    members = [[present[free[row]] for row in rows] for rows in found[:_MOST_SUGGESTED]]
+    return [Suggestion(_shared_word(own), [c.id for c in own]) for own in members]
+
+
+def _shared_word(categories: list[Category]) -> str:
+    names = (category.name.casefold() for category in categories if category.named)
+    words = Counter(word for name in names for word in set(re.findall(r"[^\W\d_]{3,}", name)))
+    word, uses = max(sorted(words.items()), key=lambda pair: pair[1], default=("", 0))
+    return word if uses > 1 and 2 * uses >= len(categories) else ""

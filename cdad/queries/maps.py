@@ -10,7 +10,7 @@ import numpy as np
 from cdad.common.errors import CdadError
 from cdad.model.layout import layout, turned_like
 from cdad.project.arrays import load_rows, save_rows
-from cdad.project.items import Items
+from cdad.project.batches import Items
 from cdad.project.model_files import UNTRAINED, mapped_count
 from cdad.project.sorting import stamp
 from cdad.project.store import Project

@@ -13,10 +13,9 @@ from cdad.project.arrays import Rows
 from cdad.project.folder import SKIPPED
 from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, stamp
 from cdad.project.store import Project
-from cdad.project.suggestions import suggestions
-from cdad.project.table import category_sizes, counted_labels, counted_rows
+from cdad.project.table import category_sizes, counted_labels, counted_rows, suggestions
+from cdad.queries.history import account
 from cdad.queries.quality import describe_features, review
-from cdad.queries.training import account
 
 _MOST_LISTED = 30
 _MOST_COMPARED = 100

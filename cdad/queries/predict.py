@@ -19,9 +19,9 @@ from cdad.intake.containers.entries import Entry, Listing, is_archive, is_parque
 from cdad.intake.containers.listing import file_entry
 from cdad.intake.inputs import open_input
 from cdad.intake.pixels.formats import video_format_of
-from cdad.intake.pixels.traits import TRAITS
 from cdad.intake.scan import Picture, Scanner, Side
-from cdad.intake.tables.reader import is_table
+from cdad.intake.tables import is_table
+from cdad.intake.thumbnails import TRAITS
 from cdad.model.classify import Predictions
 from cdad.project.batches import content_of
 from cdad.project.sorting import ASIDE, Sorting
@@ -29,7 +29,7 @@ from cdad.project.store import Project
 from cdad.project.table import NO_FIT
 from cdad.queries import seeing
 from cdad.queries.levels import natural
-from cdad.settings.config import Config, Limits
+from cdad.settings import Config, Limits
 
 Given = str | os.PathLike[str] | Image.Image
 _PART = 512

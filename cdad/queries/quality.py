@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdad.project.edits.grouping import at_level
+from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import Interval, interval
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.queries import findings
-from cdad.queries.training import reason, setback
+from cdad.queries.history import reason, setback
 
 _LOW_EXPECTED = 0.6
 _FEWEST_TO_ESTIMATE = 8  # Confidence compares an image with others, and is noise without them.

@@ -22,14 +22,13 @@ from cdad.intake.pixels.decode import decode, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import Picture, digest_of
 from cdad.model.geometry import evenly_spaced
-from cdad.project.batches import Batch
-from cdad.project.items import Items
+from cdad.project.batches import Batch, Items
 from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
 from cdad.queries import seeing
 from cdad.queries.likeness import products
 from cdad.queries.predict import as_file
-from cdad.settings.config import CANDIDATES, Limits
+from cdad.settings import CANDIDATES, Limits
 
 READER = next(iter(CANDIDATES))
 _ALIGNED = "aligned.npy"

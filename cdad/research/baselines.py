@@ -15,14 +15,13 @@ from sklearn.exceptions import ConvergenceWarning
 from cdad.encode.encoder import Encoder
 from cdad.model.clustering import Clusterer, Clustering
 from cdad.model.embeddings import OUTPUT, Task
-from cdad.model.geometry import class_sample, evenly_spaced, renumber, sums, unit
+from cdad.model.geometry import class_sample, evenly_spaced, partition, renumber, sums, unit
 from cdad.model.graph import FEWEST_TO_CLUSTER
 from cdad.model.scoring import matched
 from cdad.model.space import Space, Transform
-from cdad.model.splitting import partition
 from cdad.pipeline.model import Model
 from cdad.research.competitors import CdadVariant, Gcd, SimGcd, semi_supervised_kmeans
-from cdad.settings.config import Config
+from cdad.settings import Config
 from cdad.train.objective import MakeObjective
 from cdad.train.trainer import Trainer
 

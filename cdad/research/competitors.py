@@ -12,11 +12,10 @@ from torch.nn import functional as F
 
 from cdad.model.embeddings import Task
 from cdad.model.geometry import sums, unit
-from cdad.settings.config import Config
-from cdad.train.cdad_net import CdadNet
+from cdad.settings import Config
 from cdad.train.data import TrainingData
 from cdad.train.losses import cosine, scale_gradient
-from cdad.train.objective import Losses, Objective, Residual, Stage, mlp
+from cdad.train.objective import CdadNet, Losses, Objective, Residual, Stage, mlp
 from cdad.train.pseudo_labels import PseudoLabels
 
 SUPERVISED_SHARE = 0.35

@@ -36,7 +36,7 @@ from cdad.pipeline.discover import run_discovery
 from cdad.project.store import Project
 from cdad.queries.explanations import explain_picture
 from cdad.run import Run
-from cdad.settings.config import Config
+from cdad.settings import Config
 from cdad.train.decoder import Decoder
 
 SHAPE: dict[str, Any] = {"architecture": "vit_base_patch16_siglip_224", "model_args": {}}

@@ -1,13 +1,15 @@
-"""Run every variant on every task, keeping each result so that a stopped benchmark resumes."""
+"""Run every variant on every task, and show the results. A stopped benchmark resumes."""
 
 import hashlib
 import tempfile
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
@@ -16,14 +18,120 @@ from cdad.intake.containers.entries import Entry, Listing
 from cdad.pipeline.discover import fill_run
 from cdad.project.store import Project
 from cdad.queries.quality import review
-from cdad.research import measures, person, tables
-from cdad.research.datasets import ROOMY_LIMITS, open_dataset
-from cdad.research.protocol import Protocol, Task, shuffled
-from cdad.research.scenarios import SCENARIOS
+from cdad.research import measures
+from cdad.research.measures import ANSWERS, refit_gain, teaching_curves
+from cdad.research.protocol import ROOMY_LIMITS, SCENARIOS, Protocol, Task, open_dataset, shuffled
 from cdad.research.studies import Variant
 
+_WAYS = {"asked": "cdad's questions", "random": "random images"}
+_COLUMNS = {
+    "all": ("All", ".1f"),
+    "old": ("Old", ".1f"),
+    "new": ("New", ".1f"),
+    "named": ("Named", ".1f"),
+    "k": ("K", ".3g"),
+    "true_k": ("True K", ".3g"),
+    "expected": ("Expected", ".1f"),
+    "auroc": ("AUROC", ".2f"),
+    "names": ("Names", ".0f"),
+    "seconds": ("Seconds", ".0f"),
+}
+_EXTRA_COLUMNS = {
+    "psnr_itself": ("PSNR itself", ".2f"),
+    "psnr_similar": ("PSNR similar", ".2f"),
+    "psnr_different": ("PSNR different", ".2f"),
+    "psnr_mean_colour": ("PSNR mean colour", ".2f"),
+    "drop_hottest": ("Drop, hottest", ".3f"),
+    "drop_random": ("Drop, random", ".3f"),
+    "looked_at": ("Looked at", ".1f"),
+    "corrected": ("Corrected", ".1f"),
+    "mended": ("Mended", ".1f"),
+    "broken": ("Broken", ".1f"),
+    **{f"{way}_{n}": (f"{way.title()} {n}", ".1f") for way in _WAYS for n in ANSWERS[1:]},
+}
+_PLOT_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
+Columns = dict[str, tuple[str, str]]
 Record = dict[str, Any]
 _MEASURING_STUDIES = ("hinge", "grad-cam", "refit", "teach")
+
+
+def _header(first: list[str], columns: Columns) -> str:
+    titles = first + [heading for heading, _ in columns.values()]
+    return f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}"
+
+
+def _row(first: list[str], values: Any, columns: Columns) -> str:
+    cells = [
+        "–" if pd.isna(values.get(key)) else format(values[key], f)
+        for key, (_, f) in columns.items()
+    ]
+    return f"| {' | '.join(first + cells)} |"
+
+
+def title(method: str, label: str) -> str:
+    return f"{method}: {label}" if label else method
+
+
+HEADER = _header(["Method", "Pair", "Seed"], _COLUMNS)
+
+
+def line(record: dict[str, Any]) -> str:
+    pair = f"{record['source']} → {record['target']}"
+    return _row(
+        [title(record["method"], record["label"]), pair, str(record["seed"])], record, _COLUMNS
+    )
+
+
+def means(records: list[dict[str, Any]]) -> str:
+    table = pd.DataFrame(records)
+    columns = {key: style for key, style in (_COLUMNS | _EXTRA_COLUMNS).items() if key in table}
+    lines = [_header(["Mean", "K given"], columns)]
+    for (method, label, given), rows in table.groupby(["method", "label", "k_given"], sort=False):
+        mean = rows[list(columns)].astype(float).mean()
+        lines.append(_row([title(method, label), "yes" if given else "no"], mean, columns))
+    return "\n".join(lines)
+
+
+def check_plotting(path: Path) -> None:
+    """Before the benchmark, which can take hours."""
+    if find_spec("matplotlib") is None:
+        raise CdadError("--plot needs matplotlib. Install it with: pip install matplotlib")
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise CdadError(f"--plot takes a name that ends in one of {', '.join(_PLOT_SUFFIXES)}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def draw(records: list[dict[str, Any]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    table = pd.DataFrame(records)
+    if "asked_1" in table:
+        _plot_teaching(table, path)
+        return
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    for axes, key in zip(figure.subplots(1, 3, sharey=True), ("all", "old", "new"), strict=True):
+        for method, rows in table.groupby("method", sort=False):
+            mean = rows[key].astype(float).groupby(rows["label"], sort=False).mean()
+            axes.plot(mean.index, mean, marker="o", label=method)
+        axes.set_title(f"{key.title()} (%)")
+        axes.grid(alpha=0.3)
+        axes.tick_params(labelsize="small")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.suptitle(records[0]["data"])
+    figure.savefig(path, dpi=100)
+
+
+def _plot_teaching(table: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for way, label in _WAYS.items():
+        axes.plot(ANSWERS, [table[f"{way}_{n}"].mean() for n in ANSWERS], marker="o", label=label)
+    axes.set(xlabel="Answers for each category", ylabel="Under its right name (%)")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=100)
 
 
 def run_bench(
@@ -35,11 +143,11 @@ def run_bench(
     report: Report,
 ) -> None:
     if plot:
-        tables.check_plotting(plot)
+        check_plotting(plot)
     stored, records = _read(json_file), []
     with open_dataset(protocol.data) as domains:
         tasks = protocol.tasks(domains)
-        print(tables.HEADER, flush=True)
+        print(HEADER, flush=True)
         for variant in variants:
             for task in tasks:
                 for seed in range(variant.config.seed, variant.config.seed + seeds):
@@ -56,10 +164,10 @@ def run_bench(
                             json_file.parent.mkdir(parents=True, exist_ok=True)
                             atomic.write_json(json_file, {"results": list(stored.values())})
                     records.append(stored[key] | names)
-                    print(tables.line(records[-1]), flush=True)
-    print(f"\n{tables.means(records)}")
+                    print(line(records[-1]), flush=True)
+    print(f"\n{means(records)}")
     if plot:
-        tables.plot(records, plot)
+        draw(records, plot)
 
 
 def run_task(task: Task, variant: Variant, report: Report) -> Record:
@@ -99,9 +207,9 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
         elif variant.study == "grad-cam":
             record |= measures.grad_cam_drops(project, sorting)
         elif variant.study == "refit":
-            record |= person.refit_gain(project, sorting, truth)
+            record |= refit_gain(project, sorting, truth)
         elif variant.study == "teach":
-            record |= person.teaching_curves(project, sorting, truth)
+            record |= teaching_curves(project, sorting, truth)
     return record
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cdad.common.errors import CdadError
-from cdad.research.scenarios import OPENNESS, STRESS
-from cdad.settings.config import AUTO, UNTRAINED, Config, load_config
+from cdad.research.protocol import OPENNESS, STRESS
+from cdad.settings import AUTO, UNTRAINED, Config, load_config
 
 Changes = Mapping[str, Any]
 _COMPETITOR = {

@@ -20,7 +20,7 @@ from cdad.intake.scan import Picture, in_threads
 from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import class_sample, evenly_spaced, sums, unit
 from cdad.model.metric_learning import fit_space
-from cdad.settings.config import VETTED_IMAGES, Change, Config
+from cdad.settings import VETTED_IMAGES, Change, Config
 from cdad.train.decoder import SIDE
 
 _CHUNK, _GPU_CHUNK = 16, 64

@@ -9,7 +9,7 @@ from cdad.model.embeddings import OUTPUT, Embeddings, Task
 from cdad.model.geometry import nearest, renumber, sums, unit
 from cdad.model.metric_learning import fit_space, output_space
 from cdad.model.space import Space
-from cdad.settings.config import Config
+from cdad.settings import Config
 from cdad.train.data import TrainingData
 
 _NEIGHBOURS = (3, 20)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cdad.model.clustering import Clustering
-from cdad.settings.config import Train
+from cdad.settings import Train
 
 _FEWEST_CATEGORIES = 4
 _FEWEST_IMAGES = 200  # Targets of 96 to 136 gained 2 points at best, and lost up to 10.

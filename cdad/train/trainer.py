@@ -15,13 +15,12 @@ from cdad.encode.backbones.trainable import trainable_copy
 from cdad.encode.hardware import with_smaller_batches
 from cdad.model.clustering import Clusterer
 from cdad.model.space import Space
-from cdad.settings.config import Config
-from cdad.train import checkpoint
+from cdad.settings import Config
 from cdad.train.data import TrainingData
 from cdad.train.objective import MakeObjective
 from cdad.train.pseudo_labels import PseudoLabels, needs_pseudo_labels, pseudo_labels
 from cdad.train.selection import CheckpointSelection
-from cdad.train.stepper import Stepper, Steps, schedule
+from cdad.train.stepper import SECONDS_WORTH_SAVING, Checkpoint, Stepper, Steps, schedule
 
 Tell = Callable[[dict[str, float]], None]
 _INTERRUPTED = "Training has stopped, and its best state is kept. Interrupt again to give that up."
@@ -85,7 +84,7 @@ class Trainer:
         self._kept: dict[str, Tensor] = {}
         self._judge()
         first_labels = self.first.categories.tolist() if self.first else []
-        self._checkpoint = checkpoint.Checkpoint(data, config, first_labels)
+        self._checkpoint = Checkpoint(data, config, first_labels)
 
     def run(self, report: Report) -> "Trainer":
         ends = np.cumsum([len(steps) for steps in self._phases], dtype=int).tolist()
@@ -104,7 +103,7 @@ class Trainer:
         except Enough:
             pass
         except KeyboardInterrupt:
-            if time.monotonic() - started < checkpoint.SECONDS_WORTH_SAVING:
+            if time.monotonic() - started < SECONDS_WORTH_SAVING:
                 raise
             logging.getLogger("cdad").warning(_INTERRUPTED)
         if self._judged != self._stepper.done:

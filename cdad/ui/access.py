@@ -10,22 +10,41 @@ import hmac
 import re
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 from urllib.parse import unquote
 
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.jobs.job import OWNER, Job
-from cdad.jobs.queue import NoSuchRun
+from cdad.jobs.queue import JobQueue, NoSuchRun
 from cdad.project.editor import checked_reviewer
-from cdad.settings.config import Config
-from cdad.ui import sharing
+from cdad.settings import Config
 from cdad.ui.site import Site
 
+_MOST_LINKS = 20  # That one browser may hold.
 KEY_FILE = "owner-key"
 KEY_HEADER, VISITOR_HEADER = "x-cdad-key", "x-cdad-visitor"
 LINKS_HEADER, REVIEWER_HEADER = "x-cdad-links", "x-cdad-reviewer"
 GUEST = "guest"  # In place of a visitor's id: someone whom only a project's link lets in.
+
+
+def share(job: Job, wanted: bool) -> None:
+    """A link that was revoked never works again."""
+    job.amend(share=(job.request.get("share") or secrets.token_hex(16)) if wanted else None)
+
+
+def invited(queue: JobQueue, header: str) -> frozenset[str]:
+    """The projects whose links are among those in a header: `RUN:SECRET,...`."""
+    found = set()
+    for link in header.split(",")[:_MOST_LINKS]:
+        run, _, given = link.partition(":")
+        with suppress(NoSuchRun):
+            secret = queue.get(None, run).request.get("share")
+            if secret and hmac.compare_digest(given.encode(), secret.encode()):
+                found.add(run)
+    return frozenset(found)
 
 
 @dataclass(frozen=True)
@@ -78,7 +97,7 @@ class Access:
     def caller(self, headers: Mapping[str, str]) -> Caller | None:
         """None for someone who is not let in."""
         key, visitor = headers.get(KEY_HEADER, ""), _visitor(headers)
-        links = sharing.invited(self.site.queue, headers.get(LINKS_HEADER, ""))
+        links = invited(self.site.queue, headers.get(LINKS_HEADER, ""))
         name = unquote(headers.get(REVIEWER_HEADER, ""))
         if _same(key, self._key):
             return Caller(OWNER, self.site.for_owner(self._config), name, links)
@@ -148,3 +167,14 @@ def _kept_key(file: Path) -> str:
         if not re.fullmatch(b"[0-9a-f]{64}", file.read_bytes().strip()):
             file.write_text(secrets.token_hex(32))
         return file.read_text().strip()
+
+
+class Refusal(CdadError):
+    def __init__(
+        self,
+        kind: Literal["stale", "taken", "setting", "part", "missing", "name"],
+        message: str,
+        **details: Any,
+    ) -> None:
+        super().__init__(message)
+        self.details = {"kind": kind, **details}

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError, validate_call
 
 from cdad.common.errors import CdadError, Damaged, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
-from cdad.ui.access import Caller
+from cdad.ui.access import Caller, Refusal
 from cdad.ui.calls.add import AddCalls
 from cdad.ui.calls.clean import CleanCalls
 from cdad.ui.calls.counts import CountCalls
@@ -21,7 +21,6 @@ from cdad.ui.calls.project import ProjectCalls
 from cdad.ui.calls.review import ReviewCalls
 from cdad.ui.calls.search import SearchCalls
 from cdad.ui.calls.teach import TeachCalls
-from cdad.ui.refusal import Refusal
 
 _log = logging.getLogger(__name__)
 _OF_A_RUN = (

@@ -1,26 +1,185 @@
 """What a drop zone shows before a run. It decodes each file too, so the counts agree."""
 
+import csv
+import io
+import math
 import re
+import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
-from cdad.common.errors import Unclear
+from PIL import Image
+
+from cdad.common.errors import CdadError, Unclear
+from cdad.common.text_files import as_text, split_words
 from cdad.intake.boxes.search import may_hold_boxes
-from cdad.intake.containers.entries import Listing
-from cdad.intake.inputs import divided
+from cdad.intake.containers.entries import MEGABYTE, READ_ERRORS, Entry, Listing
+from cdad.intake.containers.listing import open_listing
+from cdad.intake.cuts import Cutter, part_of
+from cdad.intake.inputs import BadPart, Joined, Part, blaming, divided, open_parts, splitting_of
 from cdad.intake.layouts import classes
 from cdad.intake.layouts.labels import rest_warning
 from cdad.intake.metadata import with_metadata
-from cdad.intake.parts import BadPart, Joined, Part, blaming, open_parts, splitting_of
-from cdad.intake.pixels.scales import shared_scales
-from cdad.intake.scan import digest_of
-from cdad.intake.tables.reader import is_table
-from cdad.settings.config import Input, Limits
-from cdad.ui.glimpses import Item, Verdict, check, items_of, most_items, samples
-from cdad.ui.name_lists import as_name_list
+from cdad.intake.pixels.box import Box
+from cdad.intake.pixels.decode import decode, show, thumbnail
+from cdad.intake.pixels.formats import IMAGE_ENDINGS, Unreadable, video_format_of
+from cdad.intake.pixels.levels import Extent, Scale, shared_scales
+from cdad.intake.pixels.video import Video
+from cdad.intake.scan import digest_of, in_threads, in_turn_if_large, out_of_memory, read_entry
+from cdad.intake.tables import ENDINGS, is_table, may_be_table, read_tables
+from cdad.queries.overview import data_url
+from cdad.settings import Input, Limits
+
+_SECONDS_A_CALL = 1.5
+Item = tuple[Entry, Box | None]
+_FILE_NAME = re.compile(rf"({'|'.join(map(re.escape, IMAGE_ENDINGS))})\b", re.IGNORECASE)
+_WORDS_A_NAME = 6
+
+
+@dataclass(frozen=True)
+class Verdict:
+    digest: str | None
+    reason: str = ""
+    extent: Extent | None = None
+    frames: int = 1
+    is_video: bool = False
+
+
+def most_items(listing: Listing, path: str, verdict: Verdict | None) -> int:
+    if path in listing.boxes:
+        return len(listing.boxes[path])
+    is_split = verdict and (verdict.is_video or listing.frames in ("changes", "all"))
+    return min(verdict.frames, listing.limits.frames) if verdict and is_split else 1
+
+
+def items_of(listing: Listing, entries: Sequence[Entry]) -> list[Item]:
+    """A video or a stack stands once."""
+    return [(entry, box) for entry in entries for box in listing.boxes.get(entry.path, [None])]
+
+
+@lru_cache(maxsize=32)
+def _remembered(location: Path, limits: Limits) -> dict[str, Verdict]:
+    return {}
+
+
+def check(entries: list[Entry], locations: list[Path], limits: Limits) -> list[Verdict | None]:
+    """None for those that this call had no time for."""
+    known = {location: _remembered(location, limits) for location in set(locations)}
+    work = [(entry, known[location]) for entry, location in zip(entries, locations, strict=True)]
+    waiting = [(entry, memory) for entry, memory in work if entry.stamp not in memory]
+    deadline = time.monotonic() + _SECONDS_A_CALL
+
+    def judge(item: tuple[Entry, dict[str, Verdict]]) -> None:
+        entry, memory = item
+        with in_turn_if_large(entry):
+            if time.monotonic() < deadline:
+                try:
+                    memory[entry.stamp] = _verdict(read_entry(entry), limits)
+                except Unreadable as reason:
+                    memory[entry.stamp] = Verdict(None, str(reason))
+                except MemoryError as error:
+                    raise out_of_memory(entry) from error
+
+    for _ in in_threads(judge, waiting):
+        if time.monotonic() > deadline:
+            break
+    return [memory.get(entry.stamp) for entry, memory in work]
+
+
+def _verdict(data: bytes, limits: Limits) -> Verdict:
+    if not video_format_of(data):
+        shown = show(data, limits.pixels, 32)
+        return Verdict(digest_of(data), extent=shown.extent, frames=shown.frames)
+    video = Video(data, limits)
+    frames = video.stated_frames or math.ceil(60 * video.stated_seconds) or limits.frames
+    return Verdict(digest_of(data), frames=frames, is_video=True)
+
+
+def samples(limits: Limits, scales: list[Scale], items: list[Item]) -> list[str]:
+    found = []
+    for entry, box in items:
+        with suppress(Unreadable):
+            pictures = _first_picture(entry, box, limits, scales)
+            found += [data_url(thumbnail(picture, 128)) for picture in pictures]
+    return found
+
+
+def _first_picture(
+    entry: Entry, box: Box | None, limits: Limits, scales: list[Scale]
+) -> list[Image.Image]:
+    """Or none."""
+    data = read_entry(entry)
+    if video_format_of(data):  # A box's own frame may be an hour into it.
+        return [shown.image for *_, shown in Video(data, limits).pictures([0], scales)]
+    if box is None:
+        return [decode(data, limits.pixels, 96, scales)]
+    cuts = Cutter(entry.path, data, "", limits, scales).by_boxes([box])
+    return [part_of(shown, cut).image for _, cut, shown in cuts]
+
+
+@dataclass(frozen=True)
+class NameList:
+    names: list[str]
+    text: str
+
+    @property
+    def lines(self) -> list[str]:
+        """As they are typed in the page, where a comma would part a name."""
+        return _as_csv([name] for name in self.names).splitlines()
+
+    @property
+    def may_be_labels(self) -> bool:
+        """Numbered names look just like the labels of one image a class."""
+        rows = re.findall(r"^.*[,;\t]", self.text, re.MULTILINE)
+        return len(rows) > 1 or self.text.lstrip().startswith("{")
+
+
+def read_name_list(part: Part, limits: Limits) -> NameList:
+    text = ""
+    with open_listing(part.location, limits, part.name) as listing:
+        if len(listing.entries) == 1 and listing.size <= MEGABYTE:
+            text = _text(listing.entries[0], part, limits)
+    if not (names := split_words(text, part.name)):
+        raise CdadError(
+            f"{part.name} holds no names. Give a text file or a table, one name a line."
+        )
+    return NameList(names, text)
+
+
+def as_name_list(part: Part, limits: Limits) -> NameList | None:
+    """Labels name files or repeat themselves, and a README has sentences."""
+    if not may_be_table(part.name) or part.name.lower().endswith(".parquet"):
+        return None
+    try:
+        found = read_name_list(part, limits)
+    except Unclear:
+        raise
+    except (CdadError, *READ_ERRORS):
+        return None
+    varied = len(set(found.names)) >= 0.8 * len(found.names)
+    short = all(len(name.split()) <= _WORDS_A_NAME for name in found.names)
+    return found if varied and short and not _FILE_NAME.search(found.text) else None
+
+
+def _text(file: Entry, part: Part, limits: Limits) -> str:
+    if file.path.lower().endswith(ENDINGS):
+        sheets = read_tables(part.name, file.read(), lambda _: False, limits)
+        return _as_csv(row for sheet in sheets for row in sheet.rows)
+    if file.seems_an_image() and not may_be_table(file.path):
+        return ""
+    return as_text(file.read(), part.name, part.answers.text_encoding)
+
+
+def _as_csv(rows: Iterable[list[str]]) -> str:
+    written = io.StringIO()
+    csv.writer(written).writerows(rows)
+    return written.getvalue()
+
 
 _CLASSES_WITH_SAMPLES = 12
 _SAMPLES = 18

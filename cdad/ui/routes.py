@@ -1,4 +1,4 @@
-"""The routes that cdad adds to Gradio's. `gate.py` says who reaches each."""
+"""The one Gradio component, in which static/main.js draws the page, and the routes to it."""
 
 import mimetypes
 import re
@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import gradio as gr
 from gradio.routes import ORJSONResponse
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
@@ -19,7 +20,18 @@ from starlette.staticfiles import StaticFiles
 from cdad.common.errors import CdadError
 from cdad.ui.access import Access, Caller
 from cdad.ui.dispatch import dispatch
-from cdad.ui.page import STATIC
+
+STATIC = Path(__file__).with_name("static")
+
+
+def build_page() -> gr.Blocks:
+    with gr.Blocks(title="cdad", analytics_enabled=False, fill_width=True) as page:
+        gr.HTML(
+            html_template='<div id="cdad"></div>',
+            js_on_load=(STATIC / "boot.js").read_text(encoding="utf-8"),
+            apply_default_css=False,
+        )
+    return page
 
 
 def routes(access: Access) -> list[Route | Mount]:

@@ -13,29 +13,62 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-
 import gradio as gr
 from gradio.utils import get_upload_folder, ipython_check
+from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cdad.common.errors import CdadError
-from cdad.common.launch import on_space
-from cdad.common.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder
+from cdad.common.locations import CONFIGS, DEMO_SOURCE, DEMO_TARGET, data_folder, on_space
 from cdad.jobs.job import INTERRUPTED, Job
 from cdad.jobs.queue import start_worker
 from cdad.project.folder import HEX
-from cdad.settings.config import Config, ConfigSource, layer_of, load_config, read_layer
+from cdad.settings import Config, ConfigSource, layer_of, load_config, read_layer
 from cdad.ui.access import KEY_FILE, Access
 from cdad.ui.endpoint import add_endpoint
 from cdad.ui.gate import Gate, is_this_machine
-from cdad.ui.page import build_page
-from cdad.ui.proxy import BrowsersAddress
-from cdad.ui.routes import routes
+from cdad.ui.routes import build_page, routes
 from cdad.ui.site import Site
-from cdad.ui.zero_gpu import declare_gpu_function
+
+_AFTER_THE_CONFIG = b"<script data-gradio-mode>"
+_OWN_ADDRESS = (
+    b"<script>gradio_config.root = location.origin + location.pathname.replace(/[/]$/, '')</script>"
+)
+os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+
 
 _SESSIONS = 4  # Gradio keeps each one's last input, which is an image.
+
+
+def declare_gpu_function() -> None:
+    """It is never called: the GPU is lent for one request, and a run outlives its request."""
+    if os.environ.get("SPACES_ZERO_GPU"):
+        import spaces  # Every Space has it.
+
+        spaces.GPU(_nothing)
+
+
+def _nothing() -> None:
+    pass
+
+
+class BrowsersAddress:
+    """Gradio guesses its address from a proxy's headers. The browser knows scheme and path."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                del MutableHeaders(scope=message)["content-length"]
+            elif body := message.get("body"):
+                message["body"] = body.replace(_AFTER_THE_CONFIG, _OWN_ADDRESS + _AFTER_THE_CONFIG)
+            await send(message)
+
+        is_page = (scope.get("method"), scope.get("path")) == ("GET", "/")
+        await self.app(scope, receive, sending if is_page else send)
 
 
 def is_public(host: str) -> bool:

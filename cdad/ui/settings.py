@@ -8,10 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cdad.common.errors import CdadError
-from cdad.common.words import split_words
+from cdad.common.text_files import split_words
 from cdad.encode.backbones.weights import ALIASES, CONFIG, fetch, full_name
-from cdad.settings.config import Config, Input, load_config, parse_assignments
-from cdad.ui.refusal import Refusal
+from cdad.settings import Config, Input, load_config, parse_assignments
+from cdad.ui.access import Refusal
 
 Preset = Literal["default", "thorough", "quick", "paper"]
 _PRESETS: dict[Preset, str] = {

@@ -11,16 +11,15 @@ from pydantic import BaseModel, field_validator
 
 from cdad.common.errors import CdadError
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
-from cdad.intake.parts import Part
+from cdad.intake.inputs import Part
 from cdad.jobs.job import OWNER, Job
 from cdad.jobs.queue import JobQueue
 from cdad.pipeline.repair import Damage, check
 from cdad.project.opening import open_project
 from cdad.project.store import Project
-from cdad.settings.config import BOXED_SIDES, Config, Input
-from cdad.ui.model_exports import ModelExports
+from cdad.settings import BOXED_SIDES, Config, Input
+from cdad.ui.background import ModelExports, TableWriter
 from cdad.ui.preview import recently_opened
-from cdad.ui.table_writer import TableWriter
 from cdad.ui.uploads import Uploads, is_same_upload, remove_older
 
 _DOWNLOAD_SECONDS = 3600

@@ -13,12 +13,12 @@ from pydantic import BaseModel, NonNegativeInt
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
-from cdad.export.names import Names
+from cdad.export.destination import Names
 from cdad.intake.containers.entries import MEGABYTE, Listing
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.jobs.job import link
 from cdad.project.folder import HEX
-from cdad.settings.config import Limits
+from cdad.settings import Limits
 
 _FULL_UPLOADS_PER_OWNER = 6
 KEPT_SECONDS = 24 * 3600

@@ -13,7 +13,7 @@ import cdad
 from cdad import CdadError
 from cdad.common.locations import DEMO_TARGET
 from cdad.encode.backbones.backbone import load_backbone
-from cdad.encode.backbones.fused import can_fuse, fuse
+from cdad.encode.backbones.eight_bit import can_fuse, fuse
 from cdad.encode.backbones.text import encode, everyday_nouns, word_vectors
 from cdad.encode.backbones.weights import full_name
 from cdad.intake.pixels.decode import decode, square

@@ -8,8 +8,14 @@ from hypothesis import strategies as st
 from torch import nn
 
 from cdad.encode.backbones.backbone import load_backbone
-from cdad.encode.backbones.eight_bit import ByChannel, ByToken, has_eight_bits, made_up_pictures
-from cdad.encode.backbones.fused import FusedLinear, can_fuse
+from cdad.encode.backbones.eight_bit import (
+    ByChannel,
+    ByToken,
+    FusedLinear,
+    can_fuse,
+    has_eight_bits,
+    made_up_pictures,
+)
 from cdad.encode.hardware import Hardware, cpu_has
 from cdad.encode.runner import Runner
 

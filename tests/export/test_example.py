@@ -11,7 +11,7 @@ from PIL import Image
 
 from cdad.export.pictures import example_program
 from cdad.intake.pixels.decode import show
-from cdad.intake.pixels.scales import shared_scales
+from cdad.intake.pixels.levels import shared_scales
 
 PICTURE = blob("red", 0).resize((40, 30))
 COLOUR, GREY = np.asarray(PICTURE, np.uint16), np.asarray(PICTURE.convert("L"), np.uint16)

@@ -18,9 +18,8 @@ from playwright.sync_api import expect
 from projects import opened
 
 import cdad
-from cdad.export.destination import _unlimited
+from cdad.export.destination import Names, _unlimited
 from cdad.export.formats import FORMATS
-from cdad.export.names import Names
 from cdad.jobs.job import Job
 
 ODD_PATHS = ["=1+1.png", '@x/été, "vu".png', "a/same.png", "b/same.png", "c/SAME.png", "con.png"]

@@ -12,8 +12,7 @@ from image_files import dicom, tiff
 from PIL import Image, PngImagePlugin
 
 import cdad
-from cdad.export.pictures import Converter
-from cdad.export.tags import holds_place_or_patient
+from cdad.export.pictures import Converter, holds_place_or_patient
 from cdad.intake.pixels.decode import decode
 from cdad.intake.pixels.formats import format_of
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import cdad
 from cdad import CdadError
 from cdad.intake.containers.listing import open_listing
-from cdad.intake.parts import PACKED, Part, open_parts, pack
-from cdad.settings.config import load_config
+from cdad.intake.inputs import PACKED, Part, open_parts, pack
+from cdad.settings import load_config
 
 FILES = source_files(3)
 RIGHT = dict.fromkeys(KNOWN, 3)

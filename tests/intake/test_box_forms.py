@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.intake.boxes import yolo
-from cdad.intake.inputs import open_inputs
-from cdad.intake.parts import PACKED, Part, pack
-from cdad.settings.config import load_config
+from cdad.intake.inputs import PACKED, Part, open_inputs, pack
+from cdad.settings import load_config
 from cdad.ui.preview import preview
 
 SCENES = scenes(count=4)

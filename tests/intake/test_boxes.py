@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from cdad.common.errors import CdadError
-from cdad.intake.inputs import open_inputs
-from cdad.intake.parts import PACKED, Part, pack
+from cdad.intake.inputs import PACKED, Part, open_inputs, pack
 from cdad.intake.pixels.box import Box, cropped
 from cdad.intake.scan import Scanner
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.ui.preview import preview
 
 SCENES = scenes()

@@ -11,7 +11,7 @@ from helpers import blob, encoded, source_files, write, write_zip
 from cdad import CdadError
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.scan import Scanner
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 IMAGE = encoded(blob("red", 0))
 

@@ -12,9 +12,9 @@ from image_files import dicom
 from PIL import Image
 
 from cdad.intake.inputs import open_pile
-from cdad.intake.pixels.changes import changes
+from cdad.intake.pixels.frames import changes
 from cdad.intake.scan import Scanner
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 FILM = shots(["red", "green", "blue", "red"])
 PAGES = [blob(colour, 0) for colour in ("red", "red", "green", "blue", "blue")]

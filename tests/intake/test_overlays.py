@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from cdad.intake.inputs import open_pile
 from cdad.intake.pixels.overlays import without_overlays
 from cdad.intake.scan import Scanner
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 FONT, TIME = ImageFont.load_default(14), "2024-05-11 12:30:45"
 

@@ -17,11 +17,10 @@ from projects import amend_manifest, opened
 import cdad
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.pixels.decode import show
-from cdad.intake.pixels.levels import Extent, Kind
-from cdad.intake.pixels.scales import black_and_white, continued_scales, shared_scales
+from cdad.intake.pixels.levels import Extent, Kind, black_and_white, continued_scales, shared_scales
 from cdad.intake.scan import Scanner, digest_of, shown_digest
 from cdad.pipeline.recall import recall
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 PEAKS = {"dim": 900, "medium": 3600, "bright": 14_400}
 GREY = Kind("uint16", is_grey=True)

@@ -21,7 +21,7 @@ from cdad.intake.pixels.box import SHARES, Box
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.pixels.video import Video
 from cdad.intake.scan import Scanner
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 LIMITS = load_config().limits
 FILM = [np.asarray(picture) for picture in shots(["red", "green", "blue", "red"])]

@@ -17,7 +17,7 @@ from cdad.model.scoring import scores
 from cdad.model.vocabulary import Vocabulary
 from cdad.research.baselines import BaselineClusterer, brent, elbow
 from cdad.research.competitors import semi_supervised_kmeans
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 KNOWN = 6
 

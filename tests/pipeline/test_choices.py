@@ -24,10 +24,10 @@ from cdad.project.folder import COURSE
 from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
 from cdad.queries.explanations import fill_hole
+from cdad.queries.history import account
 from cdad.queries.inspection import decoder_of
 from cdad.queries.quality import review
-from cdad.queries.training import account
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.train import selection
 from cdad.train.decoder import SIDE, random_hole
 

@@ -16,7 +16,7 @@ from cdad.encode.backbones.text import everyday_nouns, unwelcome_names
 from cdad.intake.pixels.decode import square
 from cdad.pipeline.words import guiding_words
 from cdad.project.opening import open_project
-from cdad.project.suggestions import stored_words
+from cdad.project.table import stored_words
 from cdad.queries.explanations import busiest_hole, fill_hole
 from cdad.queries.inspection import decoder_of
 from cdad.queries.seeing import model_of

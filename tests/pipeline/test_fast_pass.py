@@ -13,7 +13,7 @@ from cdad.encode.backbones.backbone import FrozenBlocks, load_backbone
 from cdad.encode.runner import Runner
 from cdad.pipeline.discover import run_discovery
 from cdad.project.opening import open_project
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 LARGE = {"train.max_images": 200}
 

@@ -12,7 +12,7 @@ import cdad
 from cdad.cli.options import read_words
 from cdad.encode.hardware import choose_hardware
 from cdad.pipeline.model import Model
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 COLUMNS = "path cluster category kind confidence suggested_name origin umap_x umap_y flag checked"
 

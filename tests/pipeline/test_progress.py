@@ -10,7 +10,7 @@ import cdad
 from cdad.common.progress import STAGES, counter
 from cdad.encode.cache import TokenCache
 from cdad.pipeline import progress
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 CONFIG, SOURCE, TARGET = load_config(backbone="siglip-base", exact=True), 500, 1500
 

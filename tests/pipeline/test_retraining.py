@@ -13,11 +13,11 @@ import cdad
 from cdad.pipeline.retrain import retraining_settings, run_retraining
 from cdad.project.log import Log
 from cdad.project.upkeep import working
+from cdad.queries.history import account
 from cdad.queries.inspection import explain
 from cdad.queries.maps import has_before, positions
-from cdad.queries.training import account
-from cdad.settings.config import read_layer
-from cdad.train.cdad_net import CdadNet
+from cdad.settings import read_layer
+from cdad.train.objective import CdadNet
 from cdad.train.selection import CheckpointSelection
 
 KEPT = ["path", "category", "origin", "flag", "checked"]
@@ -96,7 +96,7 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
 
 
 def test_a_later_batch_keeps_the_categories_that_it_does_not_show(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("cdad.pipeline.derived._MOST_PICTURED", 25)
+    monkeypatch.setattr("cdad.pipeline.apply._MOST_PICTURED", 25)
     run.rename(categories(run)["yellow/0.png"], "lemon")
     reds = {path: data for path, data in target_files(9, 700).items() if path.startswith("red")}
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")

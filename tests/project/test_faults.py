@@ -24,7 +24,7 @@ from cdad.encode.runner import Runner
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.queries.maps import positions
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 # Imports once, then forks a worker for each job and lets it be killed when it reaches its stage.
 KILLED_WORKERS = """

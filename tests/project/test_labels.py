@@ -6,8 +6,8 @@ from helpers import blob, encoded, source_files, target_files, write
 from projects import apply_edit, categories, opened
 
 import cdad
+from cdad.project.edits.arrivals import merges_to_offer
 from cdad.project.edits.corrections import delete
-from cdad.project.edits.labelling import merges_to_offer
 
 
 def flat(colour, count=6):

@@ -18,7 +18,7 @@ from cdad.jobs.queue import JobQueue
 from cdad.jobs.worker import main as work
 from cdad.project.editor import Editor
 from cdad.project.edits import corrections
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 
 def files_of(folder):

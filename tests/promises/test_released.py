@@ -15,7 +15,7 @@ from stored_runs import FORMATS, unpack
 
 import cdad
 from cdad.cli import app
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 CALLS = {
     "discover": "source target out config clusters seed * backbone device overwrite labels "

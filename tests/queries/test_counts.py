@@ -13,9 +13,8 @@ import cdad
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import spot_check
 from cdad.project.sorting import Category, unedited
-from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.census import Census
-from cdad.queries.counting.counts import Counts
+from cdad.queries.census import Census, category_quality
+from cdad.queries.counts import Counts
 from cdad.queries.levels import Levels
 
 SIZES = [300, 120, 60, 30, 15, 8, 4]

@@ -15,10 +15,10 @@ from skimage import data
 
 import cdad
 from cdad.intake.pixels.decode import thumbnail
-from cdad.intake.pixels.traits import TRAITS, measure
+from cdad.intake.thumbnails import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
-from cdad.model.junk import FOREIGN, REASONS, Images, JunkDetector
-from cdad.project.same_picture import sameness
+from cdad.model.outliers import FOREIGN, REASONS, Images, JunkDetector
+from cdad.project.twins import sameness
 from cdad.queries.checks import source_labels
 
 PHOTOS = [

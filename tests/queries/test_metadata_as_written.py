@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 
 import cdad
 from cdad.common.errors import Unclear
-from cdad.intake.tables.values import numbers_of, times_of
+from cdad.intake.values import numbers_of, times_of
 from cdad.project.columns import Column
 
 PATHS = list(target_files())

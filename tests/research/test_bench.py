@@ -10,11 +10,9 @@ from helpers import COLOURS, KNOWN, blob, encoded, set_flags, write
 from cdad import CdadError
 from cdad.intake.pixels.decode import decode
 from cdad.research import runner
-from cdad.research.datasets import open_dataset
-from cdad.research.protocol import Protocol
-from cdad.research.scenarios import SCENARIOS
+from cdad.research.protocol import SCENARIOS, Protocol, open_dataset
 from cdad.research.studies import STUDIES, variants
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cdad import CdadError
 from cdad.cli.options import read_words, resolve_settings
 from cdad.common.text_files import as_text
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from safetensors.torch import save_file
 
 from cdad.common.locations import DEMO_TARGET
 from cdad.intake.inputs import open_inputs
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 ROOT = Path(__file__).parents[2]
 COLOURS = {

@@ -16,9 +16,9 @@ from cdad.encode.runner import Runner
 from cdad.intake.scan import Picture
 from cdad.model.clustering import Clusterer
 from cdad.model.geometry import nearest, unit
-from cdad.settings.config import load_config
-from cdad.train.cdad_net import CdadNet
+from cdad.settings import load_config
 from cdad.train.data import Dataset, TrainingData
+from cdad.train.objective import CdadNet
 from cdad.train.trainer import train
 
 LOSSES = ("alignment", "source_contrast", "target_contrast", "self_training", "inpainting")

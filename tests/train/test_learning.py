@@ -11,7 +11,7 @@ from cdad.common.progress import HELD_OUT
 from cdad.encode.backbones.trainable import merged_copy
 from cdad.model.clustering import Clusterer
 from cdad.model.geometry import means, unit
-from cdad.train import cdad_net, checkpoint
+from cdad.train import objective, stepper
 from cdad.train.decoder import SIDE, random_hole
 from cdad.train.losses import hole_psnr
 from cdad.train.selection import CheckpointSelection
@@ -86,7 +86,7 @@ def test_pseudo_labels_follow_the_features(tiny):
             assert len(task.labels) == len(LABELS) - len(data.held_out) < len(LABELS)
             return super().cluster(task, space)
 
-    needles.train(cdad_net.CdadNet, data, Watching(), None, config, needles.silent)
+    needles.train(objective.CdadNet, data, Watching(), None, config, needles.silent)
     assert len(seen) == 4 and seen[-1] > seen[0] + 0.2
 
 
@@ -101,7 +101,7 @@ def test_harmful_training_is_taken_back(tiny, monkeypatch):
     def mixed_up(objective, tokens):
         return objective.trainable(tokens).roll(1, 0).flip(0)
 
-    monkeypatch.setattr(cdad_net.CdadNet, "through_trainable", mixed_up)
+    monkeypatch.setattr(objective.CdadNet, "through_trainable", mixed_up)
     data, result = trained(tiny, only("source_contrast"))
     assert (result.summary.kept, result.summary.done, result.summary.harm) == (0, 60, "accuracy")
     np.testing.assert_array_equal(result.embeddings, data.untrained.after)
@@ -140,21 +140,21 @@ def raising(error, at):
 
 @pytest.mark.parametrize("error", [Enough, KeyboardInterrupt])
 def test_a_stopped_training_keeps_what_it_has_learned(tiny, monkeypatch, error):
-    monkeypatch.setattr(checkpoint, "SECONDS_WORTH_SAVING", 0)
+    monkeypatch.setattr(stepper, "SECONDS_WORTH_SAVING", 0)
     data, result = trained(tiny, report=raising(error, 30))
     assert (result.summary.planned, result.summary.done, result.summary.kept) == (60, 30, 30)
     assert precision(result.embeddings) > precision(data.untrained.after) + 0.15
 
 
 def test_interrupting_a_short_training_ends_the_run(tiny, monkeypatch):
-    monkeypatch.setattr(checkpoint, "SECONDS_WORTH_SAVING", np.inf)
+    monkeypatch.setattr(stepper, "SECONDS_WORTH_SAVING", np.inf)
     with pytest.raises(KeyboardInterrupt):
         trained(tiny, report=raising(KeyboardInterrupt, 5))
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 def test_a_killed_training_goes_on_to_the_same_result(tiny, home, monkeypatch, optimiser):
-    monkeypatch.setattr(checkpoint, "SECONDS_WORTH_SAVING", 0)
+    monkeypatch.setattr(stepper, "SECONDS_WORTH_SAVING", 0)
     settings = {"train.optimiser": optimiser, "train.steps": 30, "train.epoch_steps": 10}
     unbroken, reported = trained(tiny, settings)[1], []
     with pytest.raises(SystemExit):

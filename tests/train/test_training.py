@@ -22,11 +22,11 @@ from cdad.intake.pixels.decode import square
 from cdad.intake.scan import Picture
 from cdad.model.clustering import Clusterer
 from cdad.research.baselines import Baseline
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.train import trainer
-from cdad.train.cdad_net import CdadNet
 from cdad.train.data import Dataset, TrainingData
 from cdad.train.decoder import Decoder, enlarged, random_hole
+from cdad.train.objective import CdadNet
 from cdad.train.stepper import rate_share, schedule
 
 VIEWS = {"train.view_share": 2}
@@ -192,7 +192,7 @@ def test_holes_vary_and_their_pixels_never_reach_the_decoder():
 
 def test_a_nan_loss_stops_with_a_message(tiny, monkeypatch):
     _, data, config = prepare(tiny)
-    monkeypatch.setattr("cdad.train.cdad_net.memory_contrast", lambda x, *_: x.sum() * torch.nan)
+    monkeypatch.setattr("cdad.train.objective.memory_contrast", lambda x, *_: x.sum() * torch.nan)
     with pytest.raises(CdadError, match="loss is NaN"):
         train(data, config)
 

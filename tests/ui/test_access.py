@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from cdad.jobs.job import Job
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.ui.access import Access
 from cdad.ui.site import Site
 

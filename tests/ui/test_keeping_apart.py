@@ -17,7 +17,7 @@ import cdad
 from cdad.encode import cache
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.ui.access import Access
 from cdad.ui.dispatch import dispatch
 from cdad.ui.site import Site

@@ -8,7 +8,7 @@ from helpers import KNOWN, source_files, target_files, write, write_zip
 from playwright.sync_api import expect
 from zones import found, open_add, refused
 
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.ui.settings import Settings
 
 

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from browsing import CALLS, button, edit, hold_back, link, said, wait_in
-from cdad.pipeline.name_suggestions import Words
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
 from projects import apply_edit, categories, opened
 from test_page_teaching import asked, checked
 
+from cdad.pipeline.words import Suggestions
 from cdad.project.folder import WORDS
 from cdad.project.sorting import with_flawed
 
@@ -21,7 +21,7 @@ def suggest(page, stored, word):
     """The tiny backbone suggests no names of its own."""
     (stored.path / WORDS).write_text(json.dumps([word]))
     batch = stored.path / "batches" / opened(stored).target.batches[0].key
-    Words([word], np.zeros((60, 1), int), np.ones((60, 1))).save(batch, np.arange(60))
+    Suggestions([word], np.zeros((60, 1), int), np.ones((60, 1))).save(batch, np.arange(60))
     page.reload()
 
 

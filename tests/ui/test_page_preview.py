@@ -14,9 +14,9 @@ from PIL import Image
 from playwright.sync_api import expect
 from zones import found, only_job, open_add, type_path
 
-from cdad.intake.parts import Part
+from cdad.intake.inputs import Part
 from cdad.project.opening import open_project
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 from cdad.ui.preview import preview
 
 

@@ -13,7 +13,7 @@ from projects import categories
 import cdad
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
-from cdad.settings.config import load_config
+from cdad.settings import load_config
 
 LONG = {"timeout": 400_000}
 

@@ -30,7 +30,7 @@ from cdad import CdadError
 from cdad.encode.backbones.weights import full_name
 from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
-from cdad.settings.config import CANDIDATES, load_config
+from cdad.settings import CANDIDATES, load_config
 from cdad.ui.access import Caller
 from cdad.ui.calls.export import ExportCalls
 from cdad.ui.server import is_public, server_config

@@ -17,8 +17,7 @@ from torch.nn import functional as F
 from cdad.common.atomic import read_json
 from cdad.common.errors import CdadError
 from cdad.encode.backbones.convert import CONVERTERS
-from cdad.encode.backbones.eight_bit import made_up_pictures, to_eight_bits
-from cdad.encode.backbones.fused import can_fuse, fuse
+from cdad.encode.backbones.eight_bit import can_fuse, fuse, made_up_pictures, to_eight_bits
 from cdad.encode.backbones.token_merging import FAST_KEEPS, is_plain, merging_blocks, spread
 from cdad.encode.backbones.trainable import BlockStack, ClassTokenBlock, PoolingBlock
 from cdad.encode.backbones.weights import (

@@ -25,14 +25,13 @@ from cdad.intake.boxes.marked import (
     sized,
 )
 from cdad.intake.containers.entries import Entry
-from cdad.intake.layouts.columns import Columns, is_label_heading
+from cdad.intake.layouts.columns import FILE_HEADINGS, Columns, is_label_heading, plain
 from cdad.intake.layouts.finder import Finder
-from cdad.intake.layouts.headers import FILE_HEADINGS, plain
-from cdad.intake.layouts.matching import images_of
+from cdad.intake.layouts.table_labels import images_of
 from cdad.intake.pixels.box import SHARES, Rectangle
 from cdad.intake.pixels.formats import IMAGE_ENDINGS, VIDEO_ENDINGS
-from cdad.intake.tables.reader import Table
-from cdad.intake.tables.values import GAP, plain_number
+from cdad.intake.tables import Table
+from cdad.intake.values import GAP, plain_number
 
 TABLE = "a table"
 Shape = Callable[[Iterable[float]], Rectangle]

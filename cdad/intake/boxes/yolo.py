@@ -12,7 +12,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.boxes.marked import BEYOND, Marked, around, centred, paired
 from cdad.intake.pixels.box import SHARES
 from cdad.intake.pixels.formats import Unreadable
-from cdad.settings.plain_yaml import parse_yaml
+from cdad.settings import parse_yaml
 
 NAME_LISTS = re.compile(r"\.(ya?ml|names|labels)$|(^|/)(classes|labels?(map)?|names)\.txt$", re.I)
 _LINE = re.compile(r"^\s*\d+(\.0+)?([ \t]+[-+]?[\d.,]+(e[-+]?\d+)?){4,}\s*$", re.I | re.M)

@@ -15,8 +15,8 @@ from typing import IO
 from cdad.common.errors import CdadError
 from cdad.intake.pixels.box import Box
 from cdad.intake.pixels.formats import HEAD_BYTES, IMAGE_ENDINGS, format_of, video_format_of
-from cdad.intake.tables.reader import Table
-from cdad.settings.config import Frames, Limits
+from cdad.intake.tables import Table
+from cdad.settings import Frames, Limits
 
 MEGABYTE = 1_000_000
 _CLUTTER = {

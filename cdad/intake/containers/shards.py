@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from cdad.common.errors import CdadError
 from cdad.intake.containers.entries import Entry, Listing, is_parquet
-from cdad.intake.containers.spool import Spool
-from cdad.intake.tables.reader import Table, arrow_table
+from cdad.intake.containers.members import Spool
+from cdad.intake.tables import Table, arrow_table
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq

@@ -1,7 +1,9 @@
 """Decide where a source's labels come from: its boxes, folders, tables or its files' names."""
 
+import posixpath
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,18 +12,58 @@ from pathlib import Path
 from cdad.common.errors import CdadError, Unclear
 from cdad.intake.containers.entries import BY_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry
-from cdad.intake.layouts.classes import some
-from cdad.intake.layouts.file_names import name_labels
-from cdad.intake.layouts.folders import Layout, read_layout
-from cdad.intake.layouts.marks import marks_among, usual_spellings
+from cdad.intake.layouts.classes import clean_name, marks_among, some, usual_spellings
+from cdad.intake.layouts.folders import (
+    Layout,
+    are_lots,
+    is_only_a_holder,
+    read_layout,
+    split_folders,
+    split_kind,
+)
 from cdad.intake.layouts.masks import MASK, find_masks
-from cdad.intake.layouts.splits import are_lots, is_only_a_holder, split_folders
-from cdad.intake.layouts.table_labels import TableLabels
-from cdad.intake.layouts.table_search import Tables
-from cdad.settings.config import Input
+from cdad.intake.layouts.table_labels import TableLabels, Tables
+from cdad.intake.pixels.formats import IMAGE_ENDINGS
+from cdad.settings import Input
 
+# What cameras, phones and programs call any picture.
+_ANY_PICTURE = re.compile(
+    r"im(g[a-z]?|ages?)?|dsc[a-z]?|dcim|pxl|dji|gopr|mvimg|pano|sam|cimg|pict?|pictures?|photos?"
+    r"|foto|bild|screen|shot|screenshot|capture|scan|frame|file|sample|untitled|download|copy"
+    r"|whatsapp|wa|at|am|pm|jpe?g|png|rf|tile|slice|page|cam|camera|edited|resized|aug",
+    re.IGNORECASE,
+)
+_HASH = re.compile(r"(?<![^\W_])(?=[a-f]*[0-9])[0-9a-f]{6,}(?![^\W_])", re.IGNORECASE)
+_WORDS = re.compile(r"[^\W\d_]+(?:[ _'’-]+[^\W\d_]+)*")
+_FEWEST = 2  # Images under a name, for it to be a class and not one picture's title.
 LOOSE = "not inside a class folder"
 _FOLDERS = {"folders": "folders (each is a class)"}
+
+
+def name_labels(paths: Collection[str], asked: bool = False) -> dict[str, str]:
+    """By path. Unless `asked`, there are none but where most files are named in this way."""
+    labels = {path: label for path in paths if (label := _label(path))}
+    if asked:
+        return labels
+    counts = Counter(labels.values())
+    repeated = [count for name, count in counts.items() if count >= _FEWEST and len(name) > 1]
+    is_plain = len(repeated) > 1 and sum(repeated) >= max(0.9 * len(labels), len(paths) / 2)
+    return labels if is_plain else {}
+
+
+def _label(path: str) -> str | None:
+    """The one run of words among the numbers."""
+    name = clean_name(path.rpartition("/")[2])
+    stem = posixpath.splitext(name)[0] if name.lower().endswith(IMAGE_ENDINGS) else name
+    runs = [run for found in _WORDS.findall(_HASH.sub("0", stem)) if (run := _trimmed(found))]
+    if len(runs) > 1:  # train_001_cat.jpg is a cat, and train_001.jpg beside car_001.jpg a train.
+        runs = [run for run in runs if len(run) > 1 and not split_kind(run)]
+    return runs[0] if len(runs) == 1 else None
+
+
+def _trimmed(run: str) -> str:
+    words = [w for w in re.finditer(r"[^\W_]+", run) if not _ANY_PICTURE.fullmatch(w[0])]
+    return run[words[0].start() : words[-1].end()] if words else ""
 
 
 @dataclass

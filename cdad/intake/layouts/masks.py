@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from cdad.intake.containers.entries import Entry
-from cdad.intake.layouts.splits import words_of
+from cdad.intake.layouts.folders import words_of
 
 MASK = "a mask, and no example of a class"
 _SURE = r"masks?|ground ?truths?|segmentations?|segmaps?|trimaps?"

@@ -1,26 +1,45 @@
 """Turn any supported image file into the upright, opaque 8-bit sRGB picture that a viewer shows."""
 
 import io
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import imagecodecs
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from cdad.intake.pixels import salvage
 from cdad.intake.pixels.capture import Capture, capture_of
-from cdad.intake.pixels.formats import Unreadable, check_format, check_pixels
+from cdad.intake.pixels.formats import (
+    Unreadable,
+    check_format,
+    check_pixels,
+    deep_jpeg_pixels,
+    with_end_marker,
+    without_metadata,
+)
 from cdad.intake.pixels.frames import looks_allowed, telling_frame
-from cdad.intake.pixels.levels import Extent, Measured, Stored, as_image
+from cdad.intake.pixels.levels import Extent, Measured, Scale, Stored, as_image, black_and_white
 from cdad.intake.pixels.overlays import without_overlays
-from cdad.intake.pixels.profiles import changes_colours, profile_of, to_srgb
-from cdad.intake.pixels.scales import Scale, black_and_white
 from cdad.intake.pixels.tiff import open_bands
 
+_SRGB = imagecodecs.cms_profile("srgb")
+_SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
+_UNNOTICED = 3  # In levels. The many profiles that are called sRGB differ by less.
+# As x and y of white, red, green and blue.
+_SRGB_CORNERS = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
+_USUAL_GAMMA = 1 / 2.2
+# BT.2020 and Display P3, by their numbers in ITU-T H.273.
+_CODED_CORNERS = {
+    9: (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
+    12: (0.3127, 0.329, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
+}
+_CODE = re.compile(rb"colrnclx\0(.)|\0\0\0\x04cICP(.)", re.DOTALL)
+_HEADER_BYTES = 4096
 pillow_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We have our own limit.
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # Remarks on junk EXIF.
@@ -38,6 +57,79 @@ _TO_UPRIGHT = {
 }
 # The further pictures in a JPEG or a HEIC file are previews, depths and gain maps.
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "TIFF")
+
+
+def profile_of(image: Image.Image, data: bytes) -> bytes | None:
+    """Its ICC profile, or one that says what its format says in another way."""
+    if isinstance(embedded := image.info.get("icc_profile"), bytes) and embedded:
+        return embedded
+    is_grey = Image.getmodebase(image.mode) == "L"
+    coded = image.format in ("AVIF", "HEIF", "PNG") and _CODE.search(data[:_HEADER_BYTES])
+    if coded:
+        return coded_profile(ord(coded[1] or coded[2]), is_grey)
+    with suppress(Exception):  # These are tags, and may be junk.
+        if image.info.keys() & {"gamma", "chromaticity"} and "srgb" not in image.info:
+            gamma = image.info.get("gamma")
+            corners = tuple(image.info.get("chromaticity", _SRGB_CORNERS))
+            # Many writers say sRGB in these words.
+            said = (gamma or _USUAL_GAMMA, *corners)
+            if not np.allclose(said, (_USUAL_GAMMA, *_SRGB_CORNERS), rtol=0, atol=0.01):
+                return _made(corners, gamma and 1 / gamma, is_grey)
+        # A camera that is set to Adobe RGB says so here alone.
+        elif (
+            image.getexif().get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex)
+            == "R03"
+        ):
+            return imagecodecs.cms_profile("adobergb")
+    return None
+
+
+def coded_profile(primaries: int, is_grey: bool = False) -> bytes | None:
+    """For primaries by their number in ITU-T H.273, if they are far from sRGB's."""
+    corners = _CODED_CORNERS.get(primaries)
+    return _made(corners, None, is_grey) if corners else None
+
+
+@lru_cache(maxsize=16)
+def changes_colours(profile: bytes | None, bands: int) -> bool:
+    """Not if it is sRGB, nor if it is damaged or for other bands: viewers pass over those too."""
+    if not profile:
+        return False
+    probe = np.random.default_rng(0).integers(0, 256, (32, 32, bands), dtype=np.uint8)
+    try:
+        shown = to_srgb(probe, profile)
+    except (imagecodecs.CmsError, ValueError):
+        return False
+    return bands == 4 or int(np.abs(shown.astype(int) - probe).max()) > _UNNOTICED
+
+
+def to_srgb(levels: np.ndarray, profile: bytes) -> np.ndarray:
+    """From [height, width, bands] in 8 or 16 bits, to RGB bytes."""
+    bands = levels.shape[-1]
+    return imagecodecs.cms_transform(
+        np.ascontiguousarray(levels[..., 0] if bands == 1 else levels),
+        profile,
+        _SRGB,
+        colorspace=_SPACES[bands],
+        outcolorspace="rgb",
+        outdtype=np.uint8,
+        intent=imagecodecs.CMS.INTENT.PERCEPTUAL,
+    )
+
+
+@lru_cache(maxsize=16)
+def _made(corners: tuple[float, ...], gamma: float | None, is_grey: bool) -> bytes:
+    """Without a gamma, it has sRGB's curve."""
+    white, *primaries = ([x, y, 1.0] for x, y in zip(corners[::2], corners[1::2], strict=True))
+    ramp = np.linspace(0, 1, 1024, dtype=np.float32)
+    srgb = np.where(ramp <= 0.04045, ramp / 12.92, ((ramp + 0.055) / 1.055) ** 2.4)
+    return imagecodecs.cms_profile(
+        "gray" if is_grey else "rgb",
+        whitepoint=white,
+        primaries=[number for primary in primaries for number in primary],
+        transferfunction=None if gamma else srgb,
+        gamma=gamma,
+    )
 
 
 @dataclass(frozen=True)
@@ -139,15 +231,15 @@ def _load(data: bytes, format: str, max_pixels: int, side: int | None, frame: in
     try:
         return _with_pillow(data, format, max_pixels, side, frame)
     except (OSError, SyntaxError, ValueError) as error:
-        if format == "JPEG" and (pixels := salvage.deep_jpeg_pixels(data)):
+        if format == "JPEG" and (pixels := deep_jpeg_pixels(data)):
             check_pixels(pixels, max_pixels)
             return Stored(Measured.of(imagecodecs.jpeg8_decode(data)))
         if format == "PNG" or (format == "JPEG" and isinstance(error, UnidentifiedImageError)):
             with suppress(OSError, SyntaxError, ValueError):
-                mended = salvage.without_metadata(data, format, profile=True, exif=True)
+                mended = without_metadata(data, format, profile=True, exif=True)
                 return _with_pillow(mended, format, max_pixels, side, frame)
-            mended = salvage.without_metadata(data, format, profile=False, exif=True)
-        elif format != "JPEG" or not (mended := salvage.with_end_marker(data)):
+            mended = without_metadata(data, format, profile=False, exif=True)
+        elif format != "JPEG" or not (mended := with_end_marker(data)):
             raise
         return _with_pillow(mended, format, max_pixels, side, frame)
 
@@ -210,7 +302,7 @@ def _deep_colour(image: ImageFile.ImageFile, data: bytes) -> Measured | None:
         return Measured.of(stored.astype(np.uint16).reshape(image.height, image.width, 3))
     if image.format != "PNG" or data[24] != 16 or data[25] == 0:
         return None
-    values = imagecodecs.png_decode(salvage.without_metadata(data, "PNG", profile=False))
+    values = imagecodecs.png_decode(without_metadata(data, "PNG", profile=False))
     if values.shape[-1] == 3:
         return Measured.of(values)
     alpha = Measured.of(values[..., -1])

@@ -12,8 +12,14 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from cdad.intake.pixels.formats import Unreadable, check_pixels
 from cdad.intake.pixels.frames import telling_frame
-from cdad.intake.pixels.levels import Measured, Stored, as_image, between, real_values
-from cdad.intake.pixels.scales import black_and_white
+from cdad.intake.pixels.levels import (
+    Measured,
+    Stored,
+    as_image,
+    between,
+    black_and_white,
+    real_values,
+)
 
 logging.getLogger("tifffile").setLevel(logging.ERROR)  # It remarks on every odd tag.
 

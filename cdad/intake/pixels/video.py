@@ -13,13 +13,19 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image
 
 from cdad.intake.pixels.capture import Capture, camera_name
-from cdad.intake.pixels.changes import SKETCH_SIDE, Sketch
-from cdad.intake.pixels.decode import Shown, shown_from
+from cdad.intake.pixels.decode import Shown, coded_profile, shown_from
 from cdad.intake.pixels.formats import Unreadable, check_pixels, video_format_of
-from cdad.intake.pixels.levels import Extent, Kind, Measured, Stored, between
-from cdad.intake.pixels.profiles import coded_profile
-from cdad.intake.pixels.scales import Scale, black_and_white
-from cdad.settings.config import Limits
+from cdad.intake.pixels.frames import SKETCH_SIDE, Sketch
+from cdad.intake.pixels.levels import (
+    Extent,
+    Kind,
+    Measured,
+    Scale,
+    Stored,
+    between,
+    black_and_white,
+)
+from cdad.settings import Limits
 
 _MOST_FRAMES_A_MINUTE = 240 * 60  # Both the header and the frames' times may understate the length.
 _NEARLY_ALL = 0.9

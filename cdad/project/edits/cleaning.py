@@ -6,11 +6,10 @@ from typing import Literal, get_args
 import numpy as np
 
 from cdad.model.geometry import class_sample
-from cdad.model.junk import Images, JunkDetector
-from cdad.project.batches import Batch
+from cdad.model.outliers import Images, JunkDetector
+from cdad.project.batches import Batch, Items
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import examples
-from cdad.project.items import Items
 from cdad.project.model_files import BEFORE
 from cdad.project.sorting import Held, Sorting, stamp
 from cdad.project.store import Project

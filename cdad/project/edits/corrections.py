@@ -7,8 +7,7 @@ import numpy as np
 
 from cdad.common.errors import CdadError
 from cdad.intake.layouts.classes import clean_name
-from cdad.model.geometry import centroids
-from cdad.model.splitting import partition
+from cdad.model.geometry import centroids, partition
 from cdad.project.sorting import ASIDE, UNASSIGNED, Category, Held, Placed, Sorting, among
 from cdad.project.store import Project
 

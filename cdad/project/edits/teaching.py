@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.common.errors import CdadError
-from cdad.model import questions as asking
+from cdad.model import answers
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import ProjectClassifier, concerned, in_parts, worth_judging
@@ -64,7 +64,7 @@ def _best(
     told = fitted.classifier.answers.checked | np.isin(fitted.rows, list(taken))
     doubt, candidates = 1 - fitted.each(sorting.confidence), np.flatnonzero(fitted.each(is_open))
     pile = fitted.classifier.graph
-    rows = fitted.rows[asking.questions(pile, labels, told, doubt, named, candidates, count)]
+    rows = fitted.rows[answers.questions(pile, labels, told, doubt, named, candidates, count)]
     return [
         Question(row, _companions(fitted, sorting, row, is_open), choices)
         for row, choices in zip(rows.tolist(), _choices(sorting, fitted, rows), strict=True)

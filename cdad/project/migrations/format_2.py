@@ -1,11 +1,11 @@
-"""Read a run of format 2: arrays in archives, a file for each revision and for each thumbnail.
+"""Read a run of format 1 or 2: arrays in archives, and a file for each revision and thumbnail.
 
 A run that was begun in format 1 may hold parts of both.
 """
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,17 +22,55 @@ from cdad.project.arrays import reading, save_rows
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
 from cdad.project.folder import BATCHES, COURSE, LOSSES, MANIFEST, SKIPPED, WEIGHTS, new_key
 from cdad.project.log import Kind
-from cdad.project.migrations import format_1
 from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model, save_space
-from cdad.project.sorting import Category, Sorting, SpotCheck, unedited
-from cdad.project.suggestions import NUMBERS, SHARES
+from cdad.project.sorting import ASIDE, Category, Placed, Sorting, SpotCheck, unedited
+from cdad.project.table import NUMBERS, SHARES
 
+Arrays = Mapping[str, np.ndarray]
 REVISIONS = "revisions"
 _OF_A_TRAINING = (
     *("embeddings.npz", "learned.npz", "maps.npz", "inherited.npz", WEIGHTS, LOSSES, COURSE),
     *(f"derived/{kind}-{when}.npz" for kind in ("umap", "tsne") for when in ("before", "after")),
 )
 _ARRAYS = ("confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
+
+
+def revision(arrays: Arrays) -> Arrays:
+    """The category that a set-aside image had left was its runner-up."""
+    labels, left = arrays["labels"], arrays["runner_up"]
+    rows = np.flatnonzero(labels == ASIDE)
+    return {
+        **arrays,
+        "homes": np.column_stack([rows, left[rows], np.full(len(rows), Placed.BY_MODEL)]),
+        "groups": np.where(labels == ASIDE, left, labels),
+    }
+
+
+def merges(first: np.ndarray, labels: np.ndarray, classes: int) -> dict[int, int]:
+    """There was no record of merges, but a known class that was emptied gives one away."""
+    found = {}
+    for label in np.setdiff1d(first[first < classes], labels).tolist():
+        places, counts = np.unique(labels[first == label], return_counts=True)
+        found[label] = int(places[counts.argmax()])
+    return {gone: kept for gone, kept in found.items() if min(gone, kept) >= 0}
+
+
+def learned(embeddings: Arrays) -> Arrays:
+    """The space had one block, and was kept with the embeddings."""
+    return {
+        "block0_projection": embeddings["space_projection"],
+        "block0_labelled_origin": embeddings["space_source_origin"],
+        "block0_pile_origins": embeddings["space_target_origin"] + embeddings["space_style_shifts"],
+        "block0_weight": np.array(1.0),
+        "block0_lift": np.array(0.0),
+        "styles": embeddings["space_styles"],
+    }
+
+
+def inherited(arrays: Arrays) -> Arrays:
+    """It had features and labels alone."""
+    count = len(arrays["labels"])
+    return {**arrays, "placed": np.zeros(count, np.int8), "digests": np.zeros(count, "S1")}
 
 
 @dataclass(frozen=True)
@@ -89,9 +127,7 @@ class OldRun:
                 sorting = _sorting(header, arrays)
             first = first or sorting
             if self.manifest["format"] == 1:
-                merged = format_1.merges(
-                    first.labels, sorting.labels, len(self.manifest["classes"])
-                )
+                merged = merges(first.labels, sorting.labels, len(self.manifest["classes"]))
                 sorting = replace(sorting, merged=merged | dict(sorting.merged))
             training = self.path if file == oldest else self.path / "trainings" / file.stem
             kind: Kind = "regroup" if header.get("regrouped") else "edit"
@@ -143,7 +179,7 @@ class OldRun:
         copy_model(training, folder, names)
         with reading(training / "learned.npz"):
             if self._is_format_1(training):
-                arrays = format_1.learned(self._arrays(training / "embeddings.npz"))
+                arrays = learned(self._arrays(training / "embeddings.npz"))
             else:
                 arrays = self._arrays(training / "learned.npz")
             count = sum(name.endswith("_weight") for name in arrays)
@@ -157,9 +193,9 @@ class OldRun:
             found[UNTRAINED] = found["before"]
         return found | {MAP: self._arrays(training / "maps.npz")[f"{side}_after"]}
 
-    def earlier(self, training: Path) -> format_1.Arrays:
+    def earlier(self, training: Path) -> Arrays:
         arrays = self._arrays(training / "inherited.npz")
-        return arrays if "digests" in arrays else format_1.inherited(arrays)
+        return arrays if "digests" in arrays else inherited(arrays)
 
     def _is_format_1(self, training: Path) -> bool:
         return self.manifest["format"] == 1 and training == self.path
@@ -181,8 +217,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         return dict(archive)
 
 
-def _sorting(header: dict[str, Any], stored: format_1.Arrays) -> Sorting:
-    stored = stored if "groups" in stored else format_1.revision(stored)
+def _sorting(header: dict[str, Any], stored: Arrays) -> Sorting:
+    stored = stored if "groups" in stored else revision(stored)
     sorting = unedited(tuple(Category(**c) for c in header["categories"]), stored["labels"])
     rows, homes, placed = stored["homes"].reshape(-1, 3).astype(int).T
     sorting.homes[rows], sorting.placed_at_home[rows] = homes, placed

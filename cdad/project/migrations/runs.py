@@ -1,36 +1,50 @@
-"""Turn a run of an earlier format into a project, whole or not at all."""
+"""Turn runs of format 1 or 2 into projects, whole or not at all, and join their chains."""
 
+import filecmp
 import hashlib
+import json
 import os
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from cdad.common import atomic
+from cdad.common.errors import FULL_DISK, CdadError
 from cdad.common.locations import cache_folder
-from cdad.project.batches import SOURCE_NAMES
+from cdad.model.geometry import carried, evenly_spaced, nearest
+from cdad.model.graph import MOST_POOLED
+from cdad.model.layout import placed_among
+from cdad.project.batches import SOURCE_NAMES, NewBatch
 from cdad.project.editor import Editor
+from cdad.project.edits.corrections import finish, images, joined
+from cdad.project.fitted import features_of
 from cdad.project.folder import (
     BATCHES,
     DATABASE,
     FORMAT,
     MANIFEST,
     MODELS,
+    WEIGHTS,
     WORDS,
     identity,
     new_key,
+    record,
 )
 from cdad.project.migrations import format_3
 from cdad.project.migrations.format_2 import REVISIONS, OldRun
-from cdad.project.model_files import save_views
+from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
+from cdad.project.sorting import BLANKS, Category, Placed, Sorting, new_names
 from cdad.project.store import Project
-from cdad.project.table_files import TABLES_LOCK
-from cdad.project.upkeep import WORK_LOCK, commit, complete_commit, draft_in
+from cdad.project.table import TABLES_LOCK, stored_words
+from cdad.project.upkeep import WORK_LOCK, commit, complete_commit, draft_in, working
 
 _LOCK = ".migrating.lock"
+_LABELS = ("labels", "runner_up", "groups", "homes", "sampled", "earlier")
 
 
 def migrated(path: Path) -> Path:
@@ -121,3 +135,176 @@ def _convert(path: Path, draft: Path, *, whole: bool) -> None:
                 added=() if number else added,
                 model=model,
             )
+
+
+class CannotJoin(Exception):
+    """And no later try will."""
+
+
+def join_batch(first: Callable[[], Project], path: Path, name: str, job: str, parent: str) -> None:
+    """`first` opens the project, and `parent` is the job that sorted the batch.
+
+    A disk that is full raises CdadError.
+    """
+    try:
+        _join(first(), path, name, job, parent)
+    except CdadError as error:
+        if isinstance(cause := error.__cause__, OSError) and cause.errno in FULL_DISK:
+            raise
+        raise CannotJoin from error
+
+
+def _join(project: Project, path: Path, name: str, job: str, parent: str) -> None:
+    """With its edits and trainings, in one transaction."""
+    old = OldRun(path)
+    if old.images["source_digests"] != project.source.digests or not old.has_earlier:
+        raise CdadError("The run that sorted this batch has been replaced.")
+    with working(project, wait=True), project.database.transaction(writing=True):
+        base = project = Project(project.path)
+        if any(batch.details.job == job for batch in base.batches):
+            return
+        name, earlier, before = base.free_name(name, "target"), old.earlier(path), base.sorting()
+        added = [old.store_batch("target", name, base.path, base.path, prefix=f"{name}/", job=job)]
+        # What it inherited from a batch that has since been deleted stays as examples.
+        known = np.array([*base.target.digests, *base.earlier.digests], "S")
+        if len(lost := np.flatnonzero(~np.isin(earlier["digests"], known))):
+            added.append(old.store_earlier(lost, base.path))
+        revisions = old.revisions()
+        first = next(revisions)
+        ids = _Ids(before, first.sorting, json.loads(base.database.fact(f"ids {parent}") or "{}"))
+        for revision in (first, *revisions):
+            own = replace(
+                revision.sorting,
+                earlier=earlier["labels"][lost],
+                earlier_placed=earlier["placed"][lost],
+            )
+            sorting, model = _together(before, first.sorting, own, ids), None
+            if revision is first:
+                action = f"Added the batch {name}, with {images(own.labels)}"
+                sorting = replace(sorting, action=action)
+            if revision.training:
+                model = _store_views(base, old, revision.training, added, lost)
+            project = Editor(project, writes_tables=False).restore(
+                "batch" if revision is first else revision.kind,
+                sorting,
+                revision.time,
+                added=added if revision is first else (),
+                model=model,
+            )
+        _store_words(base, project, old, added[0])
+        taken = {c.id: sorting.merged.get(ids(c.id), ids(c.id)) for c in own.categories}
+        project.database.set_fact(f"ids {job}", json.dumps(taken))
+
+
+class _Ids:
+    """From a batch's category ids to the project's. Both went on counting from the same place."""
+
+    def __init__(self, project: Sorting, first: Sorting, of_parent: Mapping[str, int]) -> None:
+        inherited = [c.id for c in first.categories if c.inherited or c.known]
+        heirs = {id_: of_parent.get(str(id_), id_) for id_ in inherited}
+        heirs = {id_: project.merged.get(heir, heir) for id_, heir in heirs.items()}
+        present = {category.id for category in project.categories}
+        self._heirs = {id_: heir for id_, heir in heirs.items() if heir in present}
+        self._shift = project.with_category()[1].id
+
+    def __call__(self, id_: int) -> int:
+        return id_ if id_ < 0 else self._heirs.get(id_, id_ + self._shift)
+
+    def of(self, labels: np.ndarray) -> np.ndarray:
+        used, places = np.unique(labels, return_inverse=True)
+        return np.array([self(label) for label in used.tolist()], int)[places]
+
+
+def _together(project: Sorting, first: Sorting, batch: Sorting, ids: _Ids) -> Sorting:
+    """The names and merges that were made in the batch hold for the whole project."""
+    categories, as_it_came = {c.id: c for c in project.categories}, first.names()
+    for category in (*batch.categories, *batch.retired):
+        if (id_ := ids(category.id)) not in categories:
+            categories[id_] = replace(category, id=id_, known=False, inherited=False)
+        elif category.name != as_it_came.get(category.id) or (
+            category.named_by_user and not categories[id_].named
+        ):
+            categories[id_] = replace(categories[id_], name=category.name, named_by_user=True)
+    start, arrays = len(project.labels), {}
+    for name in (*BLANKS["target"], *BLANKS["earlier"]):
+        own = getattr(batch, name)
+        own = batch.follow_merges(own) if name == "earlier" else own
+        arrays[name] = np.r_[getattr(project, name), ids.of(own) if name in _LABELS else own]
+    if check := batch.spot_check:
+        arrays["sampled"][:start] = BLANKS["target"]["sampled"]
+        check, arrays["strata"] = check._replace(rows=check.rows + start), arrays["sampled"].copy()
+    changes: dict[str, Any] = {"spot_check": check or project.spot_check, **arrays}
+    categories, namesakes = _named_apart(categories)
+    sorting = replace(project, categories=tuple(categories.values()), **changes)
+    merges = [(ids(gone), ids(kept)) for gone, kept in batch.merged.items() - first.merged.items()]
+    for gone, kept in (*merges, *namesakes):
+        kept = sorting.merged.get(kept, kept)
+        if gone != kept and {gone, kept} <= categories.keys():
+            sorting = joined(sorting, [gone], kept, Placed.WITH_GROUP)
+            left = tuple(c for c in sorting.categories if c.known or c.id != gone)
+            sorting = replace(sorting, categories=left)
+    return replace(finish(sorting, batch.action), moved=tuple(start + row for row in batch.moved))
+
+
+def _named_apart(
+    categories: dict[int, Category],
+) -> tuple[dict[int, Category], list[tuple[int, int]]]:
+    """Two that people gave one name are one, and a nameless one gets a free number."""
+    free, found = new_names([c.name for c in categories.values()]), dict(categories)
+    owners: dict[str, int] = {}
+    namesakes = []
+    for id_, category in sorted(categories.items(), key=lambda item: not item[1].known):
+        if (owner := owners.setdefault(category.name, id_)) != id_:
+            found[id_] = replace(category, name=next(free))
+            namesakes += [(id_, owner)] * category.named
+    return found, namesakes
+
+
+def _store_views(
+    project: Project, old: OldRun, training: Path, added: list[NewBatch], lost: np.ndarray
+) -> str | None:
+    """The key of a further model, unless the batch was sorted by the project's own."""
+    earlier, digests = old.earlier(training), [*project.target.digests, *project.earlier.digests]
+    place_of = {digest: row for row, digest in enumerate(earlier["digests"].astype(str).tolist())}
+    places = np.array([place_of.get(digest, -1) if digest else -1 for digest in digests])
+    if not len(shared := np.flatnonzero(places >= 0)):
+        raise CdadError("This batch knows none of the project's images.")
+    ours, theirs = features_of(project, np.arange(len(places))), earlier["features"][places[shared]]
+    is_same = (
+        training == old.path
+        and filecmp.cmp(training / WEIGHTS, project.model_folder / WEIGHTS, shallow=False)
+        and np.array_equal(ours[shared], theirs)
+    )
+    folder = project.model_folder if is_same else project.path / MODELS / new_key()
+    if not is_same:
+        ours = carried(ours[shared], theirs, ours)
+        ours[shared], target = theirs, project.target
+        old.store_model(training, folder)
+        for batch in project.source.batches:
+            views = old.views(training, "source") | {MAP: project.source.places[:]}
+            save_views(folder / batch.key, np.arange(batch.count), **views | {UNTRAINED: None})
+        for batch in target.batches:
+            kept: dict[str, Any] = {name: target.of_model(name) for name in (BEFORE, AFTER, MAP)}
+            save_views(folder / batch.key, target.rows(batch), features=ours, **kept)
+        for batch in project.earlier.batches:
+            save_views(folder / batch.key, project.earlier.rows(batch) + len(target), features=ours)
+    views, pool = old.views(training, "target"), evenly_spaced(len(project.target), MOST_POOLED)
+    views[MAP] = placed_among(views[FEATURES], ours[pool], project.target.places[pool])
+    views.pop(UNTRAINED, None)
+    save_views(folder / added[0].key, np.arange(len(views[MAP])), **views)
+    for batch_of_lost in added[1:]:
+        save_views(folder / batch_of_lost.key, lost, features=earlier["features"])
+    return None if is_same else folder.name
+
+
+def _store_words(before: Project, after: Project, old: OldRun, batch: NewBatch) -> None:
+    """Its own, if they are from the same list. Otherwise those of the closest earlier image."""
+    if not (before.path / WORDS).exists():
+        return
+    (words, numbers, shares), own = stored_words(before), old.words()
+    if not own or own["words"].tolist() != words:
+        pool, features = evenly_spaced(len(before.target), MOST_POOLED), after.target.features
+        closest = pool[nearest(features[len(before.target) :], features[pool], 1)[0][:, 0]]
+        own = {"numbers": numbers[closest], "shares": shares[closest].astype(np.float16)}
+    old.store_words(before.path / BATCHES / batch.key, own)
+    record(before.path, [before.path / BATCHES / batch.key])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdad.model.junk import BLURRED, FOREIGN, REASONS, Images
+from cdad.model.outliers import BLURRED, FOREIGN, REASONS, Images
 from cdad.project.edits.cleaning import Side, junk_detector
 from cdad.project.sorting import Sorting, stamp
 from cdad.project.store import Project

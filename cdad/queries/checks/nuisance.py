@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdad.model.geometry import evenly_spaced, means, renumber
-from cdad.project.items import Items
+from cdad.project.batches import Items
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found, is_too_small

@@ -10,17 +10,15 @@ from pydantic import Field
 from cdad.common.errors import CdadError, Unclear
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET
 from cdad.intake.containers.listing import without_archive_ending
-from cdad.intake.parts import BadPart, Part, blaming, splitting_of
-from cdad.intake.tables.reader import is_table
+from cdad.intake.inputs import BadPart, Part, blaming, splitting_of
+from cdad.intake.tables import is_table
 from cdad.jobs.job import SIDES, Job
 from cdad.pipeline.progress import seconds_for
 from cdad.project.batches import checked_name
-from cdad.settings.config import PRESETS, UNTRAINED, Config, Input
-from cdad.ui.access import GUEST, Caller
+from cdad.settings import PRESETS, UNTRAINED, Config, Input
+from cdad.ui.access import GUEST, Caller, Refusal
 from cdad.ui.calls.jobs import settings_of
-from cdad.ui.name_lists import read_name_list
-from cdad.ui.preview import preview
-from cdad.ui.refusal import Refusal
+from cdad.ui.preview import preview, read_name_list
 from cdad.ui.settings import Settings
 from cdad.ui.site import Place
 from cdad.ui.uploads import Batch

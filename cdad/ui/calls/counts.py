@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from cdad.common.errors import CdadError, Unclear
-from cdad.project.edits.grouping import Level
+from cdad.project.edits.regrouping import Level
 from cdad.project.edits.spot_check import finished_sample
 from cdad.project.metadata import add_metadata
 from cdad.project.table import counted_rows
 from cdad.queries import maps
-from cdad.queries.counting.categories import category_quality
-from cdad.queries.counting.counts import counts
+from cdad.queries.census import category_quality
+from cdad.queries.counts import counts
 from cdad.queries.levels import has_column, levels_of
-from cdad.queries.tree import suggested_groups
+from cdad.queries.likeness import suggested_groups
 from cdad.ui.calls.of_a_run import OfARun
 from cdad.ui.site import Place
 

@@ -7,16 +7,15 @@ import numpy as np
 from pydantic import BaseModel, PositiveInt
 
 from cdad.project import claims
-from cdad.project.edits import cleaning, grouping, regrouping, spot_check, teaching
+from cdad.project.edits import cleaning, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.cleaning import Side
 from cdad.project.log import Kind
 from cdad.project.sorting import Category, Sorting, stamp
 from cdad.queries.findings import CHECKS_OF, findings, listed_copies
 from cdad.queries.gallery import Query, matching
-from cdad.ui.access import Caller
+from cdad.ui.access import Caller, Refusal
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
-from cdad.ui.refusal import Refusal
 
 Images = list[tuple[int, int]]  # Each row, and the category that it was shown in.
 
@@ -145,9 +144,9 @@ class EditCalls(OfARun):
 
         def change(now: Sorting) -> Sorting:
             old = [c for c in now.categories if was and c.group == was]
-            now = grouping.grouped(now, old, None) if old or not categories else now
+            now = regrouping.grouped(now, old, None) if old or not categories else now
             chosen = [_named(now, seen) for seen in categories]
-            return grouping.grouped(now, chosen, under) if chosen else now
+            return regrouping.grouped(now, chosen, under) if chosen else now
 
         return self._edit(change)
 

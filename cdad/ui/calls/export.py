@@ -7,13 +7,11 @@ from typing import Any
 from cdad.common.errors import CdadError
 from cdad.export.formats import FILE_NAMES, MODELS, Choices, export
 from cdad.project.originals import MissingOriginals
-from cdad.project.table import to_csv
-from cdad.project.table_files import skipped_csv
-from cdad.queries.counting.counts import counts
+from cdad.project.table import skipped_csv, to_csv
+from cdad.queries.counts import counts
 from cdad.queries.evaluate import evaluate
-from cdad.ui.access import Caller
+from cdad.ui.access import Caller, Refusal
 from cdad.ui.calls.of_a_run import OfARun
-from cdad.ui.refusal import Refusal
 from cdad.ui.site import Place
 
 _DOWNLOAD_NAMES = FILE_NAMES | {

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError
-from cdad.common.launch import on_space
+from cdad.common.locations import on_space
 from cdad.common.progress import STAGES
 from cdad.jobs.job import ACTIVE, Job
 from cdad.model.geometry import evenly_spaced
@@ -18,9 +18,9 @@ from cdad.project.edits.corrections import images
 from cdad.project.folder import DATABASE, MANIFEST
 from cdad.project.opening import open_project
 from cdad.project.store import Project
-from cdad.queries import training
+from cdad.queries.history import account, curves
 from cdad.queries.overview import summary
-from cdad.settings.config import read_layer
+from cdad.settings import read_layer
 from cdad.ui.access import GUEST, Caller
 from cdad.ui.settings import Settings
 
@@ -73,8 +73,8 @@ class JobCalls:
                 "result": _result(project),
                 "newestBatch": project.target.batches[-1].name,
                 "training": {
-                    "account": training.account(project),
-                    "curves": training.curves(project),
+                    "account": account(project),
+                    "curves": curves(project),
                 },
                 "work": [each for each in work if each["state"] not in ("done", "removed")],
                 "damage": list(map(str, self._site.damage.get(job.run_path, ()))),

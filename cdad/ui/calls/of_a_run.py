@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from cdad.common.errors import CdadError
+from cdad.project.batches import Items
 from cdad.project.editor import Editor
-from cdad.project.items import Items
 from cdad.project.log import Entry
-from cdad.project.table_files import IS_BEHIND
-from cdad.ui.access import Caller
-from cdad.ui.refusal import Refusal
+from cdad.project.table import IS_BEHIND
+from cdad.ui.access import Caller, Refusal
 
 
 class OfARun:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt
 
-from cdad.project.edits import labelling
-from cdad.project.removal import remove_batch
+from cdad.pipeline.apply import remove_batch
+from cdad.project.edits import arrivals
 from cdad.queries.history import with_moves
-from cdad.ui import sharing
+from cdad.ui.access import share
 from cdad.ui.calls.of_a_run import OfARun, existing_rows
 
 _ENTRIES_A_PAGE, _IMAGES_A_PAGE = 100, 48
@@ -62,11 +62,11 @@ class ProjectCalls(OfARun):
         rows = existing_rows(
             project.source, [row if project.source.paths_of(rows) == [path] else -1]
         )
-        return self._saved(self._editor.edit(lambda now: labelling.relabel(now, project, rows, to)))
+        return self._saved(self._editor.edit(lambda now: arrivals.relabel(now, project, rows, to)))
 
     def remove_batch(self, name: str) -> dict[str, Any]:
         self._check_own()
         return self._saved(remove_batch(self._editor, name))
 
     def share(self, wanted: bool) -> None:
-        sharing.share(self._caller.own_job(self._job.id), wanted)
+        share(self._caller.own_job(self._job.id), wanted)

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from cdad.project.columns import parts_by_name
+from cdad.project.edits.arrivals import merges_to_offer
 from cdad.project.edits.cleaning import Side
-from cdad.project.edits.labelling import merges_to_offer
 from cdad.project.fitted import ProjectClassifier
 from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, stamp
 from cdad.project.store import Project

@@ -1,4 +1,4 @@
-"""Which images are junk: black, blank, empty, noise, blurred, or like no other."""
+"""Images that do not belong: junk in the target, and mislabelled rows in the source."""
 
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from cdad.common import spill
-from cdad.model.geometry import evenly_spaced, quantile
+from cdad.model.geometry import class_sample, evenly_spaced, nearest, quantile, sums, unit
+from cdad.model.graph import MOST_POOLED, SourceClasses
 
 REASONS = ("", "black", "blank", "empty", "noise", "blurred", "nothing like the rest")
 BLURRED, FOREIGN = 5, 6  # Places among those, of which the first that holds is given.
@@ -27,6 +28,9 @@ _FENCE = 1.5  # Far is beyond nine in ten, by so many times their own lead on th
 _CLOSE, _FOREIGN = 2.2, 2.6  # Times the median distance. Odd real images came to 2.5.
 _APART = 0.25  # Of the distance to the pile. Unrelated images were at 0.69 of it, or more.
 _SAME = 1e-3  # Nearer than this is the image itself, as stored in half precision, or a copy.
+_NEIGHBOURS = 3
+_SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
+_CLEAR_LEAD = 0.3  # Of the usual distance between neighbouring classes.
 
 
 class Table(Protocol):
@@ -195,3 +199,25 @@ def _distance(rows: np.ndarray, pool: np.ndarray, count: int) -> np.ndarray:
         nearest[:, : len(pool)] = 1 - rows @ pool.T
     nearest = np.partition(nearest, [0, count - 1, count], axis=1)
     return np.where(nearest[:, 0] < _SAME, nearest[:, count], nearest[:, count - 1])
+
+
+def mislabelled(
+    features: np.ndarray, labels: np.ndarray, known: SourceClasses
+) -> list[tuple[int, int]]:
+    """(row, the class that it looks like), plainest first.
+
+    That class must be clearly closer than the rest of the row's own, and hold its neighbours.
+    """
+    if len(labels) <= _NEIGHBOURS:
+        return []
+    totals = sums(features, labels)
+    cosines = features @ unit(totals).T
+    own = np.einsum("nd,nd->n", features, unit(totals[labels] - features))
+    cosines[np.arange(len(labels)), labels] = -np.inf
+    apart = max(1 - quantile(known.confusion), 1e-3)
+    other, leads = cosines.argmax(axis=1), (cosines.max(axis=1) - own) / apart
+    rows = np.flatnonzero((leads > _CLEAR_LEAD) & (np.bincount(labels)[labels] >= _SMALLEST_CLASS))
+    pool = np.union1d(class_sample(labels, MOST_POOLED), rows)
+    neighbours = pool[nearest(features[rows], features[pool], _NEIGHBOURS + 1)[0][:, 1:]]
+    rows = rows[(labels[neighbours] == other[rows, None]).mean(axis=1) > 0.5]
+    return [(int(row), int(other[row])) for row in rows[np.argsort(-leads[rows])]]

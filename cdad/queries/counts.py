@@ -1,4 +1,4 @@
-"""The table of counts, and which of its differences are more than noise."""
+"""The table of counts: what a spot check shows of the true ones, and which differences are real."""
 
 from dataclasses import dataclass, replace
 
@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from cdad.intake.layouts.classes import some
-from cdad.project.edits.grouping import at_level
+from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import finished_sample
 from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_rows, no_fit_name, rows_of_batch
-from cdad.queries.counting.census import Census
+from cdad.queries.census import Census
 from cdad.queries.levels import Levels, levels_of
 
 UNCHECKED = (

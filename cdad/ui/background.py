@@ -1,16 +1,67 @@
-"""Write models for the page, one at a time. That takes minutes, and may train, as a run does."""
+"""What the page does in the background: writing a project's CSV files, and exporting models."""
 
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 from cdad.common.errors import CdadError
 from cdad.jobs.queue import own_environment
+from cdad.project.opening import open_project
+from cdad.project.store import Project
+from cdad.project.table import are_behind, catch_up
 
+_PAUSE_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 30
+_MANY_ROWS = 20_000  # Their table would hold up the page's other threads.
 _SECONDS_A_CALL = 5
 _SAID = "cdad: "
+
+
+class TableWriter:
+    def __init__(self) -> None:
+        self.behind: set[Path] = set()  # The projects whose last writing failed.
+        self._edited: dict[Path, float] = {}
+        self._lock = threading.Lock()
+
+    def soon(self, project: Project) -> None:
+        with self._lock:
+            is_awaited, self._edited[project.home] = project.home in self._edited, time.monotonic()
+        if not is_awaited:
+            threading.Thread(target=self._write, args=(project,), daemon=True).start()
+
+    def _write(self, project: Project) -> None:
+        path, is_large, started = project.home, len(project.target) > _MANY_ROWS, time.monotonic()
+        pause = _PAUSE_SECONDS * (10 if is_large else 1)
+        while (
+            wait := min(self._edited[path] + pause, started + _LONGEST_WAIT_SECONDS)
+            - time.monotonic()
+        ) > 0:
+            time.sleep(wait)
+        seen = self._edited[path]
+        with suppress(OSError, CdadError):
+            project = open_project(path) if project.is_replaced() else project
+            last = project.log.last_id()
+            if is_large and are_behind(project):
+                command = [sys.executable, "-P", "-m", __name__, str(path)]
+                done = subprocess.run(command, env=own_environment(), stdin=subprocess.DEVNULL)
+                if done.returncode:  # It may be damaged, which opening it again will show.
+                    project.stamp = ""
+            else:
+                catch_up(project)
+            has_failed = are_behind(project) and last == project.log.last_id()
+            (self.behind.add if has_failed else self.behind.discard)(path)
+        with self._lock:
+            was_edited_meanwhile = self._edited.pop(path) != seen
+        if was_edited_meanwhile:
+            self.soon(project)
+
+
+if __name__ == "__main__":
+    catch_up(open_project(Path(sys.argv[1])))
 
 
 class ModelExports:

@@ -1,4 +1,4 @@
-"""What the unchecked images truly are, as far as a spot check shows it.
+"""What the unchecked images truly are as far as a spot check shows, and how right each category is.
 
 The images of each category are a stratum. Their true categories get a Dirichlet posterior, whose
 weak prior is the model's own doubt and whose data are the stratum's sampled answers. So an estimate
@@ -13,8 +13,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaincinv
 
+from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import finished_sample
 from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.table import counted_labels
@@ -24,6 +26,7 @@ _BORROWED = 6  # The most that the answers from other stations or batches count 
 _LEAST_DOUBT, _MOST_DOUBT = 0.08, 0.8
 _GOES_TO = 0.4, 0.2, 0.4  # An error is of the runner-up, of a category by its size, or of any.
 _TAILS = np.array([[0.025], [0.975]])
+_LEAST_CONFUSED = 1  # Images, in both directions together.
 
 
 class Range(NamedTuple):
@@ -186,3 +189,78 @@ def _among(sizes: np.ndarray, weights: np.ndarray, likely: np.ndarray) -> Range:
     low, high = most * betaincinv(share * tightness, (1 - share) * tightness, _TAILS)
     estimate = (sizes * likely).sum(axis=0)
     return Range(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+
+
+def category_quality(
+    sorting: Sorting, counted: np.ndarray, level: str = "category", within: np.ndarray | bool = True
+) -> pd.DataFrame:
+    """Largest first, with the ids as its index. The shares are NaN until they are measured.
+
+    `counted` is from `counted_rows`, and `within` masks the rows that it is about.
+    """
+    sorting = at_level(sorting, level)
+    census, rows, names = (
+        Census(sorting, counted),
+        np.flatnonzero(counted & within),
+        sorting.names(),
+    )
+    sizes, tally = census.sizes(rows), census.tally(rows)
+    unchecked = rows[~sorting.by_hand[rows] & (sorting.labels[rows] != ASIDE)]
+    table = pd.DataFrame({"category": list(map(names.get, census.labels)), "images": sizes})
+    unknown = Range(*np.full((3, len(sizes)), np.nan))
+    measured = _measured(census, unchecked, tally, sizes) if tally else (unknown, unknown)
+    for name, found in zip(("precision", "recall"), measured, strict=True):
+        table[name], table[f"{name}_low"], table[f"{name}_high"] = np.round(found, 4)
+    confusion = tally.confusion if tally else _doubts(census, unchecked)
+    confusion = (confusion + confusion.T) * (1 - np.eye(len(sizes)))
+    confusion[:, ~np.isin(census.labels, list(names)) | (census.labels == ASIDE)] = 0
+    table["confused_with"] = np.where(
+        confusion.max(axis=1) >= _LEAST_CONFUSED, table["category"][confusion.argmax(axis=1)], ""
+    )
+    table = table.set_axis(census.labels)[(census.labels != ASIDE) & (sizes > 0)]
+    return table.sort_values("images", ascending=False, kind="stable")
+
+
+def _measured(
+    census: Census, unchecked: np.ndarray, tally: Tally, sizes: np.ndarray
+) -> tuple[Range, Range]:
+    """Images that have moved since the sample was drawn are allowed for at their worst and best."""
+    later = unchecked[census.unmeasured[unchecked]]
+    moved = np.setdiff1d(unchecked[census.now[unchecked] != census.was[unchecked]], later)
+    now, was, sure = census.now[moved], census.was[moved], 1 - census.doubts[moved]
+    came, left = (np.bincount(side, minlength=len(sizes)) for side in (now, was))
+    likely = np.bincount(now, sure, len(sizes)) - np.bincount(was, 1 - sure, len(sizes))
+    kept, missed = tally.kept.widened(), tally.missed.widened()
+    # So are those that it was not drawn from.
+    kept = kept._replace(
+        estimate=kept.estimate
+        + np.bincount(census.now[later], 1 - census.doubts[later], len(sizes)),
+        high=kept.high + tally.unmeasured,
+    )
+    missed = missed._replace(high=missed.high + len(later) - tally.unmeasured)
+    right = Range(kept.estimate + likely, kept.low - left, kept.high + came)
+    right = right.shifted(0 * sizes, sizes - tally.sure).shifted(tally.sure)
+    missed = Range(missed.estimate - likely, missed.low - came, missed.high + left)
+    missed = missed.shifted(0 * sizes)
+
+    def recall(found: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        return found / (found + lost).clip(min=1e-9)
+
+    centre = recall(right.estimate, missed.estimate)
+    down, up = (
+        np.hypot(recall(own, missed.estimate) - centre, recall(right.estimate, other) - centre)
+        for own, other in ((right.low, missed.high), (right.high, missed.low))
+    )
+    precision = Range(*(each / sizes.clip(min=1) for each in right))
+    return _ordered(precision), _ordered(Range(centre, centre - down, centre + up))
+
+
+def _ordered(found: Range) -> Range:
+    centre = found.estimate
+    return Range(centre, found.low.clip(0, centre), found.high.clip(centre, 1))
+
+
+def _doubts(census: Census, rows: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(census.labels),) * 2)
+    np.add.at(found, (census.now[rows], census.second[rows]), census.doubts[rows])
+    return found

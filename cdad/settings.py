@@ -1,12 +1,14 @@
-"""Validated, frozen settings. Their values and meanings are in configs/default.yaml."""
+"""Validated, frozen settings, and their YAML files. configs/default.yaml has their meanings."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
+import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -22,8 +24,8 @@ from pydantic import (
 
 from cdad.common.errors import CdadError
 from cdad.common.locations import CONFIGS, absolute
-from cdad.settings.plain_yaml import parse_yaml
 
+_TAG = "tag:yaml.org,2002:"
 PRESETS = ("default", "thorough", "quick", "paper")
 GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
@@ -38,6 +40,39 @@ Frames = Literal["none", "changes", "all"]
 BOXED_SIDES = ("none", "source", "target")
 Change = Literal["crop", "warp", "flip", "turn", "light", "colour", "lines"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML's own guesses make 010 eight, 12:30 a number, `no` false and 2024-01-15 a date."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise CdadError(f"sets {name} twice, on lines {lines[name]} and {line}")
+            lines[name] = line
+        return super().construct_mapping(node, deep)
+
+
+for _kind, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "merge": r"<<",
+    "int": r"0x[0-9a-fA-F]+",
+    "float": r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
+
+
+def parse_yaml(text: str | bytes, what: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except CdadError as error:
+        raise CdadError(f"{what} {error}. Put them together.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise CdadError(f"{what} is not valid YAML: {' '.join(str(error).split())}") from error
 
 
 class _Section(BaseModel):

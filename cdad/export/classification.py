@@ -1,4 +1,4 @@
-"""FiftyOne's own data set format, with the map ready for its Embeddings panel."""
+"""The classification formats: class folders, imagefolder, Label Studio and FiftyOne."""
 
 import base64
 import io
@@ -8,16 +8,27 @@ import secrets
 import zlib
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 
-from cdad.project.table import labels_in, metadata_in, records_of
+from cdad.export.destination import Names
+from cdad.project.folder import ASSIGNMENTS
+from cdad.project.table import cells_of, labels_in, metadata_in, records_of, to_csv
 
+IMAGEFOLDER_IMAGES = "train"
+_COLUMNS = [
+    *("category", "kind", "confidence", "origin", "path", "file_name", "flag", "checked"),
+    *("batch", "checked_by", "group"),
+]
+_FACTS = ("path", "flag", "confidence", "checked", "batch", "checked_by", "group")
+_CHOICE = {"from_name": "category", "to_name": "image", "type": "choices"}
 _VERSION = "1.0.0"  # Later releases migrate it as they load it.
 _MAP = "cdad_map"
 _OWN_FIELDS = ("id", "tags", "filepath", "metadata", "created_at", "last_modified_at")
-_FACTS = {
+_FIELD_TYPES = {
     "kind": "String",
     "suggested_name": "String",
     "origin": "String",
@@ -32,10 +43,67 @@ _FACTS = {
 }
 
 
-def describe(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+def class_folders(table: pd.DataFrame, categories: list[str]) -> list[str]:
+    labels, names = labels_in(table, categories)
+    top = Names(ASSIGNMENTS)
+    homes = {name: top.folder(name) for name in names}
+    return [homes[label] for label in labels]
+
+
+def describe_folders(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    (root / ASSIGNMENTS).write_bytes(to_csv(table))
+
+
+def describe_imagefolder(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    """In Parquet, since `datasets` guesses the types of text: 007, NA and 2024-01-15 are names."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # It takes any column that ends in _file_name for further images.
+    names = {name: re.sub(r"_file_name(s?)$", r"_filename\1", name) for name in metadata_in(table)}
+    metadata = table[[*_COLUMNS, *names]].rename(columns={"category": "label"} | names)
+    metadata["label"] = labels_in(table, categories)[0]
+    metadata["file_name"] = metadata["file_name"].str.removeprefix(f"{IMAGEFOLDER_IMAGES}/")
+    with (root / IMAGEFOLDER_IMAGES / "metadata.parquet").open("wb") as file:
+        pq.write_table(pa.table(cells_of(metadata)), file)
+
+
+def describe_label_studio(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
+    labels, categories = labels_in(table, categories)
+    table = table.assign(category=labels)
+    tasks = [_task(row, [*_FACTS, *metadata_in(table)]) for row in records_of(table)]
+    (root / "tasks.json").write_text(json.dumps(tasks, indent=1))
+    view = ElementTree.Element("View")
+    choices = ElementTree.SubElement(
+        view, "Choices", name="category", toName="image", showInline="true"
+    )
+    for name in categories:
+        # Its page takes $word for a task's field. An alias is stored as it is, and is not shown.
+        alias = {"alias": name} if "$" in name else {}
+        ElementTree.SubElement(
+            choices, "Choice", alias, value=name.replace("$", "$\N{WORD JOINER}")
+        )
+    # After the choices, which a tall image would otherwise push out of sight.
+    ElementTree.SubElement(view, "Image", name="image", value="$image")
+    ElementTree.indent(view)
+    (root / "labeling_config.xml").write_bytes(ElementTree.tostring(view, encoding="utf-8"))
+
+
+def _task(row: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """What a person checked is an annotation too, so that it is not asked again."""
+    result = [_CHOICE | {"value": {"choices": [row["category"]]}}]
+    facts = {name: row[name] for name in names}
+    return {
+        "data": {"image": f"/data/local-files/?d={quote(row['file_name'])}"} | facts,
+        "predictions": [{"model_version": "cdad", "score": row["confidence"], "result": result}],
+        "annotations": [{"result": result}] * row["checked"],
+    }
+
+
+def describe_fiftyone(root: Path, table: pd.DataFrame, categories: list[str]) -> None:
     labels, categories = labels_in(table, categories)
     ids = [secrets.token_hex(12) for _ in range(len(table))]
-    facts, names = dict(_FACTS), {}
+    facts, names = dict(_FIELD_TYPES), {}
     for heading in metadata_in(table):  # A field's name is a word.
         name = re.sub(r"\W", "_", heading).lstrip("_") or "column"
         while name in facts or (name != heading and name in (*table, *_OWN_FIELDS)):

@@ -5,29 +5,134 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from python_calamine import CalamineError, PasswordError, load_workbook
 
 from cdad.common.errors import CdadError
 from cdad.common.text_files import as_text
 from cdad.intake.pixels.formats import IMAGE_ENDINGS
-from cdad.intake.tables import workbooks
-from cdad.intake.tables.json_records import flat, records_of
-from cdad.settings.config import Limits
+from cdad.settings import Limits
 
+ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 if TYPE_CHECKING:
     import pyarrow.parquet as pq
 
 SEVERAL = "\x1f"  # Between the items of a cell that held a list.
-BINARY_STARTS = (b"PAR1", *workbooks.SIGNATURES)
-_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *workbooks.ENDINGS)
+BINARY_STARTS = (b"PAR1", *SIGNATURES)
+_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", *ENDINGS)
 _TEXT_ENDINGS = (".txt", ".json", ".tab", ".lst", ".dat")
 _JSON_NAMES = ("tasks.json", "samples.json", "metadata.json", "labels.json")
 _SEPARATORS = ",;\t|"
 _SOMETHING = re.compile(r"\S")
 _CELLS_A_FILE = 100
 _SAMPLE_LETTERS = 100_000
+
+
+def sheets(
+    path: str, data: bytes, most_cells: int, most_bytes: float
+) -> Iterator[tuple[str, list[list[Any]]]]:
+    """A merged cell's value is in each of its rows. Formulas give their last result."""
+    try:
+        if data.startswith(SIGNATURES[0]):
+            unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+            if unpacked > most_bytes:
+                raise CdadError(f"{path} unpacks to more than limits.file_megabytes.")
+        workbook = load_workbook(io.BytesIO(data))
+        for name in workbook.sheet_names:
+            sheet = workbook.get_sheet_by_name(name)
+            most_cells -= sheet.height * sheet.width
+            if most_cells < 0:
+                raise CdadError(f"{path} has too many cells for limits.files. Give less at a time.")
+            rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+            for (first, column), (last, _) in sheet.merged_cell_ranges or []:
+                if first >= top and 0 <= column - left < sheet.width:
+                    merged = rows[first - top : last - top + 1]
+                    for row in merged:
+                        row[column - left] = merged[0][column - left]
+            yield name, rows
+    except PasswordError as error:
+        raise CdadError(f"{path} has a password. Save it again without one.") from error
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise CdadError(f"{path} cannot be read as a workbook ({error}). Save it again.") from error
+
+
+def records_of(document: Any) -> list[Any]:
+    match document:
+        case {"images": [*images], "annotations": [*marks], "categories": [*categories]}:
+            return _coco(images, marks, categories)
+        case list():
+            return [item if isinstance(item, dict) else {"item": item} for item in document]
+        case dict():
+            lists = [value for value in document.values() if _holds(value, dict)]
+            if lists:  # As FiftyOne's samples.
+                return max(lists, key=len)
+            if isinstance(document.get("labels"), dict):
+                return records_of(document["labels"])
+            return [record for item in document.items() for record in _entry(*item)]
+    return []
+
+
+def _holds(value: Any, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _entry(key: str, value: Any) -> list[dict[str, Any]]:
+    """Of a mapping from files to labels or to records, or from labels to their files."""
+    if _holds(value, str) and value[0].lower().endswith(IMAGE_ENDINGS):
+        return [{"file": file, "label": key} for file in value]
+    return [{"file": key} | (value if isinstance(value, dict) else {"label": value})]
+
+
+def _coco(images: list[Any], marks: list[Any], categories: list[Any]) -> list[dict[str, Any]]:
+    def by_id(records: list[Any], field: str) -> dict[str, Any]:
+        return {str(r.get("id")): r.get(field) for r in records if isinstance(r, dict)}
+
+    files, names = by_id(images, "file_name"), by_id(categories, "name")
+    return [
+        {"file": files.get(str(m.get("image_id"))), "label": names.get(str(m.get("category_id")))}
+        | ({"status": "predicted"} if str(m.get("score") or 1) not in ("1", "1.0") else {})
+        for m in marks
+        if isinstance(m, dict)
+    ]
+
+
+def flat(record: dict[str, Any]) -> dict[str, Any]:
+    """FiftyOne wraps a label in an object, and Label Studio in the result of a task."""
+    match record:
+        case {"data": dict(fields)} if {"annotations", "predictions"} & set(record):
+            answers = record.get("annotations") or []
+            texts = (value for value in fields.values() if isinstance(value, str))
+            # The predictions that cdad exported are its own result, and any others are guesses.
+            is_guessed = not _choices(answers) and "checked" not in fields
+            return {
+                "file": fields.get("image") or next(texts, None),
+                "label": _choices(answers) or _choices(record.get("predictions")),
+                "flag": None if answers else fields.get("flag"),
+                "checked": fields.get("checked"),
+                "status": "predicted" if is_guessed else None,
+            }
+    return {key: _unwrapped(value) for key, value in record.items()}
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return next((value[key] for key in ("label", "choices", "path") if key in value), None)
+    return value
+
+
+def _choices(answers: Any) -> Any:
+    """Of the last answer that has any."""
+    for answer in reversed(answers) if _holds(answers, dict) else []:
+        for result in answer["result"] if _holds(answer.get("result"), dict) else []:
+            match result:
+                case {"value": {"choices": choices}}:
+                    return choices
+    return None
 
 
 @dataclass(frozen=True)
@@ -63,11 +168,12 @@ def read_tables(
     if data.startswith(b"PAR1") or path.lower().endswith(".parquet"):
         return [_parquet(path, data, most_cells)]
     # By content, since many instruments write text and call it .xls.
-    if data.startswith(workbooks.SIGNATURES):
-        sheets = workbooks.sheets(path, data, most_cells, limits.file_megabytes * 1e6)
-        filled = {name: [list(map(_text, row)) for row in rows] for name, rows in sheets if rows}
+    if data.startswith(SIGNATURES):
+        every = sheets(path, data, most_cells, limits.file_megabytes * 1e6)
+        filled = {name: [list(map(_text, row)) for row in rows] for name, rows in every if rows}
         tables = [
-            Table(path, None, rows, name * (len(filled) > 1)) for name, rows in filled.items()
+            Table(path, None, rows, name if len(filled) > 1 else "")
+            for name, rows in filled.items()
         ]
         return tables or [Table(path, None, [])]
     text = as_text(data, path, encoding)

@@ -1,1 +1,0 @@
-"""Files that hold tables, as rows of text."""

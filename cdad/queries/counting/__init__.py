@@ -1,1 +1,0 @@
-"""How many images each category really has, from a spot check of the sorting."""
