@@ -49,7 +49,7 @@ def test_a_huge_token_does_not_drown_the_others(seed, bias):
     assert error[0].abs().max() < 0.1 * layer(inputs)[0].std()
 
 
-@pytest.mark.parametrize("glance", [False, True])
+@pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("kind", ["vit_tiny_patch16_224", "vit_base_patch16_siglip_224"])
 def test_it_is_rounded_unless_exact_and_depends_on_no_other_image(kind, fast, tmp_path, home):
     make_backbone(tmp_path / "net", kind, depth=4)
