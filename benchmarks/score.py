@@ -46,8 +46,7 @@ _AFTER_IT: dict[str, dict[str, Any]] = {
     "the whole clustering": {},
     "near-duplicates stay apart": {"graph._NEAR_DUPLICATE": 0},
     "single rows for small clusters": {"discovery._FIRST_SIZE": 1},
-    "one round of merging": {"discovery._CAUTIONS": (-0.3,) * 3, "discovery._FIRST_HALVING": 1},
-    "no halving": {"discovery._FIRST_HALVING": 9},
+    "no halving": {"discovery._HALVINGS": 0},
     "no k-means steps": {"discovery._REASSIGN": 0},
     "no placing": {"classify.Classifier.settled": lambda self, *_, **__: self},
 }

@@ -44,9 +44,9 @@ _ROWS_FOR_EACH, _ROWS_OF_EACH_CLUSTER = 110, 10
 _PASSES = 2  # In the second, the rows of a large target that fitted nothing are among the pool.
 _FIRST_SIZE = 5  # Small enough to be pure, and large enough for its mean to say something.
 _MOST_CLUSTERS = 600  # Or four for each class, since merging costs their square.
-_CAUTIONS = (2.5, 1, -0.3, -0.3, -0.3)  # The logit that a merge needs, round by round.
+_LEAST_LOGIT = -0.3  # That a merge needs.
 _NEARLY_BEST = 1  # Merges within this of the best logit are made together, for speed.
-_FIRST_HALVING = 3
+_HALVINGS = 2
 _REASSIGN = 2
 _NEIGHBOUR_WEIGHT = 0.3  # Beside a row's own, in choosing its cluster.
 _SURELY = 1  # A logit.
@@ -216,11 +216,11 @@ def agglomerate(graph: Graph, labels: np.ndarray, free: np.ndarray, merge: Net) 
     """
     frozen, labels = labels.max(initial=-1) + 1, labels.copy()
     labels[free] = frozen + renumber(_small_clusters(graph)[np.searchsorted(graph.pool, free)])
-    for turn, caution in enumerate(_CAUTIONS):
+    for turn in range(1 + _HALVINGS):
         reference = None
-        if turn >= _FIRST_HALVING:  # Halves have to merge again, which undoes an early mistake.
+        if turn:  # Halves have to merge again, which undoes an early mistake.
             reference, labels = Clusters(graph, labels), halved(graph.features, labels, frozen)
-        labels = _merged(graph, labels, frozen, merge, caution, reference)
+        labels = _merged(graph, labels, frozen, merge, reference)
         for _ in range(_REASSIGN):
             labels = _reassigned(graph, labels, free, frozen)
     return labels
@@ -254,19 +254,14 @@ def _small_clusters(graph: Graph) -> np.ndarray:
 
 
 def _merged(
-    graph: Graph,
-    labels: np.ndarray,
-    frozen: int,
-    merge: Net,
-    caution: float,
-    reference: Clusters | None,
+    graph: Graph, labels: np.ndarray, frozen: int, merge: Net, reference: Clusters | None
 ) -> np.ndarray:
     while True:
         clusters = Clusters(graph, labels, settled=frozen)
         is_free = np.arange(len(clusters)) >= frozen
         pairs = close_pairs(clusters, is_free[:, None] | is_free)
         logits = merge(merge_inputs(clusters, pairs, reference)) if pairs.size else np.zeros(0)
-        least = max(caution, logits.max(initial=0) - _NEARLY_BEST)
+        least = max(_LEAST_LOGIT, logits.max(initial=0) - _NEARLY_BEST)
         number, taken = np.arange(len(clusters)), set[int]()
         for pair in np.argsort(-logits, kind="stable")[: np.sum(logits > least)]:
             kept, absorbed = pairs[:, pair]
