@@ -17,7 +17,7 @@ from cdad.model.scoring import scores
 from cdad.model.space import Space
 from cdad.pipeline.model import Model
 from cdad.pipeline.progress import Progress
-from cdad.research.protocol import Protocol, Task, open_dataset
+from cdad.research.protocol import Problem, Protocol, open_dataset
 from cdad.research.runner import listings
 from cdad.settings import Config, load_config, parse_assignments
 from cdad.train.data import Dataset
@@ -30,7 +30,10 @@ class Taught(Clusterer):
     teacher: Predictions
 
     def cluster(
-        self, task: embeddings.Task, space: Space | None = None, excluded: np.ndarray | None = None
+        self,
+        task: embeddings.Problem,
+        space: Space | None = None,
+        excluded: np.ndarray | None = None,
     ) -> Clustering:
         found = super().cluster(task, space, excluded)
         vars(found)["predictions"] = self.teacher
@@ -47,7 +50,7 @@ def students_labels(data: Dataset, classes: list[str], config: Config) -> np.nda
     return student.classifier.predict(student.target.features).labels
 
 
-def scored(task: Task, config: Config) -> dict[str, float | None]:
+def scored(task: Problem, config: Config) -> dict[str, float | None]:
     images = [(name, entry) for name, found in task.target.items() for entry in found]
     source, target = listings(task, [entry for _, entry in images])
     config = config.updated({"clusters": len(task.target)})

@@ -21,7 +21,7 @@ class Unclear(CdadError):
         """`options` gives each possible answer in words."""
         shown = list(options.values())
         self.question, self.setting, self.options = question, setting, options
-        answers = ", ".join(shown[:12]) + ", …" * (len(shown) > 12)
+        answers = ", ".join(shown[:12]) + (", …" if len(shown) > 12 else "")
         super().__init__(
             f"{question} Answer with {flag or f'--set input.{setting}='}NAME: {answers}."
         )

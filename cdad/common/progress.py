@@ -35,7 +35,9 @@ class FirstLook:
     groups: list[Group]
 
     def in_words(self) -> str:
-        known = f"{self.known} known class{'es' * (self.known != 1)} and " * bool(self.known)
+        known = (
+            f"{self.known} known class{'es' if self.known != 1 else ''} and " if self.known else ""
+        )
         new = f"{self.new} new categor{'y' if self.new == 1 else 'ies'}"
         return f"Provisional, from {self.images:,} of the images: {known}{new}."
 

@@ -1,1 +1,1 @@
-"""From pictures to views: the backbones, the trunk pass and its cache."""
+"""From pictures to embeddings: the backbones, their passes and the cache of tokens."""

@@ -19,6 +19,8 @@ _GET_TORCH = "pytorch.org/get-started says how to install one that fits."
 
 @dataclass(frozen=True)
 class Hardware:
+    """The device and the precision that a run computes in."""
+
     device: torch.device
     dtype: torch.dtype  # Of the frozen blocks.
     why_no_gpu: str | None = None

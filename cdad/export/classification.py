@@ -96,7 +96,7 @@ def _task(row: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return {
         "data": {"image": f"/data/local-files/?d={quote(row['file_name'])}"} | facts,
         "predictions": [{"model_version": "cdad", "score": row["confidence"], "result": result}],
-        "annotations": [{"result": result}] * row["checked"],
+        "annotations": [{"result": result}] if row["checked"] else [],
     }
 
 
@@ -140,7 +140,7 @@ def _sample(id_: str, row: dict[str, Any], facts: dict[str, str]) -> dict[str, A
         "_media_type": "image",
         "_rand": int(id_, 16) / 16 ** len(id_),
         "filepath": row["file_name"],
-        "tags": [tag for tag in (row["flag"], "checked" * row["checked"]) if tag],
+        "tags": [tag for tag in (row["flag"], "checked" if row["checked"] else "") if tag],
         "category": {"_id": {"$oid": secrets.token_hex(12)}, "_cls": "Classification"} | label,
     } | {name: row[name] for name in facts}
 

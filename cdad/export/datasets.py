@@ -45,8 +45,13 @@ Wanted = dict[Cut | None, list[str]]  # The paths of the items that each part of
 
 
 @dataclass(frozen=True)
-class Layout:
-    # Both get the table and the categories' names. For `describe` it also has each `file_name`.
+class DatasetFormat:
+    """A format that holds the images. Both functions get the table and the categories' names.
+
+    `folders` gives each row's folder. `describe` then writes the format's own files into the
+    export's root, and its table has each image's `file_name` there.
+    """
+
     folders: Callable[[pd.DataFrame, list[str]], list[str]]
     describe: Callable[[Path, pd.DataFrame, list[str]], None]
     is_for_publishing: bool = False
@@ -57,16 +62,16 @@ def _all_in(folder: str) -> Callable[[pd.DataFrame, list[str]], list[str]]:
     return lambda table, _: [folder] * len(table)
 
 
-LAYOUTS = {
-    "folders": Layout(class_folders, describe_folders),
+DATASET_FORMATS = {
+    "folders": DatasetFormat(class_folders, describe_folders),
     # Flat, because `datasets` would take a category called "test" for a split.
-    "imagefolder": Layout(
+    "imagefolder": DatasetFormat(
         _all_in(IMAGEFOLDER_IMAGES), describe_imagefolder, is_for_publishing=True
     ),
-    "label-studio": Layout(_all_in("images"), describe_label_studio),
-    "fiftyone": Layout(_all_in("data"), describe_fiftyone),
-    "coco": Layout(_all_in(COCO_IMAGES), describe_coco, has_boxes=True),
-    "yolo": Layout(_all_in(YOLO_IMAGES), describe_yolo, has_boxes=True),
+    "label-studio": DatasetFormat(_all_in("images"), describe_label_studio),
+    "fiftyone": DatasetFormat(_all_in("data"), describe_fiftyone),
+    "coco": DatasetFormat(_all_in(COCO_IMAGES), describe_coco, has_boxes=True),
+    "yolo": DatasetFormat(_all_in(YOLO_IMAGES), describe_yolo, has_boxes=True),
 }
 
 
@@ -75,7 +80,7 @@ def write(
     finder: Finder,
     whole: pd.DataFrame,
     categories: list[str],
-    layout: Layout,
+    layout: DatasetFormat,
     *,
     convert: bool,
     skip_missing: bool,
@@ -121,7 +126,7 @@ def write(
 
 
 def _by_file(
-    project: Project, table: pd.DataFrame, prefix: str, layout: Layout
+    project: Project, table: pd.DataFrame, prefix: str, layout: DatasetFormat
 ) -> dict[str, Wanted]:
     wanted: dict[str, Wanted] = defaultdict(lambda: defaultdict(list))
     for path, cut in zip(table["path"], project.target.cuts_of(table.index), strict=True):
@@ -155,7 +160,7 @@ def _pictures(
 
 
 def _file(
-    original: bytes, converter: Converter, layout: Layout, convert: bool, notes: Counter[str]
+    original: bytes, converter: Converter, layout: DatasetFormat, convert: bool, notes: Counter[str]
 ) -> bytes:
     if convert or layout.has_boxes:
         return converter.plain(original)

@@ -91,7 +91,9 @@ def _take_back(moving: Path, dest: Path, draft: Path) -> None:
 
 def _is_free(dest: Path) -> bool:
     inside = (
-        [item.name for item in dest.iterdir()] if dest.is_dir() else [dest.name] * dest.exists()
+        [item.name for item in dest.iterdir()]
+        if dest.is_dir()
+        else ([dest.name] if dest.exists() else [])
     )
     return all(name.startswith(_SCRATCH) or name == ".DS_Store" for name in inside)
 

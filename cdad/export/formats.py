@@ -18,7 +18,7 @@ from cdad.project.table import DISPUTED, SET_ASIDE, assignments, cells_of, count
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
-FORMATS = ("csv", "parquet", *datasets.LAYOUTS, "report", *MODELS)
+FORMATS = ("csv", "parquet", *datasets.DATASET_FORMATS, "report", *MODELS)
 _WITH_CSV = ("csv", "folders", "yolo")
 _PARTLY_BOXED = (
     "Some pictures also show objects that your choice left out. "
@@ -55,7 +55,7 @@ def export(
     if format in MODELS:
         return dest, _model(project, sorting, dest, format, choices)
     places = [originals, *map(project.originals, project.target.batches)]
-    layout = datasets.LAYOUTS.get(format)
+    layout = datasets.DATASET_FORMATS.get(format)
     if layout and any(place and dest.is_relative_to(place) for place in places):
         raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
     if not layout and dest.is_dir():

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from cdad.common.errors import CdadError
-from cdad.intake.boxes.search import WITHOUT, Found, Search, may_hold_boxes
+from cdad.intake.boxes.search import WITHOUT, FoundBoxes, Search, may_hold_boxes
 from cdad.intake.boxes.tables import TABLE
 from cdad.intake.containers.entries import MEGABYTE, NO_BOX, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import file_entry, open_listing
@@ -249,11 +249,11 @@ def _live_among(key: _Unchanged, limits: Limits) -> set[str]:
     return found
 
 
-def _search(listing: Listing, options: Input, side: str) -> Found:
-    def among(entries: list[Entry]) -> Found:
+def _search(listing: Listing, options: Input, side: str) -> FoundBoxes:
+    def among(entries: list[Entry]) -> FoundBoxes:
         files = [entry for entry in entries if may_hold_boxes(entry.path)]
         if not (files or listing.shards):
-            return Found()
+            return FoundBoxes()
         stamps = hash((listing.name, *((e.path, e.stamp) for e in files + listing.entries)))
         return _searched(_Unchanged(stamps, files, listing), options)
 
@@ -272,5 +272,5 @@ def _search(listing: Listing, options: Input, side: str) -> Found:
 
 
 @lru_cache(maxsize=2)
-def _searched(key: _Unchanged, options: Input) -> Found:
+def _searched(key: _Unchanged, options: Input) -> FoundBoxes:
     return Search(key.files, key.listing, options).run()

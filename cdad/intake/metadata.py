@@ -14,7 +14,7 @@ from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import open_listing
 from cdad.intake.layouts.classes import some, visible
 from cdad.intake.layouts.columns import FILE_HEADINGS, Columns, plain
-from cdad.intake.layouts.finder import Finder
+from cdad.intake.layouts.finder import ImageMatcher
 from cdad.intake.layouts.folders import Content
 from cdad.intake.layouts.table_labels import images_of
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture, capture_of
@@ -63,7 +63,7 @@ class Joiner:
     def __init__(
         self, images: Collection[str], content: Content, limits: Limits, options: Input
     ) -> None:
-        self._images, self._finder, self._content = images, Finder(images), content
+        self._images, self._finder, self._content = images, ImageMatcher(images), content
         self._limits, self._options = limits, options
 
     def given(self, place: Path, name: str | None = None) -> Metadata:

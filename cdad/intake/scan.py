@@ -192,7 +192,7 @@ class Scanner:
         for pictures, skipped in self.readings(side, listing.entries):
             side.pictures += pictures
             side.skipped += skipped
-            partly += skipped * bool(pictures)
+            partly += skipped if pictures else []
             if len(side.pictures) > listing.limits.files:
                 raise listing.past("files", f"more than {listing.limits.files:,} boxes and frames")
             self.advance()

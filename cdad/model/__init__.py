@@ -1,1 +1,1 @@
-"""From views and labels to probabilities. It knows nothing of images, runs or torch."""
+"""From embeddings and labels to probabilities. It knows nothing of images, runs or torch."""

@@ -14,6 +14,7 @@ Array: TypeAlias = Any
 
 
 def is_traced(array: Array) -> bool:
+    """Whether it is a tensor, which only an export passes."""
     return not isinstance(array, np.ndarray | np.generic | float | int)
 
 
@@ -35,6 +36,7 @@ def like(array: Array, values: Array) -> Array:
 
 
 def floats(array: Array) -> Array:
+    """As float32, in its own library."""
     return array.float() if is_traced(array) else np.asarray(array, np.float32)
 
 

@@ -38,6 +38,7 @@ def kind_of(name: str) -> str:
 
 
 def take(blocks: Blocks, rows: np.ndarray | slice) -> Blocks:
+    """These rows of every block."""
     return {name: block[rows] for name, block in blocks.items()}
 
 

@@ -92,6 +92,7 @@ def nearest_others(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
 
 
 def neighbour_mean(values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """For each row of `neighbours`, the mean of the `values` that it lists."""
     return sum((values[column] for column in neighbours.T), np.float32(0)) / neighbours.shape[1]
 
 

@@ -51,6 +51,8 @@ def stacked(inputs: Inputs, names: tuple[str, ...]) -> Array:
 
 @dataclass(frozen=True)
 class Nets:
+    """The five nets of a model."""
+
     weigh: Net  # How much a feature block should count.
     merge: Net  # Whether two clusters are one category.
     link: Net  # Whether a cluster is a source class.
@@ -63,6 +65,7 @@ class Nets:
 
 
 def read_nets(folder: Path) -> Nets:
+    """From a folder with a JSON file for each, as `benchmarks.fit` writes it."""
     nets = {}
     for path in folder.glob("*.json"):
         stored = json.loads(path.read_bytes())

@@ -12,7 +12,7 @@ from cdad.model.graph import MOST_POOLED, SourceClasses
 REASONS = ("", "black", "blank", "empty", "noise", "blurred", "nothing like the rest")
 BLURRED, FOREIGN = 5, 6  # Places among those, of which the first that holds is given.
 
-_MOST = np.array([0.5, 0.5, 0.5, 0.5, 0.2])  # Of the pile, for each flaw. More is how it looks.
+_MOST = np.array([0.5, 0.5, 0.5, 0.5, 0.2])  # Of the target, for each flaw. More is how it looks.
 _BLACK_PEAK = 24
 _FLAT, _FAINT = 1, 8  # Contrasts. A faint picture is blank if all that it has is grain.
 _PALE, _EVEN = 0.8, 6  # A bright one is empty if its light only slopes, and hardly bends.
@@ -20,48 +20,52 @@ _GRAIN, _NOISE, _COARSE_NOISE = 0.55, 0.4, 0.12  # Orders.
 _SOFT, _SOFTER = 0.018, 2.5  # A blur must pass the first, and the usual one times the second.
 _PLAIN_BLUR = 0.04  # A backbone may see through more, so likeness to sharp images is no excuse.
 
-_COMPANY = 0.05  # The share of the pile that a row should be near. Junk is near other junk.
+_COMPANY = 0.05  # The share of the target that a row should be near. Junk is near other junk.
 _FEWEST_NEAR, _FEWEST_ROWS = 3, 20
 _SMALLEST_SOFT_KIND = 6
 _MOST_COMPARED, _MOST_FAR, _PART = 500, 4000, 8192
-_FENCE = 1.5  # Far is beyond nine in ten, by so many times their own lead on the median.
+_FENCE = 1.5  # Far is beyond nine in ten, by so many times their own margin over the median.
 _CLOSE, _FOREIGN = 2.2, 2.6  # Times the median distance. Odd real images came to 2.5.
-_APART = 0.25  # Of the distance to the pile. Unrelated images were at 0.69 of it, or more.
+_APART = 0.25  # Of the distance to the target. Unrelated images were at 0.69 of it, or more.
 _SAME = 1e-3  # Nearer than this is the image itself, as stored in half precision, or a copy.
 _NEIGHBOURS = 3
 _SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
 _CLEAR_LEAD = 0.3  # Of the usual distance between neighbouring classes.
 
 
-class Table(Protocol):
+class RowReader(Protocol):
+    """Rows that are read on demand, as from a project's files."""
+
     def __len__(self) -> int: ...
     def __getitem__(self, index: np.ndarray | slice, /) -> np.ndarray: ...
 
 
 class Images(NamedTuple):
+    """What junk is told by, a row for each image."""
+
     traits: np.ndarray  # Plain measures of each thumbnail, as in `intake.pixels.traits`.
-    embeddings: Table | None = None  # Unit rows from the untrained backbone.
+    embeddings: RowReader | None = None  # Unit rows from the untrained backbone.
 
 
 class JunkDetector:
-    """Judges images against a pile and its labelled examples, whose classes are `labels`.
+    """Judges images against a target and its labelled examples, whose classes are `labels`.
 
-    Each image is judged alone, and gets the same answer whether or not it is in the pile.
-    What much of the pile or of a class looks like is no junk. Nor is an image that is close
-    to one of the pile's `checked` rows, which a caller may set at any time. If the pile is only a
+    Each image is judged alone, and gets the same answer whether or not it is in the target.
+    What much of the target or of a class looks like is no junk. Nor is an image that is close
+    to one of the target's `checked` rows, which a caller may set at any time. If it is only a
     part of the images that are known, it is not `whole`, and none is called foreign.
     """
 
     def __init__(
-        self, pile: Images, source: Images, labels: np.ndarray, *, whole: bool = True
+        self, target: Images, source: Images, labels: np.ndarray, *, whole: bool = True
     ) -> None:
-        self._pile, self._source, self._whole = pile, source, whole
+        self._target, self._source, self._whole = target, source, whole
         self.checked = np.zeros(0, int)
-        self._usual_blur = float(np.nanmedian(np.append(pile.traits["blur"], 0)))
-        sizes, most = np.bincount(labels), _MOST * max(len(pile.traits), 1)
+        self._usual_blur = float(np.nanmedian(np.append(target.traits["blur"], 0)))
+        sizes, most = np.bincount(labels), _MOST * max(len(target.traits), 1)
         in_classes = [np.bincount(labels, sign) for sign in self._signs(source.traits)]
         is_usual = (3 * np.array(in_classes) > sizes + 1).any(axis=1)
-        self._is_flaw = (self._signs(pile.traits).sum(axis=1) < most) & ~is_usual
+        self._is_flaw = (self._signs(target.traits).sum(axis=1) < most) & ~is_usual
 
     def reasons(self, images: Images) -> np.ndarray:
         """Each image's place in REASONS, which is 0 if it is no junk.
@@ -79,8 +83,8 @@ class JunkDetector:
             found[rows] = np.where(is_sound, 0, BLURRED)
         return found
 
-    def strangeness(self, embeddings: Table) -> np.ndarray:
-        """How far each is from the pile and from the labelled images. Over 1 is unusual."""
+    def strangeness(self, embeddings: RowReader) -> np.ndarray:
+        """How far each is from the target and from the labelled images. Over 1 is unusual."""
         found = np.zeros(len(embeddings), np.float32)
         for rows in _parts(np.arange(len(embeddings) if len(self._sample) else 0)):
             found[rows] = _distance(embeddings[rows], self._sample, self._company) / self._limit
@@ -115,7 +119,7 @@ class JunkDetector:
         )
 
     def _is_of_a_rare_kind(self, rows: np.ndarray) -> np.ndarray:
-        """A few that are far from the pile but close to one another may be a category."""
+        """A few that are far from the target but close to one another may be a category."""
         usual = quantile(_distance(self._sample, self._sample, _FEWEST_NEAR - 1))
         close = np.maximum(_CLOSE * usual, _APART * _distance(rows, self._sample, self._company))
         among_far = _distance(rows, self._far, _FEWEST_NEAR - 1)
@@ -134,28 +138,28 @@ class JunkDetector:
         return (_distance(rows, self._soft, count) < close) | is_like_sharp & (blurs < _PLAIN_BLUR)
 
     def _to_checked(self, rows: np.ndarray) -> np.ndarray:
-        checked = _some(self._pile, self.checked, _MOST_FAR).reshape(-1, rows.shape[1])
+        checked = _some(self._target, self.checked, _MOST_FAR).reshape(-1, rows.shape[1])
         return 1 - (rows @ checked.T).max(axis=1, initial=-1)
 
     @cached_property
-    def _flaws_of_pile(self) -> np.ndarray:
-        return self._flaws(self._pile.traits)
+    def _flaws_of_target(self) -> np.ndarray:
+        return self._flaws(self._target.traits)
 
     @cached_property
     def _sample(self) -> np.ndarray:
-        """Of the pile's images without a flaw. It is empty if they are too few to judge by."""
-        sound = np.flatnonzero(self._flaws_of_pile == 0)
-        return _some(self._pile, sound, _MOST_COMPARED if len(sound) >= _FEWEST_ROWS else 0)
+        """Of the target's images without a flaw. It is empty if they are too few to judge by."""
+        sound = np.flatnonzero(self._flaws_of_target == 0)
+        return _some(self._target, sound, _MOST_COMPARED if len(sound) >= _FEWEST_ROWS else 0)
 
     @cached_property
     def _soft(self) -> np.ndarray:
-        return _some(self._pile, np.flatnonzero(self._flaws_of_pile == BLURRED), _MOST_COMPARED)
+        return _some(self._target, np.flatnonzero(self._flaws_of_target == BLURRED), _MOST_COMPARED)
 
     @cached_property
     def _far(self) -> np.ndarray:
-        assert self._pile.embeddings is not None
-        is_far = self.strangeness(self._pile.embeddings) > self._plainly
-        far = _some(self._pile, np.flatnonzero(is_far & (self._flaws_of_pile == 0)), _MOST_FAR)
+        assert self._target.embeddings is not None
+        is_far = self.strangeness(self._target.embeddings) > self._plainly
+        far = _some(self._target, np.flatnonzero(is_far & (self._flaws_of_target == 0)), _MOST_FAR)
         return np.unique(far, axis=0)  # Copies of a file are no company.
 
     @cached_property

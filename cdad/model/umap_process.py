@@ -31,6 +31,7 @@ def umap_is_compiled() -> bool:
 
 
 def start_umap() -> "subprocess.Popen[bytes]":
+    """Start its process, if that is not running, so that it loads while other work goes on."""
     global _process
     with _lock:
         if _process is None or _process.poll() is not None:

@@ -46,6 +46,8 @@ _PART = 256
 
 
 class SharedScanner(Scanner):
+    """Rank 0's scanner, which has the other ranks read their shares."""
+
     def readings(self, side: Side, entries: Sequence[Entry]) -> Iterator[Reading]:
         assert side.listing
         count, boxes = shard.processes(), side.listing.boxes

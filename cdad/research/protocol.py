@@ -95,7 +95,7 @@ def _png(pixels: np.ndarray) -> bytes:
 
 
 @dataclass(frozen=True)
-class Task:
+class Problem:
     source_name: str
     target_name: str
     source: Domain
@@ -112,7 +112,7 @@ class Protocol:
     classes: int | None = None
     split: int = 0
 
-    def tasks(self, domains: dict[str, Domain]) -> list[Task]:
+    def tasks(self, domains: dict[str, Domain]) -> list[Problem]:
         names = sorted({name for domain in domains.values() for name in domain})
         rng = np.random.default_rng(self.split)
         if self.classes:
@@ -140,7 +140,7 @@ class Protocol:
                 }
             others = [domains[key] for key in domains if key not in (source_name, target_name)]
             tasks.append(
-                Task(source_name, target_name, source, target, others[-1] if others else {})
+                Problem(source_name, target_name, source, target, others[-1] if others else {})
             )
         return tasks
 
@@ -166,34 +166,34 @@ def shuffled(items: list[T]) -> list[T]:
     return [items[index] for index in np.random.default_rng(0).permutation(len(items))]
 
 
-Scenario = Callable[[Task], Task]
+Scenario = Callable[[Problem], Problem]
 _BURSTS = 10
 _BURST_LENGTH = 10
 
 
-def _absent(task: Task) -> Task:
+def _absent(task: Problem) -> Problem:
     gone = shuffled(list(task.source))[: max(1, round(len(task.source) / 3))]
     return replace(task, target={c: images for c, images in task.target.items() if c not in gone})
 
 
-def _long_tail(task: Task) -> Task:
+def _long_tail(task: Problem) -> Problem:
     head = np.median([len(images) for images in task.target.values()])
     sizes = np.geomspace(head, head / 10, len(task.target)).round().clip(min=1).astype(int)
     kept = zip(shuffled(list(task.target)), sizes, strict=True)
     return replace(task, target={name: task.target[name][:size] for name, size in kept})
 
 
-def _shots(count: int, task: Task) -> Task:
+def _shots(count: int, task: Problem) -> Problem:
     return replace(task, source={name: images[:count] for name, images in task.source.items()})
 
 
-def _two_known(task: Task) -> Task:
+def _two_known(task: Problem) -> Problem:
     return replace(
         task, source={name: task.source[name] for name in shuffled(list(task.source))[:2]}
     )
 
 
-def _small_pile(task: Task) -> Task:
+def _small_pile(task: Problem) -> Problem:
     """Sixty images: three known classes, and three new ones."""
     names = shuffled(list(task.target))
     kept = [n for n in names if n in task.source][:3] + [n for n in names if n not in task.source][
@@ -202,7 +202,7 @@ def _small_pile(task: Task) -> Task:
     return replace(task, target={name: task.target[name][:10] for name in kept})
 
 
-def _mixed_styles(task: Task) -> Task:
+def _mixed_styles(task: Problem) -> Problem:
     """With only two domains, half of the source's images become the second style."""
     source, second = task.source, task.other_style
     if not second:
@@ -212,7 +212,7 @@ def _mixed_styles(task: Task) -> Task:
     return replace(task, source=source, target=target)
 
 
-def _bursts(task: Task) -> Task:
+def _bursts(task: Problem) -> Problem:
     target = {name: list(images) for name, images in task.target.items()}
     names = shuffled(list(target))
     for burst in range(_BURSTS):
@@ -232,7 +232,7 @@ def _reshot(entry: Entry, number: int) -> bytes:
     return buffer.getvalue()
 
 
-def _code_names(task: Task) -> Task:
+def _code_names(task: Problem) -> Problem:
     code = {name: f"c{number:02}" for number, name in enumerate(shuffled(list(task.source)), 1)}
     return replace(
         task,
@@ -241,7 +241,7 @@ def _code_names(task: Task) -> Task:
     )
 
 
-def _openness(share: float, task: Task) -> Task:
+def _openness(share: float, task: Problem) -> Problem:
     """Fewer classes are labelled or, if the source has too few for that, fewer are new."""
     known = max(2, round(len(task.target) * (1 - share)))
     if known <= len(task.source):

@@ -20,7 +20,14 @@ from cdad.project.store import Project
 from cdad.queries.quality import review
 from cdad.research import measures
 from cdad.research.measures import ANSWERS, refit_gain, teaching_curves
-from cdad.research.protocol import ROOMY_LIMITS, SCENARIOS, Protocol, Task, open_dataset, shuffled
+from cdad.research.protocol import (
+    ROOMY_LIMITS,
+    SCENARIOS,
+    Problem,
+    Protocol,
+    open_dataset,
+    shuffled,
+)
 from cdad.research.studies import Variant
 
 _WAYS = {"asked": "cdad's questions", "random": "random images"}
@@ -170,7 +177,7 @@ def run_bench(
         draw(records, plot)
 
 
-def run_task(task: Task, variant: Variant, report: Report) -> Record:
+def run_task(task: Problem, variant: Variant, report: Report) -> Record:
     task = SCENARIOS[variant.scenario](task)
     images = shuffled([(name, entry) for name, found in task.target.items() for entry in found])
     held_out = min(measures.PROBES, len(images) // 4) if variant.study == "hinge" else 0
@@ -213,7 +220,7 @@ def run_task(task: Task, variant: Variant, report: Report) -> Record:
     return record
 
 
-def listings(task: Task, pile: list[Entry]) -> tuple[Listing, Listing]:
+def listings(task: Problem, pile: list[Entry]) -> tuple[Listing, Listing]:
     """The pile's paths become its row numbers, so that its classes cannot reach the pipeline."""
     source, target = (Listing(name, ROOMY_LIMITS) for name in (task.source_name, task.target_name))
     for name, found in task.source.items():
@@ -222,7 +229,7 @@ def listings(task: Task, pile: list[Entry]) -> tuple[Listing, Listing]:
     return source, target
 
 
-def _key(protocol: Protocol, task: Task, variant: Variant) -> str:
+def _key(protocol: Protocol, task: Problem, variant: Variant) -> str:
     """Everything that a result depends on, so that studies share the rows they have in common."""
     identity = (
         replace(protocol, pairs=None),

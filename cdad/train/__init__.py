@@ -1,1 +1,1 @@
-"""Training the tail on cached tokens."""
+"""Training the backbone's last blocks on cached tokens."""

@@ -124,6 +124,8 @@ class Objective(nn.Module):
 
 
 class CdadNet(Objective):
+    """Each epoch has two stages: the alignment, and then the contrasts with the inpainting."""
+
     def __init__(
         self, trainable: nn.Module, data: TrainingData, config: Config, pseudo: PseudoLabels | None
     ) -> None:

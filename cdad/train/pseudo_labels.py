@@ -18,6 +18,8 @@ _NEIGHBOUR_SHARE = 0.1  # Of the usual category.
 
 @dataclass(frozen=True)
 class PseudoLabels:
+    """The sample's clustering as the losses use it."""
+
     space: Space
     categories: np.ndarray  # Of each target row, numbered without gaps.
     known: np.ndarray  # Whether that is a source class.

@@ -51,6 +51,8 @@ def rate_share(progress: float) -> float:
 
 
 class Stepper:
+    """Takes an objective through its steps, and records the losses."""
+
     def __init__(self, objective: Objective, batch_size: int) -> None:
         self.objective = objective
         self.batch_size = batch_size
@@ -129,6 +131,8 @@ class Stepper:
 
 
 class Checkpoint:
+    """A training's state in the cache, so that the same job goes on from there after a kill."""
+
     def __init__(self, data: TrainingData, config: Config, first_labels: list[int]) -> None:
         """`first_labels` are the first pseudo-labels, which a person may have made."""
         sample = data.sample

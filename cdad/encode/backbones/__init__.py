@@ -1,1 +1,1 @@
-"""The pretrained networks, each cut into a frozen trunk and a tail."""
+"""The pretrained networks, each cut into frozen and trainable blocks."""

@@ -188,7 +188,7 @@ def to_eight_bits(blocks: nn.Sequential, run: Callable[[], object]) -> None:
 
 
 def made_up_pictures(side: int) -> Tensor:
-    """Bytes: blots of colour and line drawings. Real images would make a glance depend on them."""
+    """Bytes: blots and line drawings. With real images, the rounding would depend on those."""
     generator = torch.Generator().manual_seed(0)
 
     def smooth(channels: int, cells: int) -> Tensor:

@@ -22,6 +22,7 @@ Tower = Callable[[list[str]], np.ndarray]
 
 
 def everyday_nouns() -> list[str]:
+    """The 3,505 nouns from WordNet that come with cdad."""
     return (VOCABULARY / "words.txt").read_text(encoding="utf-8").splitlines()
 
 
@@ -44,6 +45,7 @@ def word_vectors(backbone: Backbone, words: Sequence[str], device: torch.device)
 
 
 def encode(name: str, words: Sequence[str], device: torch.device) -> np.ndarray:
+    """The text tower's vector for each word, as the subject of a picture."""
     return _text_tower(name, device)([_PROMPT.format(word) for word in words])
 
 
@@ -54,6 +56,7 @@ def query_vector(name: str, text: str) -> np.ndarray:
 
 
 def width_of(name: str) -> int:
+    """How many numbers a text vector of that backbone has."""
     config = atomic.read_json(fetch(full_name(name), CONFIG))
     return config["text_config"].get("hidden_size", 768)
 
@@ -103,5 +106,6 @@ def save_vectors(path: Path, vectors: np.ndarray) -> None:
 
 
 def read_vectors(path: Path) -> np.ndarray:
+    """What `save_vectors` wrote."""
     with npy.archive(path) as archive:
         return archive["mean"] + archive["steps"] * archive["scale"]

@@ -18,6 +18,7 @@ _FEWEST = 0.12
 
 
 def is_plain(block: nn.Module) -> bool:
+    """Whether it is a standard transformer block, whose parts cdad can call one by one."""
     return (
         type(block) is Block
         and type(block.attn) is Attention

@@ -80,6 +80,7 @@ def has_file(name: str, filename: str) -> bool:
 
 
 def weights_hash(name: str) -> str:
+    """The SHA-256 of a backbone's weights file."""
     file = fetch(name, WEIGHTS)
     if not Path(name).is_absolute() and re.fullmatch("[0-9a-f]{64}", stored := file.resolve().name):
         return stored  # The Hub's cache names a file by this hash, which takes seconds to work out.

@@ -17,7 +17,7 @@ from cdad.intake.boxes.marked import MALFORMED, Marked, Unusable
 from cdad.intake.boxes.tables import is_a_file_name
 from cdad.intake.containers.entries import READ_ERRORS, Entry, Listing, without_archive_ending
 from cdad.intake.layouts.classes import clean_name
-from cdad.intake.layouts.finder import Finder, path_in
+from cdad.intake.layouts.finder import ImageMatcher, path_in
 from cdad.intake.layouts.folders import is_only_a_holder
 from cdad.intake.pixels.formats import IMAGE_ENDINGS, VIDEO_ENDINGS
 from cdad.intake.tables import BINARY_STARTS, Table, may_be_table, read_tables
@@ -77,7 +77,7 @@ class _Claim:
 class Pairing:
     def __init__(self, images: list[str], place: str) -> None:
         """`place` is the name of the input, which a path from elsewhere may hold."""
-        self._images, self.finder = images, Finder(images)
+        self._images, self.finder = images, ImageMatcher(images)
         self._root = _folders(f"{without_archive_ending(place)}/")[-1:]
 
     def namesakes(self, file: str) -> list[str]:
@@ -184,7 +184,7 @@ def _own_name(folders: list[str]) -> str | None:
 
 
 @dataclass
-class Found:
+class FoundBoxes:
     marks: dict[str, Marked] = field(default_factory=dict)  # By image.
     files: dict[str, str] = field(default_factory=dict)  # Those that were read, and their form.
     strays: list[str] = field(default_factory=list)  # The images with boxes that are not here.
@@ -201,9 +201,9 @@ class Search:
 
     def __init__(self, files: Sequence[Entry], listing: Listing, options: Input) -> None:
         self._files = sorted(files, key=lambda entry: entry.path)
-        self._listing, self._options, self._found = listing, options, Found()
+        self._listing, self._options, self._found = listing, options, FoundBoxes()
 
-    def run(self) -> Found:
+    def run(self) -> FoundBoxes:
         found, readings = self._found, list(self._yolo())
         taken = {path for path, *_ in readings}
         for entry in (entry for entry in self._files if entry.path not in taken):

@@ -26,7 +26,7 @@ from cdad.intake.boxes.marked import (
 )
 from cdad.intake.containers.entries import Entry
 from cdad.intake.layouts.columns import FILE_HEADINGS, Columns, is_label_heading, plain
-from cdad.intake.layouts.finder import Finder
+from cdad.intake.layouts.finder import ImageMatcher
 from cdad.intake.layouts.table_labels import images_of
 from cdad.intake.pixels.box import SHARES, Rectangle
 from cdad.intake.pixels.formats import IMAGE_ENDINGS, VIDEO_ENDINGS
@@ -97,7 +97,9 @@ def headed(table: Table) -> Table | None:
     return None
 
 
-def columns_of(table: Table, namesake: str, finder: Finder, wanted: str | None) -> Columns | None:
+def columns_of(
+    table: Table, namesake: str, finder: ImageMatcher, wanted: str | None
+) -> Columns | None:
     """Of a `headed` table, which is about the image `namesake` if it names no files.
 
     The file's column is settled first, since any number would seem to name 1.jpg.
@@ -119,7 +121,7 @@ def is_a_file_name(cell: str) -> bool:
 
 
 def read(
-    sheet: Columns, images: Mapping[str, Entry], finder: Finder, label_column: str | None
+    sheet: Columns, images: Mapping[str, Entry], finder: ImageMatcher, label_column: str | None
 ) -> tuple[Form, Table | None] | None:
     """With the rest of what it says of each image. None if its boxes are not in the images."""
     sheet = replace(sheet, cells={name: cells for name, cells in sheet.cells.items() if name})

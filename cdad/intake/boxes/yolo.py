@@ -20,29 +20,29 @@ _SLACK = 0.6  # Of its box's side, by which a keypoint may be off the centre.
 
 
 @dataclass(frozen=True)
-class Names:
+class ClassNames:
     by_number: dict[int, str] = field(default_factory=dict)
     keypoint_values: int = 0  # In each row, if it is stated.
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """What follows the box in a set's rows. One row alone does not show it."""
 
     has_tracks: bool
     keypoint_values: int
 
 
-def read_names(path: str, text: str) -> Names | None:
+def read_names(path: str, text: str) -> ClassNames | None:
     if not path.lower().endswith((".yaml", ".yml")):
-        return Names(dict(enumerate(text.strip().splitlines())))
+        return ClassNames(dict(enumerate(text.strip().splitlines())))
     if not re.search(r"\b(names|nc)\W*:", text):
         return None
     document = parse_yaml(text, path)
     with suppress(AttributeError, TypeError, ValueError):
         names, (points, each) = document.get("names") or {}, document.get("kpt_shape") or (0, 0)
         numbered = enumerate(names) if isinstance(names, list) else names.items()
-        return Names({int(number): name for number, name in numbered}, int(points) * int(each))
+        return ClassNames({int(number): name for number, name in numbered}, int(points) * int(each))
     raise CdadError(f"{path} does not list the classes under `names`.")
 
 
@@ -50,7 +50,7 @@ def seems_one(text: str) -> bool:
     return bool(_LINE.search(text))
 
 
-def layout_of(texts: Iterable[str]) -> Layout:
+def layout_of(texts: Iterable[str]) -> RowLayout:
     rows = []
     for line in (line for text in texts for line in text.splitlines()):
         with suppress(ValueError):
@@ -60,10 +60,10 @@ def layout_of(texts: Iterable[str]) -> Layout:
         rows = [row[:4] + row[4 + posed :] for row in rows]
     ends = [row[-1] for row in rows if len(row) > 4]
     has_one_track = set(ends) == {1} and len(ends) > 1
-    return Layout(has_one_track or any(end > 1 and end % 1 == 0 for end in ends), posed)
+    return RowLayout(has_one_track or any(end > 1 and end % 1 == 0 for end in ends), posed)
 
 
-def read(texts: Mapping[int | None, str], names: Names, layout: Layout) -> Marked:
+def read(texts: Mapping[int | None, str], names: ClassNames, layout: RowLayout) -> Marked:
     """`texts` are a video's by frame, or an image's under None."""
     marked, posed = Marked(None), names.keypoint_values or layout.keypoint_values
     for frame, text in texts.items():

@@ -78,7 +78,7 @@ def _copy_images(
         for cell in batch.column(0).to_pylist():
             data, name = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, "")
             name = re.split(r"[/\\]", name or "")[-1]
-            paths.append(f"{shard}#{len(paths):06}" + f"-{name}" * bool(name))
+            paths.append(f"{shard}#{len(paths):06}" + (f"-{name}" if name else ""))
             if data:
                 images.append((paths[-1], *spool.append(io.BytesIO(data))))
                 total += len(data)

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.intake.containers.shards import FILE_COLUMN
-from cdad.intake.layouts.finder import Finder
+from cdad.intake.layouts.finder import ImageMatcher
 from cdad.intake.layouts.folders import are_lots, is_only_a_holder
 from cdad.intake.pixels.formats import IMAGE_ENDINGS
 from cdad.intake.tables import SEVERAL, Table
@@ -64,7 +64,7 @@ _NO = re.compile(r"|0([.,]0*)?(e\+?0+)?|false|no", re.IGNORECASE)
 
 
 def cut_header(
-    path: str, rows: list[list[str]], file: int, finder: Finder
+    path: str, rows: list[list[str]], file: int, finder: ImageMatcher
 ) -> tuple[list[str], list[list[str]]]:
     """The header is above the first image. Titles may be above it, and missing images below."""
     first = next(n for n, row in enumerate(rows) if finder.knows(row[file]))
@@ -128,7 +128,7 @@ class Columns:
     name: str
 
     @classmethod
-    def of(cls, table: Table, finder: Finder, file_column: str | None) -> "Columns | None":
+    def of(cls, table: Table, finder: ImageMatcher, file_column: str | None) -> "Columns | None":
         """None for a table that names none of the images."""
         rows = [row for row in table.rows if any(row)]
         width = max(map(len, rows), default=0)
@@ -284,7 +284,7 @@ def is_label_heading(heading: str) -> bool:
     return any(pattern.fullmatch(plain(heading)) for pattern in _LABEL_HEADINGS)
 
 
-def _names_folders(heading: str, cells: list[str], finder: Finder) -> bool:
+def _names_folders(heading: str, cells: list[str], finder: ImageMatcher) -> bool:
     names = set(cells) - {""}
     return (
         not is_label_heading(heading)
@@ -294,7 +294,7 @@ def _names_folders(heading: str, cells: list[str], finder: Finder) -> bool:
 
 
 def _file_column(
-    path: str, naming: dict[str, int], cells: dict[str, list[str]], finder: Finder
+    path: str, naming: dict[str, int], cells: dict[str, list[str]], finder: ImageMatcher
 ) -> str:
     def rank(name: str) -> tuple[bool, bool, int]:
         by_name = [not heading.fullmatch(plain(name)) for heading in FILE_HEADINGS]

@@ -14,7 +14,7 @@ _UPLOAD = re.compile(r"^[0-9a-f]{8}-(?=.)")  # Label Studio puts this before an 
 _ADDRESS = re.compile(r"(?:.*\?d=([^&]*).*|(\w+://[^?#]*|/data/upload/.*).*)")
 
 
-class Finder:
+class ImageMatcher:
     def __init__(self, paths: Iterable[str]) -> None:
         self._exact = {_tidy(path): path for path in paths}
 

@@ -34,7 +34,7 @@ def are_lots(names: Collection[str]) -> bool:
 def words_of(name: str, digits: bool = False) -> str:
     """In lower case, with a space between them: TrainSet_2 gives "train set"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    return " ".join(re.findall(r"[^\W\d_]+" + r"|\d+" * digits, spaced))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+" if digits else r"[^\W\d_]+", spaced))
 
 
 def is_only_a_holder(name: str) -> bool:

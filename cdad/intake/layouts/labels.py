@@ -243,7 +243,7 @@ def _from_folders(layout: Layout, images: dict[str, Entry], options: Input) -> L
     labelling = Labelling(
         labels={path: name for path, name in layout.labels.items() if path not in layout.copies},
         rest={path: LOOSE for path in images if path not in layout.labels},
-        notes=[f"{note}." + copies * bool(layout.copies)] * bool(layout.labels),
+        notes=([f"{note}.{copies if layout.copies else ''}"] if layout.labels else []),
         left_out={path: f"a second copy of {place}" for path, place in layout.copies.items()},
         warnings=list(layout.warnings),
     )
@@ -347,7 +347,7 @@ def _disagreement(found: TableLabels, layout: Layout) -> list[str]:
         f"{some(found.tables, 2)} gives {len(differing):,} image(s) another class than their "
         f"folder, such as {min(differing, default='')}. The folders count, without --labels."
     )
-    return [warning] * bool(differing)
+    return [warning] if differing else []
 
 
 def rest_warning(rest: dict[str, str]) -> str:

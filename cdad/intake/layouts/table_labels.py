@@ -20,7 +20,7 @@ from cdad.intake.layouts.columns import (
     is_label_heading,
     plain,
 )
-from cdad.intake.layouts.finder import Finder, lies_in
+from cdad.intake.layouts.finder import ImageMatcher, lies_in
 from cdad.intake.layouts.folders import Content, split_kind
 from cdad.intake.pixels.formats import IMAGE_ENDINGS
 from cdad.intake.tables import SEVERAL, Table, is_table, may_be_table, read_tables
@@ -47,7 +47,7 @@ class Ambiguous(CdadError):
 
 
 def images_of(
-    columns: Columns, finder: Finder, content: Content, values: Sequence[str] | None = None
+    columns: Columns, finder: ImageMatcher, content: Content, values: Sequence[str] | None = None
 ) -> list[list[str]]:
     """Each row's image. It has several only if they are copies of each other.
 
@@ -118,7 +118,10 @@ class TableLabels:
 
 
 def join_labels(
-    found: list[tuple[Columns, Labels]], images: Collection[str], finder: Finder, content: Content
+    found: list[tuple[Columns, Labels]],
+    images: Collection[str],
+    finder: ImageMatcher,
+    content: Content,
 ) -> TableLabels:
     joined = TableLabels(found[0][1].column, list(dict.fromkeys(c.path for c, _ in found)))
     joined.is_a_guess = found[0][1].evidence == Evidence.NO_OTHER
@@ -220,7 +223,7 @@ class Tables:
     ) -> None:
         self._listing = listing
         self._images = images
-        self._finder = Finder(images)
+        self._finder = ImageMatcher(images)
         self._content = content
         self._options = options
         self.notes: list[str] = []  # Why a table is not used.

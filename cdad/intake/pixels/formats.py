@@ -100,7 +100,7 @@ def without_metadata(data: bytes, format: str, *, profile: bool, exif: bool = Fa
         names = _JPEG_LAYOUT + _JPEG_PROFILE * profile
         parts = _jpeg_segments(data)
         return b"".join(p for p in parts if p[1] not in _METADATA or p[4:].startswith(names))
-    names = _PNG_PIXELS + _PNG_PROFILE * profile + (b"eXIf",) * exif
+    names = _PNG_PIXELS + (_PNG_PROFILE if profile else ()) + ((b"eXIf",) if exif else ())
     return data[:8] + b"".join(chunk for chunk in _png_chunks(data) if chunk[4:8] in names)
 
 
