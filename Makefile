@@ -7,7 +7,7 @@ QUICK = intake/test_images intake/test_layouts intake/test_folders train/test_eq
 	model/test_clustering model/test_estimator settings/test_settings project/test_edits \
 	queries/test_score promises/test_released
 
-.PHONY: run test test-quick check
+.PHONY: run test test-quick check page-types
 
 run: .venv/installed
 	$(BIN)/python app.py
@@ -19,13 +19,19 @@ test: .venv/installed-dev
 test-quick: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK:%=tests/%.py)
 
-check: .venv/installed-dev node_modules
+check: .venv/installed-dev page-types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	node_modules/.bin/biome ci .
 	node_modules/.bin/tsc
+
+# The scripts are checked against the server's calls as they are now.
+page-types: .venv/installed-dev node_modules
+	mkdir -p build
+	$(BIN)/python -c "import json; from cdad.ui.calls.app import app; print(json.dumps(app.openapi()))" > build/calls.json
+	node_modules/.bin/openapi-typescript build/calls.json --default-non-nullable=false -o build/calls.d.ts
 
 node_modules: package-lock.json
 	npm ci --no-audit --no-fund

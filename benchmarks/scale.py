@@ -8,7 +8,6 @@ that is already in that folder is not made again.
 """
 
 import argparse
-import json
 import os
 import resource
 import shutil
@@ -23,6 +22,8 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from starlette.testclient import TestClient
+from starlette.types import Receive, Scope, Send
 
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
 from cdad.common import atomic
@@ -52,7 +53,7 @@ from cdad.project.opening import open_project
 from cdad.project.sorting import first_sorting
 from cdad.settings import CANDIDATES, load_config
 from cdad.ui.access import Caller
-from cdad.ui.dispatch import dispatch
+from cdad.ui.calls.app import app
 from cdad.ui.site import Site
 
 _LABELLED_PER_CLASS = 40
@@ -146,11 +147,12 @@ def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: i
 
 
 def time_the_calls(site: Site, job: Job) -> None:
+    async def as_the_owner(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "caller": Caller(OWNER, site)}, receive, send)
+
     def call(name: str, **arguments: Any) -> Any:
-        message = {"name": name, "arguments": {"run": job.id} | arguments}
-        reply = dispatch(Caller(OWNER, site), json.dumps({"data": message}))
-        json.dumps(reply)
-        return reply["value"]
+        reply = TestClient(as_the_owner).post(f"/{name}", json={"run": job.id} | arguments)
+        return reply.raise_for_status().json()
 
     def move() -> None:
         tile = next(tiles)

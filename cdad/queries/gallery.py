@@ -1,10 +1,11 @@
 """Which images the gallery shows, in what order, and the kinds of image inside a category."""
 
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt
+from typing_extensions import TypedDict
 
 from cdad.intake.layouts.classes import clean_name
 from cdad.model.geometry import best_split
@@ -26,7 +27,43 @@ _SURE_ENOUGH = 0.7
 _MOST_MEASURED = 10_000  # Of more images, the surest stand for the most typical.
 
 
-def subgroups(features: Rows, rows: np.ndarray) -> list[dict[str, Any]]:
+class Dissent(TypedDict):
+    """An earlier reviewer's answer, until someone decides."""
+
+    label: int
+    by: str
+
+
+class Tile(TypedDict):
+    row: int
+    path: str
+    label: int
+    runnerUp: int
+    confidence: float
+    byHand: bool
+    by: str
+    rejected: bool
+    home: str | None
+    dissent: Dissent | None
+    was: NotRequired[str | None]  # The category that it has just left.
+    value: NotRequired[str]  # In the query's column.
+
+
+class Subgroup(TypedDict):
+    rows: list[int]
+    previews: list[int]
+
+
+class Gallery(TypedDict):
+    count: int
+    hidden: int  # How many more the view holds without its filters.
+    page: int
+    pages: int
+    items: list[Tile]
+    groups: list[Subgroup]
+
+
+def subgroups(features: Rows, rows: np.ndarray) -> list[Subgroup]:
     """Largest first. Empty if the rows do not come apart."""
     if len(rows) > _MOST_TO_CUT:
         return []
@@ -68,7 +105,7 @@ class Query(BaseModel):
 
 def gallery(
     editor: Editor, sorting: Sorting, query: Query, scores: np.ndarray | None = None
-) -> dict[str, Any]:
+) -> Gallery:
     project, rows = editor.project, matching(editor, sorting, query)
     count, keys = (
         len(rows),
@@ -81,7 +118,9 @@ def gallery(
         rows, keys = rows[early], keys[early]
     shown = rows[np.argsort(keys, kind="stable")][end - PAGE_SIZE : end].tolist()
     was = _last_moved(editor, sorting) if query.moved else {}
-    items = [item | {"was": was.get(item["row"])} for item in tiles(project, sorting, shown)]
+    items = tiles(project, sorting, shown)
+    for item in items:
+        item["was"] = was.get(item["row"])
     if query.column and has_column(project, query.column):
         for item, value in zip(items, values_of(project, query.column, shown), strict=True):
             item["value"] = value
@@ -92,8 +131,7 @@ def gallery(
         groups = project.remembered(subgroups, stamp(members), cut)
     unfiltered = query.model_copy(update={"batch": None, "value": None, "text": ""})
     hidden = 0 if unfiltered == query else len(matching(editor, sorting, unfiltered)) - count
-    paging = {"count": count, "hidden": hidden, "page": page, "pages": pages}
-    return paging | {"items": items, "groups": groups}
+    return Gallery(count=count, hidden=hidden, page=page, pages=pages, items=items, groups=groups)
 
 
 def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -> np.ndarray:
@@ -128,7 +166,7 @@ def _last_moved(editor: Editor, sorting: Sorting) -> dict[int, str]:
     return {row: names.get(label, "") for row, label in zip(rows.tolist(), left, strict=True)}
 
 
-def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[dict[str, Any]]:
+def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[Tile]:
     names = {category.id: category.name for category in (*sorting.categories, *sorting.retired)}
     reviewers, by_hand = project.reviewers(), sorting.by_hand
     return [
@@ -140,7 +178,7 @@ def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[dict[str,
             "confidence": float(sorting.confidence[row]),
             "byHand": bool(by_hand[row]),
             "by": reviewers[sorting.by[row]],
-            "unfit": bool(sorting.unfit[row]),
+            "rejected": bool(sorting.unfit[row]),
             "home": names.get(sorting.homes[row]),
             "dissent": None
             if sorting.dissent[row] == UNASSIGNED

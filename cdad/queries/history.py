@@ -1,7 +1,8 @@
 """What was done to a project: each person's edits, and the course of its training."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from cdad.project.log import CATEGORY, Change, Entry, Kind
 from cdad.project.sorting import UNASSIGNED
 from cdad.project.store import Project
 
+Curves = dict[str, list[tuple[float, float]]]  # Each one's steps and values.
 _MOST_LISTED = 24  # Of one entry's moves.
 _LABELS: dict[Role, str] = {"source": "source", "target": "labels"}
 _CHANGE_NAMES = {
@@ -28,7 +30,8 @@ _CHANGE_NAMES = {
 }
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True)
+class Move:
     """An image that changed its category. The names are as they were at the time."""
 
     side: Role
@@ -94,7 +97,7 @@ def _in_words(moves: list[Move], count: int) -> str:
     return "; ".join(listed)
 
 
-def curves(project: Project) -> dict[str, list[list[float]]]:
+def curves(project: Project) -> Curves:
     with reading(project.model_folder / LOSSES) as file:
         return atomic.read_json(file)
 

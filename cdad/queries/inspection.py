@@ -4,11 +4,12 @@ torch is imported where it is used, so that the page starts without waiting for 
 """
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NotRequired
 
 import numpy as np
 from PIL import Image, ImageOps
 from scipy.special import softmax
+from typing_extensions import TypedDict
 
 from cdad.intake.pixels.decode import square, thumbnail
 from cdad.model.geometry import evenly_spaced, unit
@@ -29,7 +30,32 @@ _MOST_AVERAGED = 2000
 _CAPTIONS = ("itself", "similar", "different")
 
 
-def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> dict[str, Any]:
+class Resemblance(TypedDict):
+    neighbours: list[tuple[int, int]]  # The nearest source rows, each with its class.
+    profile: list[tuple[int, float]]  # The likeliest classes, each with its share.
+
+
+class Scene(TypedDict):
+    """The picture around a box or a sought subject, and that in shares of it."""
+
+    picture: str
+    box: list[float]
+    sought: NotRequired[bool]
+
+
+class Frame(TypedDict):
+    caption: str
+    picture: str
+    psnr: float | None
+    conditioning: NotRequired[int]  # The row of the image that the hole was filled from.
+
+
+class Explanation(TypedDict):
+    gradCam: str
+    inpainting: list[Frame]
+
+
+def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> Resemblance:
     rows, labels = examples(sorting)
     cosines = project.source.features[rows].reshape(-1, len(feature)) @ feature
     centres = unit(classes_of(project, sorting).centroids)
@@ -42,8 +68,7 @@ def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> dict[st
     }
 
 
-def surroundings(project: Project, row: int) -> dict[str, Any] | None:
-    """The picture around a box or a sought subject, and that in shares of it."""
+def surroundings(project: Project, row: int) -> Scene | None:
     target, (cut,) = project.target, project.target.cuts_of([row])
     if cut and cut.box and (scene := target.scene(row, cut)):
         return {"picture": data_url(scene), "box": (np.array(cut.box) / (cut.size * 2)).tolist()}
@@ -53,7 +78,7 @@ def surroundings(project: Project, row: int) -> dict[str, Any] | None:
     )
 
 
-def sought_in(jpeg: bytes, box: np.ndarray) -> dict[str, Any] | None:
+def sought_in(jpeg: bytes, box: np.ndarray) -> Scene | None:
     return {"picture": data_url(jpeg), "box": box.tolist(), "sought": True} if box.any() else None
 
 
@@ -74,14 +99,14 @@ def decoder_of(project: Project, device: str) -> "Decoder":
     return model_of(project, device).decoder or project.remembered(linear_decoder, None, fitted)
 
 
-def explain(project: Project, sorting: Sorting, row: int, device: str = "auto") -> dict[str, Any]:
+def explain(project: Project, sorting: Sorting, row: int, device: str = "auto") -> Explanation:
     jpeg, others = project.target.thumbnail(row), conditioning_rows(project, row)
     return explain_thumbnail(project, sorting, jpeg, sorting.labels[row], others, device)
 
 
 def explain_thumbnail(
     project: Project, sorting: Sorting, jpeg: bytes, label: int, others: list[int], device: str
-) -> dict[str, Any]:
+) -> Explanation:
     """Without `others` as conditioning images, nothing is inpainted."""
     from cdad.queries.explanations import explain_picture
 
@@ -101,7 +126,7 @@ def explain_thumbnail(
     )
     shape = ImageOps.contain(image, (224, 224)).size
 
-    def frame(caption: str, pixels: np.ndarray, psnr: float | None = None) -> dict[str, Any]:
+    def frame(caption: str, pixels: np.ndarray, psnr: float | None = None) -> Frame:
         picture = Image.fromarray(pixels.transpose(1, 2, 0)).resize(shape)
         return {"caption": caption, "picture": data_url(thumbnail(picture)), "psnr": psnr}
 
@@ -109,7 +134,7 @@ def explain_thumbnail(
         [frame("original", found.original), frame("masked", found.masked)] if found.fills else []
     )
     strip += [
-        frame(caption, fill.pixels.numpy(), fill.psnr) | {"companion": other}
+        frame(caption, fill.pixels.numpy(), fill.psnr) | {"conditioning": other}
         for caption, fill, other in zip(_CAPTIONS, found.fills, others, strict=False)
     ]
     return {

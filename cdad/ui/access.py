@@ -13,8 +13,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, Unpack
 from urllib.parse import unquote
+
+from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.jobs.job import OWNER, Job
@@ -28,6 +30,7 @@ KEY_FILE = "owner-key"
 KEY_HEADER, VISITOR_HEADER = "x-cdad-key", "x-cdad-visitor"
 LINKS_HEADER, REVIEWER_HEADER = "x-cdad-links", "x-cdad-reviewer"
 GUEST = "guest"  # In place of a visitor's id: someone whom only a project's link lets in.
+Right = Literal["review", "export", "own"]
 
 
 def share(job: Job, wanted: bool) -> None:
@@ -64,21 +67,22 @@ class Caller:
     def reviewer(self) -> str:
         return checked_reviewer(self.name or None)
 
-    def job(self, run: str) -> Job:
-        """One that they may look at and review."""
-        return self.site.queue.get(None, run) if run in self.invited else self.open_job(run)
+    def is_shown(self, run: str) -> bool:
+        """The run that the server was started for is every visitor's to review and export."""
+        return self.id != GUEST and self.site.shown is not None and self.site.shown.id == run
 
-    def open_job(self, run: str) -> Job:
-        """One that they may also export."""
-        return self.own_job(run) if self.id == GUEST else self.site.job(self.id, run)
+    def is_let_into(self, run: str) -> bool:
+        return run in self.invited or self.is_shown(run)
 
-    def own_job(self, run: str) -> Job:
-        try:
-            return self.site.queue.get(self.id, run)
-        except NoSuchRun:
-            if run in self.invited or (self.id != GUEST and self.site.is_shown(run)):
-                raise CdadError("Only the owner of this project can do that.") from None
-            raise
+    def owns(self, job: Job) -> bool:
+        return job.request["owner"] == self.id
+
+    def job(self, run: str, right: Right = "review") -> Job:
+        """The run, if they have that right to it. One that they may not see does not exist."""
+        job = self.site.queue.get(None if self.is_let_into(run) else self.id, run)
+        if right == "review" or self.owns(job) or (right == "export" and self.is_shown(run)):
+            return job
+        raise CdadError("Only the owner of this project can do that.")
 
 
 class Access:
@@ -169,12 +173,17 @@ def _kept_key(file: Path) -> str:
         return file.read_text().strip()
 
 
+class Details(TypedDict, total=False):
+    """What the page needs to act on a refusal."""
+
+    kind: Literal["stale", "taken", "setting", "part", "missing", "name", "gone", "damaged"]
+    id: int  # Of the category that has the name which is taken.
+    field: str  # The setting that is wrong.
+    part: int  # Which of a zone's parts cannot be read.
+    paths: list[str]  # The originals that are missing.
+
+
 class Refusal(CdadError):
-    def __init__(
-        self,
-        kind: Literal["stale", "taken", "setting", "part", "missing", "name"],
-        message: str,
-        **details: Any,
-    ) -> None:
+    def __init__(self, message: str, **details: Unpack[Details]) -> None:
         super().__init__(message)
-        self.details = {"kind": kind, **details}
+        self.details = details

@@ -17,7 +17,7 @@ _FOR_ANYONE = re.compile(
     r"|(assets|static|svelte|cdad-page)/.*|gradio_api/(startup-events|info))"
 )
 _WITH_ITS_OWN_SECRET = re.compile(r"POST /cdad-api/sign-in|GET /cdad-api/download/.*")
-_CALL, _UPLOAD = "POST /cdad-api/call", "POST /gradio_api/upload"
+_CALL, _UPLOAD = re.compile(r"POST /cdad-api/\w+"), "POST /gradio_api/upload"
 _ENDPOINT = re.compile(
     r"POST /gradio_api/(queue/join|(run|call|call/v2)/predict)"
     r"|GET /gradio_api/(queue/data|call/(v2/)?predict/\w+)"
@@ -52,9 +52,9 @@ class Gate:
             return PlainTextResponse("cdad takes no calls from other sites.", 403)
         if _WITH_ITS_OWN_SECRET.fullmatch(asked):
             return RequestBodyLimitMiddleware(self.app, _SMALL_BODY)
-        if not (asked in (_CALL, _UPLOAD) or _ENDPOINT.fullmatch(asked)):
+        if not (_CALL.fullmatch(asked) or asked == _UPLOAD or _ENDPOINT.fullmatch(asked)):
             return PlainTextResponse("Not found.", 404)
-        identify = self._access.caller if asked == _CALL else self._access.program
+        identify = self._access.caller if _CALL.fullmatch(asked) else self._access.program
         if not (caller := identify(headers)):
             ways_in = {"password": self._access.has_password, "owner": self._access.has_owner}
             return JSONResponse(ways_in, 401)

@@ -11,9 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Literal, NotRequired
 
 from PIL import Image
+from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.common.text_files import as_text, split_words
@@ -181,15 +182,54 @@ def _as_csv(rows: Iterable[list[str]]) -> str:
     return written.getvalue()
 
 
+class ListedNames(TypedDict):
+    part: int
+    lines: list[str]
+
+
+class PartQuestion(TypedDict):
+    part: int
+    setting: str
+    options: dict[str, str]
+
+
+class SeenClass(TypedDict):
+    name: str
+    count: int
+    samples: list[str]
+
+
+class Preview(TypedDict):
+    count: int
+    different: int
+    unchecked: int
+    rest: int  # Images that have no label, and are sorted if there is nothing else to sort.
+    probes: list[str]
+    notes: list[str]
+    warnings: list[str]
+    lacks: str | Literal[False]  # Why a run cannot start with it.
+    unused: NotRequired[str]  # What to say of the `rest` if there is something else to sort.
+    atMost: NotRequired[bool]  # Whether the count is only a bound, as for a video.
+    stacks: NotRequired[int]  # How many files have several pages.
+    videos: NotRequired[int]
+    boxed: NotRequired[bool]
+    samples: NotRequired[list[str]]
+    classes: NotRequired[list[SeenClass]]
+    place: NotRequired[str]  # The same for any two previews of the same files.
+    pile: NotRequired["Preview"]  # What a run would sort, if this source were also its target.
+    deeper: NotRequired[int | None]  # The next level of folders that could be the classes.
+    names: NotRequired[ListedNames]  # A part that is a list of candidate names.
+    perhapsNames: NotRequired[list[ListedNames]]  # Those that are read as labels, but could be.
+    question: NotRequired[PartQuestion]
+
+
 _CLASSES_WITH_SAMPLES = 12
 _SAMPLES = 18
 _PROBES = 24
 _DEEPER = re.compile(r"set input\.class_depth=(\d+)")  # The advice for the command line.
-_NOTHING: dict[str, Any] = {
-    **dict.fromkeys(("count", "different", "unchecked", "rest"), 0),
-    **{name: [] for name in ("probes", "notes", "warnings")},
-    "lacks": False,
-}
+_NOTHING = Preview(
+    count=0, different=0, unchecked=0, rest=0, probes=[], notes=[], warnings=[], lacks=False
+)
 # While these are held, a tar or Parquet file is not unpacked again for each call.
 recently_opened: deque[Joined] = deque(maxlen=6)
 
@@ -200,9 +240,9 @@ Sampler = Callable[[list[Item]], list[str]]
 
 def preview(
     parts: Sequence[Part], is_source: bool, limits: Limits, further: bool = False
-) -> dict[str, Any]:
+) -> Preview:
     """A large input takes several calls. Until `unchecked` is 0, such files count as images."""
-    lists: dict[int, dict[str, Any]] = {}
+    lists: dict[int, ListedNames] = {}
     try:
         for index, part in enumerate(parts):
             with blaming(index):
@@ -219,21 +259,22 @@ def preview(
             if error.index in lists:  # It labels nothing.
                 return _of_names(parts[error.index], lists[error.index])
             raise
-        question = {"part": error.index, "setting": asked.setting, "options": asked.options}
+        question = PartQuestion(part=error.index, setting=asked.setting, options=asked.options)
         found = _NOTHING | {"lacks": asked.question, "question": question}
     if further and len(found.get("classes", ())) == 1:  # The project has the other classes.
         found["lacks"] = False
     return found | {"perhapsNames": list(lists.values())}
 
 
-def _with_offer(found: dict[str, Any]) -> dict[str, Any]:
+def _with_offer(found: Preview) -> Preview:
     """Where nested class folders were joined, the page has a button for the deeper level."""
     depths = _DEEPER.findall(" ".join(found["notes"] + found["warnings"]))
-    reworded = {
-        kind: [_DEEPER.sub("press Use the subfolders", text) for text in found[kind]]
-        for kind in ("notes", "warnings")
+    reword = partial(_DEEPER.sub, "press Use the subfolders")
+    return found | {
+        "notes": list(map(reword, found["notes"])),
+        "warnings": list(map(reword, found["warnings"])),
+        "deeper": min(map(int, depths), default=None),
     }
-    return found | reworded | {"deeper": min(map(int, depths), default=None)}
 
 
 def _place_of(parts: Sequence[Part]) -> str:
@@ -241,12 +282,12 @@ def _place_of(parts: Sequence[Part]) -> str:
     return digest_of(b"\0".join(sorted(bytes(part.location) for part in parts)))
 
 
-def _of_names(part: Part, names: dict[str, Any]) -> dict[str, Any]:
+def _of_names(part: Part, names: ListedNames) -> Preview:
     lacks = f"{part.name} is a list of names, with no images or labels. Remove it."
     return _NOTHING | {"lacks": lacks, "names": names}
 
 
-def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[str, Any]:
+def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> Preview:
     whole, limits = joined.listing, joined.listing.limits
     about = {e.path for e in whole.entries if is_table(e.path) or may_hold_boxes(e.path)}
     if len(joined.tables) == len(parts) or 0 < len(about) == len(whole.entries):
@@ -281,23 +322,23 @@ def _describe(joined: Joined, parts: Sequence[Part], is_source: bool) -> dict[st
         "warnings": whole.warnings + _skipped_warning([*bad.items(), *whole.skipped]),
     }
     if not is_source:
-        return found | _spread(whole, sample)
+        return found | {"samples": _spread(whole, sample)}
     source, pile = divided(whole, joined.labelling)
     unlabelled = {path: why for path, why in joined.labelling.rest.items() if path not in bad}
     sorts = "those that have no label are" if joined.labelling.rest else "all of them are"
-    shared = {"notes": [f"The labelled images are in the same place, and {sorts} sorted."]}
+    shared = f"The labelled images are in the same place, and {sorts} sorted."
     found |= {
         "notes": source.notes + of_frames,
         "warnings": list(dict.fromkeys(found["warnings"] + source.warnings)),
-        "pile": _counted(pile, verdicts) | _spread(pile, sample) | shared,
+        "pile": _counted(pile, verdicts) | {"samples": _spread(pile, sample), "notes": [shared]},
         "rest": len({entry.path for entry in pile.entries} - set(source.labels or ())),
         "unused": rest_warning(unlabelled) if unlabelled else "",
     }
     with blaming(len(parts) - 1):
-        return found | _classes(source, verdicts, found["warnings"], sample)
+        return _with_classes(found, source, verdicts, sample)
 
 
-def _counted(listing: Listing, verdicts: Verdicts) -> dict[str, Any]:
+def _counted(listing: Listing, verdicts: Verdicts) -> Preview:
     own = {entry.path: verdicts[entry.path] for entry in listing.entries}
     sizes = {path: most_items(listing, path, verdict) for path, verdict in own.items()}
     different = {
@@ -313,7 +354,7 @@ def _counted(listing: Listing, verdicts: Verdicts) -> dict[str, Any]:
         "videos": sum(film.is_video for film in films),
         "boxed": bool(listing.boxes),
         "probes": [verdict.digest for verdict in own.values() if verdict][:_PROBES],
-        "lacks": not own and "None of the images without a label can be read.",
+        "lacks": False if own else "None of the images without a label can be read.",
     }
 
 
@@ -333,14 +374,12 @@ def _about_frames(listing: Listing, verdicts: Verdicts) -> list[str]:
     ]
 
 
-def _spread(listing: Listing, sample: Sampler) -> dict[str, list[str]]:
+def _spread(listing: Listing, sample: Sampler) -> list[str]:
     items = items_of(listing, listing.entries)
-    return {"samples": sample(items[:: -(-len(items) // _SAMPLES) or 1])}
+    return sample(items[:: -(-len(items) // _SAMPLES) or 1])
 
 
-def _classes(
-    source: Listing, verdicts: Verdicts, warnings: list[str], sample: Sampler
-) -> dict[str, Any]:
+def _with_classes(found: Preview, source: Listing, verdicts: Verdicts, sample: Sampler) -> Preview:
     members, each = defaultdict(list), []
     for entry in source.entries:
         labels = source.labels_of(entry.path)
@@ -359,10 +398,10 @@ def _classes(
         1: f"There is only one class, {min(names, default='')}, and two are needed. "
         "Add another class's folder, or a table of labels.",
     }
-    return {
+    return found | {
         "count": len(each),
         "lacks": lacks.get(len(names), False),
-        "warnings": warnings + classes.class_warnings(each) if names else [],
+        "warnings": found["warnings"] + classes.class_warnings(each) if names else [],
         "classes": [
             {
                 "name": name,

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio.routes import ORJSONResponse
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -18,8 +17,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from cdad.common.errors import CdadError
-from cdad.ui.access import Access, Caller
-from cdad.ui.dispatch import dispatch
+from cdad.ui.access import Access
+from cdad.ui.calls.app import app
 
 STATIC = Path(__file__).with_name("static")
 
@@ -35,16 +34,13 @@ def build_page() -> gr.Blocks:
 
 
 def routes(access: Access) -> list[Route | Mount]:
-    async def call(request: Request) -> Response:
-        return await run_in_threadpool(_answer, request.scope["caller"], await request.body())
-
     async def sign_in(request: Request) -> Response:
         secret = (await request.body()).decode(errors="replace")
         try:
             key = await run_in_threadpool(access.sign_in, request.headers, secret)
         except CdadError as error:
             return JSONResponse({"error": str(error)}, 403)
-        return JSONResponse({"value": key})
+        return JSONResponse(key)
 
     def download(request: Request) -> Response:
         return _sent_once(access.site.downloads, **request.path_params)
@@ -52,16 +48,12 @@ def routes(access: Access) -> list[Route | Mount]:
     mimetypes.add_type("text/javascript", ".js")  # Some Windows registries say otherwise.
     plotly = str(files("plotly") / "package_data" / "plotly.min.js")
     return [
-        Route("/cdad-api/call", call, methods=["POST"]),
         Route("/cdad-api/sign-in", sign_in, methods=["POST"]),
         Route("/cdad-api/download/{folder:path}/{name}", download),
+        Mount("/cdad-api", app),
         Route("/cdad-page/plotly.js", lambda _request: FileResponse(plotly)),
         Mount("/cdad-page", _AlwaysChecked(directory=STATIC)),
     ]
-
-
-def _answer(caller: Caller, body: bytes) -> Response:
-    return ORJSONResponse(dispatch(caller, body))
 
 
 def _sent_once(downloads: Path, folder: str, name: str) -> Response:

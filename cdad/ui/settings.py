@@ -24,7 +24,7 @@ _LARGEST_SEED = 2**32 - 1
 _MOST_WORDS = 5000
 
 
-class Settings(BaseModel):
+class Settings(BaseModel, json_schema_serialization_defaults_required=True):
     preset: Preset = "default"
     backbone: str = ""
     clusters: str = ""
@@ -161,4 +161,4 @@ def _whole_number(field: str, text: str, allowed: range, advice: str) -> int | N
 
 
 def _bad(field: str, message: str) -> Refusal:
-    return Refusal("setting", message, field=field)
+    return Refusal(message, kind="setting", field=field)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, field_validator
 from cdad.common.errors import CdadError
 from cdad.common.locations import DEMO_SOURCE, DEMO_TARGET, absolute, data_folder
 from cdad.intake.inputs import Part
-from cdad.jobs.job import OWNER, Job
+from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.pipeline.repair import Damage, check
 from cdad.project.opening import open_project
@@ -82,15 +82,9 @@ class Site:
         open_project(run).sorting()  # A folder that is not a whole run is refused here.
         return self.queue.adopt(run)
 
-    def is_shown(self, job_id: str) -> bool:
-        return self.shown is not None and self.shown.id == job_id
-
     def is_shared(self, job: Job) -> bool:
-        return bool(job.request.get("share")) or (self.has_visitors and self.is_shown(job.id))
-
-    def job(self, owner: str, job_id: str) -> Job:
-        """The run that the server was started for is every visitor's."""
-        return self.queue.get(OWNER if self.is_shown(job_id) else owner, job_id)
+        is_shown = self.shown is not None and self.shown.id == job.id
+        return bool(job.request.get("share")) or (self.has_visitors and is_shown)
 
     def locate(self, owner: str, place: Place) -> Part:
         answers = self.config.updated({"input": Input().model_dump() | place.answers}).input

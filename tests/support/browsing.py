@@ -13,7 +13,7 @@ from helpers import set_flags, start_cdad, wait_for
 from playwright.sync_api import expect
 from projects import apply_edit
 
-CALLS = "**/cdad-api/call"
+CALLS = "**/cdad-api/*"
 OWNERS_KEY = "0123456789abcdef" * 4
 
 expect.set_options(timeout=30_000)
@@ -163,12 +163,16 @@ def call(page, name, /, **arguments):
     return page.evaluate(script, [name, arguments])
 
 
+def name_of(route):
+    return route.request.url.rpartition("/")[2]
+
+
 def hold_back(page, *names):
     """Leave these calls unanswered, as a slow network would. Returns the routes that wait."""
     held = []
 
     def handle(route):
-        if route.request.post_data_json["data"]["name"] in names:
+        if name_of(route) in names:
             held.append(route)
         else:
             route.continue_()

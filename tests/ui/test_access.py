@@ -1,6 +1,5 @@
 """Who may call the server, and as whom."""
 
-import json
 import os
 import re
 import socket
@@ -26,8 +25,7 @@ LOCKED_OUT = "Only its owner can use this server"
 
 
 def ask(server, headers, name="hello", **arguments):
-    body = json.dumps({"data": {"name": name, "arguments": arguments}})
-    return httpx.post(f"{server.url}cdad-api/call", content=body, headers=headers)
+    return httpx.post(f"{server.url}cdad-api/{name}", json=arguments, headers=headers)
 
 
 def send(server, headers, size=3):
@@ -84,7 +82,7 @@ def test_another_site_cannot_pose_as_a_proxy(public):
     asking = {"Host": "lab.invalid", "Origin": "http://other.invalid"}
     asking["Access-Control-Request-Method"] = "POST"
     asking["Access-Control-Request-Headers"] = "x-cdad-visitor,x-forwarded-host"
-    reply = httpx.options(f"{public.url}cdad-api/call", headers=asking)
+    reply = httpx.options(f"{public.url}cdad-api/hello", headers=asking)
     assert "forwarded" not in reply.headers.get("Access-Control-Allow-Headers", "")
 
 
@@ -115,7 +113,7 @@ def test_without_the_key_a_caller_from_this_machine_gets_nothing(server, job):
     # The token itself opens the endpoint alone.
     assert ask(server, {"X-Cdad-Key": token_of(server)}, "runs").status_code == 401
     assert [sign_in(server, guess).status_code for guess in ("", "é", "0" * 32)] == [403] * 3
-    assert [run["id"] for run in ask(server, OWNER, "runs").json()["value"]] == [job.id]
+    assert [run["id"] for run in ask(server, OWNER, "runs").json()] == [job.id]
     for address in ("", "config"):
         sent = httpx.get(server.url + address).text
         assert OWNERS_KEY not in sent and token_of(server) not in sent
@@ -133,8 +131,14 @@ def test_gradios_other_routes_are_closed_and_a_download_is_sent_once(server, job
     assert httpx.get(taken.url).status_code == 404
 
 
+def test_the_schema_of_the_calls_is_not_served(server):
+    for place in ("", "cdad-api/", "gradio_api/"):
+        for name in ("openapi.json", "docs", "redoc"):
+            assert httpx.get(server.url + place + name, headers=OWNER).status_code == 404
+
+
 def test_on_a_public_server_the_owner_alone_has_paths_settings_and_high_limits(public, run, source):
-    owner = {"X-Cdad-Key": sign_in(public, token_of(public)).json()["value"]}
+    owner = {"X-Cdad-Key": sign_in(public, token_of(public)).json()}
     job = Job.create(public.home / "runs", {"owner": "local", "name": "Mine"}, {"run": run.path})
     estimate = {"settings": {"extra": "seed=3"}, "source": 0, "target": None, "probes": []}
     calls = {
@@ -143,9 +147,9 @@ def test_on_a_public_server_the_owner_alone_has_paths_settings_and_high_limits(p
         "estimate": estimate,
     }
     for name, arguments in calls.items():
-        assert "value" in ask(public, owner, name, **arguments).json()
+        assert ask(public, owner, name, **arguments).is_success
         assert "error" in ask(public, VISITOR, name, **arguments).json()
-    limits = [ask(public, who).json()["value"]["limits"]["files"] for who in (owner, VISITOR)]
+    limits = [ask(public, who).json()["limits"]["files"] for who in (owner, VISITOR)]
     assert limits == [1_000_000, 5_000]
     if os.name == "posix":
         assert stat.S_IMODE((public.home / "owner-key").stat().st_mode) == 0o600

@@ -1,16 +1,20 @@
 """A project is known by its identity and a reviewer by their key, not by a path or a typed name."""
 
+import errno
 import json
 import os
 import secrets
 import shutil
 import zipfile
+from unittest.mock import Mock
 
 import pytest
 from browsing import button, card
 from helpers import target_files, write
 from playwright.sync_api import expect
 from projects import opened
+from starlette.routing import Mount, Router
+from starlette.testclient import TestClient
 from stored_runs import FORMATS, unpack
 
 import cdad
@@ -19,7 +23,8 @@ from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
 from cdad.settings import load_config
 from cdad.ui.access import Access
-from cdad.ui.dispatch import dispatch
+from cdad.ui.calls.app import app
+from cdad.ui.gate import Gate
 from cdad.ui.site import Site
 
 
@@ -30,10 +35,13 @@ class Server:
         self.site = Site(config, False, home / "web")
         self.access = Access(self.site, config, home / "owner-key", "")
         self.owner = {"x-cdad-key": (home / "owner-key").read_text(), "x-cdad-reviewer": "Ada"}
+        self.client = TestClient(
+            Gate(Router([Mount("/cdad-api", app)]), self.access, any_name=True)
+        )
 
     def ask(self, headers, name, /, **arguments):
-        body = json.dumps({"data": {"name": name, "arguments": arguments}})
-        return dispatch(self.access.caller(headers), body)
+        reply = self.client.post(f"/cdad-api/{name}", json=arguments, headers=headers)
+        return {"value": reply.json()} if reply.is_success else reply.json()
 
     def call(self, name, /, **arguments):
         answer = self.ask(self.owner, name, **arguments)
@@ -137,6 +145,44 @@ def test_a_guest_who_types_anothers_name_cannot_undo_their_work(local, run):
     assert "nothing to undo" in undo(namesake)["error"]
     assert "Undid: Confirmed" in undo(guest)["value"]["action"]
     assert "Undid: Added the batch" in undo(local.owner)["value"]["action"]
+
+
+def test_every_call_about_a_run_is_refused_to_someone_with_a_link_to_another(local, run, other):
+    guest, hidden = local.guest(local.site.adopt(other).id), local.site.adopt(run.path).id
+    bodies = app.openapi()["components"]["schemas"]
+    asked = 0
+    for path, route in app.openapi()["paths"].items():
+        if "run" in bodies.get(f"Body_{route['post']['operationId']}", {}).get("required", ()):
+            said = local.ask(guest, path[1:], run=hidden)["error"]
+            assert "no such run" in said or "review it, and no more" in said, path
+            asked += 1
+    assert asked > 50
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("call", b"{}"),
+        ("check_name", b"{"),
+        ("check_name", b"[]"),
+        ("check_name", b'{"name": 3}'),
+        ("check_name", b'{"name": "\xff"}'),
+        ("check_name", rb'{"name": "\ud800"}'),
+    ],
+)
+def test_a_call_that_is_not_understood_asks_for_a_reload(local, name, body):
+    headers = local.owner | {"content-type": "application/json"}
+    reply = local.client.post(f"/cdad-api/{name}", content=body, headers=headers)
+    assert reply.status_code == 400 and "Reload it" in reply.json()["error"]
+
+
+def test_a_fault_on_the_server_is_logged_and_a_full_disk_is_named(local, monkeypatch, caplog):
+    def failing_with(error):
+        monkeypatch.setattr(local.site.queue, "migrate", Mock(side_effect=error))
+        return local.ask(local.owner, "runs")["error"]
+
+    assert "disk is full" in failing_with(OSError(errno.ENOSPC, "No space"))
+    assert "private" not in failing_with(KeyError("private")) and "private" in caplog.text
 
 
 def test_a_deleted_run_takes_the_tokens_that_no_other_run_needs(local, home):

@@ -11,6 +11,7 @@ from browsing import (
     edit,
     hold_back,
     link,
+    name_of,
     open_card,
     said,
     showing,
@@ -174,7 +175,7 @@ def test_after_a_network_cut_the_page_says_what_was_lost_and_recovers(page, stor
     expect(page.locator(".tile img[src^='data:image/jpeg']")).to_have_count(12)
 
     def lose_the_answer(route):
-        if route.request.post_data_json["data"]["name"] == "confirm":
+        if name_of(route) == "confirm":
             route.fetch()
             route.abort()
         else:

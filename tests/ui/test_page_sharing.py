@@ -8,8 +8,7 @@ from playwright.sync_api import expect
 from projects import categories
 
 from cdad.jobs.job import Job
-from cdad.ui.calls.add import AddCalls
-from cdad.ui.calls.export import ExportCalls
+from cdad.ui.calls import adding
 
 
 def give_name(page, name):
@@ -82,10 +81,10 @@ def test_the_link_lets_in_to_review_and_nothing_else(page, guest, job, server, r
     assert "no such run" in call(guest, "review", run=other.id, query={})["error"]
     status = call(guest, "status", run=job.id)["value"]
     assert status["link"] is None and str(server.home) not in str(status)
-    for name in (name for name in vars(AddCalls) if not name.startswith("_")):
+    for name in (route.path[1:] for route in adding.router.routes):
         assert "review it, and no more" in call(guest, name, run=job.id)["error"]
     owners = {name: {} for name in ("delete", "cancel", "retry", "enough", "retraining_offer")}
-    owners |= {name: {} for name in vars(ExportCalls) if not name.startswith("_")}
+    owners |= {name: {} for name in ("score", "download", "first_look", "repair", "add_metadata")}
     owners |= {
         "share": {"wanted": False},
         "name_run": {"name": "mine"},

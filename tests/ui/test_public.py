@@ -32,7 +32,8 @@ from cdad.jobs.job import Job
 from cdad.jobs.queue import JobQueue
 from cdad.settings import CANDIDATES, load_config
 from cdad.ui.access import Caller
-from cdad.ui.calls.export import ExportCalls
+from cdad.ui.calls import project
+from cdad.ui.calls.needs import Desk
 from cdad.ui.server import is_public, server_config
 from cdad.ui.site import Site
 from cdad.ui.uploads import Batch, Uploads
@@ -60,7 +61,7 @@ def visit(space, new_page):
 def test_on_zero_gpu_the_demo_is_trained_and_explained(space, new_page):
     assert "/startup-report" in space.reported
     page, run = visit(space, new_page)
-    assert call(page, "status", run=run)["value"]["training"]["curves"]
+    assert call(page, "status", run=run)["value"]["losses"]
     assert call(page, "explain", run=run, row=0)["value"]["inpainting"]
     assert call(page, "retraining_offer", run=run)["value"]["seconds"]
 
@@ -208,7 +209,7 @@ def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_pat
     request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
     kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
     job = Job.create(site.queue.root, request, kept)
-    assert Path(ExportCalls(Caller("a", site), job.id).download("csv")["path"]).is_relative_to(home)
+    assert Path(project.download(Desk(Caller("a", site), job), "csv")["path"]).is_relative_to(home)
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
     site.queue.tick()

@@ -1,72 +1,211 @@
-"""The page's calls about a project as a whole: its batches, its labelled images and its history."""
+"""The page's calls about a project as a whole: its batches, labels, history and exports."""
 
+import secrets
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
+from fastapi import APIRouter
 from pydantic import NonNegativeInt
+from typing_extensions import TypedDict
 
-from cdad.pipeline.apply import remove_batch
+from cdad.common.errors import CdadError, Unclear
+from cdad.export.formats import FILE_NAMES, MODELS, Choices, export
+from cdad.pipeline import apply
+from cdad.project import metadata
+from cdad.project.batches import Role
 from cdad.project.edits import arrivals
-from cdad.queries.history import with_moves
-from cdad.ui.access import share
-from cdad.ui.calls.of_a_run import OfARun, existing_rows
+from cdad.project.originals import MissingOriginals
+from cdad.project.table import skipped_csv, to_csv
+from cdad.queries.counts import counts
+from cdad.queries.evaluate import evaluate
+from cdad.queries.history import Move, with_moves
+from cdad.ui.access import Refusal
+from cdad.ui.calls.needs import (
+    Exporter,
+    Owner,
+    Posted,
+    Saved,
+    Unsettled,
+    Viewer,
+    existing_rows,
+    paged,
+    unsettled,
+)
+from cdad.ui.site import Place
 
 _ENTRIES_A_PAGE, _IMAGES_A_PAGE = 100, 48
+_DOWNLOAD_NAMES = FILE_NAMES | {
+    "folders": "class-folders.zip",
+    "imagefolder": "imagefolder.zip",
+    "label-studio": "label-studio.zip",
+    **{name: f"{name}.zip" for name in ("fiftyone", "coco", "yolo")},
+}
+router = APIRouter()
 
 
-class ProjectCalls(OfARun):
-    def batches(self) -> dict[str, Any]:
-        project = self._project
-        return {
-            "batches": [
-                {"name": b.name, "role": b.role, "count": b.count, "created": b.details.created}
-                for b in project.batches
-                if b.role != "earlier"
-            ],
+class ListedBatch(TypedDict):
+    name: str
+    role: Role
+    count: int
+    created: float
+
+
+@router.post("/batches")
+def batches(desk: Viewer) -> list[ListedBatch]:
+    return [
+        {"name": b.name, "role": b.role, "count": b.count, "created": b.details.created}
+        for b in desk.project.batches
+        if b.role != "earlier"
+    ]
+
+
+@router.post("/remove_batch")
+def remove_batch(desk: Owner, name: Posted[str]) -> Saved:
+    return desk.saved(apply.remove_batch(desk.editor, name))
+
+
+@router.post("/add_metadata")
+def add_metadata(
+    desk: Owner, place: Posted[Place], batch: Posted[str | None] = None
+) -> Saved | Unsettled:
+    if place.demo:
+        raise CdadError("Choose a table.")
+    part = desk.site.locate(desk.caller.id, place)
+    config = desk.site.config.updated({"input": part.answers.model_dump()})
+    try:
+        entry, notes = metadata.add_metadata(desk.editor, part.location, config, batch, part.name)
+    except Unclear as error:
+        return unsettled(error)
+    return {**desk.saved(entry), "notes": notes}
+
+
+class Labelled(TypedDict):
+    page: int
+    pages: int
+    items: list[tuple[int, str]]  # Rows and paths.
+
+
+@router.post("/labelled")
+def labelled(desk: Viewer, category: Posted[int], page: Posted[NonNegativeInt]) -> Labelled:
+    """A page of the source images of one class, or of those that have lost their label."""
+    rows = np.flatnonzero(desk.project.sorting().source == category)
+    page, pages = paged(len(rows), _IMAGES_A_PAGE, page)
+    shown = rows[page * _IMAGES_A_PAGE :][:_IMAGES_A_PAGE].tolist()
+    items = list(zip(shown, desk.project.source.paths_of(shown), strict=True))
+    return {"page": page, "pages": pages, "items": items}
+
+
+@router.post("/relabel")
+def relabel(
+    desk: Owner, row: Posted[int], path: Posted[str], to: Posted[str | None] = None
+) -> Saved:
+    project, rows = desk.project, existing_rows(desk.project.source, [row])
+    rows = existing_rows(project.source, [row if project.source.paths_of(rows) == [path] else -1])
+    return desk.saved(desk.editor.edit(lambda now: arrivals.relabel(now, project, rows, to)))
+
+
+class Logged(TypedDict):
+    id: int
+    time: float
+    reviewer: str
+    action: str
+    undone: bool
+    moves: list[Move]
+    moveCount: int
+
+
+class History(TypedDict):
+    page: int
+    pages: int
+    entries: list[Logged]
+
+
+@router.post("/history")
+def history(desk: Viewer, page: Posted[NonNegativeInt]) -> History:
+    log, names = desk.project.log, desk.project.reviewers()
+    page, pages = paged(log.last_id() - 1, _ENTRIES_A_PAGE, page)
+    found = islice(with_moves(desk.project, page * _ENTRIES_A_PAGE), _ENTRIES_A_PAGE)
+    undone = {entry.undoes for entry in log.entries("kind = 'undo'")}
+    entries: list[Logged] = [
+        {
+            "id": entry.id,
+            "time": entry.time,
+            "reviewer": names[entry.reviewer],
+            "action": entry.action,
+            "undone": entry.id in undone,
+            "moves": moves,
+            "moveCount": count,
         }
+        for entry, moves, count in found
+    ]
+    return {"page": page, "pages": pages, "entries": entries}
 
-    def history(self, page: NonNegativeInt) -> dict[str, Any]:
-        log, names = self._project.log, self._project.reviewers()
-        pages = max(1, -(-(log.last_id() - 1) // _ENTRIES_A_PAGE))
-        page = min(page, pages - 1)
-        entries = islice(with_moves(self._project, page * _ENTRIES_A_PAGE), _ENTRIES_A_PAGE)
-        undone = {entry.undoes for entry in log.entries("kind = 'undo'")}
-        return {
-            "page": page,
-            "pages": pages,
-            "entries": [
-                entry._asdict()
-                | {
-                    "reviewer": names[entry.reviewer],
-                    "undone": entry.id in undone,
-                    "moves": [move._asdict() for move in moves],
-                    "moveCount": count,
-                }
-                for entry, moves, count in entries
-            ],
-        }
 
-    def labelled(self, category: int, page: NonNegativeInt) -> dict[str, Any]:
-        """A page of the labelled images of one class, or of those that have lost their label."""
-        rows = np.flatnonzero(self._project.sorting().source == category)
-        pages = max(1, -(-len(rows) // _IMAGES_A_PAGE))
-        start = min(page, pages - 1) * _IMAGES_A_PAGE
-        shown = rows[start : start + _IMAGES_A_PAGE].tolist()
-        items = list(zip(shown, self._project.source.paths_of(shown), strict=True))
-        return {"page": start // _IMAGES_A_PAGE, "pages": pages, "items": items}
+class Score(TypedDict):
+    all: float | None
+    old: float | None
+    new: float | None
+    named: float | None
+    by_name: float | None
+    images: int
+    set_aside: int
+    categories: int
+    confusion: dict[str, dict[str, int]]
 
-    def relabel(self, row: int, path: str, to: str | None) -> dict[str, Any]:
-        self._check_own()
-        project, rows = self._project, existing_rows(self._project.source, [row])
-        rows = existing_rows(
-            project.source, [row if project.source.paths_of(rows) == [path] else -1]
-        )
-        return self._saved(self._editor.edit(lambda now: arrivals.relabel(now, project, rows, to)))
 
-    def remove_batch(self, name: str) -> dict[str, Any]:
-        self._check_own()
-        return self._saved(remove_batch(self._editor, name))
+@router.post("/score", response_model=Score)
+def score(desk: Exporter) -> dict[str, Any]:
+    return evaluate(desk.project, desk.project.sorting())
 
-    def share(self, wanted: bool) -> None:
-        share(self._caller.own_job(self._job.id), wanted)
+
+class Download(TypedDict):
+    path: str | None  # None while a model is being written.
+    notes: list[str]
+
+
+@router.post("/download")
+def download(
+    desk: Exporter,
+    format: Posted[str],
+    choices: Posted[Choices | None] = None,
+    images: Posted[str | None] = None,
+    by: Posted[str | None] = None,
+) -> Download:
+    """A file to serve, in a folder whose name cannot be guessed.
+
+    `images` is the originals' new place. It is remembered once they have been found there.
+    `by` is for the counts.
+    """
+    project, site, choices = desk.project, desk.site, choices or Choices()
+    folder = site.downloads / desk.job.id / secrets.token_hex(16)
+    if format in ("skipped", "counts"):
+        folder.mkdir(parents=True)
+        file = folder / f"{format}.csv"
+        if format == "skipped":
+            file.write_bytes(skipped_csv(project))
+        else:
+            table = counts(project, project.sorting(), by, choices.level).whole_table()
+            file.write_bytes(to_csv(table))
+        return {"path": str(file), "notes": []}
+    if format in MODELS:
+        version, dest = desk.version(project.log.last_id()), folder / f"model-{format}.zip"
+        model = site.models.written(desk.caller.id, project.home, version, format, dest)
+        return {"path": str(model) if model else None, "notes": []}
+    if format not in _DOWNLOAD_NAMES:
+        raise CdadError("There is no such format. Reload the page.")
+    place = images and site.locate(desk.caller.id, Place(name=images, path=images))
+    typed, found = place.location if place else None, set[str]()
+    dest = folder / _DOWNLOAD_NAMES[format]
+    try:
+        path, notes = export(project, project.sorting(), dest, format, typed, choices, found)
+    except MissingOriginals as error:
+        cause = error.cause("the server" if site.public else error.searched.places)
+        paths = [] if error.every_one else error.paths
+        raise Refusal(cause, kind="missing", paths=paths) from error
+    finally:
+        with suppress(OSError):
+            while typed and found:
+                project.relocate(project.batch(found.pop()), typed)
+    return {"path": str(path), "notes": notes}

@@ -1,149 +1,362 @@
-"""The page's calls for looking at a finished run."""
+"""The page's calls for looking at a finished run: its cards, gallery, searches, map and images."""
 
-from dataclasses import asdict
-from typing import Annotated, Any
+import secrets
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from fastapi import APIRouter
+from pydantic import Base64Bytes, Field
+from typing_extensions import TypedDict
 
+from cdad.common.errors import CdadError
+from cdad.intake.pixels.decode import thumbnail
+from cdad.project.batches import Items
 from cdad.project.columns import parts_by_name
 from cdad.project.edits.arrivals import merges_to_offer
 from cdad.project.edits.cleaning import Side
 from cdad.project.fitted import ProjectClassifier
 from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, stamp
 from cdad.project.store import Project
-from cdad.queries import inspection, maps, overview, quality, seeing
+from cdad.queries import inspection, maps, overview, predict, quality, search, seeing
 from cdad.queries.checks import source_labels
 from cdad.queries.evaluate import has_true_classes
-from cdad.queries.gallery import Query, gallery, matching, needs_review, tiles
-from cdad.queries.levels import values_of
-from cdad.ui.calls.of_a_run import OfARun, existing_rows
-from cdad.ui.calls.search import result_of
+from cdad.queries.gallery import Gallery, Query, Tile, gallery, matching, needs_review, tiles
+from cdad.queries.levels import levels_of, values_of
+from cdad.queries.likeness import products
+from cdad.queries.overview import data_url
+from cdad.ui.calls.needs import Desk, Images, Posted, Viewer, existing_rows
+
+_MOST_SEARCHES = 12  # Their scores are kept, so that paging and editing do not search again.
+_SECONDS_A_CALL = 2
+_MOST_VALUES = 1000  # Of a column.
+_NEAREST = 5
+router = APIRouter()
 
 
-class ReviewCalls(OfARun):
-    def review(self, query: Query, known: str | None = None) -> dict[str, Any]:
-        """The cards and the gallery of one moment. A page that has the cards gets none."""
-        entry, sorting = self._project.log.latest()
-        version = self._version(entry)
-        scores, about_search = result_of(self._site, self._project, query)
-        if about_search and scores is None:
-            query = query.model_copy(update={"rows": []})
-        return {
-            "overview": None if version == known else self._overview(version, sorting),
-            "gallery": gallery(self._editor, sorting, query, scores) | about_search,
-        }
+@dataclass(frozen=True)
+class ReviewCard(overview.Card):
+    stamp: int
+    checked: int
+    named: bool
+    example: int | None  # The most typical of its source rows.
+    confidence: float | None
 
-    def every_image(self, query: Query) -> dict[str, Any]:
-        entry, sorting = self._project.log.latest()
-        rows = matching(self._editor, sorting, query)
-        return {
-            "version": self._version(entry),
-            "images": np.column_stack([rows, sorting.labels[rows]]).tolist(),
-        }
 
-    def notes(self) -> dict[str, Any]:
-        skipped = self._project.skipped()
-        return {
-            "skipped": skipped[:200],
-            "skippedCount": len(skipped),
-            "scorable": has_true_classes(self._project),
-        }
+class Stamped(TypedDict):
+    """A batch or a column. Its key changes with what it holds."""
 
-    def points(self, layout: maps.Kind, when: maps.When) -> dict[str, Any]:
-        project, result = self._project, {}
-        sides = {"source": project.source, "target": project.target}
-        for side, (rows, places) in zip(sides, maps.positions(project, layout, when), strict=True):
-            x, y = places.astype(float).round(3).T.tolist()
-            paths = sides[side].paths_of(rows)
-            among = np.searchsorted(maps.mapped_rows(sides[side]), rows).tolist()
-            result[side] = {"x": x, "y": y, "rows": rows.tolist(), "among": among, "paths": paths}
-        return result
+    name: str
+    key: str
 
-    def pictures(self, side: Side, rows: Annotated[list[int], Field(max_length=200)]) -> list[str]:
-        items = self._project.items[side]
-        return list(map(overview.data_url, items.thumbnails(existing_rows(items, rows))))
 
-    def inspect(self, row: int) -> dict[str, Any]:
-        project, sorting = self._project, self._project.sorting()
-        existing_rows(project.target, [row])
-        facts = [(name, *values_of(project, name, [row])) for name in _shown_columns(project)]
-        shown = tiles(project, sorting, [row])[0] | {"facts": [fact for fact in facts if fact[1]]}
-        shown["scene"] = inspection.surroundings(project, row)
-        return inspection.describe(project, sorting, project.target.features[row]) | shown
+class Overview(TypedDict):
+    version: str
+    summary: str
+    quality: quality.Quality
+    batches: list[Stamped]
+    columns: list[Stamped]
+    cards: list[ReviewCard]
+    merges: list[tuple[int, int]]  # A new category, and a class added later that it looks like.
+    count: int
+    aside: int
+    rejected: int
+    corrected: int
+    checked: int
+    doubtful: int
+    disputed: int
+    junk: int
+    suspects: int  # Source images that look like another class.
+    unlabelled: int  # Source images that have lost their label.
+    moved: int
+    labelled: bool
+    trained: bool
+    undo: str
+    undoesBatch: bool
+    labels: dict[Side, list[int]]  # Of the images on the map.
 
-    def warm_up(self) -> None:
-        """What the first edit and the inspector would otherwise wait for."""
-        ProjectClassifier(self._project, self._project.sorting())
-        with self._site.heavy:
-            seeing.model_of(self._project, self._site.config.device)
 
-    def explain(self, row: int) -> dict[str, Any]:
-        project = self._project
-        existing_rows(project.target, [row])
-        with self._site.heavy:
-            return inspection.explain(project, project.sorting(), row, self._site.config.device)
+class Searched(TypedDict, total=False):
+    sought: str  # The picture.
+    unread: int  # The images that it has yet to read.
+    problem: str
 
-    def _overview(self, version: str, sorting: Sorting) -> dict[str, Any]:
-        project, cards, checked = self._project, [], sorting.checked
-        examples = project.remembered(
-            "examples", stamp(sorting.source), lambda: self._examples(sorting)
-        )
-        keys = parts_by_name(project.database)
-        named, last = {c.id for c in sorting.categories if c.named}, self._editor.undoable()
-        for card in overview.cards(project, sorting, samples=4):
-            rows = sorting.members[card.id]
-            facts = {
-                "stamp": stamp(rows),
-                "checked": int(checked[rows].sum()),
-                "named": card.id in named,
-                "example": examples.get(card.id),
-                "confidence": float(sorting.confidence[rows].mean()) if len(rows) else None,
-            }
-            cards.append(vars(card) | facts)
-        return {
-            "version": version,
-            "batches": [{"key": b.key, "name": b.name} for b in project.target.batches],
-            "summary": overview.summary(sorting),
-            "quality": asdict(quality.review(project, sorting)),
-            "columns": [
-                {
-                    "name": name,
-                    "stamp": keys[name][-1] + str(len(keys[name])) if name in keys else "",
-                }
-                for name in _shown_columns(project)
-            ],
-            "junk": int(sorting.flawed.sum()),
-            "suspects": len(source_labels.check(project, sorting).findings),
-            "cards": cards,
-            "merges": merges_to_offer(sorting, project),
-            "count": len(sorting.labels),
-            "aside": sorting.sizes.get(ASIDE, 0),
-            "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),
-            "checked": int(checked.sum()),
-            "doubtful": int(needs_review(sorting).sum()),
-            "disputed": int(sorting.disputed.sum()),
-            "moved": last.moved if last else 0,
-            "labelled": bool(len(sorting.classes)),
-            "unlabelled": int(np.sum(sorting.source == UNASSIGNED)),
-            "trained": maps.has_before(project),
-            "unfit": int(sorting.unfit.sum()),
-            "undo": last.action if last else "",
-            "undoesBatch": last is not None and last.kind == "batch",
-            "labels": {
-                "target": sorting.labels[maps.mapped_rows(project.target)].tolist(),
-                "source": sorting.source[maps.mapped_rows(project.source)].tolist(),
-            },
-        }
 
-    def _examples(self, sorting: Sorting) -> dict[int, int]:
-        """The most typical labelled image of each known class."""
-        features = self._project.source.features
+class SearchedGallery(Gallery, Searched):
+    pass
+
+
+class Review(TypedDict):
+    overview: Overview | None
+    gallery: SearchedGallery
+
+
+@router.post("/review")
+def review(desk: Viewer, query: Posted[Query], known: Posted[str | None] = None) -> Review:
+    """The cards and the gallery of one moment. A page that has the cards gets none."""
+    entry, sorting = desk.project.log.latest()
+    version = desk.version(entry)
+    scores, searched = _search(desk, query)
+    if searched and scores is None:
+        query = query.model_copy(update={"rows": []})
+    return {
+        "overview": None if version == known else _overview(desk, version, sorting),
+        "gallery": {**gallery(desk.editor, sorting, query, scores), **searched},
+    }
+
+
+class Matches(TypedDict):
+    version: str
+    images: Images
+
+
+@router.post("/every_image")
+def every_image(desk: Viewer, query: Posted[Query]) -> Matches:
+    entry, sorting = desk.project.log.latest()
+    rows = matching(desk.editor, sorting, query)
+    return {"version": desk.version(entry), "images": _with_labels(sorting, rows)}
+
+
+class Notes(TypedDict):
+    skipped: list[tuple[str, str, str]]
+    skippedCount: int
+    scorable: bool
+
+
+@router.post("/notes")
+def notes(desk: Viewer) -> Notes:
+    skipped, scorable = desk.project.skipped(), has_true_classes(desk.project)
+    return {"skipped": skipped[:200], "skippedCount": len(skipped), "scorable": scorable}
+
+
+class Dots(TypedDict):
+    x: list[float]
+    y: list[float]
+    rows: list[int]
+    among: list[int]  # Each one's place among the images on the map.
+    paths: list[str]
+
+
+@router.post("/points")
+def points(desk: Viewer, layout: Posted[maps.Kind], when: Posted[maps.When]) -> dict[Side, Dots]:
+    def dots(items: Items, rows: np.ndarray, places: np.ndarray) -> Dots:
+        x, y = places.astype(float).round(3).T.tolist()
+        among = np.searchsorted(maps.mapped_rows(items), rows).tolist()
+        return Dots(x=x, y=y, rows=rows.tolist(), among=among, paths=items.paths_of(rows))
+
+    project = desk.project
+    source, target = maps.positions(project, layout, when)
+    return {"source": dots(project.source, *source), "target": dots(project.target, *target)}
+
+
+class ColumnValues(TypedDict):
+    names: list[str]
+    sizes: list[int]
+    mapped: list[int]  # The place among those of each image on the map.
+    isSeries: bool
+
+
+@router.post("/column")
+def column(desk: Viewer, name: Posted[str]) -> ColumnValues:
+    levels = levels_of(desk.project, name)
+    if len(levels.values) > _MOST_VALUES:
+        return {"names": [], "sizes": [], "mapped": [], "isSeries": False}
+    return {
+        "names": levels.names,
+        "sizes": np.bincount(levels.codes, minlength=len(levels.values)).tolist(),
+        "mapped": levels.codes[maps.mapped_rows(desk.project.target)].tolist(),
+        "isSeries": levels.is_a_series,
+    }
+
+
+@router.post("/pictures")
+def pictures(
+    desk: Viewer, side: Posted[Side], rows: Posted[Annotated[list[int], Field(max_length=200)]]
+) -> list[str]:
+    items = desk.project.items[side]
+    return list(map(data_url, items.thumbnails(existing_rows(items, rows))))
+
+
+class Inspected(Tile, inspection.Resemblance):
+    facts: list[tuple[str, str]]
+    scene: inspection.Scene | None
+
+
+@router.post("/inspect")
+def inspect(desk: Viewer, row: Posted[int]) -> Inspected:
+    project, sorting = desk.project, desk.project.sorting()
+    existing_rows(project.target, [row])
+    facts = {name: values_of(project, name, [row])[0] for name in _shown_columns(project)}
+    return {
+        **tiles(project, sorting, [row])[0],
+        **inspection.describe(project, sorting, project.target.features[row]),
+        "facts": [(name, value) for name, value in facts.items() if value],
+        "scene": inspection.surroundings(project, row),
+    }
+
+
+@router.post("/explain")
+def explain(desk: Viewer, row: Posted[int]) -> inspection.Explanation:
+    project = desk.project
+    existing_rows(project.target, [row])
+    with desk.site.heavy:
+        return inspection.explain(project, project.sorting(), row, desk.site.config.device)
+
+
+class Tried(inspection.Resemblance):
+    name: str
+    picture: str
+    gradCam: str
+    scene: inspection.Scene | None
+    label: int
+    confidence: float
+    rejected: bool
+    alike: Images  # The nearest of the project's own.
+
+
+@router.post("/try_image")
+def try_image(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> Tried:
+    """What the project makes of one image from anywhere."""
+    project, sorting, site = desk.project, desk.project.sorting(), desk.site
+    with site.heavy:
+        found, jpeg = predict.one_image(project, sorting, data, name, site.config)
+        label, feature = int(found.predictions.labels[0]), found.features[0]
+        heat = inspection.explain_thumbnail(project, sorting, jpeg, label, [], site.config.device)
+    alike = np.argsort(-products(project.target.features, feature))[:_NEAREST]
+    return {
+        **inspection.describe(project, sorting, feature),
+        "name": name,
+        "picture": data_url(jpeg),
+        "gradCam": heat["gradCam"],
+        "scene": inspection.sought_in(jpeg, found.subjects[0]),
+        "label": label,
+        "confidence": float(found.predictions.confidence[0]),
+        "rejected": bool(found.predictions.rejected[0]),
+        "alike": _with_labels(sorting, alike),
+    }
+
+
+@router.post("/search_picture")
+def search_picture(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> str:
+    """Returns what a query knows it by."""
+    project, site, key = desk.project, desk.site, secrets.token_hex(8)
+    image = search.picture_in(data, name, site.config.limits, project)
+    with site.heavy:
+        scores = search.by_picture(project, image, site.config.device)
+    _keep(project, ("picture", key), (scores, {"sought": data_url(thumbnail(image))}))
+    return key
+
+
+@router.post("/warm_up")
+def warm_up(desk: Viewer) -> None:
+    """What the first edit and the inspector would otherwise wait for."""
+    ProjectClassifier(desk.project, desk.project.sorting())
+    with desk.site.heavy:
+        seeing.model_of(desk.project, desk.site.config.device)
+
+
+@router.post("/warm_words")
+def warm_words(desk: Viewer) -> None:
+    with desk.site.heavy:
+        search.warm_up(desk.project)
+
+
+def _overview(desk: Desk, version: str, sorting: Sorting) -> Overview:
+    project, last = desk.project, desk.editor.undoable()
+    keys = parts_by_name(project.database)
+    return {
+        "version": version,
+        "summary": overview.summary(sorting),
+        "quality": quality.review(project, sorting),
+        "batches": [{"name": b.name, "key": b.key} for b in project.target.batches],
+        "columns": [
+            {"name": name, "key": keys[name][-1] + str(len(keys[name])) if name in keys else ""}
+            for name in _shown_columns(project)
+        ],
+        "cards": _cards(project, sorting),
+        "merges": merges_to_offer(sorting, project),
+        "count": len(sorting.labels),
+        "aside": sorting.sizes.get(ASIDE, 0),
+        "rejected": int(sorting.unfit.sum()),
+        "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),
+        "checked": int(sorting.checked.sum()),
+        "doubtful": int(needs_review(sorting).sum()),
+        "disputed": int(sorting.disputed.sum()),
+        "junk": int(sorting.flawed.sum()),
+        "suspects": len(source_labels.check(project, sorting).findings),
+        "unlabelled": int(np.sum(sorting.source == UNASSIGNED)),
+        "moved": last.moved if last else 0,
+        "labelled": bool(len(sorting.classes)),
+        "trained": maps.has_before(project),
+        "undo": last.action if last else "",
+        "undoesBatch": last is not None and last.kind == "batch",
+        "labels": {
+            "target": sorting.labels[maps.mapped_rows(project.target)].tolist(),
+            "source": sorting.source[maps.mapped_rows(project.source)].tolist(),
+        },
+    }
+
+
+def _cards(project: Project, sorting: Sorting) -> list[ReviewCard]:
+    def most_typical() -> dict[int, int]:
+        features = project.source.features
         return {
             label: overview.previews(features, np.flatnonzero(sorting.source == label), 1)[0]
             for label in sorting.classes.tolist()
         }
 
+    examples = project.remembered("examples", stamp(sorting.source), most_typical)
+    named, checked = {c.id for c in sorting.categories if c.named}, sorting.checked
+    return [
+        ReviewCard(
+            **vars(card),
+            stamp=stamp(rows := sorting.members[card.id]),
+            checked=int(checked[rows].sum()),
+            named=card.id in named,
+            example=examples.get(card.id),
+            confidence=float(sorting.confidence[rows].mean()) if len(rows) else None,
+        )
+        for card in overview.cards(project, sorting, samples=4)
+    ]
+
 
 def _shown_columns(project: Project) -> list[str]:
     return [name for name in project.column_names() if name not in ("box_x", "box_y")]
+
+
+def _with_labels(sorting: Sorting, rows: np.ndarray) -> Images:
+    return list(zip(rows.tolist(), sorting.labels[rows].tolist(), strict=True))
+
+
+_Result = tuple[np.ndarray | None, Searched]  # With the scores, once there are any.
+
+
+def _search(desk: Desk, query: Query) -> _Result:
+    project, device = desk.project, desk.site.config.device
+    if query.picture:
+        lost = Searched(problem="That picture is no longer on the server. Choose it again.")
+        return _kept(project).get(("picture", query.picture), (None, lost))
+    if not query.words:
+        return None, {}
+    if found := _kept(project).get(("words", query.words)):
+        return found
+    try:
+        with desk.site.heavy:
+            if unread := search.read_for_words(project, device, _SECONDS_A_CALL):
+                return None, {"unread": unread}
+            scores = search.by_words(project, query.words, device)
+    except CdadError as error:
+        return None, {"problem": str(error)}
+    return _keep(project, ("words", query.words), (scores, {}))
+
+
+def _kept(project: Project) -> dict[tuple[str, str], _Result]:
+    return project.remembered(_kept, None, dict)
+
+
+def _keep(project: Project, key: tuple[str, str], result: _Result) -> _Result:
+    kept = _kept(project)
+    kept[key] = result
+    for old in list(kept)[:-_MOST_SEARCHES]:
+        kept.pop(old, None)
+    return result

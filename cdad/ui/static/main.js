@@ -52,7 +52,7 @@ function stepView() {
     return [h("section.panel.narrow", problem(state.problem), h(".row.end", onward)), dock()];
   }
   if (run && lacksName(run)) return [nameStep(run), dock()];
-  if (run && bench?.project && place.step === "project") return [projectStep(run, bench, bench.project), dock()];
+  if (run && bench?.batches && place.step === "project") return [projectStep(run, bench, bench.batches), dock()];
   if (bench?.log && place.step === "history") return [historyStep(bench.overview, bench.log), dock()];
   if (bench?.findings && place.step === "clean") return [cleanStep(bench.overview, bench.findings), dock()];
   if (run && bench?.counts && place.step === "counts") return [countsStep(run, bench.overview, bench.counts), dock()];

@@ -75,7 +75,7 @@ export async function idle(sides) {
   while (sides.some((side) => state.zones[side].pending)) await Promise.all(sides.map((side) => queues[side]));
 }
 
-/** Only the settings about reading are sent, so that typing the others reads nothing again. @param {Side} side @param {Part[]} places */
+/** Only the settings about reading are sent, so that typing the others reads nothing again. @param {Side} side @param {Part[]} places @returns {Arguments<"preview">} */
 function requestFor(side, places) {
   const lines = isFurther(side) ? [] : state.draft.settings.extra.split("\n");
   const extra = lines.filter((line) => /^\s*(input|limits)\b/.test(line)).join("\n");
@@ -170,10 +170,10 @@ export async function holdUploads() {
   const uploads = uploadsOf(Object.values(state.draft.parts).flat());
   const gone = uploads.length ? await call("hold", { uploads }) : [];
   for (const side of ZONES) {
-    const lost = () => state.draft.parts[side].filter((part) => gone.includes(part.upload));
+    const lost = () => state.draft.parts[side].filter((part) => gone.includes(keyOf(part)));
     const forget = async () => {
       const names = lost().map((part) => part.name);
-      await read(side, (parts) => parts.filter((part) => !gone.includes(part.upload)));
+      await read(side, (parts) => parts.filter((part) => !gone.includes(keyOf(part))));
       for (const name of names) complain(side, `${name} is no longer on the server. Add it again.`);
     };
     if (lost().length) inZone(side, forget, { quietly: true });

@@ -46,10 +46,9 @@ const choices = (options) => Object.entries(options).map(([key, text]) => h("opt
 async function readNames(file, answers = {}) {
   checkLimits([file]);
   const place = { ...(await upload([file])), answers };
-  const { lines, question, setting, options } = await call("candidate_names", { place }).finally(() =>
-    discard([place]),
-  );
-  if (lines) return addCandidates(lines, place.name);
+  const reply = await call("candidate_names", { place }).finally(() => discard([place]));
+  if (Array.isArray(reply)) return addCandidates(reply, place.name);
+  const { question, setting, options } = reply;
   if (state.dialog) throw new Error(question);
   const choices = Object.entries(options).map(([value, words]) =>
     button(words, () => submit(() => readNames(file, { [setting]: value }))),

@@ -96,6 +96,7 @@ export async function upload(found, progress) {
   let sent = 0;
   for (const batch of batchesOf(found)) {
     const blob = new Blob(batch.map(({ file }) => file));
+    /** @type {[string, number][]} */
     const listed = batch.map(({ path, file }) => [oneFolder ? path.slice(name.length + 1) : path, file.size]);
     batches.push({ upload: await sendBlob(blob), files: listed });
     sent += blob.size;

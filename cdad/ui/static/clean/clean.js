@@ -150,7 +150,7 @@ export function cleanStep({ undo: last }, findings) {
   /** @param {[string, string[]]} kind */
   const tab = ([kind, [name]]) =>
     link(
-      { kind: kind || null, sheet: 1 },
+      { kind: /** @type {Place["kind"]} */ (kind || null), sheet: 1 },
       { key: kind, class: "view", "aria-current": kind === open && "true", followed: toFirst },
       `${name} `,
       h("span.muted", figure(kind)),

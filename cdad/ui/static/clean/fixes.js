@@ -18,8 +18,8 @@ export function fixOf({ side, row, path, kind, label, likelier }) {
 }
 
 /** Keeps a duplicate, and sets the copy that cdad prefers aside. @param {Finding} finding */
-export const swapOf = ({ twin, twinLabel }) =>
-  twin?.side === "target" && (() => edit("set_copies_aside", { images: [[twin.row, twinLabel]] }));
+export const swapOf = ({ twin }) =>
+  twin?.side === "target" && (() => edit("set_copies_aside", { images: [[twin.row, twin.label]] }));
 
 /** @param {Finding} finding */
 export const keep = ({ side, row, path, kind, label }) =>

@@ -4,7 +4,7 @@ import { state, update } from "./store.js";
 
 const MESSAGE_MILLISECONDS = 8000;
 
-/** An error stays until the next action. @param {string} text @param {{ error?: boolean, undoes?: string }} options */
+/** An error stays until the next action. @param {string} text @param {{ error?: boolean, undoes?: string | null }} options */
 export function say(text, { error = false, undoes } = {}) {
   const message = { text, error, undoes };
   update({ message });

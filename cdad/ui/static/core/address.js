@@ -20,6 +20,8 @@ export const SORTS = {
   uncertain: "Least certain first",
   name: "By file name",
 };
+const ORDERS = /** @type {Place["sort"][]} */ ([...Object.keys(SORTS), "column"]);
+const KINDS = /** @type {const} */ (["junk", "duplicate", "label", "outlier"]);
 
 /** The gallery with all images. Any other view of it starts from here. */
 export const ALL_IMAGES = {
@@ -48,7 +50,7 @@ const BESIDE = {
   kind: null,
   by: null,
   shares: false,
-  level: "category",
+  level: /** @type {Level} */ ("category"),
   focus: null,
 };
 
@@ -78,17 +80,17 @@ export function parse(hash) {
     picture: shaped("picture", /^[0-9a-f]{16}$/),
     column: given.get("column") || null,
     value: given.get("value") || null,
-    kind: shaped("kind", /^(junk|duplicate|label|outlier)$/),
+    kind: KINDS.find((kind) => kind === given.get("kind")) ?? null,
     by: given.get("by") || null,
     shares: given.get("shares") === "true",
-    level: shaped("level", /^group$/) ?? NOWHERE.level,
+    level: given.get("level") === "group" ? "group" : NOWHERE.level,
     focus: number("focus"),
     labelled: number("labelled", /^(-2|\d{1,9})$/),
     sheet: number("sheet") || 1,
     like: number("like"),
     lasso: shaped("lasso", PACKED_ROWS),
     filter: given.get("filter") ?? "",
-    sort: [...Object.keys(SORTS), "column"].find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
+    sort: ORDERS.find((sort) => sort === given.get("sort")) ?? NOWHERE.sort,
     page: number("page") || 1,
     image: number("image"),
     stopped: given.get("stopped") === "true",

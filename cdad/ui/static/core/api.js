@@ -10,7 +10,7 @@ const AWAY = {
 };
 
 export class Failure extends Error {
-  /** @param {{ error: string, kind?: string, field?: string, part?: number, id?: number, paths?: string[], waysIn?: WaysIn }} reply */
+  /** @param {Omit<Schema["Refused"], "kind"> & { kind?: Schema["Refused"]["kind"] | "away", waysIn?: WaysIn }} reply */
   constructor({ error, kind, field, part, id, paths, waysIn }) {
     super(error);
     this.kind = kind;
@@ -27,7 +27,8 @@ export const asFailure = (error) =>
   error instanceof Failure ? error : new Failure({ error: error instanceof Error ? error.message : `${error}` });
 
 /** @param {string} address @param {BodyInit} body */
-const post = (address, body) => fetch(address, { method: "POST", headers: identity(), body }).catch(() => null);
+const post = (address, body, headers = {}) =>
+  fetch(address, { method: "POST", headers: { ...identity(), ...headers }, body }).catch(() => null);
 
 /** @param {Response | null} response */
 async function unanswered(response) {
@@ -38,16 +39,16 @@ async function unanswered(response) {
 
 /** @param {Response | null} response */
 async function answerIn(response) {
-  const reply = response?.status === 401 ? null : await response?.json().catch(() => null);
-  if (!(reply instanceof Object && ("value" in reply || "error" in reply))) throw await unanswered(response);
+  const reply = response?.status === 401 ? undefined : await response?.json().catch(() => undefined);
+  if (reply === undefined || !(response?.ok || typeof reply?.error === "string")) throw await unanswered(response);
   if (state.connection !== "up") update({ connection: "up" });
-  if ("error" in reply) throw new Failure(reply);
-  return reply.value;
+  if (!response?.ok) throw new Failure(reply);
+  return reply;
 }
 
-/** @param {string} name @param {object} [args] @returns {Promise<any>} */
-export const call = (name, args = {}) =>
-  post(`${API}/call`, JSON.stringify({ data: { name, arguments: args } })).then(answerIn);
+/** @type {<Name extends Call>(name: Name, ...args: [Sent<Name>] extends [never] ? [] : [Arguments<Name>]) => Promise<Reply<Name>>} */
+export const call = (name, ...[args]) =>
+  post(`${API}/${name}`, JSON.stringify(args ?? {}), { "Content-Type": "application/json" }).then(answerIn);
 
 /** @param {string} secret The owner's token, or the password. */
 export const signIn = (secret) => post(`${API}/sign-in`, secret).then(answerIn).then(keepKey);
@@ -69,7 +70,7 @@ export async function sendBlob(blob) {
   throw new Error("The upload broke off. Check the connection and that the files are still there, and add them again.");
 }
 
-/** @param {string} format @param {object} [how] @returns {Promise<string[]>} What there is to say about it. */
+/** @param {string} format @param {Omit<Arguments<"download">, "run" | "format">} [how] @returns {Promise<string[]>} What there is to say about it. */
 export async function download(format, how) {
   const asked = { run: state.place.run, format, ...how };
   let { path, notes } = await call("download", asked);

@@ -24,6 +24,6 @@ export const reviewerOf = (name) =>
 export const batchOptions = ({ batches }) =>
   Object.fromEntries([["", "All batches"], ...batches.map(({ name }) => [`/${name}`, name])]);
 
-/** If there are any groups. @param {Overview} overview @param {string} level @param {(level: string) => unknown} choose */
+/** If there are any groups. @param {Overview} overview @param {Level} level @param {(level: Level) => unknown} choose */
 export const levelSelect = ({ cards }, level, choose) =>
   cards.some(({ group }) => group) && select("Level", { category: "Categories", group: "Groups" }, level, choose);

@@ -17,7 +17,7 @@ export const columnNames = ({ columns, batches }) => [
 
 /** Changes whenever the column does. @param {string} name */
 export const columnKey = (name) =>
-  `${state.bench?.identity} ${name} ${state.bench?.overview.columns.find((column) => column.name === name)?.stamp}`;
+  `${state.bench?.identity} ${name} ${state.bench?.overview.columns.find((column) => column.name === name)?.key}`;
 
 /** Null until they have come. @param {string} name */
 export function valuesOf(name) {

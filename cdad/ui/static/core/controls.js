@@ -28,7 +28,7 @@ export function link(changes, { followed, ...attributes }, ...label) {
   return h("a", { href: address({ ...state.place, ...changes }), onclick, ...attributes }, label);
 }
 
-/** @param {string} label @param {Record<string, string>} options @param {string} value @param {(value: string) => unknown} choose */
+/** @template {string} Value @param {string} label @param {Record<string, string>} options @param {Value} value @param {(value: Value) => unknown} choose */
 export const select = (label, options, value, choose) =>
   h(
     "select",

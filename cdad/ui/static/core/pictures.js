@@ -17,8 +17,9 @@ const keyOf = ({ dataset }) => `${dataset.run} ${dataset.side} ${dataset.row}`;
 /** @param {HTMLImageElement[]} images All of one side of the open run. */
 async function load(images) {
   const rows = images.map(({ dataset }) => Number(dataset.row));
+  const side = images[0].dataset.side === "source" ? "source" : "target";
   try {
-    const urls = await call("pictures", { run: state.place.run, side: images[0].dataset.side, rows });
+    const urls = await call("pictures", { run: state.place.run, side, rows });
     if (kept.size > MOST_KEPT) kept.clear();
     for (const [index, image] of images.entries()) {
       image.src = urls[index];
@@ -40,7 +41,7 @@ const watcher = new IntersectionObserver(
       for (let start = 0; start < images.length; start += BATCH) load(images.slice(start, start + BATCH));
     }
   },
-  { rootMargin: "1200px", scrollMargin: "400px" },
+  /** @type {IntersectionObserverInit} */ ({ rootMargin: "1200px", scrollMargin: "400px" }),
 );
 
 /** @param {HTMLImageElement} image */

@@ -100,13 +100,12 @@ async function load(place) {
   const runs = place.step === "runs" ? await call("runs") : state.runs;
   const elsewhere = place.step === "add" || place.step === "runs";
   if (!state.site.guest && (place.step === "add" || place.step === "project")) await holdUploads();
-  /** @type {Run | null} */
-  const run =
-    place.run &&
-    (await call("status", { run: place.run }).catch((error) => {
-      if (!elsewhere || error.kind === "away") throw error;
-      return null;
-    }));
+  const run = place.run
+    ? await call("status", { run: place.run }).catch((error) => {
+        if (!elsewhere || error.kind === "away") throw error;
+        return null;
+      })
+    : null;
   const wanted =
     run?.state === "done" && run.id === place.run && !elsewhere && place.step !== "train" && !lacksName(run);
   return { runs, run, problem: null, damaged: false, bench: wanted ? await loadBench(place, run) : state.bench };
@@ -129,8 +128,7 @@ async function loadBench(place, { id: run, made, version, exports }) {
     stayed ?? loadWhole(place),
     edited && selected.rows.length > 0 ? call("every_image", { run, query: selected }) : null,
   ]);
-  /** @type {Overview} */
-  const overview = review.overview ?? old?.overview;
+  const overview = /** @type {Overview} */ (review.overview ?? old?.overview);
   const score = old?.overview === overview ? old.score : null;
   if (!old) call("warm_up", { run }).catch(() => {}); // The inspector says why, if the backbone is missing.
   return {
@@ -143,7 +141,7 @@ async function loadBench(place, { id: run, made, version, exports }) {
     notes,
     inspected,
     asking,
-    project: whole.project,
+    batches: whole.batches,
     labelled: whole.labelled,
     log: whole.log,
     findings: whole.findings,
@@ -153,10 +151,10 @@ async function loadBench(place, { id: run, made, version, exports }) {
   };
 }
 
-/** @param {Place} place @returns {Promise<Pick<Bench, "project" | "labelled" | "log" | "findings" | "counts" | "measured">>} */
+/** @param {Place} place @returns {Promise<Pick<Bench, "batches" | "labelled" | "log" | "findings" | "counts" | "measured">>} */
 async function loadWhole({ step, run, labelled: category, sheet, kind, by, level, category: open }) {
   const page = sheet - 1;
-  const [project, labelled, log, findings, counts, measured] = await Promise.all([
+  const [batches, labelled, log, findings, counts, measured] = await Promise.all([
     step === "project" ? call("batches", { run }) : null,
     step === "project" && category !== null ? call("labelled", { run, category, page }) : null,
     step === "history" ? call("history", { run, page }) : null,
@@ -166,7 +164,7 @@ async function loadWhole({ step, run, labelled: category, sheet, kind, by, level
       ? call("category_quality", { run, level: step === "check" ? level : "category" })
       : null,
   ]);
-  return { project, labelled, log, findings, counts, measured };
+  return { batches, labelled, log, findings, counts, measured };
 }
 
 /** @param {Place} place @returns {Promise<Asking> | null} */

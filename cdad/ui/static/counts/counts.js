@@ -102,9 +102,9 @@ function trustView({ quality, junk }, { note, copies, rows, isSeries }) {
   ];
 }
 
-/** @param {Run} run @param {Overview} overview @param {Counts} counts */
+/** @param {Run} run @param {Overview} overview @param {Reply<"counts">} counts */
 export function countsStep(run, overview, counts) {
-  const { by, tooMany } = counts;
+  const { by } = counts;
   const { shares, level } = state.place;
   const columns = { "": "In all", ...optionsOf(columnNames(overview), (name) => `By ${name}`) };
   const save = () => download("counts", { by, choices: { level } });
@@ -121,8 +121,11 @@ export function countsStep(run, overview, counts) {
       run.own && tablePicker(overview),
       run.exports && button("Download CSV", save, { work: "download counts", class: "primary" }),
     ),
-    tooMany
-      ? h("p.empty", `${by} has ${number(tooMany)} different values, which is too many to show. The CSV has them all.`)
+    "tooMany" in counts
+      ? h(
+          "p.empty",
+          `${by} has ${number(counts.tooMany)} different values, which is too many to show. The CSV has them all.`,
+        )
       : [
           trustView(overview, counts),
           counts.rows.length > 0 && h(".counted", { class: by && "by" }, plotView(counts), tableView(counts)),

@@ -25,7 +25,7 @@ const offer = (title, question, options, choose) =>
 async function join(place, batch) {
   const before = state.bench?.overview.columns.map(({ name }) => name);
   const reply = await call("add_metadata", { run: state.place.run, place, batch });
-  if (reply.question) {
+  if ("question" in reply) {
     const answered = (/** @type {string} */ value) => ({
       ...place,
       answers: { ...place.answers, [reply.setting]: value },
@@ -37,7 +37,7 @@ async function join(place, batch) {
   await refresh();
   const fresh = state.bench?.overview.columns.find(({ name }) => !before?.includes(name));
   if (fresh) await go({ by: fresh.name });
-  return say(reply.notes.join(" "), { undoes: reply.version });
+  return say(reply.notes?.join(" ") ?? "", { undoes: reply.version });
 }
 
 /** @param {Overview} overview */

@@ -21,15 +21,14 @@ const NOT_SAVED = {
 /** @param {Card} card */
 export const seen = ({ id, name, stamp }) => ({ id, name, stamp });
 
-/** Rows mean other images once a batch has been removed. @param {string} name */
-const shownBatches = (name) =>
-  name === "relabel" || name === "remove_batch" ? {} : { batches: state.bench?.overview.batches.map(({ key }) => key) };
-
-/** @param {string} name @param {{ images?: Images, [more: string]: unknown }} args */
+/** @template {Edit} Name @param {Name} name @param {EditArguments<Name>} args */
 export async function edit(name, args) {
   const before = state.bench?.overview.version ?? null;
+  // Rows mean other images once a batch has been removed.
+  const batches = state.bench?.overview.batches.map(({ key }) => key);
+  const sent = /** @type {Arguments<Edit>} */ ({ run: state.place.run, batches, ...args });
   try {
-    const { action, version } = await call(name, { run: state.place.run, ...shownBatches(name), ...args });
+    const { action, version } = await call(/** @type {Edit} */ (name), sent);
     const done = new Map(args.images);
     state.selection = new Map([...state.selection].filter(([row]) => !done.has(row)));
     if (name === "refit") forgetOrder();
@@ -55,8 +54,8 @@ function lassoIsSpent(edited) {
   return moved && unpackRows(place.lasso).every((row) => edited.has(row));
 }
 
-/** For the edits that depend on the whole run. @param {string} name @param {object} [args] */
-export const editRun = (name, args) => edit(name, { seen: state.bench?.overview.version, ...args });
+/** For the edits that depend on the whole run. */
+export const seenRun = () => ({ seen: state.bench?.overview.version ?? "" });
 
 export const showMoved = () => go({ ...ALL_IMAGES, step: "review", moved: true, image: null });
 
@@ -68,26 +67,26 @@ export async function undo() {
       title: "Take those images out again?",
       note,
       confirm: "Take them out",
-      answer: () => editRun("undo"),
+      answer: () => edit("undo", seenRun()),
     });
   }
   const takesBackTheView = state.place.moved && state.bench?.overview.moved;
-  await editRun("undo");
+  await edit("undo", seenRun());
   if (takesBackTheView) await go(ALL_IMAGES);
 }
 
 export async function refit() {
-  await editRun("refit");
+  await edit("refit", seenRun());
   if (state.bench?.overview.moved) await showMoved();
 }
 
-/** @param {number} change */
-export const regroup = (change) => editRun("regroup", { change });
+/** @param {-1 | 1} change */
+export const regroup = (change) => edit("regroup", { ...seenRun(), change });
 /** @param {Images} images */
 export const confirm = (images) => edit("confirm", { images });
 /** As much of it as the gallery holds, on all of its pages. @param {Card} card */
 export const confirmCategory = (card) =>
-  edit("confirm_category", { category: seen(card), query: state.bench && queryOf(state.bench.place) });
+  edit("confirm_category", { category: seen(card), query: queryOf((state.bench ?? state).place) });
 /** @param {Images} images */
 export const setAside = (images, run = state.place.run) =>
   edit("set_aside", { run, images: images.filter(([, label]) => label !== ASIDE) });

@@ -78,8 +78,8 @@ const askRemove = ({ name, count: images }) =>
     answer: () => edit("remove_batch", { name }),
   });
 
-/** @param {Run} run @param {Project} project */
-function batchesView({ own }, { batches }) {
+/** @param {Run} run @param {Batch[]} batches */
+function batchesView({ own }, batches) {
   const piles = batches.filter(({ role }) => role === "target").length;
   const images = state.bench?.overview.count ?? 0;
   /** @param {Batch} batch */
@@ -110,12 +110,12 @@ function batchesView({ own }, { batches }) {
   );
 }
 
-/** @param {Run} run @param {Bench} bench @param {Project} project */
-export const projectStep = (run, bench, project) =>
+/** @param {Run} run @param {Bench} bench @param {Batch[]} batches */
+export const projectStep = (run, bench, batches) =>
   h(
     ".stack",
     workLines(run),
     run.own && h(".two", batchZone(), labelledZone()),
-    h(".two", batchesView(run, project), sharingView(run)),
+    h(".two", batchesView(run, batches), sharingView(run)),
     labelledView(run, bench),
   );

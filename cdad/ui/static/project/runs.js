@@ -10,6 +10,7 @@ import { joined, when } from "../core/words.js";
 import { OWNERS_WAY_IN } from "../entrance.js";
 import { againButton, settingsLine } from "../train/train.js";
 
+/** @type {Record<string, string>} */
 const STATES = {
   done: "Finished",
   queued: "Waiting",

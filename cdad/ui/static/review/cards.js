@@ -141,7 +141,7 @@ function onkeydown(event) {
 
 /** @param {Bench} bench */
 export function cardsView(bench) {
-  const { cards, count: images, aside, unfit, doubtful, disputed, labelled } = bench.overview;
+  const { cards, count: images, aside, rejected, doubtful, disputed, labelled } = bench.overview;
   const { place, cardSearch, cardsOpen } = state;
   const groups = cardGroups(bench);
   const [fresh, known, empty] = groups.slice(-3);
@@ -154,7 +154,7 @@ export function cardsView(bench) {
       "ul",
       group.map((card) => cardView(card, roomy, card === tabStop)),
     );
-  /** @param {number} change @param {string} label @param {boolean} disabled */
+  /** @param {-1 | 1} change @param {string} label @param {boolean} disabled */
   const regrouper = (change, label, disabled) =>
     button(label, () => regroup(change), {
       work: "edit",
@@ -193,13 +193,13 @@ export function cardsView(bench) {
           "To decide ",
           h("span.muted", number(disputed)),
         ),
-      unfit > 0 &&
+      rejected > 0 &&
         opener(
           { category: NO_FIT },
           place.category === NO_FIT,
-          { key: "unfit", class: "view", title: "The images that fit no category" },
+          { key: "rejected", class: "view", title: "The images that fit no category" },
           "No fit ",
-          h("span.muted", number(unfit)),
+          h("span.muted", number(rejected)),
         ),
       aside > 0 &&
         opener(

@@ -88,12 +88,12 @@ function inpaintingView({ found, error }) {
     return h("p.muted.small", found ? "This run did not train a decoder." : "Working it out…");
   return h(
     ".five.inpainting",
-    found.inpainting.map(({ caption, picture: src, psnr, companion }) =>
+    found.inpainting.map(({ caption, picture: src, psnr, conditioning }) =>
       figure(
         h("img", { src, alt: "" }),
         caption,
         psnr !== null && h(".muted", `${psnr.toFixed(1)} dB`),
-        companion !== undefined && h(".companion", picture(companion, "target", { alt: "The companion" })),
+        conditioning !== undefined && h(".companion", picture(conditioning, "target", { alt: "The companion" })),
       ),
     ),
   );

@@ -14,7 +14,7 @@ import { inspect } from "./inspector.js";
 import { placeLabels } from "./map-labels.js";
 
 /** @typedef {"source" | "target"} Domain */
-/** `among` is where each is among the overview's labels. @typedef {Record<Domain, { x: number[], y: number[], rows: number[], among: number[], paths: string[] }>} Points */
+/** @typedef {Reply<"points">} Points */
 /** @typedef {{ points?: Points, error?: string }} Layout */
 
 const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
@@ -23,12 +23,14 @@ const MOST_KEYS = 24;
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
 const ROOM = matchMedia("(min-width: 900px)");
 
+/** @type {{ drag: string, colour: string } & Omit<Arguments<"points">, "run">} */
 const view = { drag: "lasso", colour: "category", when: "after", layout: "umap" };
 /** @type {Map<string, Layout>} */
 const layouts = new Map();
 /** What each plot last showed. @type {WeakMap<Element, string>} */
 const shown = new WeakMap();
-/** @type {{ side: Domain, row: number, label: number, path: string, left: number, top: number } | null} */
+/** @typedef {{ side: Domain, row: number, label: number, path: string, left: number, top: number }} Hovered */
+/** @type {Hovered | null} */
 let hovered = null;
 /** @type {boolean | undefined} */
 let webGL;
@@ -159,7 +161,7 @@ function listen(plot) {
   label(plot);
 }
 
-/** @param {typeof hovered} point */
+/** @param {Hovered | null} point */
 function hover(point) {
   hovered = point;
   update();

@@ -31,14 +31,14 @@ function nextStep({ junk, quality, doubtful, checked }) {
 
 /** @param {Run} run @param {Overview} overview */
 function headView(run, overview) {
-  const { summary, count: images, corrected, checked, aside, unfit, quality, batches, undo: last } = overview;
+  const { summary, count: images, corrected, checked, aside, rejected, quality, batches, undo: last } = overview;
   const { expires, exports } = run;
   const facts = [
     count(images, "image"),
     quality.expected !== null && `about ${percent(quality.expected)} likely to be right`,
     checked && `${number(checked)} checked`,
     aside && `${number(aside)} set aside`,
-    unfit && `${number(unfit)} fit no category`,
+    rejected && `${number(rejected)} fit no category`,
     expires && `kept until ${when(expires)}`,
   ];
   const refitHint = corrected

@@ -81,7 +81,7 @@ function decisions(item, place, tabindex) {
 }
 
 /** @param {Item} item @param {Place} place */
-function caption({ path, label, confidence, byHand, by, dissent, unfit, home, was }, { category, sort, filter }) {
+function caption({ path, label, confidence, byHand, by, dissent, rejected, home, was }, { category, sort, filter }) {
   const { name, colour } = categoryOf(label);
   const byName = sort === "name" || filter;
   const file = h("span.clip.file", path.split("/").pop());
@@ -91,7 +91,7 @@ function caption({ path, label, confidence, byHand, by, dissent, unfit, home, wa
     : h(
         "span.muted",
         { title: byHand && `Checked by ${reviewerOf(by)}` },
-        byHand ? "✓" : unfit ? "no fit" : percent(confidence),
+        byHand ? "✓" : rejected ? "no fit" : percent(confidence),
       );
   if (category !== null) return h("span.row", file, verdict);
   return [h("span.name.sorted", verdict, dot(colour), name), was && h("span.name.muted", `was ${was}`), byName && file];

@@ -5,7 +5,7 @@ import { state, update } from "../core/store.js";
 import { go } from "../core/sync.js";
 import { count, number, tenths } from "../core/words.js";
 import { qualityView } from "../counts/quality.js";
-import { edit, editRun } from "../edit/edits.js";
+import { edit, seenRun } from "../edit/edits.js";
 import { questionView, undoButton } from "./question.js";
 import { afterSaving, shownQuestion, unanswered } from "./unsaved.js";
 
@@ -26,7 +26,7 @@ function goalField(goal) {
 
 /** Images that were drawn before a stop come first. @param {number} size */
 async function draw(size) {
-  await editRun("draw_spot_check", { count: size, spread: state.spread });
+  await edit("draw_spot_check", { ...seenRun(), count: size, spread: state.spread });
   await go({ stopped: false });
 }
 

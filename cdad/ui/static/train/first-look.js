@@ -9,6 +9,7 @@ let fetched = null;
 
 /** @param {string} run */
 async function fetchLook(run) {
+  /** @type {NonNullable<typeof fetched>} */
   const mine = { run, look: null };
   fetched = mine;
   try {

@@ -70,7 +70,7 @@ export const againButton = ({ id, own, state: reached }) =>
 /** @param {Run} run @param {Progress} job */
 function jobView(run, job) {
   const isWork = job !== run;
-  /** @param {string} name */
+  /** @param {"cancel" | "enough" | "delete" | "retry"} name */
   const tell = (name) => () => call(name, { run: job.id }).then(refresh);
   const stopped = job.state === "failed" || job.state === "cancelled";
   const training = job.state === "running" && job.stage === "train";

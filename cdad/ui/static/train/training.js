@@ -42,14 +42,13 @@ export const curvesView = (curves) =>
   );
 
 /** @param {Run} run */
-export const accountView = ({ training: { account, curves } }) =>
-  account.length > 0 && [h("h3", "What training did"), h("p.account", account.join(" ")), curvesView(curves)];
+export const accountView = ({ account, losses }) =>
+  account.length > 0 && [h("h3", "What training did"), h("p.account", account.join(" ")), curvesView(losses)];
 
 /** @param {Run} run */
 export async function askRetrain({ id }) {
-  /** @type {{ checked: number, seconds: Record<string, number> }} */
   const { checked, seconds } = await call("retraining_offer", { run: id });
-  /** @param {string} preset @param {string} label @param {Attributes} [attributes] */
+  /** @param {Arguments<"retrain">["preset"]} preset @param {string} label @param {Attributes} [attributes] */
   const offer = (preset, label, attributes) =>
     preset in seconds &&
     button(`${label}, about ${duration(seconds[preset])}`, () => submit(() => start(id, preset)), attributes);
@@ -65,7 +64,7 @@ export async function askRetrain({ id }) {
   ]);
 }
 
-/** @param {string} run @param {string} preset */
+/** @param {string} run @param {Arguments<"retrain">["preset"]} preset */
 async function start(run, preset) {
   await call("retrain", { run, preset });
   await refresh();

@@ -30,11 +30,11 @@ export function onTriedPicture(event) {
 }
 
 /** @param {Tried} tried */
-function answerView({ name: file, picture, gradCam, label, confidence, unfit, neighbours, alike, scene }) {
+function answerView({ name: file, picture, gradCam, label, confidence, rejected, neighbours, alike, scene }) {
   const { name, colour } = categoryOf(label);
   return h(
     "section.panel.stack.tried",
-    unfit
+    rejected
       ? [h("h2", "It fits no category"), h("p.muted", `The nearest is ${name}.`)]
       : h("h2.row", dot(colour), h("span.name", name), h("span.muted", `${percent(confidence)} certain`)),
     h(

@@ -1,0 +1,297 @@
+"""The page's calls for following, naming and deleting runs."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+from typing_extensions import TypedDict
+
+from cdad.common import atomic
+from cdad.common.errors import CdadError
+from cdad.common.locations import on_space
+from cdad.common.progress import STAGES
+from cdad.jobs.job import ACTIVE, Job
+from cdad.model.geometry import evenly_spaced
+from cdad.pipeline.progress import seconds_for
+from cdad.pipeline.retrain import retraining_settings
+from cdad.project.editor import checked_reviewer
+from cdad.project.edits.corrections import images
+from cdad.project.folder import DATABASE, MANIFEST
+from cdad.project.opening import open_project
+from cdad.project.store import Project
+from cdad.queries.history import Curves, account, curves
+from cdad.queries.overview import summary
+from cdad.settings import Limits, read_layer
+from cdad.ui import access
+from cdad.ui.access import GUEST, Caller
+from cdad.ui.calls.needs import Anyone, OwnJob, Posted
+from cdad.ui.settings import Settings
+from cdad.ui.site import Site
+
+State = Literal["queued", "running", "done", "failed", "cancelled", "missing", "removed"]
+router = APIRouter()
+
+
+class Hello(TypedDict):
+    public: bool  # Whether the caller has only a visitor's rights.
+    guest: bool  # Whether only the links to some projects let them in.
+    hasOwner: bool
+    limits: Limits
+    stages: dict[str, str]
+    demoReady: bool
+    shown: str | None
+
+
+class ListedRun(BaseModel):
+    id: str
+    name: str
+    state: State
+    created: float
+    expires: float | None
+    own: bool
+    folder: str | None
+    trains: bool
+    settings: list[str]
+    result: str | None
+
+
+class Progress(BaseModel, json_schema_serialization_defaults_required=True):
+    """A job's status. The defaults hold until its worker reports."""
+
+    id: str
+    kind: Literal["run", "training", "batch", "labelled"]
+    name: str
+    state: State
+    ahead: int
+    stopping: bool
+    message: str = ""
+    stage: str = ""
+    done: int = 0
+    total: int = 0
+    seconds: float = 0
+    seconds_left: float | None = None
+    losses: Curves = {}
+    device: str = ""
+    first_look: bool = False
+
+
+class Run(Progress, ListedRun):
+    """The defaults hold until it has finished."""
+
+    version: str = ""
+    made: str = ""
+    newestBatch: str = ""
+    account: list[str] = []
+    work: list[Progress] = []  # Trainings and batches that have not finished.
+    damage: list[str] = []  # A sentence about each file that a check has found damaged.
+    shared: bool = False
+    link: str | None = None  # Its secret, for the owner.
+    exports: bool = False
+
+
+@router.post("/hello")
+def hello(caller: Anyone) -> Hello:
+    site = caller.site
+    return {
+        "public": site.public,
+        "guest": caller.id == GUEST,
+        "hasOwner": not on_space(),
+        "limits": site.config.limits,
+        "stages": STAGES,
+        "demoReady": site.finished_demo is not None and caller.id != GUEST,
+        "shown": site.shown.id if site.shown and caller.id != GUEST else None,
+    }
+
+
+@router.post("/check_name")
+def check_name(name: Posted[str]) -> None:
+    checked_reviewer(name)
+
+
+@router.post("/runs")
+def runs(caller: Anyone) -> list[ListedRun]:
+    caller.site.queue.migrate()
+    return [
+        _listed(caller, job, job.status()["state"])
+        for job in caller.site.queue.jobs()
+        if (caller.owns(job) or caller.is_let_into(job.id)) and not job.works_on
+    ]
+
+
+@router.post("/status")
+def status(caller: Anyone, run: Posted[str]) -> Run:
+    """A batch's own address leads to its project."""
+    site = caller.site
+    site.queue.migrate()
+    job = caller.job(caller.job(run).works_on or run)
+    progress, is_own = _progress(site, job), caller.owns(job)
+    if progress.state != "done":
+        return Run(**dict(progress) | dict(_listed(caller, job, progress.state)))
+    # The work first, so that an answer in which it has ended also has its result.
+    work = [_progress(site, each) for each in site.queue.work_on(job)] if is_own else []
+    project = site.project(job)
+    progress.losses = curves(project)
+    return Run(
+        **dict(progress) | dict(_listed(caller, job, "done", _result(project))),
+        version=f"{project.stamp} {project.log.last_id()}",
+        made=project.stamp,
+        newestBatch=project.target.batches[-1].name,
+        account=account(project),
+        work=[each for each in work if each.state not in ("done", "removed")],
+        damage=list(map(str, site.damage.get(job.run_path, ()))),
+        shared=site.is_shared(job),
+        link=job.request.get("share") if is_own else None,
+        exports=is_own or caller.is_shown(job.id),
+    )
+
+
+class FirstGroup(TypedDict):
+    name: str | None
+    share: float
+    pictures: list[str]
+
+
+class FirstGroups(TypedDict):
+    summary: str
+    groups: list[FirstGroup]
+
+
+@router.post("/first_look")
+def first_look(job: OwnJob) -> FirstGroups | None:
+    with suppress(FileNotFoundError):  # The run has ended since it was announced.
+        return atomic.read_json(job.first_look)
+    return None
+
+
+@router.post("/cancel")
+def cancel(caller: Anyone, job: OwnJob) -> None:
+    caller.site.queue.cancel(job)
+
+
+@router.post("/enough")
+def enough(job: OwnJob) -> None:
+    job.enough_flag.touch()
+
+
+class Offer(TypedDict):
+    checked: int
+    seconds: dict[str, float]  # For each preset.
+
+
+@router.post("/retraining_offer")
+def retraining_offer(caller: Anyone, job: OwnJob) -> Offer:
+    project, seconds = caller.site.project(job), {}
+    source, target = len(project.source), len(project.target)
+    probes = project.target.digests_of(evenly_spaced(target, 100))
+    thorough = retraining_settings(project, _retraining(caller.site, "thorough"))
+    for preset in ("same", "thorough"):
+        config = retraining_settings(project, _retraining(caller.site, preset))
+        if preset == "thorough" or config != thorough:
+            seconds[preset] = seconds_for(config, source, target, probes)
+    return {"checked": int(project.sorting().checked.sum()), "seconds": seconds}
+
+
+@router.post("/retrain")
+def retrain(caller: Anyone, job: OwnJob, preset: Posted[Literal["same", "thorough"]]) -> None:
+    site, queue = caller.site, caller.site.queue
+    site.project(job)
+    for earlier in [other for other in queue.work_on(job) if other.kind == "training"]:
+        if earlier.status()["state"] in ACTIVE:
+            return
+        queue.delete(earlier)
+    request = {"name": job.request["name"], "reviewer": caller.reviewer}
+    queue.submit(job.for_work("retrains") | request | {"config": _retraining(site, preset)}, {})
+
+
+@router.post("/retry")
+def retry(caller: Anyone, job: OwnJob) -> None:
+    caller.site.queue.retry(job)
+
+
+@router.post("/repair")
+def repair(caller: Anyone, job: OwnJob) -> list[str]:
+    """What was damaged, and what became of it."""
+    return list(map(str, caller.site.repair(job)))
+
+
+@router.post("/name_run")
+def name_run(job: OwnJob, name: Posted[str]) -> None:
+    if not name.strip():
+        raise CdadError("Type a name for the run.")
+    job.amend(name=name.strip()[:120])
+
+
+@router.post("/share")
+def share(caller: Anyone, job: OwnJob, wanted: Posted[bool]) -> None:
+    caller.site.project(job)
+    access.share(job, wanted)
+
+
+@router.post("/delete")
+def delete(caller: Anyone, job: OwnJob) -> None:
+    if job.works_on and job.status()["state"] == "done":
+        raise CdadError("That has just finished. Its batch can be removed under Project.")
+    caller.site.queue.delete(job)
+
+
+def settings_of(job: Job) -> Settings:
+    if "settings" in job.request:
+        return Settings.model_validate(job.request["settings"])
+    config = job.request.get("config", {})
+    return Settings.behind(
+        config if "seed" in config else open_project(job.run_path).manifest["config"]
+    )
+
+
+def _progress(site: Site, job: Job) -> Progress:
+    status = job.status()
+    if status["state"] == "missing" and site.public:  # Its message has a path.
+        status |= {"message": "This run has been moved. Its owner can open it again."}
+    return Progress(
+        **status,
+        id=job.id,
+        kind=job.kind,
+        name=job.request["name"],
+        ahead=site.queue.ahead_of(job) if status["state"] == "queued" else 0,
+        stopping=job.enough_flag.exists(),
+    )
+
+
+def _retraining(site: Site, preset: str) -> dict[str, Any]:
+    return ({} if preset == "same" else read_layer(preset)) | site.config.of_the_machine()
+
+
+def _listed(caller: Caller, job: Job, state: State, result: str | None = None) -> ListedRun:
+    settings = []
+    with suppress(CdadError, OSError):  # Opening a damaged run says what is wrong with it.
+        settings = settings_of(job).in_words() if caller.owns(job) else []
+        if state == "done" and result is None:
+            files = (job.run_path / name for name in (MANIFEST, DATABASE))
+            times = [file.stat().st_mtime_ns for file in files if file.exists()]
+            result = _stored_result(job.run_path, max(times))
+    return ListedRun(
+        id=job.id,
+        name=job.request["name"],
+        state=state,
+        created=job.request["created"],
+        expires=caller.site.queue.expiry(job),
+        own=caller.owns(job),
+        folder=None if caller.site.public else job.request.get("folder"),
+        trains=job.request.get("source", True) is not None,
+        settings=settings,
+        result=result,
+    )
+
+
+def _result(project: Project) -> str:
+    sorting, batches = project.sorting(), len(project.target.batches)
+    where = f" in {batches} batches" if batches > 1 else ""
+    return f"{images(sorting.labels)}{where}: {summary(sorting)}"
+
+
+@lru_cache(maxsize=1024)
+def _stored_result(path: Path, edited: int) -> str:
+    return _result(open_project(path))
