@@ -129,7 +129,8 @@ def account(project: Project) -> list[str]:
         return lines
     if "taught" in project.training_facts:
         taught = project.training_facts["taught"]
-        lines.append(f"It was trained again, with {taught:,} checked image{'s' * (taught != 1)}.")
+        images = "image" if taught == 1 else "images"
+        lines.append(f"It was trained again, with {taught:,} checked {images}.")
     if course["done"] < course["planned"]:
         lines.append(f"Training was stopped at step {course['done']:,} of {course['planned']:,}.")
     lines.append(setback(project) or _progress(project, course))

@@ -60,10 +60,6 @@ class TableWriter:
             self.soon(project)
 
 
-if __name__ == "__main__":
-    catch_up(open_project(Path(sys.argv[1])))
-
-
 class ModelExports:
     def __init__(self, most_waiting: int) -> None:
         self._most_waiting = most_waiting
@@ -113,3 +109,7 @@ def _write(run: Path, format: str, dest: Path) -> Path:
     said = done.stderr.rpartition(_SAID)[2].strip() if done.returncode == 2 else ""
     said = said.replace(str(run), "the run's folder").replace(str(dest), dest.name)
     raise CdadError(said or "The model could not be written. Try again, or see the server's log.")
+
+
+if __name__ == "__main__":
+    catch_up(open_project(Path(sys.argv[1])))

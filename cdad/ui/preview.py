@@ -353,7 +353,7 @@ def _counted(listing: Listing, verdicts: Verdicts) -> Preview:
         "stacks": sum(not film.is_video for film in films),
         "videos": sum(film.is_video for film in films),
         "boxed": bool(listing.boxes),
-        "probes": [verdict.digest for verdict in own.values() if verdict][:_PROBES],
+        "probes": [v.digest for v in own.values() if v and v.digest][:_PROBES],
         "lacks": False if own else "None of the images without a label can be read.",
     }
 
@@ -406,7 +406,7 @@ def _with_classes(found: Preview, source: Listing, verdicts: Verdicts, sample: S
             {
                 "name": name,
                 "count": sizes[name],
-                "samples": sample(members[name][: 4 * (n < _CLASSES_WITH_SAMPLES)]),
+                "samples": sample(members[name][:4]) if n < _CLASSES_WITH_SAMPLES else [],
             }
             for n, name in enumerate(names)
         ],

@@ -54,7 +54,7 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
             self.backbone.strip(),
             self.clusters.strip() and f"{self.clusters.strip()} categories asked for",
             self.seed.strip() and f"seed {self.seed.strip()}",
-            bool(words) and f"names from {', '.join(words[:3])}{', …' * (len(words) > 3)}",
+            bool(words) and f"names from {', '.join(words[:3])}{', …' if len(words) > 3 else ''}",
             *map(str.strip, self.extra.splitlines()),
         ]
         return [fact for fact in facts if isinstance(fact, str) and fact] or ["Default settings"]
@@ -80,8 +80,8 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
         if images is not None and (config.clusters or 0) > images:
             raise _bad(
                 "clusters",
-                f"{images:,} different image{'s' * (images != 1)} cannot make {config.clusters:,} "
-                "categories. Type a smaller number, or leave it empty.",
+                f"{images:,} different image{'' if images == 1 else 's'} cannot make "
+                f"{config.clusters:,} categories. Type a smaller number, or leave it empty.",
             )
         if chosen["words"] and re.search("dino", config.backbone.rpartition("/")[2], re.IGNORECASE):
             cause = config.backbone if backbone else _PRESETS[self.preset]
