@@ -45,10 +45,10 @@ from cdad.pipeline.apply import join
 from cdad.pipeline.model import Embedded, Model
 from cdad.pipeline.storing import Arrival, create_project, store_fitted
 from cdad.pipeline.words import first_suggestions, later_suggestions
+from cdad.project.arrays import load_space
 from cdad.project.batches import Details, NewBatch, Role
 from cdad.project.editor import Editor
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key
-from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
 from cdad.project.sorting import first_sorting
 from cdad.settings import CANDIDATES, load_config

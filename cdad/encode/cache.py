@@ -30,7 +30,7 @@ def _root() -> Path:
 def _files() -> list[tuple[float, int, Path]]:
     """(last use, size, path), oldest first. Another run may be evicting at the same time."""
     found = []
-    for path in _root().glob("*/*.npz"):
+    for path in (*_root().glob("*/*.npz"), *cache_folder().glob(f"derived/{_HASH}/*/*.npy")):
         with suppress(FileNotFoundError):
             status = path.stat()
             found.append((status.st_mtime, status.st_size, path))
@@ -39,6 +39,11 @@ def _files() -> list[tuple[float, int, Path]]:
 
 def cache_size() -> int:
     return sum(size for _, size, _ in _files())
+
+
+def make_room(size: int, gigabytes: float) -> None:
+    """Evict what was used longest ago, until a further file of `size` bytes fits."""
+    TokenCache("", gigabytes).room_for(size)
 
 
 def clear_cache() -> None:
@@ -97,7 +102,7 @@ class TokenCache:
         """As many as there is room for."""
         # Under torchrun, this machine's other processes write as much.
         size = (batch[0].nbytes + 512) * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        fitting = int(self._room_for(len(keys) * size) // size)
+        fitting = int(self.room_for(len(keys) * size) // size)
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             # The run itself needs the disk more than the cache does.
@@ -111,7 +116,7 @@ class TokenCache:
                     np.savez(file, tokens=tokens)
                 self._size += size
 
-    def _room_for(self, wanted: int) -> float:
+    def room_for(self, wanted: int) -> float:
         if self._evictable is None:  # Listing takes seconds, and a warm run writes nothing.
             self._evictable = deque((size, path) for _, size, path in _files())
             self._size = sum(size for size, _ in self._evictable)

@@ -101,5 +101,6 @@ def _join(job: Job, earlier: list[Job]) -> None:
         first = None
     # A batch that cannot join stays a project of its own, with the examples that it inherited.
     job.amend(**first.for_work("adds_to") if first else {"source": None})
-    for folder in (parent, *[own] * bool(first)):
-        shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(parent, ignore_errors=True)
+    if first:
+        shutil.rmtree(own, ignore_errors=True)

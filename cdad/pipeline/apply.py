@@ -23,28 +23,32 @@ from cdad.model.layout import layout
 from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import Arrival, create_project, details_of, name_of, store_side
-from cdad.project.batches import Batch, Details, Location, NewBatch, Role, checked_name, digests_in
+from cdad.project.arrays import AFTER, BEFORE, FEATURES, save_arrays
+from cdad.project.batches import Batch, Location, NewBatch, Role, checked_name, digests_in
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals, with_labels
-from cdad.project.edits.cleaning import stranded_by
-from cdad.project.edits.corrections import bring_back, finish, images
+from cdad.project.edits.corrections import finish, images
 from cdad.project.edits.regrouping import with_parents
-from cdad.project.fitted import features_of, telling_rows
+from cdad.project.fitted import (
+    features_of,
+    placed_by,
+    representatives,
+    telling_rows,
+)
 from cdad.project.folder import MODELS, WORDS, new_key
+from cdad.project.inherited import InheritedPart
 from cdad.project.log import Entry
-from cdad.project.model_files import AFTER, BEFORE, FEATURES, save_views
 from cdad.project.opening import new_run, open_project
-from cdad.project.sorting import UNASSIGNED, Placed, Sorting
+from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
+from cdad.project.table import counted_labels
 from cdad.project.upkeep import working
 from cdad.settings import UNTRAINED, Config
 
 if TYPE_CHECKING:
     from cdad.pipeline.model import Model
 
-_MOST_PICTURED = 500  # Earlier images whose thumbnails are kept, to train on again.
-if TYPE_CHECKING:
-    from cdad.pipeline.model import Model
+_MOST_PICTURED = 500  # Inherited examples whose thumbnails are kept, to train on again.
 
 
 def derive(
@@ -57,6 +61,7 @@ def derive(
     arrival: Arrival,
     discover: bool,
 ) -> None:
+    """Make `draft` a derived project: `batch` alone, sorted by all that `parent` knows."""
     sorting, model, source = parent.sorting(), draft / MODELS / new_key(), parent.source
     trained.save(model)
     if arrival.words:
@@ -65,10 +70,10 @@ def derive(
     source_places, places = layout(examples, arrival.embedded.features, "umap", config.seed)
     arrival.store(draft, model, batch, places)
     copies = [_copy_of(old, parent, draft, home) for old in source.batches]
-    views = {name: source.of_model(name) for name in (BEFORE, AFTER, FEATURES)}
+    arrays = {name: source.of_model(name) for name in (BEFORE, AFTER, FEATURES)}
     for old, copy in zip(source.batches, copies, strict=True):
-        save_views(model / copy.key, source.rows(old), map=source_places, **views)
-    earlier, labels, placed = _inherited(parent, sorting, draft, model)
+        save_arrays(model / copy.key, source.rows(old), map=source_places, **arrays)
+    inherited = _inherited(parent, sorting, draft, model)
 
     def change(blank: Sorting, project: Project) -> Sorting:
         start = replace(
@@ -77,13 +82,11 @@ def derive(
             merged=sorting.merged,
             source=sorting.source,
             source_dismissed=sorting.source_dismissed,
-            earlier=labels,
-            earlier_placed=placed,
         )
         return sort_arrivals(start, project, discover=discover)
 
     project = create_project(draft, config, parent.manifest | {"warnings": [], "seconds": {}})
-    Editor(project).rearrange("start", change, added=[*copies, earlier, batch], model=model.name)
+    Editor(project).rearrange("start", change, added=[*copies, inherited, batch], model=model.name)
 
 
 def _copy_of(batch: Batch, parent: Project, draft: Path, home: Path) -> NewBatch:
@@ -100,35 +103,28 @@ def _copy_of(batch: Batch, parent: Project, draft: Path, home: Path) -> NewBatch
     )
 
 
-def _inherited(
-    parent: Project, sorting: Sorting, draft: Path, model: Path
-) -> tuple[NewBatch, np.ndarray, np.ndarray]:
-    """Every image so far, once, with its label and who placed it. One that fitted none is loose."""
-    own, earlier = parent.target, parent.earlier
-    labels = np.r_[
-        np.where(sorting.unfit, UNASSIGNED, sorting.labels), sorting.existing(sorting.earlier)
-    ]
-    placed, content = (
-        np.r_[sorting.placed, sorting.earlier_placed],
-        np.r_[own.content, earlier.content],
-    )
-    # Of several copies, the one that a person has placed speaks for all. Some have no hash.
-    order = np.lexsort((-placed, np.arange(len(placed)) >= len(own)))
-    order = order[np.isin(order, telling_rows(sorting))]
-    rows = np.union1d(
-        order[np.unique(content[order], return_index=True)[1]], np.flatnonzero(content == 0)
-    )
-    every, thumbnails = [*own.digests, *earlier.digests], Thumbnails(draft / new_key())
-    pictured = rows[np.r_[np.ones(len(own), bool), earlier.pictured()][rows] & (labels[rows] >= 0)]
+def _inherited(parent: Project, sorting: Sorting, draft: Path, model: Path) -> InheritedPart:
+    """Every image so far, once, with its label and who placed it. A rejected one is unassigned."""
+    own, inherited = parent.target, parent.inherited
+    rows = np.intersect1d(representatives(parent, sorting), telling_rows(parent, sorting))
+    labels = np.concatenate([counted_labels(sorting), inherited.labels(sorting)])
+    placed = placed_by(parent, sorting)
+    digests, thumbnails = [*own.digests, *inherited.digests], Thumbnails(draft / new_key())
+    has_thumbnail = np.concatenate([np.ones(len(own), bool), inherited.has_thumbnail])
+    pictured = rows[has_thumbnail[rows] & (labels[rows] >= 0)]
     pictured = pictured[np.argsort(placed[pictured] != Placed.BY_HAND, kind="stable")]
     for row in pictured[class_sample(renumber(labels[pictured]), _MOST_PICTURED)]:
-        jpeg = own.thumbnail(row) if row < len(own) else earlier.thumbnail(row - len(own))
-        thumbnails.put(every[row], jpeg)
-    scales = [scale for b in (*earlier.batches, *own.batches) for scale in b.details.scales]
-    details, digests = Details(scales=list(dict.fromkeys(scales))), [every[row] for row in rows]
-    batch = NewBatch("earlier", "", [""] * len(rows), digests, thumbnails, details).store(draft)
-    save_views(model / batch.key, np.arange(len(rows)), features=features_of(parent, rows))
-    return batch, labels[rows], placed[rows]
+        jpeg = own.thumbnail(row) if row < len(own) else inherited.thumbnail(row - len(own))
+        thumbnails.places[digests[row]] = thumbnails.append(jpeg)
+    part = InheritedPart(
+        labels[rows].tolist(),
+        placed[rows].tolist(),
+        [digests[row] for row in rows],
+        thumbnails.places,
+        list(dict.fromkeys(parent.target_scales())),
+    )
+    save_arrays(model / part.key, np.arange(len(rows)), features=features_of(parent, rows))
+    return part.store(draft, thumbnails)
 
 
 @dataclass(frozen=True)
@@ -216,13 +212,11 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
 def remove_batch(editor: Editor, name: str) -> Entry:
     """Take a batch out for good, with its files and its cached tokens."""
     batch = editor.project.batch(name)
-    stranded, digests = stranded_by(editor.project, batch), digests_in(editor.project.path)
+    digests = digests_in(editor.project.path)
 
     def without(now: Sorting, project: Project) -> Sorting:
         if not len(project.target):
             raise CdadError(f"{name} is the only batch to sort. Delete the run instead.")
-        if len(rows := project.target.find(stranded)[0]):
-            now = bring_back(now, rows)
         return finish(now, f"Removed the batch {name}, with {images(range(batch.count))}")
 
     entry = editor.rearrange("removal", without, removed=[batch])

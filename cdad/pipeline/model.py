@@ -42,11 +42,10 @@ from cdad.model.space import Space
 from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.words import guiding_words
-from cdad.project.arrays import reading
+from cdad.project.arrays import BEFORE, CALIBRATION, SEEKS, load_space, reading, save_space
 from cdad.project.edits.cleaning import junk_detector
 from cdad.project.fitted import ModelLabels, standing_classifier
 from cdad.project.folder import COURSE, LOSSES, WEIGHTS
-from cdad.project.model_files import BEFORE, CALIBRATION, SEEKS, load_space, save_space
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.settings import AUTO, CANDIDATES, Config

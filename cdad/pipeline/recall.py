@@ -16,8 +16,8 @@ from cdad.intake.pixels.decode import decode, show, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.pixels.levels import Scale
 from cdad.intake.scan import Picture, in_threads, picture_of_cut, shown_digest
-from cdad.project.batches import Batch, Items
-from cdad.project.model_files import subjects_of
+from cdad.project.batches import Batch, Items, subjects_of
+from cdad.project.inherited import Inherited
 from cdad.project.originals import digests_of_files, originals_of
 from cdad.project.store import Project
 from cdad.settings import Config
@@ -63,7 +63,7 @@ def recall(
     return [within(picture, box) if box.any() else picture for picture, box in looked]
 
 
-def from_thumbnail(items: Items, row: int, digest: str) -> Picture:
+def from_thumbnail(items: Items | Inherited, row: int, digest: str) -> Picture:
     def pixels(side: int) -> np.ndarray:
         return square(Image.open(io.BytesIO(items.thumbnail(row))).convert("RGB"), side)
 

@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.thumbnails import Thumbnails
 from cdad.model.layout import layout
 from cdad.project import folder
-from cdad.project.arrays import save_rows
+from cdad.project.arrays import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_arrays, save_rows
 from cdad.project.batches import CONTENT, TRAITS, Batch, Items, content_of
 from cdad.project.database import Database
 from cdad.project.folder import (
@@ -35,7 +35,7 @@ from cdad.project.folder import (
     THUMBNAILS,
     WORDS,
 )
-from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
+from cdad.project.inherited import Inherited, inherited_keys
 from cdad.project.opening import format_of, open_project
 from cdad.project.originals import originals_of
 from cdad.project.store import LAYOUT, MODEL, Project
@@ -129,6 +129,7 @@ def _damaged_files(path: Path) -> list[str]:
     database = Database(path / DATABASE)
     with database.transaction():
         used = {database.fact(MODEL), *database.column("SELECT key FROM batches")}
+        used.update(inherited_keys(database))
         names = database.column("SELECT path FROM files WHERE checksum NOT NULL ORDER BY path")
     found = [name for name in names if keys_in(name) <= used and not _is_intact(path, name)]
     order = [None, *_REBUILDERS]
@@ -172,6 +173,11 @@ def _mend(path: Path, name: str) -> Damage:
         folder.remove_discarded(path)
         return Damage(name, _DISPENSABLE[stem], True)
     project = Project(path)
+    if file.parent.name in project.inherited.keys:
+        if stem != THUMBNAILS:
+            return Damage(name, _LOST)
+        _keep_readable_thumbnails(project, file)
+        return Damage(name, "Its unreadable thumbnails were given up.", True)
     batch = next((batch for batch in project.batches if batch.key == file.parent.name), None)
     if batch and stem in _REBUILDERS:
         rebuild, source = _REBUILDERS[stem]
@@ -182,6 +188,20 @@ def _mend(path: Path, name: str) -> Damage:
                 folder.record(path, [file])
             return Damage(name, f"It was rebuilt from {source}.", True)
     return Damage(name, _NO_MODEL if name.startswith(MODELS) else _LOST)
+
+
+def _keep_readable_thumbnails(project: Project, file: Path) -> None:
+    """Inherited examples have no originals. One without a thumbnail still has its features."""
+    inherited = project.inherited
+    part = inherited.parts[inherited.keys.index(file.parent.name)]
+    rows = np.flatnonzero(inherited.has_thumbnail).tolist()
+    readable = {inherited.digests[row] for row in rows if _readable_thumbnail(inherited, row)}
+    kept = {digest: place for digest, place in part.thumbnails.items() if digest in readable}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch()
+    with project.database.transaction(writing=True) as connection:
+        replace(part, thumbnails=kept).update(connection)
+        folder.record(project.path, [file])
 
 
 def _content(project: Project, batch: Batch, file: Path) -> None:
@@ -197,7 +217,7 @@ def _thumbnails(project: Project, batch: Batch, file: Path) -> None:
         items.rows(batch), items.files(batch), items.cuts(batch), strict=True
     ):
         rows[name].append((row, cut))
-    pictured, moved = items.pictured(), []
+    moved = []
     with ExitStack() as stack:
         read = originals_of(project, batch, stack)
         for name, own in rows.items():
@@ -210,7 +230,7 @@ def _thumbnails(project: Project, batch: Batch, file: Path) -> None:
                 elif data:
                     fresh = {None: thumbnail(show(data, limits.pixels, scales=scales).image)}
             for row, cut in own:
-                old = _readable_thumbnail(items, row) if pictured[row] else _GREY
+                old = _readable_thumbnail(items, row)
                 if (jpeg := fresh.get(cut) or old or _GREY) != old:
                     moved.append((*store.append(jpeg), int(items.ids[row])))
     with project.database.transaction(writing=True) as connection:
@@ -219,7 +239,7 @@ def _thumbnails(project: Project, batch: Batch, file: Path) -> None:
         connection.execute(_FORGET_LOST_SCENES, (batch.key, size))
 
 
-def _readable_thumbnail(items: Items, row: int) -> bytes | None:
+def _readable_thumbnail(items: Items | Inherited, row: int) -> bytes | None:
     with suppress(CdadError, OSError):
         Image.open(io.BytesIO(jpeg := items.thumbnail(row))).load()
         return jpeg
@@ -228,32 +248,27 @@ def _readable_thumbnail(items: Items, row: int) -> bytes | None:
 
 def _traits(project: Project, batch: Batch, file: Path) -> None:
     items = project.items[batch.role]
-    pictured = items.pictured()
-    measured = (
-        thumbnails.measure(items.thumbnail(row)) if pictured[row] else thumbnails.UNKNOWN
-        for row in items.rows(batch)
-    )
+    jpegs = (_readable_thumbnail(items, row) for row in items.rows(batch))
+    measured = (thumbnails.measure(jpeg) if jpeg else thumbnails.UNKNOWN for jpeg in jpegs)
     save_rows(file, np.frombuffer(b"".join(measured), thumbnails.TRAITS))
 
 
-def _views(project: Project, batch: Batch, file: Path) -> None:
+def _embedded(project: Project, batch: Batch, file: Path) -> None:
     from cdad.encode.hardware import choose_hardware  # These import torch.
     from cdad.pipeline.model import Model
     from cdad.pipeline.recall import recall
 
-    if batch.role == "earlier":  # Most of those have not even a thumbnail.
-        raise Damaged(file)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=project.path)))
         pictures = recall(project, batch, project.config, stack, scratch, lambda: None)
         model = Model.load(project, choose_hardware("auto", project.config.precision))
         found = model.embed(pictures, domain=batch.role)
-    views = {
+    arrays = {
         BEFORE: found.embeddings.before,
         AFTER: found.embeddings.after,
         FEATURES: found.features,
     }
-    save_views(file.parent, np.arange(batch.count), **{file.stem: views[file.stem]})
+    save_arrays(file.parent, np.arange(batch.count), **{file.stem: arrays[file.stem]})
 
 
 def _map(project: Project, batch: Batch, file: Path) -> None:
@@ -263,7 +278,7 @@ def _map(project: Project, batch: Batch, file: Path) -> None:
     sides = layout(source, target, "umap", project.manifest["seed"])
     for items, places in zip((project.source, project.target), sides, strict=True):
         for each in items.batches:
-            save_views(project.model_folder / each.key, items.rows(each), map=places)
+            save_arrays(project.model_folder / each.key, items.rows(each), map=places)
             folder.record(project.path, [project.model_folder / each.key / file.name])
 
 
@@ -271,6 +286,6 @@ _REBUILDERS = {
     CONTENT: (_content, "the database"),
     THUMBNAILS: (_thumbnails, "the originals, as far as those were found"),
     TRAITS: (_traits, "the thumbnails"),
-    **dict.fromkeys((BEFORE, AFTER, FEATURES), (_views, "the images")),
+    **dict.fromkeys((BEFORE, AFTER, FEATURES), (_embedded, "the images")),
     MAP: (_map, "the features"),
 }

@@ -18,9 +18,8 @@ from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import store_fitted
 from cdad.project.editor import Editor
 from cdad.project.edits import teaching
-from cdad.project.fitted import ModelLabels, features_of, rescored
+from cdad.project.fitted import ModelLabels, features_of, placed_by, representatives, rescored
 from cdad.project.folder import MODELS, new_key
-from cdad.project.model_files import save_views
 from cdad.project.opening import open_project
 from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
@@ -32,14 +31,14 @@ _LEAST_RATE = 2e-4  # A person's answers can bear more than the model's own gues
 
 @dataclass(frozen=True)
 class _Target:
-    """The distinct images, with some earlier ones: checked first, set aside last."""
+    """The distinct images, with some inherited examples: checked first, set aside last."""
 
     pictures: list[Picture]
     labels: np.ndarray  # As the model numbers them.
     placed: np.ndarray
     doubted: np.ndarray  # The categories from which a person has taken an image.
     own: np.ndarray  # Each of the target's rows among them.
-    earlier: np.ndarray  # Likewise for the earlier images, and -1 for one without a thumbnail.
+    inherited: np.ndarray  # Likewise for the inherited examples, and -1 for one that is not.
 
 
 def run_retraining(
@@ -96,7 +95,9 @@ def run_retraining(
             {batch.key: project.source.rows(batch) for batch in project.source.batches},
             {batch.key: target.own[project.target.rows(batch)] for batch in project.target.batches},
         )
-        _carry_earlier_images(project, folder, target, model.target.features)
+        if len(project.inherited):
+            features = _carried_examples(project, target, model.target.features)
+            project.inherited.save_features(folder, features)
         counter(progress, "save", 1)
 
         def change(now: Sorting, trained: Project) -> Sorting:
@@ -127,37 +128,33 @@ def check_retraining(sorting: Sorting, config: Config) -> None:
 def _target_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Target:
     from cdad.pipeline.recall import from_thumbnail
 
-    earlier, theirs = project.earlier, sorting.existing(sorting.earlier)
-    shown = np.flatnonzero(
-        earlier.pictured() & (theirs >= 0) & ~np.isin(earlier.content, project.target.content)
-    )
+    inherited, theirs = project.inherited, project.inherited.labels(sorting)
+    is_own = np.isin(inherited.content, project.target.content)
+    shown = np.flatnonzero(inherited.has_thumbnail & (theirs >= 0) & ~is_own)
     pictures = pictures + [
-        from_thumbnail(earlier, row, earlier.digests[row]) for row in shown.tolist()
+        from_thumbnail(inherited, row, inherited.digests[row]) for row in shown.tolist()
     ]
-    numbers = ModelLabels(sorting)
-    labels = numbers.of(np.r_[np.where(sorting.flawed, ASIDE, sorting.labels), theirs[shown]])
-    placed = np.concatenate([sorting.placed, sorting.earlier_placed[shown]])
+    count, numbers = len(sorting.labels), ModelLabels(sorting)
+    rows = representatives(project, sorting)[np.r_[:count, count + shown]]
+    labels = numbers.of(np.r_[np.where(sorting.flawed, ASIDE, sorting.labels), theirs][rows])
+    placed = placed_by(project, sorting)[rows]
     digests = np.array([picture.digest for picture in pictures])
     order = np.lexsort((digests, -placed, labels == ASIDE))
-    # Of several copies, the one that a person has placed speaks for all.
     chosen = order[np.sort(np.unique(digests[order], return_index=True)[1])]
     place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
-    places, others = np.array([place_of[d] for d in digests.tolist()]), np.full(len(earlier), -1)
-    own, others[shown] = np.split(places, [len(sorting.labels)])
+    places, others = np.array([place_of[d] for d in digests.tolist()]), np.full(len(inherited), -1)
+    own, others[shown] = np.split(places, [count])
     doubted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
     distinct = [pictures[row] for row in chosen]
     return _Target(distinct, labels[chosen], placed[chosen], numbers.of(doubted), own, others)
 
 
-def _carry_earlier_images(
-    project: Project, model: Path, target: _Target, features: np.ndarray
-) -> None:
-    """Those without a thumbnail get the features that their old ones predict."""
-    if not len(project.earlier):
-        return
-    places = np.concatenate([target.own, target.earlier])
-    seen = np.flatnonzero(places >= 0)
-    found = carried(features_of(project, seen), features[places[seen]], project.earlier.features[:])
-    found[target.earlier >= 0] = features[target.earlier[target.earlier >= 0]]
-    for batch in project.earlier.batches:
-        save_views(model / batch.key, project.earlier.rows(batch), features=found)
+def _carried_examples(project: Project, target: _Target, features: np.ndarray) -> np.ndarray:
+    """The inherited examples' new features, predicted from the old for those not trained on."""
+    places = np.concatenate([target.own, target.inherited])
+    seen, shown = np.flatnonzero(places >= 0), target.inherited >= 0
+    found = carried(
+        features_of(project, seen), features[places[seen]], project.inherited.features[:]
+    )
+    found[shown] = features[target.inherited[shown]]
+    return found

@@ -21,12 +21,20 @@ from cdad.model.geometry import evenly_spaced
 from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import Kind, layout, placed_among
 from cdad.pipeline.progress import Progress
-from cdad.project.batches import SOURCE_NAMES, Details, Location, NewBatch, Role, usable_name
+from cdad.project.arrays import SEEKS, mapped_count, save_arrays
+from cdad.project.batches import (
+    SOURCE_NAMES,
+    Details,
+    Location,
+    NewBatch,
+    Role,
+    save_subjects,
+    usable_name,
+)
 from cdad.project.editor import Editor
 from cdad.project.edits.regrouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.metadata import columns_of
-from cdad.project.model_files import SEEKS, mapped_count, save_subjects, save_views
 from cdad.project.sorting import first_sorting, with_flawed
 from cdad.project.store import Project
 from cdad.settings import AUTO, CANDIDATES, Config
@@ -123,13 +131,13 @@ def store_fitted(
                 some = embedded.embeddings.take(rows[: mapped_count(len(rows), total)]).untrained()
                 space = model.untrained_space
                 untrained = space.features(some, domain) if space else some.before
-                save_views(folder / key, np.arange(len(some)), untrained=untrained)
+                save_arrays(folder / key, np.arange(len(some)), untrained=untrained)
 
 
 def store_rows(folder: Path, embedded: "Embedded", rows: np.ndarray, places: np.ndarray) -> None:
     """A batch's arrays, in its folder of a model."""
     before, after = embedded.embeddings.before, embedded.embeddings.after
-    save_views(folder, rows, before=before, after=after, features=embedded.features, map=places)
+    save_arrays(folder, rows, before=before, after=after, features=embedded.features, map=places)
 
 
 def _facts(model: "Model", warnings: list[str], sought: int) -> dict[str, Any]:

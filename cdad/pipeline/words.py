@@ -12,9 +12,8 @@ from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import evenly_spaced, nearest
 from cdad.model.graph import MOST_POOLED
 from cdad.model.vocabulary import Vocabulary, likeliest_words, words_fit
-from cdad.project.arrays import save_rows
+from cdad.project.arrays import BEFORE, save_rows
 from cdad.project.folder import WORDS
-from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
 from cdad.project.table import NUMBERS, SHARES, stored_words
 from cdad.settings import AUTO, Config

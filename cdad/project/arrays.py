@@ -1,4 +1,4 @@
-"""Arrays with a row for each item: one file for each batch, read as one."""
+"""The arrays of batches and models. Those with a row for each item have a file for each batch."""
 
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from cdad.common import atomic, npy
+from cdad.common import atomic, npy, spill
 from cdad.common.errors import Damaged
-from cdad.project.folder import BATCHES, DATABASE, MODELS, THUMBNAILS, WORDS, verify
+from cdad.model.space import Space
+from cdad.project.folder import BATCHES, DATABASE, LEARNED, MODELS, THUMBNAILS, WORDS, verify
 
+# Of a batch: the embedding before and after training, and the features that are sorted. The
+# mapped rows of a batch that was trained on also have those as they would have been without that.
+BEFORE, AFTER, FEATURES, UNTRAINED = "before", "after", "features", "untrained"
+MAP = "map"
+CALIBRATION = "flattery"  # Its name in the record of a training.
+SEEKS = "seeks_subjects"  # In the manifest.
+_PART = 8192
+_MOST_MAPPED = 20_000
 _MAPPED_BYTES = 4 << 20  # A mapping holds a file open, and a project may have hundreds of batches.
 
 
@@ -76,3 +85,30 @@ def reading(path: Path) -> Iterator[Path]:
         yield path
     except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
         raise Damaged(path) from error
+
+
+def save_space(model: Path, space: Space) -> None:
+    with atomic.writing(model / LEARNED) as file:
+        np.savez(file, **space.to_arrays())
+
+
+def load_space(model: Path) -> Space:
+    with reading(model / LEARNED) as path, npy.archive(path) as archive:
+        return Space.from_arrays(archive)
+
+
+def mapped_count(count: int, total: int) -> int:
+    """How many of a batch's first rows the page's map shows. They are a random sample."""
+    return min(count, -(-_MOST_MAPPED * count // total))
+
+
+def save_arrays(folder: Path, rows: np.ndarray, **arrays: np.ndarray | Rows | None) -> None:
+    """These rows of each, under its name. All but the map are kept as halves."""
+    for name, array in arrays.items():
+        if array is not None:
+            parts = (
+                spill.take(array, part) if isinstance(array, np.ndarray) else array[part]
+                for part in np.split(rows, range(_PART, len(rows), _PART))
+            )
+            kind = np.float32 if name == MAP else np.float16
+            save_rows(folder / f"{name}.npy", (part.astype(kind) for part in parts), len(rows))

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from cdad.common import atomic
+from cdad.common import atomic, npy
 from cdad.common.errors import CdadError, Replaced
 from cdad.intake import thumbnails
 from cdad.intake.cuts import Cut
@@ -28,10 +28,12 @@ from cdad.project.columns import names_among
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES, DATABASE, THUMBNAILS, new_key
 
-# "earlier" are the images of the project that this one was made from, kept as examples.
-Role = Literal["source", "target", "earlier"]
+Role = Literal["source", "target"]
+Key = Annotated[str, Field(pattern="^[0-9a-f]+$")]  # It names folders that may be deleted.
 CONTENT, TRAITS = "content", "traits"
-SOURCE_NAMES = ("labelled", "labelled images")  # Of the first source, unless the pile has one.
+SOURCE_NAMES = ("labelled", "labelled images")  # Of the first source, unless the target has one.
+_SUBJECTS = "subjects.npy"
+_THUMBNAIL_PLACE = "ifnull(thumbnail_start, 0), ifnull(thumbnail_size, 0)"  # It may be lost.
 _LONGEST_NAME = 100
 _GONE = "A batch has just been removed from this run. Try again."
 
@@ -67,7 +69,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Batch:
-    key: Annotated[str, Field(pattern="^[0-9a-f]+$")]  # It names folders that may be deleted.
+    key: Key
     role: Role
     name: str
     entry: int  # Of the log, which added it.
@@ -102,9 +104,7 @@ class NewBatch:
         folder = project / BATCHES / self.key
         save_rows(folder / f"{CONTENT}.npy", content_of(self.digests))
         save_rows(folder / f"{TRAITS}.npy", self.thumbnails.traits_of(self.digests))
-        with self.thumbnails.path.open("ab") as file:
-            os.fsync(file.fileno())
-        atomic.rename(self.thumbnails.path, folder / THUMBNAILS)
+        store_thumbnails(self.thumbnails, folder)
         return self
 
     def insert(self, connection: sqlite3.Connection, entry: int) -> None:
@@ -140,6 +140,25 @@ class NewBatch:
                 columns.insert(connection, entry, key, name, cells)
 
 
+def store_thumbnails(thumbnails: Thumbnails, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with thumbnails.path.open("ab") as file:
+        os.fsync(file.fileno())
+    atomic.rename(thumbnails.path, folder / THUMBNAILS)
+
+
+def save_subjects(project: Path, key: str, boxes: np.ndarray) -> None:
+    """Where the model looked, in the batch's images whose subject it sought."""
+    if boxes.any():
+        save_rows(project / BATCHES / key / _SUBJECTS, boxes)
+
+
+def subjects_of(project: Path, batch: Batch) -> np.ndarray:
+    """[rows, 4] in shares of each picture, and zeros for one that counts as a whole."""
+    with reading(project / BATCHES / batch.key / _SUBJECTS) as file:
+        return npy.load(file) if file.exists() else np.zeros((batch.count, 4), np.float32)
+
+
 def content_of(digests: Sequence[str]) -> np.ndarray:
     return np.fromiter((int(digest[:16] or "0", 16) for digest in digests), np.uint64, len(digests))
 
@@ -161,9 +180,12 @@ def has_batch_of(project: Path, job: str) -> bool | None:
 
 
 def digests_in(project: Path) -> set[str]:
-    """Of all its items. Empty if it cannot be read."""
+    """Of all its items and inherited examples. Empty if it cannot be read."""
+    inherited = "SELECT value FROM inherited, json_each(part, '$.digests')"
     with suppress(CdadError, OSError):
-        return set(Database(project / DATABASE).column("SELECT digest FROM items"))
+        return set(
+            Database(project / DATABASE).column(f"SELECT digest FROM items UNION ALL {inherited}")
+        )
     return set()
 
 
@@ -193,7 +215,7 @@ class Items:
         self._starts = np.cumsum([0, *(batch.count for batch in batches)])
         self._model = model
         self.features = self.of_model("features")  # Unit rows, in the space that sorts them.
-        self.embeddings = self.of_model("after")  # From the trained tail.
+        self.embeddings = self.of_model("after")  # From the trainable blocks.
         self.places = self.of_model("map")
 
     def __len__(self) -> int:
@@ -276,18 +298,13 @@ class Items:
 
     def thumbnails(self, rows: Any) -> list[bytes]:
         found = []
-        for batch, *place in self._select("thumbnail_start, thumbnail_size", rows):
+        for batch, *place in self._select(_THUMBNAIL_PLACE, rows):
             with reading(self._folder / batch.key / THUMBNAILS) as file:
                 found.append(read_thumbnail(file, *place))
         return found
 
     def thumbnail(self, row: int) -> bytes:
         return self.thumbnails([row])[0]
-
-    def pictured(self) -> np.ndarray:
-        """Whether each row has a thumbnail, which only earlier images may lack."""
-        sizes = [size for batch in self.batches for size in self.column(batch, "thumbnail_size")]
-        return np.array(sizes, bool)
 
     def _select(self, columns: str, rows: Any) -> list[tuple[Any, ...]]:
         rows = np.asarray(rows, int)

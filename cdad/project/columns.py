@@ -18,11 +18,11 @@ from cdad.intake.containers.entries import NO_BOX
 from cdad.intake.cuts import Cut
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.intake.values import Times, numbers_of, times_of
-from cdad.project.database import Database
+from cdad.project.database import NOT_UNDONE, Database
 from cdad.project.folder import new_key
 
 SUBFOLDER = "subfolder"
-_STANDING = "FROM columns WHERE entry NOT IN (SELECT undoes FROM log WHERE undoes NOT NULL)"
+_STANDING = f"FROM columns WHERE {NOT_UNDONE}"
 _FEW = 20  # More numbers than this may be measurements.
 _PADDED = re.compile(r"[.,]\d+0$")
 FILE = CUT_COLUMNS[0]

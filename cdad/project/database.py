@@ -32,6 +32,7 @@ CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT, batch TEXT NOT NULL, file TEXT NOT NULL,
     cut TEXT, digest TEXT NOT NULL, thumbnail_start INTEGER, thumbnail_size INTEGER
 );
+CREATE TABLE inherited (key TEXT PRIMARY KEY, entry INTEGER NOT NULL, part TEXT NOT NULL);
 CREATE TABLE skipped (batch TEXT NOT NULL, file TEXT NOT NULL, reason TEXT NOT NULL);
 CREATE TABLE columns (
     key TEXT PRIMARY KEY, entry INTEGER NOT NULL, batch TEXT NOT NULL, name TEXT NOT NULL,
@@ -49,6 +50,7 @@ CREATE TABLE checksums (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 CREATE TRIGGER log_keeps BEFORE DELETE ON log BEGIN SELECT RAISE(ABORT, 'append only'); END;
 CREATE TRIGGER log_stays BEFORE UPDATE ON log BEGIN SELECT RAISE(ABORT, 'append only'); END;
 """
+NOT_UNDONE = "entry NOT IN (SELECT undoes FROM log WHERE undoes NOT NULL)"
 # Without spilling, a large write shuts readers out only while it is committed.
 _SETTINGS = """
 PRAGMA cache_spill = OFF; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;

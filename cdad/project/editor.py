@@ -10,15 +10,18 @@ from cdad.common.errors import CdadError, plain_file_errors
 from cdad.intake.layouts.classes import clean_name
 from cdad.project import batches
 from cdad.project.batches import Batch, NewBatch
+from cdad.project.edits.cleaning import stranded_by, with_copies_back
 from cdad.project.edits.corrections import finish
 from cdad.project.fitted import rescored
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key, record
+from cdad.project.inherited import InheritedPart
 from cdad.project.log import SAID, STANDING, Change, Entry, Kind, applied, first_to_build_on
 from cdad.project.sorting import Sorting
 from cdad.project.store import LAYOUT, MODEL, Project
 from cdad.project.table import Draft, drafting
 from cdad.project.upkeep import sweep
 
+Added = Sequence[NewBatch | InheritedPart]
 UNNAMED = "the unnamed reviewer"
 _LONGEST_NAME = 60
 
@@ -69,39 +72,28 @@ class Editor:
         kind: Kind,
         change: Callable[[Sorting, Project], Sorting],
         *,
-        added: Sequence[NewBatch] = (),
+        added: Added = (),
         removed: Sequence[Batch] = (),
         model: str | None = None,
+        at: float | None = None,
     ) -> Entry:
         """An entry that can also change the batches and the model.
 
         `change` sees the project as it is then, with nothing said of the new items.
+        `at` is the time of an entry that is carried over from an earlier format.
         """
         with self._writing() as draft_tables:
             model_before = self.project.database.fact(MODEL) if model else None
+            stranded = stranded_by(self.project, removed)
             project = self._rearranged(added, removed, model)
             self._record_files(added, model)
             now = self._latest(project)
-            facts = {"kind": kind, "model_before": model_before}
-            entry = self._record(project, now, change(now, project), draft_tables, **facts)
+            changed = change(with_copies_back(now, project, stranded), project)
+            facts = {"kind": kind, "model_before": model_before, "time": at or time.time()}
+            entry = self._record(project, now, changed, draft_tables, **facts)
         if removed:
             sweep(self.project.path)
         return entry
-
-    def restore(
-        self, kind: Kind, sorting: Sorting, at: float, added: Sequence[NewBatch], model: str | None
-    ) -> Project:
-        """Enter what was done at an earlier time. Returns the project as it then is."""
-        with self._writing() as draft_tables:
-            facts = {
-                "kind": kind,
-                "time": at,
-                "model_before": self.project.model if model else None,
-            }
-            project = self._rearranged(added, (), model) if added or model else self.project
-            self._record_files(added, model)
-            self._record(project, self._latest(project), sorting, draft_tables, **facts)
-        return project
 
     def undoable(self) -> Entry | None:
         """The reviewer's last entry that still stands."""
@@ -123,11 +115,12 @@ class Editor:
                     f"“{later.action}”."
                 )
             removed = [batch for batch in project.batches if batch.entry == entry.id]
-            if removed or entry.model_before:
-                project = self._rearranged((), removed, entry.model_before)
+            stranded = stranded_by(project, removed)
+            project = self._rearranged((), removed, entry.model_before)
             now = self._latest(project)
             changed = applied(now, [log.change(entry).inverse()], project.items, gently=True)
             if log.entries(f"id > ? AND {STANDING}", entry.id, most=1):
+                changed = with_copies_back(changed, project, stranded)
                 changed = rescored(project, finish(changed, ""), now)
             changed = replace(changed, action=f"Undid: {entry.action}")
             done = self._record(project, now, changed, draft_tables, kind="undo", undoes=entry.id)
@@ -138,9 +131,9 @@ class Editor:
     def _latest(self, project: Project) -> Sorting:
         return replace(project.sorting(), editor=tuple(self.register()))
 
-    def _rearranged(
-        self, added: Sequence[NewBatch], removed: Sequence[Batch], model: str | None
-    ) -> Project:
+    def _rearranged(self, added: Added, removed: Sequence[Batch], model: str | None) -> Project:
+        if not (added or removed or model):
+            return self.project
         database = self.project.database
         with database.transaction() as connection:
             for batch in added:
@@ -152,7 +145,7 @@ class Editor:
         database.set_fact(LAYOUT, new_key())
         return Project(self.project.path)
 
-    def _record_files(self, added: Sequence[NewBatch], new_model: str | None) -> None:
+    def _record_files(self, added: Added, new_model: str | None) -> None:
         path = self.project.path
         model = path / MODELS / self.project.database.fact(MODEL)
         places = [path / BATCHES / batch.key for batch in added]

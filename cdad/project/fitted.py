@@ -15,7 +15,7 @@ from cdad.model.classify import Classifier, Predictions
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import ASIDE, MOST_POOLED, UNASSIGNED, Graph, SourceClasses, pool_of
 from cdad.model.net import Nets, shipped
-from cdad.project.model_files import CALIBRATION
+from cdad.project.arrays import CALIBRATION
 from cdad.project.sorting import Held, Placed, Sorting, among, stamp
 from cdad.project.store import Project
 
@@ -74,40 +74,66 @@ def examples(sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
 
 
 def features_of(project: Project, rows: np.ndarray) -> np.ndarray:
-    """Rows count on from the target's into the earlier images', and these are in order."""
+    """Here and below, rows count on from the target's into the inherited examples'.
+
+    These must be in order.
+    """
     own, others = np.split(rows, [np.searchsorted(rows, len(project.target))])
     features = project.target.features[own]
     if not len(others):
         return features
-    return np.concatenate([features, project.earlier.features[others - len(project.target)]])
+    return np.concatenate([features, project.inherited.features[others - len(project.target)]])
 
 
-def standing_labels(sorting: Sorting) -> np.ndarray:
-    """Of the target's rows and the earlier ones. A row that fits no category stands for none."""
-    labels = np.where(sorting.unfit, UNASSIGNED, sorting.labels)
-    every = np.concatenate([labels, sorting.existing(sorting.earlier)])
-    # Where nothing else is left of the categories, even such a row has to.
-    return every if every.max() >= 0 or len(sorting.earlier) else sorting.labels
+def standing_labels(project: Project, sorting: Sorting) -> np.ndarray:
+    """The category that each row is an example of. A rejected row is one of none."""
+    labels = np.where(sorting.rejected, UNASSIGNED, sorting.labels)
+    every = np.concatenate([labels, project.inherited.labels(sorting)])
+    # Where nothing else is left of the categories, even such a row has to be.
+    return every if every.max() >= 0 or len(project.inherited) else sorting.labels
 
 
-def telling_rows(sorting: Sorting) -> np.ndarray:
-    """Those of `standing_labels` that the model may go by: all but junk and duplicates."""
-    idle = np.r_[sorting.held >= Held.AS_FLAWED.value, np.zeros(len(sorting.earlier), bool)]
+def placed_by(project: Project, sorting: Sorting) -> np.ndarray:
+    """Who placed each row, as in `Placed`."""
+    return np.concatenate([sorting.placed, project.inherited.placed(sorting)])
+
+
+def telling_rows(project: Project, sorting: Sorting) -> np.ndarray:
+    """Those that the model may go by: all but junk and duplicates."""
+    idle = np.pad(sorting.held >= Held.AS_FLAWED.value, (0, len(project.inherited)))
     return np.flatnonzero(~idle | idle.all())
 
 
-def answered_rows(sorting: Sorting) -> np.ndarray:
-    own = sorting.by_hand & ~sorting.spare
-    rows = np.flatnonzero(np.r_[own, sorting.earlier_placed == Placed.BY_HAND.value])
+def answered_rows(project: Project, sorting: Sorting) -> np.ndarray:
+    """A bounded sample of those that a person has placed."""
+    spare = np.pad(sorting.spare, (0, len(project.inherited)))
+    rows = np.flatnonzero((placed_by(project, sorting) == Placed.BY_HAND.value) & ~spare)
     return rows[evenly_spaced(len(rows), _MOST_ANSWERS)]
+
+
+def representatives(project: Project, sorting: Sorting) -> np.ndarray:
+    """For each row, the one that speaks for all byte-identical copies of its file.
+
+    That is the copy that a person has placed, or else the first. One that is junk or was set aside
+    as a duplicate speaks only for want of another, and one without a label comes after even that.
+    """
+    inherited = project.inherited
+    content = np.concatenate([project.target.content, inherited.content])
+    is_new = np.pad(sorting.labels == UNASSIGNED, (0, len(inherited)))
+    is_unassigned = np.pad(inherited.labels(sorting) == UNASSIGNED, (len(sorting.labels), 0))
+    is_idle = np.pad(sorting.held >= Held.AS_FLAWED.value, (0, len(inherited)))
+    order = np.lexsort((-placed_by(project, sorting), is_idle, is_unassigned, is_new))
+    contents, first = np.unique(content[order], return_index=True)
+    found = order[first[np.searchsorted(contents, content)]]
+    return np.where(content == 0, np.arange(len(content)), found)  # Those have no hash.
 
 
 class _Pool:
     """The rows that others are compared with. It remembers where those lie among them."""
 
     def __init__(self, project: Project, sorting: Sorting) -> None:
-        self._project, labels = project, standing_labels(sorting)
-        telling = telling_rows(sorting)
+        self._project, labels = project, standing_labels(project, sorting)
+        telling = telling_rows(project, sorting)
         self.rows = telling[pool_of(labels[telling])]
         features = features_of(project, self.rows)
         self._graph = Graph.of(features, classes_of(project, sorting), np.arange(len(self.rows)))
@@ -124,8 +150,8 @@ class _Pool:
         for kept, found in zip(self._found, self._graph.search(features[new]), strict=True):
             kept[rows[new]] = found
         self._is_found[rows] = True
-        representatives, neighbours, cosines = (kept[rows] for kept in self._found)
-        return self._graph.extended(features, (representatives.astype(int), neighbours, cosines))
+        nearest, neighbours, cosines = (kept[rows] for kept in self._found)
+        return self._graph.extended(features, (nearest.astype(int), neighbours, cosines))
 
 
 def _pool(project: Project, sorting: Sorting) -> _Pool:
@@ -141,8 +167,8 @@ class ProjectClassifier:
 
     def __init__(self, project: Project, sorting: Sorting, wanted: np.ndarray = _NONE) -> None:
         self.project, self.labels = project, ModelLabels(sorting)
-        pool, standing = _pool(project, sorting), standing_labels(sorting)
-        further = np.union1d(wanted, answered_rows(sorting))
+        pool, standing = _pool(project, sorting), standing_labels(project, sorting)
+        further = np.union1d(wanted, answered_rows(project, sorting))
         present = set(standing[np.r_[pool.rows, further]].tolist())
         for label in {category.id for category in sorting.categories} - present:
             further = np.r_[further, np.flatnonzero(standing == label)[:1]]
@@ -154,7 +180,7 @@ class ProjectClassifier:
         # A person has seen what they named, so one answer does not speak for all of it.
         endorsed = is_own & among(homes, [c.id for c in sorting.categories if c.named_by_user])
         answers = Answers(
-            checked=self.each(sorting.placed, sorting.earlier_placed) == Placed.BY_HAND,
+            checked=placed_by(project, sorting)[self.rows] == Placed.BY_HAND,
             asked=self.each(sorting.asked) & ~endorsed,
             homes=self.labels.of(homes),
             endorsed=endorsed,
@@ -164,12 +190,10 @@ class ProjectClassifier:
             pool.graph_with(further), self.labels.of(labels), answers, nets_of(project), closed
         )
 
-    def each(self, own: np.ndarray, earlier: np.ndarray | None = None) -> np.ndarray:
-        """For its rows, from an array of the target's and one of the earlier images' or else 0."""
-        found, is_own = np.zeros(len(self.rows), own.dtype), self.rows < len(own)
-        found[is_own] = own[self.rows[is_own]]
-        if earlier is not None:
-            found[~is_own] = earlier[self.rows[~is_own] - len(own)]
+    def each(self, values: np.ndarray, otherwise: int = 0) -> np.ndarray:
+        """For its rows, from an array of the target's. An inherited example gets `otherwise`."""
+        found, is_own = np.full(len(self.rows), otherwise, values.dtype), self.rows < len(values)
+        found[is_own] = values[self.rows[is_own]]
         return found
 
     def place(self, rows: np.ndarray, labels: np.ndarray) -> Predictions:
@@ -191,7 +215,7 @@ class ProjectClassifier:
 
 def standing_classifier(project: Project, sorting: Sorting) -> Classifier:
     """For further images. `ModelLabels` turns its labels into the categories' ids."""
-    if not len(sorting.classes) and standing_labels(sorting).max() < 0:
+    if not len(sorting.classes) and standing_labels(project, sorting).max() < 0:
         raise CdadError("Every image of this run is set aside, so it has no categories.")
     own = ProjectClassifier(project, sorting).classifier
     return replace(own, answers=Answers.settled(own.labels, own.answers.checked))

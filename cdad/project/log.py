@@ -71,20 +71,28 @@ class Change:
         for name, (ids, before, after) in self.cells.items():
             gaps = np.diff(ids, prepend=0).astype(np.uint32)
             arrays |= {f"{name}.gaps": gaps, f"{name}.before": before, f"{name}.after": after}
-        return zlib.compress(save(arrays | {"moved": self.moved}), 1)
+        return packed(arrays | {"moved": self.moved})
 
     @classmethod
     def decoded(cls, blob: bytes) -> "Change":
-        try:
-            arrays = load(zlib.decompress(blob))
-        except (zlib.error, SafetensorError) as error:
-            raise ValueError(error) from error
+        arrays = unpacked(blob)
         cells = {
             name: Cells(gaps.cumsum(dtype=int), arrays[f"{name}.before"], arrays[f"{name}.after"])
             for name in _ROLE_OF
             if (gaps := arrays.get(f"{name}.gaps")) is not None
         }
         return cls(cells, json.loads(arrays["facts"].tobytes()), arrays["moved"])
+
+
+def packed(arrays: dict[str, np.ndarray]) -> bytes:
+    return zlib.compress(save(arrays), 1)
+
+
+def unpacked(blob: bytes) -> dict[str, np.ndarray]:
+    try:
+        return load(zlib.decompress(blob))
+    except (zlib.error, SafetensorError) as error:
+        raise ValueError(error) from error
 
 
 def blank(items: Roles) -> Sorting:

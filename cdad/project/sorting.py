@@ -25,7 +25,7 @@ BLANKS: dict[str, dict[str, np.generic]] = {
         "labels": np.int32(UNASSIGNED),
         "confidence": np.float32(0),
         "runner_up": np.int32(ASIDE),
-        "unfit": np.False_,
+        "rejected": np.False_,
         "placed": np.int8(0),
         "groups": np.int32(UNASSIGNED),
         "asked": np.False_,
@@ -40,7 +40,6 @@ BLANKS: dict[str, dict[str, np.generic]] = {
         "dismissed": np.int8(0),
     },
     "source": {"source": np.int32(UNASSIGNED), "source_dismissed": np.int8(0)},
-    "earlier": {"earlier": np.int32(UNASSIGNED), "earlier_placed": np.int8(0)},
 }
 
 
@@ -69,7 +68,7 @@ class Category:
     name: str
     known: bool
     named_by_user: bool = False
-    inherited: bool = False  # From an earlier project, so it stays even while it is empty.
+    inherited: bool = False  # From a parent project, so it stays even while it is empty.
     group: str = ""
 
     @property
@@ -95,7 +94,7 @@ class Sorting:
     labels: np.ndarray
     confidence: np.ndarray
     runner_up: np.ndarray
-    unfit: np.ndarray
+    rejected: np.ndarray
     placed: np.ndarray
     groups: np.ndarray  # The labels as they would be without any single image's answer.
     asked: np.ndarray  # Whether the image was placed in answer to a question.
@@ -103,16 +102,14 @@ class Sorting:
     homes: np.ndarray  # Where a set-aside image was,
     placed_at_home: np.ndarray  # and who had put it there.
     by: np.ndarray  # The reviewer who last answered for it.
-    dissent: np.ndarray  # Another reviewer's answer, until someone decides. Otherwise LOOSE.
+    dissent: np.ndarray  # Another reviewer's answer, until someone decides, or UNASSIGNED.
     dissenter: np.ndarray
     sampled: np.ndarray  # The labels when the spot check began, and ASIDE for checked rows.
-    strata: np.ndarray  # The same, as no later merge changes them, and LOOSE for no-fit rows.
-    dismissed: np.ndarray  # A bit for each kind of finding that a person has rejected.
-    # These are for the rows of other roles, which stay LOOSE if they have no label.
+    strata: np.ndarray  # As they were before any merge, and UNASSIGNED for rejected rows.
+    dismissed: np.ndarray  # A bit for each kind of finding that a person has dismissed.
+    # These are for the source's rows, which stay UNASSIGNED if they have no label.
     source: np.ndarray
     source_dismissed: np.ndarray
-    earlier: np.ndarray
-    earlier_placed: np.ndarray
     retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
     merged: Mapping[int, int] = field(default_factory=dict)  # Where each absorbed id went.
     spot_check: SpotCheck | None = None
@@ -191,7 +188,7 @@ class Sorting:
         return np.where(labels < 0, labels, target[labels.clip(min=0)])
 
     def existing(self, labels: np.ndarray) -> np.ndarray:
-        """As `follow_merges`, and LOOSE where the category is gone."""
+        """As `follow_merges`, and UNASSIGNED where the category is gone."""
         labels = self.follow_merges(labels)
         return np.where(
             np.isin(labels, [ASIDE, *(c.id for c in self.categories)]), labels, UNASSIGNED
@@ -276,7 +273,7 @@ def first_sorting(
         unedited(categories, renumbered[labels]),
         confidence=found.confidence[rows],
         runner_up=renumbered[runner_up],
-        unfit=found.rejected[rows],
+        rejected=found.rejected[rows],
         source=source,
         source_dismissed=np.zeros(len(source), np.int8),
     )
@@ -286,9 +283,14 @@ def with_flawed(sorting: Sorting, flawed: np.ndarray) -> Sorting:
     return replace(
         sorting,
         held=np.where(flawed, Held.AS_FLAWED.value, sorting.held).astype(np.int8),
-        unfit=sorting.unfit | flawed,
+        rejected=sorting.rejected | flawed,
         confidence=np.where(flawed, np.float32(0), sorting.confidence),
     )
+
+
+def released(sorting: Sorting, rows: np.ndarray) -> Sorting:
+    """Nothing holds the rows of this mask any longer."""
+    return replace(sorting, held=np.where(rows, Held.NOT.value, sorting.held))
 
 
 def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:

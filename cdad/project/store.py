@@ -1,5 +1,6 @@
 """An open project: its batches and model as they were on opening, and its growing log."""
 
+import os
 import secrets
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
@@ -7,27 +8,28 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
 from cdad.common import atomic
 from cdad.common.errors import CdadError, Replaced
+from cdad.encode.cache import make_room
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.intake.pixels.levels import Scale
 from cdad.project import columns, folder
-from cdad.project.arrays import reading
+from cdad.project.arrays import load_rows, reading, save_rows
 from cdad.project.batches import DETAILS, Batch, Items, Location, Role, read_batch, usable_name
 from cdad.project.columns import FILE, cells_of, column_of
 from cdad.project.database import Database
 from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
+from cdad.project.inherited import Inherited, inherited_keys
 from cdad.project.log import Log
 from cdad.project.sorting import Sorting
 from cdad.settings import Config, load_config
 
 T = TypeVar("T")
 MODEL, LAYOUT = "model", "layout"  # Facts: the key of the model in use, and a stamp.
-_ROLES: tuple[Role, ...] = ("source", "target", "earlier")
 
 
 class Project:
@@ -44,14 +46,16 @@ class Project:
             self.model: str = self.database.fact(MODEL) or ""
             listed = connection.execute("SELECT * FROM batches ORDER BY first")
             self.batches = list(map(read_batch, listed))
+            inherited = inherited_keys(self.database)
         self.model_folder = path / MODELS / Path(self.model).name
-        self.items = {
+        self.items: dict[Role, Items] = {
             role: Items(
                 self.database, [b for b in self.batches if b.role == role], self.model_folder
             )
-            for role in _ROLES
+            for role in get_args(Role)
         }
-        self.source, self.target, self.earlier = self.items.values()
+        self.source, self.target = self.items.values()
+        self.inherited = Inherited(self.database, inherited, self.model_folder)
         self.log = Log(self.database, self.items, self.check_current)
         self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
 
@@ -92,6 +96,24 @@ class Project:
         """The folder for what a query works out about a batch or a model. It may not exist yet."""
         return folder.derived_folder(bytes.fromhex(self.manifest["id"]).hex()) / Path(key).name
 
+    def cached(
+        self, key: str, name: str, stamp: int, work_out: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """An array about a batch or a model, which is kept in the cache until `stamp` changes."""
+        file = self.derived(key) / f"{name}-{stamp}.npy"
+        with suppress(OSError):
+            os.utime(file)  # The cache evicts what was used longest ago.
+        with suppress(CdadError):
+            return load_rows(file)
+        found = work_out()
+        with suppress(OSError):  # Looking at a run must work where nothing can be written.
+            if not self.is_replaced():
+                for outdated in file.parent.glob(f"{name}-*"):
+                    outdated.unlink()
+                make_room(found.nbytes, self.config.limits.cache_gigabytes)
+                save_rows(file, found)
+        return found
+
     def remembered(self, what: Hashable, stamp: Hashable, work_out: Callable[[], T]) -> T:
         """Worked out again only when `stamp` has changed."""
         known = self._remembered.get(what)
@@ -121,16 +143,20 @@ class Project:
         return load_config(self.training_facts.get("config", self.manifest["config"]))
 
     def settings_for_more(self, changes: Mapping[str, Any]) -> Config:
-        """By which further images are read. A file of boxes was about the first pile alone."""
+        """By which further images are read. A file of boxes was about the first batch alone."""
         return self.config.updated(
             {"input.boxes": None} if self.config.input.box_file else {}
         ).updated(changes)
 
     def scales(self) -> list[Scale] | None:
-        """Of its images of over 8 bits, the piles' first. None if each has its own."""
-        batches = (*self.earlier.batches, *self.target.batches, *self.source.batches)
-        found = [scale for batch in batches for scale in batch.details.scales]
-        return found if self.manifest.get("shared_scales") else None
+        """Of its images of over 8 bits, the target's first. None if each has its own."""
+        of_source = [scale for batch in self.source.batches for scale in batch.details.scales]
+        return self.target_scales() + of_source if self.manifest.get("shared_scales") else None
+
+    def target_scales(self) -> list[Scale]:
+        """Those of the inherited examples, and then of the target's batches."""
+        found = [scale for part in self.inherited.parts for scale in part.scales]
+        return found + [scale for batch in self.target.batches for scale in batch.details.scales]
 
     def reviewers(self) -> dict[int, str]:
         return dict(self.database.rows("SELECT id, name FROM reviewers"))

@@ -82,8 +82,8 @@ def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
 
 
 def counted_labels(sorting: Sorting) -> np.ndarray:
-    """What each row counts under. It is LOOSE for a no-fit row, whose label is only the nearest."""
-    return np.where(sorting.unfit, UNASSIGNED, sorting.labels)
+    """What each row counts under. A rejected one is UNASSIGNED: its label is only the nearest."""
+    return np.where(sorting.rejected, UNASSIGNED, sorting.labels)
 
 
 def category_sizes(
@@ -137,7 +137,7 @@ def assignments(project: Project, sorting: Sorting, as_written: bool = False) ->
             "flag": _texts(flags, {1: SET_ASIDE, 2: DISPUTED, 3: NO_FIT}),
             "checked": sorting.by_hand,
             "batch": _texts(target.batch_numbers(np.arange(len(labels))), batches),
-            "checked_by": _texts(sorting.by * sorting.by_hand, project.reviewers()),
+            "checked_by": _texts(np.where(sorting.by_hand, sorting.by, 0), project.reviewers()),
             "group": _texts(labels, {c.id: c.group for c in sorting.categories}),
         }
         | {
@@ -150,9 +150,9 @@ def assignments(project: Project, sorting: Sorting, as_written: bool = False) ->
 
 def labels_in(table: pd.DataFrame, categories: list[str]) -> tuple[pd.Series, list[str]]:
     """Each row's label in a data set, and all the labels. No-fit rows have one of their own."""
-    is_unfit, name = table["flag"] == NO_FIT, no_fit_name(categories)
-    names = [*categories, name] if is_unfit.any() else categories
-    return table["category"].mask(is_unfit, name), names
+    is_rejected, name = table["flag"] == NO_FIT, no_fit_name(categories)
+    names = [*categories, name] if is_rejected.any() else categories
+    return table["category"].mask(is_rejected, name), names
 
 
 def metadata_in(table: pd.DataFrame) -> list[str]:

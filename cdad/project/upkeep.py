@@ -111,7 +111,7 @@ def _keys_in_use(project: Project) -> set[str | None]:
     removal = max((entry.id for entry in project.log.entries("kind = 'removal'")), default=0)
     undoable = project.log.entries(f"model_before NOT NULL AND id > ? AND {STANDING}", removal)
     models = {project.model, *(entry.model_before for entry in undoable)}
-    return models | {batch.key for batch in project.batches}
+    return models | {batch.key for batch in project.batches} | {*project.inherited.keys}
 
 
 def keys_in(name: str) -> set[str]:

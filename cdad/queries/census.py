@@ -81,8 +81,8 @@ class Census:
         self._sample = np.flatnonzero(self._sampled)
         self._decided = sorting.by_hand | (sorting.labels == ASIDE)
         # The less sure a no-fit row is of its nearest category, the surer it belongs nowhere.
-        self.doubts = np.where(sorting.unfit, sorting.confidence, 1 - sorting.confidence)
-        self.second = self.places(np.where(sorting.unfit, sorting.labels, sorting.runner_up))
+        self.doubts = np.where(sorting.rejected, sorting.confidence, 1 - sorting.confidence)
+        self.second = self.places(np.where(sorting.rejected, sorting.labels, sorting.runner_up))
         self._drawn_from &= len(self._sample) > 0
         self.unmeasured = ~self._decided & ~self._drawn_from
 

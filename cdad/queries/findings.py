@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from cdad.project.duplicates import are_known
 from cdad.project.edits.cleaning import KINDS, Kind, Side, dismissed
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.twins import are_known
 from cdad.queries.checks import (
     answers,
     duplicates,

@@ -138,7 +138,7 @@ def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -
     if (like := query.like) is not None and like < len(sorting.labels):
         return -project.remembered(likeness_to, like, partial(likeness_to, project, like))[rows]
     if query.review or query.sort == "uncertain":
-        return sorting.confidence[rows] - sorting.unfit[rows]
+        return sorting.confidence[rows] - sorting.rejected[rows]
     if query.sort == "name":
         return _name_ranks(project.target)[rows]
     if query.sort == "column" and query.column and has_column(project, query.column):
@@ -150,7 +150,7 @@ def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -
 
 def needs_review(sorting: Sorting) -> np.ndarray:
     unchecked = ~sorting.by_hand & (sorting.labels != ASIDE) & ~sorting.flawed
-    return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.unfit)
+    return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.rejected)
 
 
 def _last_moved(editor: Editor, sorting: Sorting) -> dict[int, str]:
@@ -178,7 +178,7 @@ def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[Tile]:
             "confidence": float(sorting.confidence[row]),
             "byHand": bool(by_hand[row]),
             "by": reviewers[sorting.by[row]],
-            "rejected": bool(sorting.unfit[row]),
+            "rejected": bool(sorting.rejected[row]),
             "home": names.get(sorting.homes[row]),
             "dissent": None
             if sorting.dissent[row] == UNASSIGNED
@@ -206,7 +206,9 @@ def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
         shown[np.isin(np.arange(len(shown)), rows, invert=True)] = False
 
     if query.category is not None:
-        shown &= sorting.unfit if query.category == UNASSIGNED else sorting.labels == query.category
+        shown &= (
+            sorting.rejected if query.category == UNASSIGNED else sorting.labels == query.category
+        )
     if query.rows is not None:
         keep(query.rows)
     if query.batch is not None:

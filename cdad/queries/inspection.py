@@ -13,8 +13,8 @@ from typing_extensions import TypedDict
 
 from cdad.intake.pixels.decode import square, thumbnail
 from cdad.model.geometry import evenly_spaced, unit
+from cdad.project.batches import subjects_of
 from cdad.project.fitted import classes_of, examples
-from cdad.project.model_files import subjects_of
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.likeness import likeness_to

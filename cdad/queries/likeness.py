@@ -28,7 +28,7 @@ def likeness_to(project: Project, row: int) -> np.ndarray:
 
 def centre_of(project: Project, sorting: Sorting, label: int) -> np.ndarray:
     members = sorting.members[label]
-    fitting = members[~sorting.unfit[members]]
+    fitting = members[~sorting.rejected[members]]
     members = fitting if len(fitting) else members
     return unit(
         project.target.features[members[evenly_spaced(len(members), _MOST_AVERAGED)]].mean(0)
@@ -43,7 +43,7 @@ def typicality(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarr
         result[labels == label] = features[rows[labels == label]] @ centre_of(
             project, sorting, label
         )
-    return result - sorting.unfit[rows]
+    return result - sorting.rejected[rows]
 
 
 class Suggestion(NamedTuple):

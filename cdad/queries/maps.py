@@ -1,17 +1,15 @@
 """A project's maps, of a sample. The first batch's UMAP is stored, and the others are drawn."""
 
 import threading
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cdad.common.errors import CdadError
 from cdad.model.layout import layout, turned_like
-from cdad.project.arrays import load_rows, save_rows
+from cdad.project.arrays import UNTRAINED, load_rows, mapped_count
 from cdad.project.batches import Items
-from cdad.project.model_files import UNTRAINED, mapped_count
 from cdad.project.sorting import stamp
 from cdad.project.store import Project
 
@@ -69,26 +67,18 @@ def _drawn(
 ) -> list[np.ndarray]:
     sides = project.source, project.target
     ids = np.concatenate([side.ids[own] for own, side in zip(rows, sides, strict=True)])
-    file = project.derived(project.model) / f"{kind}-{name}-{stamp(ids)}.npy"
 
     def draw() -> np.ndarray:
-        with suppress(CdadError):
-            return load_rows(file)
         if name == "before":
             parts = [features for side in sides for _, features in _untrained(project, side)]
         else:
             parts = [side.features[own] for own, side in zip(rows, sides, strict=True) if len(own)]
         source, target = np.split(np.concatenate(parts), [len(rows[0])])
         placed = layout(source, target, kind, project.manifest["seed"])
-        places = np.concatenate(
+        return np.concatenate(
             turned_like(placed, (stored[0], stored[1])) if kind == "umap" else placed
         )
-        with suppress(OSError):  # Looking at a run must work where nothing can be written.
-            if not project.is_replaced():
-                for outdated in file.parent.glob(f"{kind}-{name}-*"):
-                    outdated.unlink()
-                save_rows(file, places)
-        return places
 
+    cached = partial(project.cached, project.model, f"{kind}-{name}", stamp(ids), draw)
     with _laying_out:
-        return np.split(project.remembered(file, None, draw), [len(rows[0])])
+        return np.split(project.remembered((_drawn, kind, name), None, cached), [len(rows[0])])

@@ -109,7 +109,7 @@ def cards(
     for category in sorting.categories:
         rows = sorting.members[category.id]
         rows = rows if within is None else rows[within[rows]]
-        shown = rows[~sorting.unfit[rows]]
+        shown = rows[~sorting.rejected[rows]]
         shown = shown if len(shown) else rows
         choose = partial(previews, project.target.features, shown, samples)
         found.append(

@@ -161,5 +161,5 @@ def _with_earlier_answers(
         found,
         labels=np.where(is_placed, sorting.labels[rows], found.labels),
         confidence=np.where(is_placed, sorting.confidence[rows], found.confidence * ~is_aside),
-        rejected=np.where(is_placed, sorting.unfit[rows], found.rejected | is_aside),
+        rejected=np.where(is_placed, sorting.rejected[rows], found.rejected | is_aside),
     )

@@ -43,7 +43,7 @@ def review(
 
 def _expected(project: Project, sorting: Sorting) -> float | None:
     kept = sorting.labels != ASIDE
-    has_company = len(project.earlier) or kept.sum() >= _FEWEST_TO_ESTIMATE
+    has_company = len(project.inherited) or kept.sum() >= _FEWEST_TO_ESTIMATE
     if kept.any() and (has_company or sorting.checked[kept].all()):
         return float(sorting.confidence[kept].mean())
     return None

@@ -5,6 +5,7 @@ thumbnails when it is first searched, and keeps it. torch is imported only where
 """
 
 import logging
+import math
 import os
 import time
 from contextlib import suppress
@@ -17,13 +18,14 @@ from PIL import Image
 from cdad.common import atomic, npy
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.common.locations import absolute
+from cdad.encode.cache import make_room
 from cdad.intake.containers.entries import MEGABYTE
 from cdad.intake.pixels.decode import decode, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import Picture, digest_of
 from cdad.model.geometry import evenly_spaced
+from cdad.project.arrays import BEFORE
 from cdad.project.batches import Batch, Items
-from cdad.project.model_files import BEFORE
 from cdad.project.store import Project
 from cdad.queries import seeing
 from cdad.queries.likeness import products
@@ -128,14 +130,17 @@ def _aligned(project: Project, batch: Batch) -> np.ndarray:
         for mode in ("r+", "c"):
             with suppress(OSError, ValueError):
                 if not file.exists():
-                    _make_room(file, shape)
+                    make_room(2 * math.prod(shape), project.config.limits.cache_gigabytes)
+                    _allocate(file, shape)
+                with suppress(OSError):
+                    os.utime(file)  # The cache evicts what was used longest ago.
                 return npy.load(file, mode)
         return np.zeros(shape, np.float16)
 
     return project.remembered((_ALIGNED, batch.key), None, opened)
 
 
-def _make_room(file: Path, shape: tuple[int, int]) -> None:
+def _allocate(file: Path, shape: tuple[int, int]) -> None:
     """Really written, since a full disk would kill a process that fills a hole in a mapped file."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with atomic.writing(file) as stream:

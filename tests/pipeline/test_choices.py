@@ -20,8 +20,8 @@ from cdad.intake.pixels.decode import square
 from cdad.model.classify import Predictions
 from cdad.model.embeddings import OUTPUT
 from cdad.pipeline import model
+from cdad.project.arrays import load_space
 from cdad.project.folder import COURSE
-from cdad.project.model_files import load_space
 from cdad.project.opening import open_project
 from cdad.queries.explanations import fill_hole
 from cdad.queries.history import account

@@ -103,7 +103,7 @@ def test_a_later_batch_keeps_the_categories_that_it_does_not_show(run, tmp_path,
     later.confirm("red/0.png")
     later.retrain()
     folder = opened(later)
-    assert folder.earlier.features[:].shape == (60, folder.target.features[:].shape[1])
+    assert folder.inherited.features[:].shape == (60, folder.target.features[:].shape[1])
     last = cdad.apply(later, write(tmp_path / "all", target_files(2, 900)), tmp_path / "last")
     assert categories(last)["yellow/1.png"] == "lemon" and last.evaluate()["named"] == 100
 

@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from cdad.jobs.queue import JobQueue
 from cdad.jobs.worker import main as work
 from cdad.project.editor import Editor
 from cdad.project.edits import corrections
+from cdad.project.log import packed
 from cdad.settings import load_config
 
 
@@ -150,3 +153,16 @@ def test_originals_that_had_moved_are_still_found(chain, tmp_path):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"originals": str(moved)}))
     queue.migrate()
     assert cdad.Run.open(first.path).export(tmp_path / "all", "folders").exists()
+
+
+def test_format_3s_rejected_images_stay_rejected(tiny, tmp_path):
+    path = unpack(3, tmp_path, tiny["backbone"])["first"].path
+    with closing(sqlite3.connect(path / "project.sqlite")) as old, old:
+        query = "SELECT min(id) FROM items JOIN batches ON batch = key WHERE role = 'target'"
+        cells = {"gaps": np.array(old.execute(query).fetchone(), np.uint32)}
+        cells |= {"before": np.array([False]), "after": np.array([True])}
+        arrays = {f"unfit.{name}": array for name, array in cells.items()}
+        arrays |= {"facts": np.frombuffer(b"{}", np.uint8), "moved": np.zeros(0, int)}
+        entry = "NULL, 0, 0, 'edit', '', 0, 0, NULL, NULL, ?"
+        old.execute(f"INSERT INTO log VALUES ({entry})", (packed(arrays),))
+    assert opened(cdad.Run.open(path)).sorting().rejected[0]

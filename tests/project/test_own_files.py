@@ -3,6 +3,7 @@
 import errno
 import json
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from helpers import set_flags, source_files, target_files, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from projects import opened
 from stored_runs import FORMATS, unpack
 
 import cdad
@@ -224,3 +226,14 @@ def test_clearing_the_cache_and_removing_a_batch_take_their_own_tokens(cli, run,
     assert cli("cache", "--clear")[0] == 0
     assert [file.name for file in mine.rglob("*.*") if file.is_file()].count("mine.txt") == 2
     assert not list(home.rglob("*.npz"))
+
+
+def test_what_queries_keep_counts_against_the_caches_cap_and_is_cleared(cli, run, home):
+    project = opened(run)
+    project.config = project.config.updated({"limits.cache_gigabytes": 0.0025})
+    for name in ("first", "second", "first", "third"):
+        project.cached(project.model, name, 0, lambda: np.zeros(1_000_000, np.uint8))
+        time.sleep(0.02)  # A file's time is coarse.
+    assert sorted(file.name for file in home.rglob("*-0.npy")) == ["first-0.npy", "third-0.npy"]
+    assert cli("cache")[1].startswith("2 MB")
+    assert cli("cache", "--clear")[1].startswith("0 MB") and not list(home.rglob("*-0.npy"))

@@ -18,7 +18,7 @@ from cdad.intake.pixels.decode import thumbnail
 from cdad.intake.thumbnails import TRAITS, measure
 from cdad.model.geometry import nearest, nearest_in_cells, unit
 from cdad.model.outliers import FOREIGN, REASONS, Images, JunkDetector
-from cdad.project.twins import sameness
+from cdad.project.duplicates import sameness
 from cdad.queries.checks import source_labels
 
 PHOTOS = [

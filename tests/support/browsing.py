@@ -66,7 +66,7 @@ def serving(home, settings, port=None, run=(), host="127.0.0.1", **environment):
 
 def doubt_all(run):
     """Put every unchecked image on the shortlist, by flagging it no-fit."""
-    apply_edit(run, lambda now: replace(now, unfit=~now.checked))
+    apply_edit(run, lambda now: replace(now, rejected=~now.checked))
 
 
 def button(scope, name):

@@ -37,7 +37,7 @@ def test_a_filter_says_what_it_hides(page, stored, tmp_path):
     (tmp_path / "stations.csv").write_text(f"file,station\n{rows}")
     stored.add_metadata(tmp_path / "stations.csv")
     unfit = np.isin(opened(stored).target.paths, [f"blue/{n}.png" for n in range(3)])
-    apply_edit(stored, lambda now: replace(now, unfit=unfit))
+    apply_edit(stored, lambda now: replace(now, rejected=unfit))
     link(page, "Needs review 3").click()
     page.get_by_label("Column").select_option(label="station")
     page.get_by_label("Value").select_option(label="B")

@@ -20,8 +20,8 @@ from cdad.export.onnx.small import Student, distilled
 from cdad.export.pictures import example_program
 from cdad.model.embeddings import Embeddings
 from cdad.pipeline.model import Model
+from cdad.project.arrays import SEEKS
 from cdad.project.fitted import ModelLabels, standing_classifier
-from cdad.project.model_files import SEEKS
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import NO_FIT, category_sizes, counted_rows
@@ -54,7 +54,7 @@ def card(
             for id_ in ids
         ],
         labelled=int(np.sum(sorting.source >= 0)),
-        sorted=len(sorting.labels) + len(sorting.earlier),
+        sorted=len(sorting.labels) + len(project.inherited),
         checked=int(sorting.checked.sum()),
         quality=quality.review(project, sorting),
         backbones={

@@ -20,6 +20,9 @@ from cdad.export.onnx import graph
 from cdad.model.arrays import like
 from cdad.model.classify import with_winner
 from cdad.model.geometry import class_sample, evenly_spaced, quantile, sums, unit
+from cdad.project.batches import Items
+from cdad.project.fitted import representatives
+from cdad.project.inherited import Inherited
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 
@@ -127,17 +130,17 @@ def _examples(
     project: Project, sorting: Sorting, ids: list[int]
 ) -> tuple[np.ndarray, list[bytes], Examples]:
     """(the rows that are held back, the others' thumbnails, and those by their places in `ids`)"""
-    rows = np.unique(project.target.content, return_index=True)[1]
-    rows = np.sort(rows[np.isin(sorting.labels[rows], ids) & ~sorting.unfit[rows]])
+    rows = np.flatnonzero(np.isin(sorting.labels, ids) & ~sorting.rejected)
+    rows = np.intersect1d(rows, representatives(project, sorting))
     later = np.delete(rows, np.unique(sorting.labels[rows], return_index=True)[1])
     if not len(later):
         raise CdadError("This run has too few sorted images to teach a small model. Export onnx.")
     held = later[evenly_spaced(len(later), min(-(-len(later) // _HELD_BACK), _MOST_HELD_BACK))]
-    earlier = np.where(project.earlier.pictured(), sorting.existing(sorting.earlier), -1)
+    inherited = np.where(project.inherited.has_thumbnail, project.inherited.labels(sorting), -1)
     source, confidence = sorting.source, sorting.confidence
-    sides = {
+    sides: dict[Items | Inherited, tuple[np.ndarray, np.ndarray]] = {
         project.target: (np.setdiff1d(rows, held), sorting.labels),
-        project.earlier: (np.flatnonzero(np.isin(earlier, ids)), earlier),
+        project.inherited: (np.flatnonzero(np.isin(inherited, ids)), inherited),
         project.source: (np.flatnonzero(np.isin(source, ids)), source),
     }
     jpegs, parts, order = [], [], np.argsort(ids)

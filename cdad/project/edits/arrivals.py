@@ -19,10 +19,21 @@ from cdad.project.fitted import (
     concerned,
     features_of,
     nets_of,
+    placed_by,
+    representatives,
     standing_labels,
     telling_rows,
 )
-from cdad.project.sorting import ASIDE, BLANKS, UNASSIGNED, Held, Placed, Sorting, with_flawed
+from cdad.project.sorting import (
+    ASIDE,
+    BLANKS,
+    UNASSIGNED,
+    Held,
+    Placed,
+    Sorting,
+    released,
+    with_flawed,
+)
 from cdad.project.store import Project
 
 
@@ -31,17 +42,20 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
     together with the images that have fitted none so far.
     """
     count, is_new = len(sorting.labels), sorting.labels == UNASSIGNED
-    labels, new = standing_labels(sorting), np.flatnonzero(is_new)
+    labels, new = standing_labels(project, sorting), np.flatnonzero(is_new)
     if not len(sorting.classes) and labels.max() < 0:
         raise CdadError(
             "Every image of that run is set aside, so it has no categories to sort into."
         )
-    placed = np.concatenate([sorting.placed, sorting.earlier_placed]) * (labels != UNASSIGNED)
+    placed = np.where(labels == UNASSIGNED, Placed.BY_MODEL.value, placed_by(project, sorting))
     # What was taken for junk is judged again, since this batch may bring more of its kind.
     flawed = junk_among(project, sorting, np.flatnonzero(is_new | sorting.flawed))
-    sorting = replace(sorting, held=sorting.held * ~(sorting.flawed & ~flawed))
-    twins, old = _twins(project, placed, new), np.setdiff1d(telling_rows(sorting), new)
-    rows = np.unique(np.concatenate([old[pool_of(labels[old])], answered_rows(sorting), twins]))
+    sorting = released(sorting, sorting.flawed & ~flawed)
+    copies = representatives(project, sorting)[new]
+    old = np.setdiff1d(telling_rows(project, sorting), new)
+    rows = np.unique(
+        np.concatenate([old[pool_of(labels[old])], answered_rows(project, sorting), copies])
+    )
     idle = np.isin(rows, np.flatnonzero(flawed | (sorting.held >= Held.AS_FLAWED.value)))
     labels[rows[idle]] = UNASSIGNED
     numbers, first_id = ModelLabels(sorting), sorting.with_category()[1].id
@@ -61,41 +75,30 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
         sorting, _ = sorting.with_category()
 
     joins = (labels[rows] == UNASSIGNED) & (found >= 0) & ~np.isin(rows, new)
-    earlier = sorting.earlier.copy()
-    earlier[rows[joins & (rows >= count)] - count] = found[joins & (rows >= count)]
     joined = rows[joins & (rows < count)]
-    own, theirs = np.append(new, joined), np.searchsorted(rows, np.append(twins, joined))
+    own, theirs = np.append(new, joined), np.searchsorted(rows, np.append(copies, joined))
     aside = found[theirs] == ASIDE
     aside[idle[theirs]] = model.like_aside(theirs[idle[theirs]])
-    placement = model.place(theirs, np.where(aside, UNASSIGNED, model.labels[theirs]))
-    likeliest, by_hand = numbers.ids(placement.labels), placed[rows[theirs]] == Placed.BY_HAND
+    predicted = model.place(theirs, np.where(aside, UNASSIGNED, model.labels[theirs]))
+    likeliest, by_hand = numbers.ids(predicted.labels), placed[rows[theirs]] == Placed.BY_HAND
     values = {
         "labels": np.where(aside, ASIDE, likeliest),
         "groups": np.where(aside, ASIDE, likeliest),
         "homes": np.where(aside, likeliest, UNASSIGNED),
-        "confidence": np.where(by_hand, 1, placement.confidence),
-        "runner_up": np.where(aside, ASIDE, numbers.ids(placement.runner_up)),
-        "unfit": placement.rejected & ~aside,
+        "confidence": np.where(by_hand, 1, predicted.confidence),
+        "runner_up": np.where(aside, ASIDE, numbers.ids(predicted.runner_up)),
+        "rejected": predicted.rejected & ~aside,
         "placed": placed[rows[theirs]],
     }
     arrays = {name: getattr(sorting, name).copy() for name in BLANKS["target"]}
     for name, entries in values.items():
         arrays[name][own] = entries
-    known_before = (twins < count) & ~np.isin(twins, new)
+    known_before = (copies < count) & ~np.isin(copies, new)
     for name in arrays.keys() - {"asked", "sampled", "strata"}:
-        arrays[name][new[known_before]] = arrays[name][twins[known_before]]
+        arrays[name][new[known_before]] = arrays[name][copies[known_before]]
     flawed[new[known_before]] = False
-    result = replace(sorting, earlier=earlier, moved=tuple(joined.tolist()), **arrays)
+    result = replace(sorting, moved=tuple(joined.tolist()), **arrays)
     return with_flawed(result, flawed & (result.labels != ASIDE) & ~result.by_hand)
-
-
-def _twins(project: Project, placed: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """For each new row, the copy that speaks for it: one that a person has placed, or the first."""
-    content = np.concatenate([project.target.content, project.earlier.content])
-    rows = np.flatnonzero(np.isin(content, content[new]))
-    rows = rows[np.lexsort((np.isin(rows, new), -placed[rows]))]
-    contents, first = np.unique(content[rows], return_index=True)
-    return rows[first[np.searchsorted(contents, content[new])]]
 
 
 def relabel(sorting: Sorting, project: Project, rows: np.ndarray, to: str | None) -> Sorting:

@@ -1,5 +1,6 @@
 """Answers to findings, where an ordinary correction would say the wrong thing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from cdad.model.geometry import class_sample
 from cdad.model.outliers import Images, JunkDetector
+from cdad.project.arrays import BEFORE
 from cdad.project.batches import Batch, Items
+from cdad.project.duplicates import copies as copies_in
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import examples
-from cdad.project.model_files import BEFORE
-from cdad.project.sorting import Held, Sorting, stamp
+from cdad.project.sorting import Held, Sorting, released, stamp
 from cdad.project.store import Project
-from cdad.project.twins import copies as copies_in
 
 Kind = Literal["junk", "duplicate", "label", "outlier"]
 Side = Literal["source", "target"]
@@ -23,9 +24,8 @@ _MOST_EXAMPLES, _PART = 4000, 50_000
 
 
 def junk_detector(project: Project, sorting: Sorting) -> JunkDetector:
-    """What says whether an image is junk, beside the project's pile and its labelled images."""
-
-    is_whole = not len(project.earlier)  # Their untrained embeddings are not handed on.
+    """What says whether an image is junk, beside the project's target and source."""
+    is_whole = not len(project.inherited)  # Their untrained embeddings are not handed on.
 
     def fitted() -> JunkDetector:
         rows, labels = examples(sorting)
@@ -39,7 +39,7 @@ def junk_detector(project: Project, sorting: Sorting) -> JunkDetector:
 
 
 def junk_among(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
-    """For every row of the pile, whether it is one of `rows` and is junk."""
+    """For every row of the target, whether it is one of `rows` and is junk."""
     found = np.zeros(len(sorting.labels), bool)
     for part in np.split(rows, range(_PART, len(rows), _PART)):
         found[part] = junk_detector(project, sorting).reasons(images_of(project.target, part)) > 0
@@ -63,7 +63,7 @@ def dismiss(sorting: Sorting, side: Side, rows: np.ndarray, kind: Kind) -> Sorti
     result = replace(sorting, **{_MARKS[side]: marks})
     if side == "target" and kind == "junk":
         freed = np.isin(np.arange(len(marks)), rows) & sorting.flawed
-        result = replace(result, held=sorting.held * ~freed, unfit=sorting.unfit & ~freed)
+        result = replace(released(result, freed), rejected=sorting.rejected & ~freed)
     what = {"junk": "no junk", "duplicate": "no duplicate", "label": "rightly labelled"}
     return edits.finish(result, f"Kept {edits.images(rows)} as {what.get(kind, 'no outlier')}")
 
@@ -73,19 +73,26 @@ def set_aside(sorting: Sorting, rows: np.ndarray, copies: np.ndarray) -> Sorting
     result = edits.set_aside(sorting, np.union1d(rows, copies).astype(int))
     held = result.held.copy()
     held[copies] = Held.AS_A_COPY
-    return replace(result, held=held, action=result.action + " as duplicates" * (not len(rows)))
+    action = result.action if len(rows) else f"{result.action} as duplicates"
+    return replace(result, held=held, action=action)
 
 
-def stranded_by(project: Project, batch: Batch) -> np.ndarray:
-    """The ids of the images to bring back when `batch` goes.
+def stranded_by(project: Project, batches: Sequence[Batch]) -> np.ndarray:
+    """The ids of the images to bring back when `batches` go.
 
-    Each is the best remaining copy of a picture whose only copies in use are in that batch.
+    Each is the best remaining copy of a picture whose only copies in use are in those batches.
     """
-    if not (sorting := project.sorting()).spare.any():
+    if not batches or not (sorting := project.sorting()).spare.any():
         return np.zeros(0, int)
     table = copies_in(project, sorting)
-    goes = (table["side"] == batch.role) & table["row"].isin(project.items[batch.role].rows(batch))
+    goes = table["batch"].isin([project.batches.index(batch) for batch in batches])
     lost = np.setdiff1d(*(table["picture"][table["present"] & each] for each in (goes, ~goes)))
     left = table[~goes & (table["side"] == "target") & table["picture"].isin(lost)]
     left = left[sorting.spare[left["row"]]].drop_duplicates("picture")
     return project.target.ids[left["row"]]
+
+
+def with_copies_back(sorting: Sorting, project: Project, stranded: np.ndarray) -> Sorting:
+    """`stranded` is what `stranded_by` said before the batches went."""
+    rows = project.target.find(stranded)[0]
+    return edits.bring_back(sorting, rows) if len(rows) else sorting

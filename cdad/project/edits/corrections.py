@@ -138,7 +138,7 @@ def _name_keeper(
     if len(examples):
         centres = centroids(project.target.features[rows], part_of)
         scores = project.source.features[examples] @ centres.T
-        # A part that is merely nearer to the source's style is nearer to every class.
+        # A part that is merely nearer to the source's domain is nearer to every class.
         if len(others := np.flatnonzero((sorting.source >= 0) & (sorting.source != category.id))):
             scores -= centres @ project.source.features[others].mean(axis=0)
         votes = scores.argmax(axis=1)
@@ -155,7 +155,7 @@ def _by_hand(sorting: Sorting, rows: np.ndarray, labels: np.ndarray | int) -> So
     sorting = relabelled(_with_dissent(sorting, rows, labels), rows, labels, Placed.BY_HAND)
     return replace(
         sorting,
-        unfit=_set(sorting.unfit, rows, False),
+        rejected=_set(sorting.rejected, rows, False),
         asked=_set(sorting.asked, rows, False),
         held=_set(sorting.held, rows, Held.NOT),
         by=_set(sorting.by, rows, sorting.editor[0]),
@@ -189,7 +189,7 @@ def relabelled(
 
 
 def joined(sorting: Sorting, labels: list[int], into: int, placed: Placed) -> Sorting:
-    """Images that were set aside from these categories follow them, as do earlier images."""
+    """Images that were set aside from these categories follow them, as do inherited examples."""
     away = among(sorting.homes, labels)
     merged = {gone: into if kept in labels else kept for gone, kept in sorting.merged.items()}
     sorting = replace(

@@ -50,22 +50,22 @@ def _one_fewer(sorting: Sorting, project: Project) -> Sorting:
     """Join the untouched new category that is most like another, by preference a new one."""
     touched = set(sorting.labels[sorting.placed != Placed.BY_MODEL].tolist())
     unnamed = [c for c in sorting.categories if not c.named_by_user and c.id in sorting.sizes]
-    loose = [c.id for c in unnamed if not c.known and c.id not in touched]
-    if not loose:
+    untouched = [c.id for c in unnamed if not c.known and c.id not in touched]
+    if not untouched:
         raise CdadError(
             "The remaining new categories hold your names or corrections. Merge them instead."
         )
     if len(unnamed) < 2:
         raise CdadError("There is no category left to join that you have not named. Use Merge.")
     ids, new = np.array([c.id for c in unnamed]), np.array([not c.known for c in unnamed])
-    allowed = np.isin(ids, loose)[:, None] & (new if new.sum() > 1 else True)
+    allowed = np.isin(ids, untouched)[:, None] & (new if new.sum() > 1 else True)
     fitted = ProjectClassifier(project, sorting, np.array([sorting.members[id_][0] for id_ in ids]))
-    labels = fitted.each(sorting.labels, np.full(len(sorting.earlier), UNASSIGNED))
+    labels = fitted.each(sorting.labels, UNASSIGNED)
     order = np.argsort(ids)
     numbers = order[np.searchsorted(ids, labels, sorter=order).clip(max=len(ids) - 1)]
     groups = Clusters(fitted.classifier.graph, np.where(among(labels, ids), numbers, -1), len(ids))
     kept, gone = ids[likeliest_pair(groups, shipped().merge, allowed)].tolist()
-    if gone not in loose:
+    if gone not in untouched:
         gone, kept = kept, gone
     return finish(joined(sorting, [gone], kept, Placed.BY_MODEL), "")
 

@@ -51,7 +51,7 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
         check = SpotCheck(*np.zeros((3, 0), int))
         sampled = np.where(unchecked, sorting.labels, ASIDE)
         # Rows that fit no category are a stratum of their own, as they are in the counts.
-        strata = np.where(unchecked & sorting.unfit, UNASSIGNED, sampled)
+        strata = np.where(unchecked & sorting.rejected, UNASSIGNED, sampled)
         sorting = replace(sorting, spot_check=check, sampled=sampled, strata=strata)
     missing = count - unchecked[check.rows].sum()
     order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
@@ -153,7 +153,8 @@ def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
         own: replace(own, name=other.name, named_by_user=True),
         other: replace(other, name=own.name, named_by_user=own.named_by_user),
     }
-    by_answers = np.union1d(np.setdiff1d(check.named, [answer]), [label, answer][: 1 + own.named])
+    renamed = [label, answer] if own.named else [label]
+    by_answers = np.union1d(np.setdiff1d(check.named, [answer]), renamed)
     result = replace(
         sorting,
         labels=labels,

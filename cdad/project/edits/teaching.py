@@ -10,15 +10,15 @@ from cdad.model import answers
 from cdad.model.geometry import evenly_spaced
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import ProjectClassifier, concerned, in_parts, worth_judging
-from cdad.project.sorting import ASIDE, Held, Placed, Sorting, among
+from cdad.project.sorting import ASIDE, Held, Placed, Sorting, among, released
 from cdad.project.store import Project
 
 _CHOICES = 9  # One for each number key.
 _MOST_COMPANIONS = 11
 _CLOSE_COMPANION = 0.6  # Of the distance to the nearest image of another category.
 _MOST_COMPARED = 5000  # Of one category's images.
-_PLACEMENT = ("labels", "confidence", "runner_up", "unfit")
-_FURTHER_CANDIDATES = 200  # Beside the rows that stand for a large pile.
+_PREDICTED = ("labels", "confidence", "runner_up", "rejected")
+_FURTHER_CANDIDATES = 200  # Beside the rows that stand for a large target.
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ def _best(
         return []
     further = rows[evenly_spaced(len(rows), max(count, _FURTHER_CANDIDATES))]
     fitted = ProjectClassifier(project, sorting, np.union1d(further, list(taken)).astype(int))
-    labels = fitted.each(sorting.labels, sorting.existing(sorting.earlier))
+    labels = np.concatenate([sorting.labels, project.inherited.labels(sorting)])[fitted.rows]
     named = among(labels, [c.id for c in sorting.categories if c.named])
     told = fitted.classifier.answers.checked | np.isin(fitted.rows, list(taken))
     doubt, candidates = 1 - fitted.each(sorting.confidence), np.flatnonzero(fitted.each(is_open))
-    pile = fitted.classifier.graph
-    rows = fitted.rows[answers.questions(pile, labels, told, doubt, named, candidates, count)]
+    graph = fitted.classifier.graph
+    rows = fitted.rows[answers.questions(graph, labels, told, doubt, named, candidates, count)]
     return [
         Question(row, _companions(fitted, sorting, row, is_open), choices)
         for row, choices in zip(rows.tolist(), _choices(sorting, fitted, rows), strict=True)
@@ -97,17 +97,17 @@ def answered(
     held[[row for row in left_out if after.placed[row] != Placed.BY_HAND]] = Held.LEFT_OUT
     for label in np.unique(before.labels[rows]).tolist():
         group = before.labels == label
-        own, loose = rows[group[rows]], group & ~after.checked & (held < Held.LEFT_OUT.value)
+        own, unchecked = rows[group[rows]], group & ~after.checked & (held < Held.LEFT_OUT.value)
         is_first, has_left = not before.checked[group].any(), (after.labels[own] != label).any()
         if not speaks_for_group(project, before, own, left_out=left_out, skipped=skipped):
             if has_left and is_first:
-                held[loose] = Held.WITH_GROUP
+                held[unchecked] = Held.WITH_GROUP
             continue
-        asked[own], held[loose] = True, Held.NOT
-        grouped = loose & (after.placed == Placed.WITH_GROUP.value)
+        asked[own], held[unchecked] = True, Held.NOT
+        grouped = unchecked & (after.placed == Placed.WITH_GROUP.value)
         if has_left and is_first and grouped.any() and not before.category(label).named:
             # A person made this category by a merge or a split, so it takes its name as a whole.
-            labels[loose], wanted[loose] = after.labels[own[0]], False
+            labels[unchecked], wanted[unchecked] = after.labels[own[0]], False
         elif has_left:
             led |= grouped
     taught = replace(after, asked=asked, held=held, labels=labels)
@@ -156,7 +156,7 @@ def after_retraining(sorting: Sorting, project: Project) -> Sorting:
 
 
 def _with_groups_free(sorting: Sorting) -> Sorting:
-    return replace(sorting, held=sorting.held * (sorting.held != Held.WITH_GROUP))
+    return released(sorting, sorting.held == Held.WITH_GROUP.value)
 
 
 def _told(name: str, result: Sorting) -> Sorting:
@@ -180,17 +180,17 @@ def spread(
     free = (sorting.placed == Placed.BY_MODEL.value) & (sorting.held == Held.NOT.value) | led
     rows = np.flatnonzero(wanted & free & (sorting.labels != ASIDE))
     judged = rows if near is None else worth_judging(project, rows, near)
-    result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PLACEMENT})
+    result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PREDICTED})
     for part in in_parts(project, result, judged):
         found = ProjectClassifier(project, result, part).settle(part)
-        for name, values in zip(_PLACEMENT, vars(found).values(), strict=True):
+        for name, values in zip(_PREDICTED, vars(found).values(), strict=True):
             getattr(result, name)[part] = values
     followers, leaders = _followers(project, sorting, result, np.setdiff1d(rows, judged), judged)
-    for name in _PLACEMENT:
+    for name in _PREDICTED:
         getattr(result, name)[followers] = getattr(result, name)[leaders]
     if np.any(led):
         astray = led & ~among(result.labels, np.unique(sorting.labels[near]))
-        for name in _PLACEMENT:
+        for name in _PREDICTED:
             getattr(result, name)[astray] = getattr(sorting, name)[astray]
     named = {category.id for category in sorting.categories if category.named_by_user}
     if emptied := named & (sorting.sizes.keys() - replace(result).sizes.keys()):

@@ -18,11 +18,20 @@ from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.thumbnails import Thumbnails
 from cdad.model.embeddings import KINDS, PRIMARY, block_name
 from cdad.model.space import Space
-from cdad.project.arrays import reading, save_rows
+from cdad.project.arrays import (
+    AFTER,
+    BEFORE,
+    FEATURES,
+    MAP,
+    UNTRAINED,
+    reading,
+    save_rows,
+    save_space,
+)
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
 from cdad.project.folder import BATCHES, COURSE, LOSSES, MANIFEST, SKIPPED, WEIGHTS, new_key
+from cdad.project.inherited import InheritedPart
 from cdad.project.log import Kind
-from cdad.project.model_files import MAP, UNTRAINED, VIEWS, copy_model, save_space
 from cdad.project.sorting import ASIDE, Category, Placed, Sorting, SpotCheck, unedited
 from cdad.project.table import NUMBERS, SHARES
 
@@ -32,7 +41,7 @@ _OF_A_TRAINING = (
     *("embeddings.npz", "learned.npz", "maps.npz", "inherited.npz", WEIGHTS, LOSSES, COURSE),
     *(f"derived/{kind}-{when}.npz" for kind in ("umap", "tsne") for when in ("before", "after")),
 )
-_ARRAYS = ("confidence", "runner_up", "placed", "unfit", "groups", "asked", "held")
+_ARRAYS = ("confidence", "runner_up", "placed", "groups", "asked", "held")
 
 
 def revision(arrays: Arrays) -> Arrays:
@@ -67,8 +76,8 @@ def learned(embeddings: Arrays) -> Arrays:
     }
 
 
-def inherited(arrays: Arrays) -> Arrays:
-    """It had features and labels alone."""
+def _with_hashes(arrays: Arrays) -> Arrays:
+    """Inherited examples had features and labels alone."""
     count = len(arrays["labels"])
     return {**arrays, "placed": np.zeros(count, np.int8), "digests": np.zeros(count, "S1")}
 
@@ -77,7 +86,7 @@ def inherited(arrays: Arrays) -> Arrays:
 class Revision:
     time: float
     kind: Kind
-    sorting: Sorting  # Without the source and the earlier images.
+    sorting: Sorting  # Without the source.
     training: Path | None  # The folder of the model that it put to use.
 
 
@@ -88,10 +97,10 @@ class OldRun:
             self.manifest: dict[str, Any] = atomic.read_json(file)
         with reading(path / "images.json") as file:
             self.images: dict[str, list[Any]] = atomic.read_json(file)
-        self.has_earlier = (path / "inherited.npz").exists()
+        self.is_derived = (path / "inherited.npz").exists()
 
     def name(self) -> str:
-        """Of its pile. The page kept an upload under a name of its own."""
+        """Of its target. The page kept an upload under a name of its own."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             return usable_name(atomic.read_json(self.path.parent / "job.json")["target"]["name"])
         place = self.manifest.get("target", {}).get("absolute", "")
@@ -100,8 +109,8 @@ class OldRun:
     def files(self) -> list[str]:
         """All that the release wrote for the images and the revisions that it lists."""
         digests = [*self.images["source_digests"], *self.images["target_digests"]]
-        if self.has_earlier:
-            digests += self.earlier(self.path)["digests"].astype(str).tolist()
+        if self.is_derived:
+            digests += self.inherited(self.path)["digests"].astype(str).tolist()
         numbers = [file.stem for file in self._revision_files()]
         names = [
             *("images.json", "words.npz", f"{REVISIONS}/lock", "trainings/lock", *_OF_A_TRAINING),
@@ -153,10 +162,13 @@ class OldRun:
         thumbnails = self.thumbnails(digests, project)
         return NewBatch(side, name, files, digests, thumbnails, details, skipped).store(project)
 
-    def store_earlier(self, rows: np.ndarray, project: Path) -> NewBatch:
-        digests = self.earlier(self.path)["digests"][rows].astype(str).tolist()
-        thumbnails = self.thumbnails(digests, project)
-        return NewBatch("earlier", "", [""] * len(rows), digests, thumbnails).store(project)
+    def store_inherited(self, rows: np.ndarray, labels: np.ndarray, project: Path) -> InheritedPart:
+        """These rows of its inherited examples, with the `labels` that they are to have."""
+        examples = self.inherited(self.path)
+        digests = examples["digests"][rows].astype(str).tolist()
+        thumbnails, placed = self.thumbnails(digests, project), examples["placed"][rows].tolist()
+        part = InheritedPart(labels.tolist(), placed, digests, thumbnails.places)
+        return part.store(project, thumbnails)
 
     def thumbnails(self, digests: Sequence[str], project: Path) -> Thumbnails:
         (project / BATCHES).mkdir(exist_ok=True)
@@ -176,7 +188,10 @@ class OldRun:
 
     def store_model(self, training: Path, folder: Path) -> None:
         names = (WEIGHTS, LOSSES, COURSE) if _has_course(training) else (WEIGHTS, LOSSES)
-        copy_model(training, folder, names)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            with reading(training / name) as file:
+                atomic.write_bytes(folder / name, file.read_bytes())
         with reading(training / "learned.npz"):
             if self._is_format_1(training):
                 arrays = learned(self._arrays(training / "embeddings.npz"))
@@ -186,16 +201,17 @@ class OldRun:
             views = [block_name(PRIMARY, kind) for kind in KINDS[:count]]  # They went by position.
             save_space(folder, Space.from_arrays({**arrays, "views": np.array(views)}))
 
-    def views(self, training: Path, side: str) -> dict[str, np.ndarray]:
+    def rows_of(self, training: Path, side: str) -> dict[str, np.ndarray]:
+        names = BEFORE, AFTER, FEATURES, UNTRAINED
         with reading(training / "embeddings.npz") as path, npy.archive(path) as stored:
-            found = {name: stored[key] for name in VIEWS if (key := f"{side}_{name}") in stored}
+            found = {name: stored[key] for name in names if (key := f"{side}_{name}") in stored}
         if self._is_format_1(training) and self.manifest["classes"]:
             found[UNTRAINED] = found["before"]
         return found | {MAP: self._arrays(training / "maps.npz")[f"{side}_after"]}
 
-    def earlier(self, training: Path) -> Arrays:
+    def inherited(self, training: Path) -> Arrays:
         arrays = self._arrays(training / "inherited.npz")
-        return arrays if "digests" in arrays else inherited(arrays)
+        return arrays if "digests" in arrays else _with_hashes(arrays)
 
     def _is_format_1(self, training: Path) -> bool:
         return self.manifest["format"] == 1 and training == self.path
@@ -223,6 +239,8 @@ def _sorting(header: dict[str, Any], stored: Arrays) -> Sorting:
     rows, homes, placed = stored["homes"].reshape(-1, 3).astype(int).T
     sorting.homes[rows], sorting.placed_at_home[rows] = homes, placed
     arrays: dict[str, Any] = {name: stored[name] for name in _ARRAYS if name in stored}
+    if "unfit" in stored:
+        arrays["rejected"] = stored["unfit"]
     if "spot_rows" in stored:
         check = SpotCheck(stored["spot_rows"], stored["spot_sizes"], np.zeros(0, int))
         arrays |= {"spot_check": check} | dict.fromkeys(

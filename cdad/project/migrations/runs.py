@@ -1,4 +1,4 @@
-"""Turn runs of format 1 or 2 into projects, whole or not at all, and join their chains."""
+"""Turn runs of earlier formats into projects, whole or not at all, and join their chains."""
 
 import filecmp
 import hashlib
@@ -19,8 +19,9 @@ from cdad.common.locations import cache_folder
 from cdad.model.geometry import carried, evenly_spaced, nearest
 from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import placed_among
+from cdad.project.arrays import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_arrays
 from cdad.project.batches import SOURCE_NAMES, NewBatch
-from cdad.project.editor import Editor
+from cdad.project.editor import Added, Editor
 from cdad.project.edits.corrections import finish, images, joined
 from cdad.project.fitted import features_of
 from cdad.project.folder import (
@@ -35,16 +36,16 @@ from cdad.project.folder import (
     new_key,
     record,
 )
+from cdad.project.inherited import InheritedPart
 from cdad.project.migrations import format_3
-from cdad.project.migrations.format_2 import REVISIONS, OldRun
-from cdad.project.model_files import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_views
+from cdad.project.migrations.format_2 import REVISIONS, OldRun, Revision
 from cdad.project.sorting import BLANKS, Category, Placed, Sorting, new_names
 from cdad.project.store import Project
 from cdad.project.table import TABLES_LOCK, stored_words
 from cdad.project.upkeep import WORK_LOCK, commit, complete_commit, draft_in, working
 
 _LOCK = ".migrating.lock"
-_LABELS = ("labels", "runner_up", "groups", "homes", "sampled", "earlier")
+_LABELS = ("labels", "runner_up", "groups", "homes", "sampled")
 
 
 def migrated(path: Path) -> Path:
@@ -110,31 +111,37 @@ def _convert(path: Path, draft: Path, *, whole: bool) -> None:
         added.append(old.store_batch("source", source, draft, old.path))
     others = {"source": np.array(old.images["source_labels"], int)}
     others["source_dismissed"] = np.zeros(len(others["source"]), np.int8)
-    if old.has_earlier:
-        earlier = old.earlier(old.path)
-        others |= {"earlier": earlier["labels"], "earlier_placed": earlier["placed"]}
-        added.append(old.store_earlier(np.arange(len(earlier["labels"])), draft))
+    parts = []
+    if old.is_derived:
+        labels = old.inherited(old.path)["labels"]
+        parts.append(old.store_inherited(np.arange(len(labels)), labels, draft))
 
     with project.database.transaction(writing=True):
         for number, revision in enumerate(old.revisions()):
             sorting, model = replace(revision.sorting, **others), None  # type: ignore[arg-type]
             if training := revision.training:
-                old.store_model(training, draft / MODELS / (model := new_key()))
+                old.store_model(training, folder := draft / MODELS / (model := new_key()))
                 for batch in added:
-                    views = (
-                        {"features": old.earlier(training)["features"]}
-                        if batch.role == "earlier"
-                        else old.views(training, batch.role)
-                    )
                     rows = np.arange(len(batch.files))
-                    save_views(draft / MODELS / model / batch.key, rows, **views)
-            project = Editor(project, writes_tables=False).restore(
-                revision.kind if number else "start",
-                sorting,
-                revision.time,
-                added=() if number else added,
-                model=model,
-            )
+                    save_arrays(folder / batch.key, rows, **old.rows_of(training, batch.role))
+                for part in parts:
+                    features = old.inherited(training)["features"]
+                    save_arrays(folder / part.key, np.arange(len(features)), features=features)
+            if number:
+                project = _entered(project, revision, sorting, (), model)
+            else:
+                start = replace(revision, kind="start")
+                project = _entered(project, start, sorting, [*added, *parts], model)
+
+
+def _entered(
+    project: Project, revision: Revision, sorting: Sorting, added: Added, model: str | None
+) -> Project:
+    """The project once the revision is in its log, with `sorting` as the outcome."""
+    Editor(project, writes_tables=False).rearrange(
+        revision.kind, lambda *_: sorting, added=added, model=model, at=revision.time
+    )
+    return Project(project.path) if added or model else project
 
 
 class CannotJoin(Exception):
@@ -157,41 +164,33 @@ def join_batch(first: Callable[[], Project], path: Path, name: str, job: str, pa
 def _join(project: Project, path: Path, name: str, job: str, parent: str) -> None:
     """With its edits and trainings, in one transaction."""
     old = OldRun(path)
-    if old.images["source_digests"] != project.source.digests or not old.has_earlier:
+    if old.images["source_digests"] != project.source.digests or not old.is_derived:
         raise CdadError("The run that sorted this batch has been replaced.")
     with working(project, wait=True), project.database.transaction(writing=True):
         base = project = Project(project.path)
         if any(batch.details.job == job for batch in base.batches):
             return
-        name, earlier, before = base.free_name(name, "target"), old.earlier(path), base.sorting()
-        added = [old.store_batch("target", name, base.path, base.path, prefix=f"{name}/", job=job)]
-        # What it inherited from a batch that has since been deleted stays as examples.
-        known = np.array([*base.target.digests, *base.earlier.digests], "S")
-        if len(lost := np.flatnonzero(~np.isin(earlier["digests"], known))):
-            added.append(old.store_earlier(lost, base.path))
-        revisions = old.revisions()
-        first = next(revisions)
+        name, before, revisions = base.free_name(name, "target"), base.sorting(), old.revisions()
+        batch = old.store_batch("target", name, base.path, base.path, prefix=f"{name}/", job=job)
+        first = replace(next(revisions), kind="batch")
         ids = _Ids(before, first.sorting, json.loads(base.database.fact(f"ids {parent}") or "{}"))
+        # What it inherited from a batch that has since been deleted stays as examples.
+        known = np.array([*base.target.digests, *base.inherited.digests], "S")
+        examples, parts = old.inherited(path), []
+        if len(lost := np.flatnonzero(~np.isin(examples["digests"], known))):
+            labels = ids.of(first.sorting.follow_merges(examples["labels"][lost]))
+            parts.append(old.store_inherited(lost, labels, base.path))
         for revision in (first, *revisions):
-            own = replace(
-                revision.sorting,
-                earlier=earlier["labels"][lost],
-                earlier_placed=earlier["placed"][lost],
-            )
-            sorting, model = _together(before, first.sorting, own, ids), None
+            added: Added = ()
+            own, model = revision.sorting, None
+            sorting = _together(before, first.sorting, own, ids)
             if revision is first:
                 action = f"Added the batch {name}, with {images(own.labels)}"
-                sorting = replace(sorting, action=action)
+                sorting, added = replace(sorting, action=action), [batch, *parts]
             if revision.training:
-                model = _store_views(base, old, revision.training, added, lost)
-            project = Editor(project, writes_tables=False).restore(
-                "batch" if revision is first else revision.kind,
-                sorting,
-                revision.time,
-                added=added if revision is first else (),
-                model=model,
-            )
-        _store_words(base, project, old, added[0])
+                model = _store_arrays(base, old, revision.training, batch, parts, lost)
+            project = _entered(project, revision, sorting, added, model)
+        _store_words(base, project, old, batch)
         taken = {c.id: sorting.merged.get(ids(c.id), ids(c.id)) for c in own.categories}
         project.database.set_fact(f"ids {job}", json.dumps(taken))
 
@@ -226,9 +225,8 @@ def _together(project: Sorting, first: Sorting, batch: Sorting, ids: _Ids) -> So
         ):
             categories[id_] = replace(categories[id_], name=category.name, named_by_user=True)
     start, arrays = len(project.labels), {}
-    for name in (*BLANKS["target"], *BLANKS["earlier"]):
+    for name in BLANKS["target"]:
         own = getattr(batch, name)
-        own = batch.follow_merges(own) if name == "earlier" else own
         arrays[name] = np.r_[getattr(project, name), ids.of(own) if name in _LABELS else own]
     if check := batch.spot_check:
         arrays["sampled"][:start] = BLANKS["target"]["sampled"]
@@ -256,20 +254,30 @@ def _named_apart(
     for id_, category in sorted(categories.items(), key=lambda item: not item[1].known):
         if (owner := owners.setdefault(category.name, id_)) != id_:
             found[id_] = replace(category, name=next(free))
-            namesakes += [(id_, owner)] * category.named
+            if category.named:
+                namesakes.append((id_, owner))
     return found, namesakes
 
 
-def _store_views(
-    project: Project, old: OldRun, training: Path, added: list[NewBatch], lost: np.ndarray
+def _store_arrays(
+    project: Project,
+    old: OldRun,
+    training: Path,
+    added: NewBatch,
+    parts: list[InheritedPart],
+    lost: np.ndarray,
 ) -> str | None:
     """The key of a further model, unless the batch was sorted by the project's own."""
-    earlier, digests = old.earlier(training), [*project.target.digests, *project.earlier.digests]
-    place_of = {digest: row for row, digest in enumerate(earlier["digests"].astype(str).tolist())}
+    examples = old.inherited(training)
+    digests = [*project.target.digests, *project.inherited.digests]
+    place_of = {digest: row for row, digest in enumerate(examples["digests"].astype(str).tolist())}
     places = np.array([place_of.get(digest, -1) if digest else -1 for digest in digests])
     if not len(shared := np.flatnonzero(places >= 0)):
         raise CdadError("This batch knows none of the project's images.")
-    ours, theirs = features_of(project, np.arange(len(places))), earlier["features"][places[shared]]
+    ours, theirs = (
+        features_of(project, np.arange(len(places))),
+        examples["features"][places[shared]],
+    )
     is_same = (
         training == old.path
         and filecmp.cmp(training / WEIGHTS, project.model_folder / WEIGHTS, shallow=False)
@@ -281,19 +289,18 @@ def _store_views(
         ours[shared], target = theirs, project.target
         old.store_model(training, folder)
         for batch in project.source.batches:
-            views = old.views(training, "source") | {MAP: project.source.places[:]}
-            save_views(folder / batch.key, np.arange(batch.count), **views | {UNTRAINED: None})
+            arrays = old.rows_of(training, "source") | {MAP: project.source.places[:]}
+            save_arrays(folder / batch.key, np.arange(batch.count), **arrays | {UNTRAINED: None})
         for batch in target.batches:
             kept: dict[str, Any] = {name: target.of_model(name) for name in (BEFORE, AFTER, MAP)}
-            save_views(folder / batch.key, target.rows(batch), features=ours, **kept)
-        for batch in project.earlier.batches:
-            save_views(folder / batch.key, project.earlier.rows(batch) + len(target), features=ours)
-    views, pool = old.views(training, "target"), evenly_spaced(len(project.target), MOST_POOLED)
-    views[MAP] = placed_among(views[FEATURES], ours[pool], project.target.places[pool])
-    views.pop(UNTRAINED, None)
-    save_views(folder / added[0].key, np.arange(len(views[MAP])), **views)
-    for batch_of_lost in added[1:]:
-        save_views(folder / batch_of_lost.key, lost, features=earlier["features"])
+            save_arrays(folder / batch.key, target.rows(batch), features=ours, **kept)
+        project.inherited.save_features(folder, ours[len(target) :])
+    arrays, pool = old.rows_of(training, "target"), evenly_spaced(len(project.target), MOST_POOLED)
+    arrays[MAP] = placed_among(arrays[FEATURES], ours[pool], project.target.places[pool])
+    arrays.pop(UNTRAINED, None)
+    save_arrays(folder / added.key, np.arange(len(arrays[MAP])), **arrays)
+    for part in parts:
+        save_arrays(folder / part.key, lost, features=examples["features"])
     return None if is_same else folder.name
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import MOST_POOLED
-from cdad.project.model_files import BEFORE
+from cdad.project.arrays import BEFORE
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found, undecided
@@ -16,7 +16,7 @@ _MOST_JUDGED = 20_000
 def check(project: Project, sorting: Sorting) -> Found:
     if not len(checked := np.flatnonzero(sorting.checked)):
         return Found()
-    others = np.flatnonzero(undecided(sorting) & ~sorting.unfit)
+    others = np.flatnonzero(undecided(sorting) & ~sorting.rejected)
     others = others[class_sample(sorting.labels[others], MOST_POOLED)]
     rows = np.union1d(checked[evenly_spaced(len(checked), _MOST_JUDGED)], others)
     ids, labels = np.unique(sorting.labels[rows], return_inverse=True)

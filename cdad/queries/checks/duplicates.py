@@ -1,15 +1,15 @@
 """The lesser copies of a picture, each with the best one, which is to be kept."""
 
+from cdad.project.duplicates import copies
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.twins import copies
 from cdad.queries.checks.found import Finding, Found
 
 
 def check(project: Project, sorting: Sorting) -> Found:
     table = copies(project, sorting).query("present")
     firsts = table.groupby("picture").transform("first")
-    # One folder may be both the source and the pile.
+    # One folder may be both the source and the target.
     is_itself = (table["path"] == firsts["path"]) & _share_a_place(project)
     later = ((table["side"] != firsts["side"]) | (table["row"] != firsts["row"])) & ~is_itself
     pairs = zip(table[later].itertuples(), firsts[later].itertuples(), strict=True)

@@ -15,8 +15,8 @@ def check(project: Project, sorting: Sorting) -> Found:
     detector = junk_detector(project, sorting)
 
     def of_source() -> np.ndarray:
-        # They may be in another style than the pile, so only their plain flaws count.
-        return detector.reasons(Images(project.source.traits)) * (sorting.source >= 0)
+        # They may be from another domain than the target, so only their plain flaws count.
+        return np.where(sorting.source >= 0, detector.reasons(Images(project.source.traits)), 0)
 
     flaws = project.remembered(check, stamp(sorting.source), of_source)
     rows = np.flatnonzero(sorting.flawed)

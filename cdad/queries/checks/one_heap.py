@@ -1,4 +1,4 @@
-"""A pile that fell into one category."""
+"""A target that fell into one category."""
 
 import numpy as np
 

@@ -28,7 +28,8 @@ def check(project: Project, sorting: Sorting) -> Found:
     if not told:
         return Found()
     said, more = ". ".join(list(told.values())[:_MOST_TOLD]), len(told) - _MOST_TOLD
-    said += f", and {more} more are like that" * (more > 0)
+    if more > 0:
+        said += f", and {more} more are like that"
     return Found(
         warning=f"{said}. Such a category may show where or how "
         "its images were taken. If it holds the same thing as another, merge them."

@@ -1,11 +1,11 @@
-"""The oddest images of the pile and of each category, where a rare class may hide."""
+"""The oddest images of the target and of each category, where a rare class may hide."""
 
 from functools import partial
 
 import numpy as np
 
+from cdad.project.arrays import BEFORE
 from cdad.project.edits.cleaning import dismissed, junk_detector
-from cdad.project.model_files import BEFORE
 from cdad.project.sorting import Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found, undecided

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from cdad.project.arrays import BEFORE
 from cdad.project.edits.cleaning import dismissed
 from cdad.project.fitted import examples
-from cdad.project.model_files import BEFORE
 from cdad.project.sorting import Sorting, stamp
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found

@@ -1,4 +1,4 @@
-"""A pile that looks like none of the labelled images."""
+"""A target that looks like none of the labelled images."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _POOR_MATCH = 0.45
 
 
 def check(project: Project, sorting: Sorting) -> Found:
-    if is_too_small(sorting) or not len(sorting.classes) or len(project.earlier):
+    if is_too_small(sorting) or not len(sorting.classes) or len(project.inherited):
         return Found()
     rows = np.flatnonzero(sorting.labels != ASIDE)
     rows = rows[evenly_spaced(len(rows), MOST_POOLED)]

@@ -10,13 +10,13 @@ from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
 
 from cdad.project import claims
+from cdad.project.duplicates import are_known, duplicate_pairs
 from cdad.project.edits import spot_check, teaching
 from cdad.project.edits.cleaning import KINDS, Kind, Side
 from cdad.project.edits.regrouping import Level
 from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_rows
-from cdad.project.twins import are_known, twins
 from cdad.queries import census, findings
 from cdad.queries.checks import duplicates
 from cdad.queries.counts import counts
@@ -239,7 +239,7 @@ def _has_twins(project: Project) -> bool:
     """A large project takes minutes, so the search goes on between the calls."""
 
     def started() -> threading.Thread:
-        search = threading.Thread(target=twins, args=(project,), daemon=True)
+        search = threading.Thread(target=duplicate_pairs, args=(project,), daemon=True)
         search.start()
         return search
 

@@ -57,7 +57,6 @@ def batches(desk: Viewer) -> list[ListedBatch]:
     return [
         {"name": b.name, "role": b.role, "count": b.count, "created": b.details.created}
         for b in desk.project.batches
-        if b.role != "earlier"
     ]
 
 

@@ -277,7 +277,7 @@ def _overview(desk: Desk, version: str, sorting: Sorting) -> Overview:
         "merges": merges_to_offer(sorting, project),
         "count": len(sorting.labels),
         "aside": sorting.sizes.get(ASIDE, 0),
-        "rejected": int(sorting.unfit.sum()),
+        "rejected": int(sorting.rejected.sum()),
         "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),
         "checked": int(sorting.checked.sum()),
         "doubtful": int(needs_review(sorting).sum()),

@@ -1,12 +1,10 @@
-"""Duplicates: the pairs of items that are one picture, whatever its size, compression or crop."""
+"""Near-duplicates: pairs of items that are one picture, whatever its size, compression or crop."""
 
 import io
 import math
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,14 +12,13 @@ from PIL import Image
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from cdad.common.errors import CdadError
 from cdad.model.geometry import nearest_in_cells
-from cdad.project.arrays import load_rows, save_rows
 from cdad.project.batches import Batch
 from cdad.project.columns import SUBFOLDER
 from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 
+_NAME = "duplicates"
 _SIDE = 64
 _STAGES = {8: 2, 16: 3, 32: 3, _SIDE: 2}  # The alignment's steps at each side.
 _HOPEFUL = {16: 0.6, 32: 0.85}  # The correlation after those, short of which a pair is given up.
@@ -50,7 +47,7 @@ def sameness(jpegs: Sequence[bytes], pairs: np.ndarray) -> np.ndarray:
         tints = _aligned(colours[one], colours[other], warps[:, None])
         is_tinted = np.abs(np.subtract(*tints).mean(axis=(2, 3))).max(axis=1) > _SAME_COLOUR
         ours, theirs = (_details(g, sizes[rows]) for g in _aligned(grey[one], grey[other], warps))
-        found[rows] = _agreement(ours, theirs, sizes[rows]) * ~is_tinted
+        found[rows] = np.where(is_tinted, 0, _agreement(ours, theirs, sizes[rows]))
     return found
 
 
@@ -128,23 +125,29 @@ def _agreement(one: np.ndarray, other: np.ndarray, sizes: np.ndarray) -> np.ndar
     richness = energy.sum(axis=1) ** 2 / np.square(energy).sum(axis=1) / _finest(sizes).prod(axis=1)
     worst = np.abs(one - other).max(axis=1) / np.sqrt(energy.max(axis=1))
     least = np.where(richness > _RICH, _SAME_IF_RICH, _SAME_IF_PLAIN)
-    return agreement * ((agreement > least) & (worst < _WORST_SPOT))
+    return np.where((agreement > least) & (worst < _WORST_SPOT), agreement, 0)
 
 
-def twins(project: Project) -> np.ndarray:
+def duplicate_pairs(project: Project) -> np.ndarray:
+    """The ids of `one` item and the `other`, and their `likeness`. The first search is slow."""
+
     def every() -> np.ndarray:
-        return np.concatenate([_of_batch(project, batches) for batches in _growing(project)])
+        found = (
+            project.cached(batches[-1].key, _NAME, stamp, partial(_search, project, batches))
+            for batches, stamp in _growing(project)
+        )
+        return np.concatenate(list(found))
 
-    return project.remembered(twins, None, every)
+    return project.remembered(duplicate_pairs, None, every)
 
 
 def copies(project: Project, sorting: Sorting) -> pd.DataFrame:
-    """The items that have a twin, best first: `picture`, `side`, `row`, `path`, `score`, `present`.
+    """The duplicated items, best first: `picture`, `side`, `row`, `path`, `score`, `present`.
 
-    Twins have the same `picture`. A labelled image is the best, then the one with most metadata,
+    A group has one `picture`. A labelled image is the best, then the one with most metadata,
     the largest, and the earliest. One that is set aside or has no label is not `present`.
     """
-    table = project.remembered(copies, None, partial(_with_twins, project))
+    table = project.remembered(copies, None, partial(_duplicated, project))
     is_target, rows = (table["side"] == "target").to_numpy(), table["row"].to_numpy()
     present, cells = np.zeros(len(table), bool), np.zeros(len(table), int)
     present[is_target] = sorting.labels[rows[is_target]] != ASIDE
@@ -156,8 +159,8 @@ def copies(project: Project, sorting: Sorting) -> pd.DataFrame:
     )
 
 
-def _with_twins(project: Project) -> pd.DataFrame:
-    pairs = twins(project)
+def _duplicated(project: Project) -> pd.DataFrame:
+    pairs = duplicate_pairs(project)
     ids, places = np.unique(np.r_[pairs["one"], pairs["other"]], return_inverse=True)
     links = sparse.coo_matrix((pairs["likeness"], places.reshape(2, -1)), (len(ids),) * 2)
     scores = np.zeros(len(ids))
@@ -167,7 +170,8 @@ def _with_twins(project: Project) -> pd.DataFrame:
     for side, items in (("source", project.source), ("target", project.target)):
         rows, there = items.find(ids)
         pixels = [_pixels(items.thumbnail(row)) for row in rows.tolist()]
-        own = table[there].assign(side=side, row=rows, batch=items.batch_numbers(rows))
+        numbers = np.array([project.batches.index(batch) for batch in items.batches], int)
+        own = table[there].assign(side=side, row=rows, batch=numbers[items.batch_numbers(rows)])
         sides.append(own.assign(path=items.paths_of(rows), pixels=pixels))
     return pd.concat(sides)
 
@@ -180,32 +184,16 @@ def _pixels(thumbnail: bytes) -> int:
 
 
 def are_known(project: Project) -> bool:
-    files = (_file(project, batches) for batches in _growing(project))
-    return project.remembers(twins) or all(file.exists() for file in files)
+    """Whether `duplicate_pairs` would answer without a search."""
+    files = (project.derived(b[-1].key) / f"{_NAME}-{stamp}.npy" for b, stamp in _growing(project))
+    return project.remembers(duplicate_pairs) or all(file.exists() for file in files)
 
 
-def _growing(project: Project) -> list[list[Batch]]:
-    """For each batch, it and those before it."""
-    batches = [batch for batch in project.batches if batch.role != "earlier"]
-    return [batches[: number + 1] for number in range(len(batches))]
-
-
-def _file(project: Project, batches: list[Batch]) -> Path:
-    stamp = zlib.crc32(" ".join(batch.key for batch in batches).encode())
-    return project.derived(batches[-1].key) / f"twins-{stamp}.npy"
-
-
-def _of_batch(project: Project, batches: list[Batch]) -> np.ndarray:
-    file = _file(project, batches)
-    with suppress(CdadError):
-        return load_rows(file)
-    found = _search(project, batches)
-    with suppress(OSError):  # Looking at a run must work where nothing can be written.
-        if not project.is_replaced():
-            for outdated in file.parent.glob("twins-*"):
-                outdated.unlink()
-            save_rows(file, found)
-    return found
+def _growing(project: Project) -> Iterator[tuple[list[Batch], int]]:
+    """For each batch, it and those before it, with a stamp of their keys."""
+    for count in range(1, len(project.batches) + 1):
+        batches = project.batches[:count]
+        yield batches, zlib.crc32(" ".join(batch.key for batch in batches).encode())
 
 
 def _search(project: Project, batches: list[Batch]) -> np.ndarray:
