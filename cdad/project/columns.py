@@ -136,7 +136,7 @@ def read(database: Database, keys: Sequence[str], rows: dict[str, np.ndarray]) -
     )
 
 
-def cells_of(cut: Cut) -> dict[str, str]:
+def cut_cells(cut: Cut) -> dict[str, str]:
     values = cut.file, cut.frame, cut.seconds, *(cut.box or [None] * 4), cut.name, cut.score
     return {
         name: value if isinstance(value, str) else f"{value:.10g}"
@@ -146,7 +146,7 @@ def cells_of(cut: Cut) -> dict[str, str]:
 
 
 def names_among(cuts: Iterable[Cut | None]) -> list[str]:
-    used = {name for cut in cuts if cut for name in cells_of(cut)}
+    used = {name for cut in cuts if cut for name in cut_cells(cut)}
     return [name for name in CUT_COLUMNS if name in used]
 
 

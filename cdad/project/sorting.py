@@ -110,7 +110,7 @@ class Sorting:
     # These are for the source's rows, which stay UNASSIGNED if they have no label.
     source: np.ndarray
     source_dismissed: np.ndarray
-    retired: tuple[Category, ...] = ()  # Gone, but still the home of a set-aside image.
+    retired: tuple[Category, ...] = ()  # Gone, but inherited or the home of a set-aside image.
     merged: Mapping[int, int] = field(default_factory=dict)  # Where each absorbed id went.
     spot_check: SpotCheck | None = None
     # These are about the edit that is being made, and are not kept.

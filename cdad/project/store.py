@@ -20,7 +20,7 @@ from cdad.intake.pixels.levels import Scale
 from cdad.project import columns, folder
 from cdad.project.arrays import load_rows, reading, save_rows
 from cdad.project.batches import DETAILS, Batch, Items, Location, Role, read_batch, usable_name
-from cdad.project.columns import FILE, cells_of, column_of
+from cdad.project.columns import FILE, column_of, cut_cells
 from cdad.project.database import Database
 from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
 from cdad.project.inherited import Inherited, inherited_keys
@@ -237,7 +237,7 @@ class Project:
 
     def _cut_columns(self) -> dict[str, columns.Column]:
         target = self.target
-        cells = [cells_of(cut) if cut else {} for b in target.batches for cut in target.cuts(b)]
+        cells = [cut_cells(cut) if cut else {} for b in target.batches for cut in target.cuts(b)]
         files = [b.details.prefix + file for b in target.batches for file in target.files(b)]
         found = {n: column_of([row.get(n, "") for row in cells]) for n in self.cut_column_names()}
         return found | {FILE: column_of(files)}

@@ -10,10 +10,11 @@ from projects import apply_edit, categories, opened
 from stored_runs import unpack
 
 import cdad
+from cdad.export.onnx import small
 from cdad.pipeline.repair import check
 from cdad.project.batches import digests_in
 from cdad.project.editor import Editor
-from cdad.project.edits import cleaning
+from cdad.project.edits import cleaning, corrections
 from cdad.project.log import unpacked
 from cdad.project.sorting import Placed
 
@@ -34,6 +35,23 @@ def test_they_are_no_items_and_keep_their_answers_down_the_chain(derived, run, t
     again = cdad.apply(derived, target, tmp_path / "again").assignments().set_index("path")
     assert again.loc["red/0.png", ["category", "checked"]].tolist() == ["odd", True]
     assert again["checked"].sum() == 1
+
+
+def test_a_deleted_categorys_examples_do_not_pass_to_a_new_one(derived):
+    derived.move(list(categories(derived).index), "red")
+    apply_edit(derived, corrections.delete, "odd")
+    derived.move("blue/0.png", "fresh")
+    project = opened(derived)
+    assert project.sorting().find("fresh").id not in project.inherited.labels(project.sorting())
+
+
+def test_a_small_model_learns_the_categories_that_only_they_show(run, tmp_path):
+    reds = {path: data for path, data in target_files(6, 700).items() if path.startswith("red")}
+    later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")
+    sorting = opened(later).sorting()
+    ids = [category.id for category in sorting.categories]
+    _, jpegs, examples = small._examples(opened(later), sorting, ids)
+    assert len(jpegs) == len(examples.features) and len(set(examples.labels)) == len(ids) == 5
 
 
 def test_damage_to_their_files_is_found_and_readable_thumbnails_are_kept(derived):

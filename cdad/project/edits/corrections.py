@@ -234,7 +234,8 @@ def finish(sorting: Sorting, action: str) -> Sorting:
         sorting,
         homes=_set(sorting.homes, ~aside & (sorting.homes != UNASSIGNED), UNASSIGNED),
         dissent=_set(sorting.dissent, settled, UNASSIGNED),
-        retired=tuple(category for category in sorting.retired if category.id in awaited),
+        # Inherited examples have the id of a deleted category, so no new one may take it.
+        retired=tuple(c for c in sorting.retired if c.id in awaited or c.inherited),
         runner_up=_set(sorting.runner_up, ~among(sorting.runner_up, ids), ASIDE),
         action=action,
         moved=(),
