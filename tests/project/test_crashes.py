@@ -18,7 +18,7 @@ PATHS = sorted(target_files())
 
 # Each try is a fork, which dies after so many lines of the store's code, or has only so many bytes.
 HARNESS = """
-import json, os, random, resource, signal, sys, shutil, cdad, cdad.pipeline.batch_views
+import json, os, random, resource, signal, sys, shutil, cdad, cdad.pipeline.model
 from pathlib import Path
 
 def tried(work, lines=None, room=None):
