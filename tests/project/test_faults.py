@@ -37,7 +37,8 @@ report = worker.StatusWriter.__call__
 for stage, job in zip(sys.argv[1::2], sys.argv[2::2]):
     def fatal(self, update):
         report(self, update)
-        if update.stage == stage and (update.done or update.total <= 1):
+        has_no_steps = update.total <= 1 or stage == "probe"  # Without an auxiliary backbone.
+        if update.stage == stage and (update.done or has_no_steps):
             os.kill(os.getpid(), signal.SIGKILL)
     worker.StatusWriter.__call__ = fatal
     if not os.fork():
