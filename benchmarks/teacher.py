@@ -10,9 +10,9 @@ import numpy as np
 from cdad.common.progress import silent
 from cdad.encode.hardware import choose_hardware
 from cdad.intake.scan import Scanner, distinct
-from cdad.model import embeddings
 from cdad.model.classify import Predictions
 from cdad.model.clustering import Clusterer, Clustering
+from cdad.model.embeddings import Task
 from cdad.model.scoring import scores
 from cdad.model.space import Space
 from cdad.pipeline.model import Model
@@ -31,7 +31,7 @@ class Taught(Clusterer):
 
     def cluster(
         self,
-        task: embeddings.Problem,
+        task: Task,
         space: Space | None = None,
         excluded: np.ndarray | None = None,
     ) -> Clustering:

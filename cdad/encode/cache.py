@@ -1,4 +1,4 @@
-"""Trunk tokens on disk, keyed by weights, preprocessing, image content and view."""
+"""The frozen blocks' tokens on disk, keyed by weights, precision, image and augmentation."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from cdad.common import atomic, npy
 from cdad.common.locations import cache_folder
 
 GIGABYTE = 10**9
-GLANCE = "-glance"  # Ends the key of tokens that were merged on the way.
+FAST = "-fast"  # Ends the key of a fast pass's tokens.
 _BACKLOG = 3  # Batches.
 _DIGEST = 32  # A key starts with its file's digest, which is this long.
 _HASH = "[0-9a-f]" * _DIGEST
@@ -67,7 +67,7 @@ def noted_in(file: Path) -> set[str]:
 
 
 def is_cached(namespace: str, key: str) -> bool:
-    return any((_root() / namespace / f"{key}{kind}.npz").exists() for kind in ("", GLANCE))
+    return any((_root() / namespace / f"{key}{kind}.npz").exists() for kind in ("", FAST))
 
 
 class TokenCache:

@@ -17,7 +17,7 @@ from cdad.encode import shard
 from cdad.encode.augment import Augmentation
 from cdad.encode.backbones.backbone import Backbone
 from cdad.encode.backbones.eight_bit import has_eight_bits
-from cdad.encode.cache import GLANCE, CacheWriter, TokenCache
+from cdad.encode.cache import FAST, CacheWriter, TokenCache
 from cdad.encode.hardware import Batches, Hardware
 from cdad.intake.scan import in_threads
 
@@ -165,7 +165,7 @@ class Runner:
 
 
 def _key(augmentation: Augmentation, fast: bool) -> str:
-    return augmentation.key + GLANCE if fast else augmentation.key
+    return augmentation.key + FAST if fast else augmentation.key
 
 
 def _streams() -> int:

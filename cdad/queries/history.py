@@ -108,7 +108,7 @@ def reason(project: Project) -> str:
 
 
 def setback(project: Project) -> str | None:
-    """If the guard took some or all of the training back."""
+    """If checkpoint selection took some or all of the training back."""
     course = project.course
     if course.get("kept") == course.get("done"):
         return None

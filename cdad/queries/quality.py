@@ -56,5 +56,5 @@ def backbone_reason(project: Project) -> str:
 def describe_features(project: Project) -> str:
     said = backbone_reason(project)
     if glanced := project.training_facts.get("glanced"):
-        said += f" A glance sufficed for {glanced:,} images; exact=true looks at all in full."
+        said += f" A fast pass sufficed for {glanced:,} images; exact=true gives all a full one."
     return said

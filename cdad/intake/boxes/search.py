@@ -351,7 +351,7 @@ class Search:
                 first = 0 if 0 in frames else 1
                 frames = {n - first: frames[n] for n in sorted(n or 0 for n in frames)}
             nearest = max(lists, key=lambda other: _nearness(path, other), default="")
-            names, layout = lists.get(nearest, yolo.Names()), layouts[posixpath.dirname(path)]
+            names, layout = lists.get(nearest, yolo.ClassNames()), layouts[posixpath.dirname(path)]
             yield path, "YOLO", [yolo.read(frames, names, layout)]
 
     def _video_of(self, path: str) -> tuple[str, int] | None:
