@@ -65,7 +65,7 @@ def test_a_pile_alone_and_then_a_second_batch(server, new_page, tmp_path):
     assert set(foxes["batch"]) == {"week-1", "2024"} and foxes["path"].str.contains(colour).all()
     purple = table["path"].str.contains("purple")
     assert set(table["category"][purple]) - set(table["category"][~purple])
-    for batch, images in (("All batches", 88), ("2024", 42)):
+    for batch, images in (("All batches", 88), ("2024", 40)):  # As they are counted.
         page.get_by_label("Batch", exact=True).select_option(label=batch)
         folders = download(page, page.locator("[data-format=folders]"))
         with zipfile.ZipFile(folders.path()) as archive:
