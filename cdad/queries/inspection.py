@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _NEIGHBOURS = 5
 _PROFILE_ROWS = 8
 _MOST_AVERAGED = 2000
+_MOST_DECODED = 250  # Of each domain.
 _CAPTIONS = ("itself", "similar", "different")
 
 
@@ -88,14 +89,14 @@ def decoder_of(project: Project, device: str) -> "Decoder":
 
     from cdad.train.decoder import SIDE, linear_decoder
 
-    def small(rows: np.ndarray) -> "torch.Tensor":
-        pictures = map(picture_in_thumbnail, project.target.thumbnails(sample[rows]))
-        return torch.from_numpy(np.stack([picture.pixels(SIDE) for picture in pictures])) / 255
-
     def fitted() -> "Decoder":
-        return linear_decoder(project.target.embeddings[sample], small)
+        sides = [side for side in (project.source, project.target) if len(side)]
+        samples = [(side, evenly_spaced(len(side), _MOST_DECODED)) for side in sides]
+        jpegs = [jpeg for side, rows in samples for jpeg in side.thumbnails(rows)]
+        pixels = np.stack([picture_in_thumbnail(jpeg).pixels(SIDE) for jpeg in jpegs])
+        embeddings = np.concatenate([side.embeddings[rows] for side, rows in samples])
+        return linear_decoder(embeddings, lambda rows: torch.from_numpy(pixels[rows]) / 255)
 
-    sample = evenly_spaced(len(project.target), _MOST_AVERAGED)
     return model_of(project, device).decoder or project.remembered(linear_decoder, None, fitted)
 
 

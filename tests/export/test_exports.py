@@ -15,7 +15,6 @@ from helpers import ROOT, target_files, write_zip
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from projects import opened
 
 import cdad
 from cdad.export.destination import Names, _unlimited
@@ -103,17 +102,32 @@ def test_a_data_set_is_not_written_into_the_target(finished, target):
 
 
 @pytest.fixture
-def moved(target, tmp_path):
-    return shutil.copytree(target, tmp_path / "moved")
+def moved(tmp_path):
+    return tmp_path / "moved"
 
 
-def test_all_the_missing_are_listed_and_can_be_left_out(cli, run, moved, tmp_path):
-    project = opened(run)
-    project.relocate(project.batch("pile"), moved.with_name("gone"))
+@pytest.fixture
+def moved_from(source, target, tiny, moved, tmp_path):
+    """A run whose pile has been moved."""
+    pile = shutil.copytree(target, tmp_path / "pile")
+    run = cdad.discover(source, pile, tmp_path / "run", tiny)
+    pile.rename(moved)
+    return run
+
+
+def test_all_the_missing_are_listed_and_can_be_left_out(cli, moved_from, moved, tmp_path):
     (moved / "red/1.png").unlink()
     (moved / "blue/2.png").write_bytes(b"edited")
     (moved / "green/3.png").rename(moved / "renamed")
-    command = ["export", run.path, tmp_path / "out", "--format", "folders", "--images", moved]
+    command = [
+        "export",
+        moved_from.path,
+        tmp_path / "out",
+        "--format",
+        "folders",
+        "--images",
+        moved,
+    ]
     code, _, errors = cli(*command)
     assert code == 2 and errors.endswith("--skip-missing.\n  blue/2.png\n  red/1.png\n")
     assert not (tmp_path / "out").exists()
@@ -126,12 +140,12 @@ def test_all_the_missing_are_listed_and_can_be_left_out(cli, run, moved, tmp_pat
     )
 
 
-def test_originals_are_found_in_a_renamed_zip(run, tmp_path):
-    project = opened(run)
-    project.relocate(project.batch("pile"), tmp_path / "gone")
+def test_originals_are_found_in_a_renamed_zip(moved_from, tmp_path):
     files = {f"pile/{path}": data for path, data in target_files().items()}
     archive = write_zip(tmp_path / "pile (1).zip", files)
-    assert len(list(run.export(tmp_path / "out", "folders", images=archive).glob("*/*"))) == 60
+    assert (
+        len(list(moved_from.export(tmp_path / "out", "folders", images=archive).glob("*/*"))) == 60
+    )
 
 
 KILLED_EXPORT = """
@@ -143,7 +157,7 @@ cdad.Run.open(sys.argv[1]).export(sys.argv[2], "folders")
 """
 
 
-@pytest.mark.parametrize("during", ["write_bytes", "rename"])
+@pytest.mark.parametrize("during", ["write_bytes", "replace"])
 def test_a_killed_export_does_not_block_the_next(finished, tmp_path, during):
     command = [sys.executable, "-c", KILLED_EXPORT, finished.path, tmp_path, during]
     assert subprocess.run(command, cwd=ROOT).returncode == 9 and any(tmp_path.iterdir())
@@ -159,10 +173,10 @@ def test_the_report_suggests_no_names_for_a_category_that_has_one(run, tmp_path,
     assert "walrus" not in text and "teapot" in text
 
 
-def test_the_page_asks_where_the_originals_are(server, new_page, run, moved):
-    project = opened(run)
-    project.relocate(project.batch("pile"), moved.with_name("gone"))
-    job = Job.create(server.home / "runs", {"owner": "local", "name": "a"}, {"run": run.path})
+def test_the_page_asks_where_the_originals_are(server, new_page, moved_from, moved):
+    job = Job.create(
+        server.home / "runs", {"owner": "local", "name": "a"}, {"run": moved_from.path}
+    )
     (moved / "red/1.png").unlink()
     page = new_page()
     page.goto(f"{server.url}#run={job.id}&step=export")

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from clusters import draw
+from clusters import CENTRES, draw
 from helpers import COLOURS, ROOT, blob, make_backbone, target_files, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,8 +22,11 @@ from cdad.export.onnx import graph
 from cdad.export.onnx.small import LightBackbone
 from cdad.model.answers import Answers
 from cdad.model.classify import Classifier, with_winner
+from cdad.model.clustering import Clusterer
+from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import unit
 from cdad.model.graph import ASIDE, UNASSIGNED, SourceClasses
+from cdad.model.vocabulary import Vocabulary
 
 ALONE = """
 import runpy, sys
@@ -153,3 +156,26 @@ def test_merged_tokens_survive_the_exporter_and_eight_bits_shrink_the_file(tmp_p
 
 def weights_in(file):
     return sum(len(weight.raw_data) for weight in onnx.load(file).graph.initializer)
+
+
+def test_a_space_with_words_and_an_auxiliary_backbone_survives_the_exporter(tmp_path):
+    def embeddings(rows):
+        return Embeddings(unit(rows), unit(rows), rows[:, :64], rows[:, 6:])
+
+    (source, labels), (target, _) = draw([8] * 3, 0), draw([12] * 6, 1)
+    words = Vocabulary(unit(CENTRES[:20]) / 4, np.zeros(20))
+    found = Clusterer(words).cluster(Task(embeddings(source), labels, embeddings(target)))
+    assert len(found.space.transforms) == 8
+
+    class Traced(torch.nn.Module):
+        def forward(self, row):
+            features = found.space.transform(
+                embeddings(row).blocks(found.space.vocabulary, "target"), "target"
+            )
+            return found.classifier.probabilities(features, rejecting=True)[0]
+
+    rows = np.concatenate([draw([1] * 8, 1, seed=3)[0], target[:2]])
+    graph.traced(Traced(), torch.zeros(1, rows.shape[1]), {}).save(tmp_path / "model.onnx")
+    features = found.space.features(embeddings(rows), "target")
+    expected = found.classifier.probabilities(features, rejecting=True)
+    assert graph.run(tmp_path / "model.onnx", rows[:, None]) == pytest.approx(expected, abs=2e-3)

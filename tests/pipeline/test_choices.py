@@ -100,7 +100,7 @@ def test_across_styles_it_takes_doubt_but_not_too_much(categories, images, expec
 
 
 def use_backbones(monkeypatch, candidates):
-    for module in ("pipeline.model", "pipeline.storing", "settings.config"):
+    for module in ("pipeline.model", "pipeline.storing", "settings"):
         monkeypatch.setattr(f"cdad.{module}.CANDIDATES", candidates)
 
 
