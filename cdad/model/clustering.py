@@ -103,16 +103,20 @@ class Clusterer:
         return Clustering(space, target, classifier)
 
 
-def calibration_offset(task: Task, trained: Clustering, untrained: Space) -> float:
+def calibration_offset(task: Task, trained: Clustering, first: Space, untrained: Space) -> float:
     """The logit by which training has inflated confidence.
 
-    Training draws each image towards its category, right or wrong. The untrained features judge
-    the same categories too sternly, so the mean confidence is brought halfway to theirs.
+    Training draws each image towards its category, right or wrong. The space of its `first` step
+    judges the same categories too sternly, so the mean confidence is brought halfway to that. It
+    stays as high as in the `untrained` space, which has all feature blocks and inflates nothing.
     """
-    labels = trained.predictions.labels
-    inflated = Clustering.of_labels(task, trained.space, labels).predictions.confidence
-    stern = Clustering.of_labels(task.untrained(), untrained, labels).predictions.confidence
-    wanted = (stern.mean() + inflated.mean()) / 2
+
+    def confidence(task: Task, space: Space) -> np.ndarray:
+        return Clustering.of_labels(task, space, trained.predictions.labels).predictions.confidence
+
+    inflated = confidence(task, trained.space)
+    stern, plain = (confidence(task.untrained(), space).mean() for space in (first, untrained))
+    wanted = max((stern + inflated.mean()) / 2, plain)
 
     def excess(offset: float) -> float:
         return float(expit(logit(inflated) - offset).mean() - wanted)

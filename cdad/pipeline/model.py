@@ -313,7 +313,8 @@ class Model:
 
         self.encoder = replace(self.encoder, trained=merged_copy(trainer.objective.trainable))
         if trained and trainer.first:
-            self.calibration = calibration_offset(task, trained, trainer.first.space)
+            plain = untrained.space if untrained else trainer.first.space
+            self.calibration = calibration_offset(task, trained, trainer.first.space, plain)
             self.untrained_space = trainer.first.space
         if space:  # The other blocks have shaped it, and would now only add the domain's looks.
             self.encoder = replace(self.encoder, auxiliary=None)

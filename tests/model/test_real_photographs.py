@@ -29,7 +29,7 @@ def faded(image):
     return ImageOps.colorize(image.convert("L").resize((64, 64)), "#402810", "#f0e0c0")
 
 
-@pytest.mark.parametrize("times", [1, 3])  # The larger pile is trained on, which loses the grass.
+@pytest.mark.parametrize("times", [1, 3])  # The larger pile is trained on.
 def test_an_uneven_pile_of_faded_crops(tmp_path, times):
     labelled = dict(crop for name in KNOWN for crop in crops(name, 5, 0))
     pile = dict(crop for name in SIZES for crop in crops(name, times * SIZES[name], 1, faded))
