@@ -18,8 +18,8 @@ import pandas as pd
 import cdad
 from benchmarks import planting
 from benchmarks.counting import with_truth
+from cdad.project.assignments import ASIDE, Placed
 from cdad.project.opening import open_project
-from cdad.project.sorting import ASIDE, Placed
 from cdad.queries.checks import answers
 from cdad.queries.evaluate import evaluate
 
@@ -43,7 +43,9 @@ def junk(task: Path, work: Path, foreign: Path) -> dict[str, float]:
     project, found = open_project(run.path), run.findings().query("kind == 'junk'")
     is_junk = pd.Series(project.target.paths).str.startswith(planting.JUNK).to_numpy()
     flagged = np.isin(project.target.paths, found.query("side == 'target'")["path"])
-    rest = replace(project.sorting(), labels=np.where(is_junk, ASIDE, project.sorting().labels))
+    rest = replace(
+        project.assignments(), labels=np.where(is_junk, ASIDE, project.assignments().labels)
+    )
     clean = run_on(task / "source", task / "target", work / "run-clean")
     return {
         "junk found": 100 * flagged[is_junk].mean(),
@@ -69,7 +71,7 @@ def labels(task: Path, work: Path) -> dict[str, float]:
     project = open_project(run.path)
     paths = np.array(project.source.paths)
     found = {"cdad": run.findings().query("kind == 'label'")["path"]}
-    given = project.sorting().source
+    given = project.assignments().source
     if importlib.util.find_spec("cleanlab") and np.bincount(given).min() > 1:
         found["cleanlab"] = paths[by_cleanlab(project.source.features[:], given)]
     planted = {path for path in paths.tolist() if planting.SWAPPED in path}

@@ -15,38 +15,43 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from cdad.project.assignments import Assignments, Placed
 from cdad.project.edits import spot_check
 from cdad.project.opening import open_project
-from cdad.project.sorting import Placed, Sorting
 from cdad.queries.census import Census, category_quality
 
 _STATIONS = 4
 _Z = 1.96
 
 
-def with_truth(run: Path) -> tuple[Sorting, np.ndarray]:
+def with_truth(run: Path) -> tuple[Assignments, np.ndarray]:
     """Every class has a category, which is empty if none was found for it."""
     project = open_project(run)
-    sorting, classes = project.sorting(), np.array([p.split("/")[0] for p in project.target.paths])
-    ids = {category.name: category.id for category in sorting.categories if category.known}
-    table = pd.crosstab(classes, sorting.labels)
+    assignments, classes = (
+        project.assignments(),
+        np.array([p.split("/")[0] for p in project.target.paths]),
+    )
+    ids = {category.name: category.id for category in assignments.categories if category.known}
+    table = pd.crosstab(classes, assignments.labels)
     table = table.drop(index=list(ids), columns=list(ids.values()), errors="ignore")
     for row, column in zip(*linear_sum_assignment(table, maximize=True), strict=True):
         ids[table.index[row]] = table.columns[column]
     for name in sorted(set(classes) - ids.keys()):
-        sorting, made = sorting.with_category(name)
+        assignments, made = assignments.with_category(name)
         ids[name] = made.id
-    named = tuple(replace(category, named_by_user=True) for category in sorting.categories)
-    return replace(sorting, categories=named), np.array([ids[name] for name in classes], np.int32)
+    named = tuple(replace(category, named_by_user=True) for category in assignments.categories)
+    return replace(assignments, categories=named), np.array(
+        [ids[name] for name in classes], np.int32
+    )
 
 
-def answered(sorting: Sorting, truth: np.ndarray) -> Sorting:
-    drawn = np.isin(np.arange(len(truth)), spot_check.waiting(sorting))
+def answered(assignments: Assignments, truth: np.ndarray) -> Assignments:
+    drawn = np.isin(np.arange(len(truth)), spot_check.waiting(assignments))
     return replace(
-        sorting,
-        labels=np.where(drawn, truth, sorting.labels),
-        placed=np.where(drawn, Placed.BY_HAND.value, sorting.placed),
-        confidence=np.where(drawn, 1, sorting.confidence),
+        assignments,
+        labels=np.where(drawn, truth, assignments.labels),
+        placed=np.where(drawn, Placed.BY_HAND.value, assignments.placed),
+        confidence=np.where(drawn, 1, assignments.confidence),
     )
 
 
@@ -63,8 +68,8 @@ def simulate(run: Path, checks: int, repeats: int, spread: bool) -> dict[str, fl
     for _ in range(repeats):
         mix = rng.dirichlet(np.ones(_STATIONS), truth.max() + 1).cumsum(axis=1)
         stations = (rng.random(len(truth))[:, None] > mix[truth]).sum(axis=1)
-        sorting = answered(spot_check.draw(start, checks, rng, spread), truth)
-        census, plain = Census(sorting, every), rng.permutation(len(truth)) < checks
+        assignments = answered(spot_check.draw(start, checks, rng, spread), truth)
+        census, plain = Census(assignments, every), rng.permutation(len(truth)) < checks
         true = census.places(truth)
         present = np.bincount(true, minlength=len(census.labels)) > 0
         for by, parts in (
@@ -83,17 +88,19 @@ def simulate(run: Path, checks: int, repeats: int, spread: bool) -> dict[str, fl
                     seen["rare holds"].append(holds[present & (real <= np.median(real))].mean())
                     seen["error"].append(np.abs(estimate - real).sum() / len(rows))
                     seen["raw error"].append(np.abs(census.sizes(rows) - real).sum() / len(rows))
-        quality = category_quality(sorting, every)
-        right = np.bincount(truth[truth == sorting.labels], minlength=quality.index.max() + 1)
-        sizes = {"precision": sorting.labels, "recall": truth}
+        quality = category_quality(assignments, every)
+        right = np.bincount(truth[truth == assignments.labels], minlength=quality.index.max() + 1)
+        sizes = {"precision": assignments.labels, "recall": truth}
         for name, labels in sizes.items():
             size = np.bincount(labels, minlength=len(right))[quality.index]
             share = (right[quality.index] / size.clip(min=1)).round(4)
             holds = (quality[f"{name}_low"] <= share) & (share <= quality[f"{name}_high"])
             seen[f"{name} holds"].append(holds[size > 0].mean())
-        proven = spot_check.interval(sorting, 0.01)
+        proven = spot_check.interval(assignments, 0.01)
         assert proven
-        seen["whole holds"].append(proven.low <= np.mean(truth == sorting.labels) <= proven.high)
+        seen["whole holds"].append(
+            proven.low <= np.mean(truth == assignments.labels) <= proven.high
+        )
     return {name: 100 * float(np.mean(values)) for name, values in seen.items()}
 
 

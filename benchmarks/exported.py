@@ -28,9 +28,11 @@ def answers(python: str, folder: Path, files: list[str]) -> tuple[np.ndarray, fl
 
 
 def main(path: Path, more: Path, foreign: Path, python: str, formats: list[str]) -> None:
-    run, (sorting, truth) = cdad.Run.open(path), with_truth(path)
+    run, (assignments, truth) = cdad.Run.open(path), with_truth(path)
     classes = (own.partition("/")[0] for own in open_project(path).target.paths)
-    name_of = {name: sorting.category(id_).name for name, id_ in zip(classes, truth, strict=True)}
+    name_of = {
+        name: assignments.category(id_).name for name, id_ in zip(classes, truth, strict=True)
+    }
     found = run.predict(more)
     files = list(found["path"])
     right = np.array([name_of.get(Path(file).parent.name) for file in files])

@@ -21,14 +21,14 @@ def errors(task: Path, run: Path, settings: dict[str, object]) -> tuple[int, int
     cdad.discover(task / "source", task / "target", run, settings)
     project = open_project(run)
     truth = np.array([path.split("/")[0] for path in project.target.paths])
-    steps = taught(project, project.sorting(), truth, partial(asked, project))
-    answered = next(sorting for each, sorting in steps if each == _ANSWERS)
+    steps = taught(project, project.assignments(), truth, partial(asked, project))
+    answered = next(assignments for each, assignments in steps if each == _ANSWERS)
     Editor(project).rearrange("edit", lambda *_: answered)
     cdad.Run.open(run).retrain()
     unchecked = ~answered.checked
     before, after = (
-        int(np.sum((names_of(sorting) != truth)[unchecked]))
-        for sorting in (answered, open_project(run).sorting())
+        int(np.sum((names_of(assignments) != truth)[unchecked]))
+        for assignments in (answered, open_project(run).assignments())
     )
     return int(unchecked.sum()), before, after
 

@@ -46,11 +46,11 @@ from cdad.pipeline.model import Embedded, Model
 from cdad.pipeline.storing import Arrival, create_project, store_fitted
 from cdad.pipeline.words import first_suggestions, later_suggestions
 from cdad.project.arrays import load_space
+from cdad.project.assignments import first_assignments
 from cdad.project.batches import Details, NewBatch, Role
 from cdad.project.editor import Editor
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key
 from cdad.project.opening import open_project
-from cdad.project.sorting import first_sorting
 from cdad.settings import CANDIDATES, load_config
 from cdad.ui.access import Caller
 from cdad.ui.calls.app import app
@@ -141,9 +141,9 @@ def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: i
             del model, task, clustering
         with timing("  the database and the CSV"):
             facts = {"classes": names, "warnings": [], "backbone": primary.backbone.name}
-            sorting = first_sorting(names, labels, found, rows)
+            assignments = first_assignments(names, labels, found, rows)
             editor = Editor(create_project(path, config, facts | {"companion": "dinov2-small"}))
-            editor.rearrange("start", lambda *_: sorting, added=added, model=folder.name)
+            editor.rearrange("start", lambda *_: assignments, added=added, model=folder.name)
 
 
 def time_the_calls(site: Site, job: Job) -> None:

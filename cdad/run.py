@@ -19,6 +19,7 @@ from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
 from cdad.pipeline.apply import remove_batch
 from cdad.project import claims
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import Items
 from cdad.project.editor import Editor, checked_reviewer
 from cdad.project.edits import arrivals, cleaning, regrouping, spot_check, teaching
@@ -26,9 +27,8 @@ from cdad.project.edits import corrections as edits
 from cdad.project.edits.regrouping import Level
 from cdad.project.metadata import add_metadata
 from cdad.project.opening import open_project
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
-from cdad.project.table import assignments, catch_up, counted_rows
+from cdad.project.table import assignment_table, catch_up, counted_rows
 from cdad.queries import search
 from cdad.queries.census import category_quality
 from cdad.queries.counts import counts
@@ -84,10 +84,10 @@ class Run:
 
     @property
     @_reloading
-    def _now(self) -> tuple[Project, Sorting]:
+    def _now(self) -> tuple[Project, Assignments]:
         project = self._editor.project
         catch_up(project)  # The page writes them only after a pause.
-        return project, project.sorting()
+        return project, project.assignments()
 
     @classmethod
     def open(cls, path: PathLike, reviewer: str | None = None) -> "Run":
@@ -108,7 +108,7 @@ class Run:
     @_reloading
     def assignments(self) -> pd.DataFrame:
         """One row for each image of every batch, with the columns of assignments.csv."""
-        return assignments(*self._now).reset_index(drop=True)
+        return assignment_table(*self._now).reset_index(drop=True)
 
     @_reloading
     def history(self) -> pd.DataFrame:
@@ -119,13 +119,13 @@ class Run:
     def move(self, paths: PathLike | Iterable[PathLike], to: str) -> None:
         """Move images to a category, which is made if there is none of that name."""
         rows = self._rows(paths)
-        self._place(rows, lambda sorting: edits.move(sorting, rows, to))
+        self._place(rows, lambda assignments: edits.move(assignments, rows, to))
 
     @_reloading
     def confirm(self, paths: PathLike | Iterable[PathLike]) -> None:
         """Say that images are right where they are. Nothing automatic moves them again."""
         rows = self._rows(paths)
-        self._place(rows, lambda sorting: edits.confirm(sorting, rows))
+        self._place(rows, lambda assignments: edits.confirm(assignments, rows))
 
     @_reloading
     def questions(self, n: int = 10) -> pd.DataFrame:
@@ -133,14 +133,14 @@ class Run:
 
         Answer with `move` or `confirm`. Such an answer spreads to similar images at once.
         """
-        project, sorting = self._now
-        found, names = claims.ask(self._opened, _count(n, least=0)), sorting.names()
+        project, assignments = self._now
+        found, names = claims.ask(self._opened, _count(n, least=0)), assignments.names()
         rows = np.array([question.row for question in found], int)
         self._asked |= {row: rows[:place] for place, row in enumerate(rows.tolist())}
         likeliest = [[*map(names.get, question.choices), "", ""][:3] for question in found]
         table = pd.DataFrame(likeliest, columns=["category", "second", "third"])
         table.insert(0, "path", project.target.paths_of(rows))
-        return table.assign(confidence=sorting.confidence[rows])
+        return table.assign(confidence=assignments.confidence[rows])
 
     @_reloading
     def spot_check(self, n: int = 50, *, spread: bool = False) -> list[str]:
@@ -150,9 +150,9 @@ class Run:
         With `spread`, small categories get more than their share, so that they are measured too.
         """
         count, rng = _count(n, least=1), np.random.default_rng()
-        self._editor.edit(lambda sorting: spot_check.draw(sorting, count, rng, spread))
-        project, sorting = self._now
-        rows = spot_check.waiting(sorting).tolist()
+        self._editor.edit(lambda assignments: spot_check.draw(assignments, count, rng, spread))
+        project, assignments = self._now
+        rows = spot_check.waiting(assignments).tolist()
         self._forget(rows)
         return project.target.paths_of(rows)
 
@@ -165,7 +165,7 @@ class Run:
         project = self._editor.project
         rows = _rows_of(project.target, paths, "image")
 
-        def change(now: Sorting) -> Sorting:
+        def change(now: Assignments) -> Assignments:
             copies = listed_copies(project, now, rows)
             others = project.with_copies(now, np.setdiff1d(rows, copies))
             return cleaning.set_aside(now, others, copies)
@@ -180,12 +180,12 @@ class Run:
     @_reloading
     def search(self, query: str | Path | Image.Image, n: int = 50) -> pd.DataFrame:
         """The images that fit some words or a picture best: `path` and `score`."""
-        (project, sorting), count = self._now, _count(n, least=0)
+        (project, assignments), count = self._now, _count(n, least=0)
         if isinstance(query, str):
             scores = search.by_words(project, query)
         else:
             scores = search.by_picture(project, search.picture_of(project, query))
-        rows = np.flatnonzero(sorting.labels != ASIDE)
+        rows = np.flatnonzero(assignments.labels != ASIDE)
         rows = rows[np.argsort(-scores[rows], kind="stable")[:count]]
         return pd.DataFrame({"path": project.target.paths_of(rows), "score": scores[rows]})
 
@@ -196,7 +196,7 @@ class Run:
         It changes nothing. An image that belongs nowhere has its nearest category, and `no-fit`.
         """
         project = self._editor.project
-        return predict(project, project.sorting(), images, device)
+        return predict(project, project.assignments(), images, device)
 
     @_reloading
     def add_metadata(
@@ -211,13 +211,13 @@ class Run:
     @_reloading
     def counts(self, by: str | None = None, *, level: Level = "category") -> pd.DataFrame:
         """Each category's `count`, and its `estimate` from `low` to `high` by the spot check."""
-        project, sorting = self._now
-        found = counts(project, sorting, None if by == "group" else by, level)
+        project, assignments = self._now
+        found = counts(project, assignments, None if by == "group" else by, level)
         if found.note:
             logging.getLogger("cdad").warning(found.note)
         table = found.table()
         if by == "group":  # It is the category's, and not the image's own.
-            groups = {category.id: category.group for category in sorting.categories}
+            groups = {category.id: category.group for category in assignments.categories}
             table.insert(0, by, [groups.get(id_, "") for id_ in found.ids])
         table.attrs["note"] = found.note
         return table
@@ -226,28 +226,28 @@ class Run:
     def group(self, categories: str | Iterable[str], under: str | None) -> None:
         """Put categories in a group, or with None take them out of theirs."""
         names = [categories] if isinstance(categories, str) else list(categories)
-        self._editor.edit(lambda sorting: regrouping.group(sorting, names, under))
+        self._editor.edit(lambda assignments: regrouping.group(assignments, names, under))
 
     @_reloading
     def rename(self, old: str, new: str) -> None:
-        self._editor.edit(lambda sorting: edits.rename(sorting, old, new))
+        self._editor.edit(lambda assignments: edits.rename(assignments, old, new))
 
     @_reloading
     def merge(self, categories: Iterable[str], into: str) -> None:
         """`into` may be one of `categories`, another category or a fresh name."""
         names = [categories] if isinstance(categories, str) else list(categories)
-        self._editor.edit(lambda sorting: edits.merge(sorting, names, into))
+        self._editor.edit(lambda assignments: edits.merge(assignments, names, into))
 
     @_reloading
     def split(self, category: str, parts: int = 2) -> None:
         """The part that is most like the category's labelled or checked images keeps the name."""
         editor = self._editor
-        editor.edit(lambda sorting: edits.split(sorting, editor.project, category, parts))
+        editor.edit(lambda assignments: edits.split(assignments, editor.project, category, parts))
 
     @_reloading
     def delete_category(self, category: str) -> None:
         """Delete a category that holds no images. Its labelled images lose their label."""
-        self._editor.edit(lambda sorting: edits.delete(sorting, category))
+        self._editor.edit(lambda assignments: edits.delete(assignments, category))
 
     @_reloading
     def regroup(self, new_categories: int) -> None:
@@ -259,14 +259,14 @@ class Run:
     def refit(self) -> None:
         """Treat the checked images as labels, and move what clearly belongs elsewhere."""
         editor = self._editor
-        editor.edit(lambda sorting: teaching.refit(sorting, editor.project))
+        editor.edit(lambda assignments: teaching.refit(assignments, editor.project))
 
     @_reloading
     def relabel(self, paths: PathLike | Iterable[PathLike], to: str | None) -> None:
         """Mend the label of source images, or with None take it away. All teaching is kept."""
         editor = self._editor
         rows = _rows_of(editor.project.source, paths, "labelled image")
-        editor.edit(lambda sorting: arrivals.relabel(sorting, editor.project, rows, to))
+        editor.edit(lambda assignments: arrivals.relabel(assignments, editor.project, rows, to))
 
     def add_labelled(
         self,
@@ -348,9 +348,9 @@ class Run:
         `checks_needed` for `low` to reach `goal`. `categories` is a table of each one's
         precision and recall, which the spot check measures too.
         """
-        project, sorting = self._now
-        found = review(project, sorting, goal, level)
-        table = category_quality(sorting, counted_rows(project, sorting), level)
+        project, assignments = self._now
+        found = review(project, assignments, goal, level)
+        table = category_quality(assignments, counted_rows(project, assignments), level)
         result: dict[str, Any] = {"expected": found.expected, "warnings": found.warnings}
         result["categories"] = table.reset_index(drop=True)
         proven = ("low", "high", "checks_needed") if found.interval else ()
@@ -366,12 +366,12 @@ class Run:
 
         return show(self.path)
 
-    def _place(self, rows: np.ndarray, change: Callable[[Sorting], Sorting]) -> None:
+    def _place(self, rows: np.ndarray, change: Callable[[Assignments], Assignments]) -> None:
         project, asked = self._opened.project, rows[np.isin(rows, list(self._asked))]
         earlier = {row for own in asked.tolist() for row in self._asked[own].tolist()}
         skipped = (earlier & self._asked.keys()) - set(asked.tolist())
 
-        def answer(now: Sorting) -> Sorting:
+        def answer(now: Assignments) -> Assignments:
             if len(asked):
                 return teaching.answered(now, change(now), project, asked, skipped=skipped)
             return spot_check.answered(now, change(now), rows)
@@ -386,7 +386,7 @@ class Run:
     def _rows(self, paths: PathLike | Iterable[PathLike]) -> np.ndarray:
         """With their copies. They are `_opened`'s, which refuses edits once it is replaced."""
         project = self._editor.project
-        return project.with_copies(project.sorting(), _rows_of(project.target, paths, "image"))
+        return project.with_copies(project.assignments(), _rows_of(project.target, paths, "image"))
 
 
 def _rows_of(items: Items, paths: PathLike | Iterable[PathLike], what: str) -> np.ndarray:

@@ -215,7 +215,7 @@ def retrain(
         layer_of(config or {}) | {"device": device or "auto"} | parse_assignments(changes or [])
     )
     project = open_project(absolute(run))
-    check_retraining(project.sorting(), retraining_settings(project, chosen))
+    check_retraining(project.assignments(), retraining_settings(project, chosen))
     from cdad.pipeline.retrain import run_retraining
 
     with progress_bar() as report:

@@ -97,7 +97,7 @@ def group(
     from cdad.queries.likeness import suggested_groups
 
     project = open_project(opened.path)
-    names, found = project.sorting().names(), suggested_groups(project, project.sorting())
+    names, found = project.assignments().names(), suggested_groups(project, project.assignments())
     lines = (f"Alike: {', '.join(names[id_] for id_ in each.ids)}" for each in found)
     print("\n".join(lines) or "No categories are much alike.")
 

@@ -139,4 +139,4 @@ def print_outcome(out: Path) -> None:
     from cdad.queries.overview import outcome
 
     project = open_project(absolute(out))
-    print(*outcome(project, project.sorting()), f"Wrote {out / ASSIGNMENTS}", sep="\n")
+    print(*outcome(project, project.assignments()), f"Wrote {out / ASSIGNMENTS}", sep="\n")

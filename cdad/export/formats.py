@@ -10,11 +10,11 @@ from cdad.common.errors import CdadError, plain_file_errors
 from cdad.export import datasets
 from cdad.export.destination import drafting
 from cdad.export.report import report
+from cdad.project.assignments import Assignments
 from cdad.project.edits.regrouping import Level, at_level
 from cdad.project.originals import Finder
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
-from cdad.project.table import DISPUTED, SET_ASIDE, assignments, cells_of, counted_rows, to_csv
+from cdad.project.table import DISPUTED, SET_ASIDE, assignment_table, cells_of, counted_rows, to_csv
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
@@ -39,7 +39,7 @@ class Choices:
 
 def export(
     project: Project,
-    sorting: Sorting,
+    assignments: Assignments,
     dest: Path,
     format: str,
     originals: Path | None,
@@ -53,23 +53,23 @@ def export(
     if format not in FORMATS:
         raise CdadError(f"There is no format called {format!r}. Use one of {', '.join(FORMATS)}.")
     if format in MODELS:
-        return dest, _model(project, sorting, dest, format, choices)
+        return dest, _model(project, assignments, dest, format, choices)
     places = [originals, *map(project.originals, project.target.batches)]
     layout = datasets.DATASET_FORMATS.get(format)
     if layout and any(place and dest.is_relative_to(place) for place in places):
         raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
-    fine, sorting = sorting, at_level(sorting, choices.level)
-    everything, notes = assignments(project, sorting, format in _WITH_CSV), []
+    fine, assignments = assignments, at_level(assignments, choices.level)
+    everything, notes = assignment_table(project, assignments, format in _WITH_CSV), []
     table = chosen(everything, choices, layout is not None)
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
         if layout:
             how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
             finder = Finder(project, originals, set() if found is None else found)
-            names = [category.name for category in sorting.categories]
-            once = _each_once(project, sorting, table)
+            names = [category.name for category in assignments.categories]
+            once = _each_once(project, assignments, table)
             notes = datasets.write(draft, finder, once, names, layout, **how)
             if copies := len(table) - len(once):
                 notes.append(f"{copies:,} image(s) are copies of others, and were left out.")
@@ -88,14 +88,14 @@ def export(
 
 
 def _model(
-    project: Project, sorting: Sorting, dest: Path, format: str, choices: Choices
+    project: Project, assignments: Assignments, dest: Path, format: str, choices: Choices
 ) -> list[str]:
     if choices != Choices():
         raise CdadError(f"{format} is the model of the whole project, and takes no further option.")
     with plain_file_errors(), drafting(dest, zipped=dest.suffix.lower() == ".zip") as draft:
         from cdad.export.onnx import folder  # It imports torch.
 
-        return folder.write(draft, project, sorting, small=format == "onnx-small")
+        return folder.write(draft, project, assignments, small=format == "onnx-small")
 
 
 def _lacks_boxes(everything: pd.DataFrame, table: pd.DataFrame) -> bool:
@@ -105,9 +105,9 @@ def _lacks_boxes(everything: pd.DataFrame, table: pd.DataFrame) -> bool:
     return bool(left["file"].isin(table["file"]).any())
 
 
-def _each_once(project: Project, sorting: Sorting, table: pd.DataFrame) -> pd.DataFrame:
+def _each_once(project: Project, assignments: Assignments, table: pd.DataFrame) -> pd.DataFrame:
     """A data set holds the rows that count."""
-    if (table := table[counted_rows(project, sorting)[table.index]]).empty:
+    if (table := table[counted_rows(project, assignments)[table.index]]).empty:
         raise CdadError("Each of these images is a copy of another, so there is nothing to export.")
     return table
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments, Placed
 from cdad.project.edits.cleaning import KINDS
 from cdad.project.edits.regrouping import Level, at_level
-from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_labels, counted_rows, rows_of_batch
 from cdad.queries import overview, quality
@@ -28,24 +28,24 @@ _MOST_FINDINGS, _MOST_TABLES, _MOST_LEVELS = 48, 6, 24
 
 
 def report(
-    project: Project, sorting: Sorting, rows: np.ndarray, level: Level, batch: str | None
+    project: Project, assignments: Assignments, rows: np.ndarray, level: Level, batch: str | None
 ) -> str:
     """Shows these `rows`. The counts and the findings are those of `batch`, or of all batches."""
     within = rows_of_batch(project, batch)
-    figures = _figures(project, sorting, level, batch)
-    sorting = at_level(sorting, level)
-    shown = np.isin(np.arange(len(sorting.labels)), rows)
-    once = counted_rows(project, sorting)
-    counted = np.where(shown & once, counted_labels(sorting), ASIDE)
+    figures = _figures(project, assignments, level, batch)
+    assignments = at_level(assignments, level)
+    shown = np.isin(np.arange(len(assignments.labels)), rows)
+    once = counted_rows(project, assignments)
+    counted = np.where(shown & once, counted_labels(assignments), ASIDE)
     place = project.target.places[:]
     place = (place - place.min(axis=0)) / np.maximum(np.ptp(place, axis=0), 1e-9)
     place[:, 1] = 1 - place[:, 1]  # The same way up as in the page.
     place = (_MARGIN + place * (_MAP_SIZE - 2 * _MARGIN)).round(1)
-    cards = overview.cards(project, sorting, 8, counted >= 0)
+    cards = overview.cards(project, assignments, 8, counted >= 0)
     source = Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8")
     return jinja2.Template(source, autoescape=True).render(
         summary=overview.summary(
-            replace(sorting, labels=np.where(within & once, sorting.labels, ASIDE))
+            replace(assignments, labels=np.where(within & once, assignments.labels, ASIDE))
         ),
         manifest=project.manifest,
         **figures,
@@ -53,25 +53,27 @@ def report(
         images=int(within.sum()),
         batches=[b.name for b in project.target.batches if shown[project.target.rows(b)].any()],
         paths=project.target.paths,
-        corrected=int(np.sum(sorting.placed[within] != Placed.BY_MODEL)),
-        aside=int(np.sum(sorting.labels[within] == ASIDE)),
+        corrected=int(np.sum(assignments.placed[within] != Placed.BY_MODEL)),
+        aside=int(np.sum(assignments.labels[within] == ASIDE)),
         size=_MAP_SIZE,
         points=[
-            (*place[row], overview.colour(int(sorting.labels[row])), project.target.paths[row])
+            (*place[row], overview.colour(int(assignments.labels[row])), project.target.paths[row])
             for row in np.sort(rows)[evenly_spaced(len(rows), _MOST_POINTS)]
         ],
         labels=_labels(place, counted, cards),
         cards=cards,
         shown=int(shown.sum()),
-        facts={card.id: _facts(sorting, counted == card.id) for card in cards if card.count},
-        named={category.id for category in sorting.categories if category.named_by_user},
+        facts={card.id: _facts(assignments, counted == card.id) for card in cards if card.count},
+        named={category.id for category in assignments.categories if category.named_by_user},
         unfit=np.flatnonzero(counted == UNASSIGNED).tolist(),
         picture=lambda row, side="target": overview.data_url(project.items[side].thumbnail(row)),
     )
 
 
-def _figures(project: Project, sorting: Sorting, level: Level, batch: str | None) -> dict[str, Any]:
-    found, within = findings(project, sorting), rows_of_batch(project, batch)
+def _figures(
+    project: Project, assignments: Assignments, level: Level, batch: str | None
+) -> dict[str, Any]:
+    found, within = findings(project, assignments), rows_of_batch(project, batch)
     if batch is not None:
         found = [each for each in found if each.side == "target" and within[each.row]]
     by_kind = {kind: [each for each in found if each.kind == kind] for kind in KINDS}
@@ -81,11 +83,13 @@ def _figures(project: Project, sorting: Sorting, level: Level, batch: str | None
         for name in (BATCH, *project.column_names())
         if name not in CUT_COLUMNS[1:] and 1 < len(levels_of(project, name).values) <= _MOST_LEVELS
     ]
-    tables = [counts(project, sorting, by, level, batch) for by in (None, *columns[:_MOST_TABLES])]
-    categories = category_quality(sorting, counted_rows(project, sorting), level, within)
+    tables = [
+        counts(project, assignments, by, level, batch) for by in (None, *columns[:_MOST_TABLES])
+    ]
+    categories = category_quality(assignments, counted_rows(project, assignments), level, within)
     return {
-        "quality": quality.review(project, sorting, level=level),
-        "names": sorting.names(),
+        "quality": quality.review(project, assignments, level=level),
+        "names": assignments.names(),
         "findings": [(kind, len(by_kind[kind]), own) for kind, own in shown.items()],
         "path_of": paths_in(project, [each for own in shown.values() for each in own]),
         "counts": [
@@ -95,10 +99,10 @@ def _figures(project: Project, sorting: Sorting, level: Level, batch: str | None
     }
 
 
-def _facts(sorting: Sorting, rows: np.ndarray) -> str:
+def _facts(assignments: Assignments, rows: np.ndarray) -> str:
     return (
-        f"Mean confidence {sorting.confidence[rows].mean():.0%}. "
-        f"{sorting.by_hand[rows].sum():,} checked by a person."
+        f"Mean confidence {assignments.confidence[rows].mean():.0%}. "
+        f"{assignments.by_hand[rows].sum():,} checked by a person."
     )
 
 

@@ -24,6 +24,7 @@ from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import Arrival, create_project, details_of, name_of, store_side
 from cdad.project.arrays import AFTER, BEFORE, FEATURES, save_arrays
+from cdad.project.assignments import Assignments, Placed
 from cdad.project.batches import Batch, Location, NewBatch, Role, checked_name, digests_in
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals, with_labels
@@ -37,9 +38,8 @@ from cdad.project.fitted import (
 )
 from cdad.project.folder import MODELS, WORDS, new_key
 from cdad.project.inherited import InheritedPart
-from cdad.project.log import Entry
+from cdad.project.log import LogEntry
 from cdad.project.opening import new_run, open_project
-from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_labels
 from cdad.project.upkeep import working
@@ -62,7 +62,7 @@ def derive(
     discover: bool,
 ) -> None:
     """Make `draft` a derived project: `batch` alone, sorted by all that `parent` knows."""
-    sorting, model, source = parent.sorting(), draft / MODELS / new_key(), parent.source
+    assignments, model, source = parent.assignments(), draft / MODELS / new_key(), parent.source
     trained.save(model)
     if arrival.words:
         atomic.write_json(draft / WORDS, arrival.words.words)
@@ -73,15 +73,17 @@ def derive(
     arrays = {name: source.of_model(name) for name in (BEFORE, AFTER, FEATURES)}
     for old, copy in zip(source.batches, copies, strict=True):
         save_arrays(model / copy.key, source.rows(old), map=source_places, **arrays)
-    inherited = _inherited(parent, sorting, draft, model)
+    inherited = _inherited(parent, assignments, draft, model)
 
-    def change(blank: Sorting, project: Project) -> Sorting:
+    def change(blank: Assignments, project: Project) -> Assignments:
         start = replace(
             blank,
-            categories=tuple(replace(category, inherited=True) for category in sorting.categories),
-            merged=sorting.merged,
-            source=sorting.source,
-            source_dismissed=sorting.source_dismissed,
+            categories=tuple(
+                replace(category, inherited=True) for category in assignments.categories
+            ),
+            merged=assignments.merged,
+            source=assignments.source,
+            source_dismissed=assignments.source_dismissed,
         )
         return sort_arrivals(start, project, discover=discover)
 
@@ -103,12 +105,14 @@ def _copy_of(batch: Batch, parent: Project, draft: Path, home: Path) -> NewBatch
     )
 
 
-def _inherited(parent: Project, sorting: Sorting, draft: Path, model: Path) -> InheritedPart:
+def _inherited(
+    parent: Project, assignments: Assignments, draft: Path, model: Path
+) -> InheritedPart:
     """Every image so far, once, with its label and who placed it. A rejected one is unassigned."""
     own, inherited = parent.target, parent.inherited
-    rows = np.intersect1d(representatives(parent, sorting), telling_rows(parent, sorting))
-    labels = np.concatenate([counted_labels(sorting), inherited.labels(sorting)])
-    placed = placed_by(parent, sorting)
+    rows = np.intersect1d(representatives(parent, assignments), telling_rows(parent, assignments))
+    labels = np.concatenate([counted_labels(assignments), inherited.labels(assignments)])
+    placed = placed_by(parent, assignments)
     digests, thumbnails = [*own.digests, *inherited.digests], Thumbnails(draft / new_key())
     has_thumbnail = np.concatenate([np.ones(len(own), bool), inherited.has_thumbnail])
     pictured = rows[has_thumbnail[rows] & (labels[rows] >= 0)]
@@ -160,7 +164,7 @@ def join(editor: Editor, batch: NewBatch, *, discover: bool) -> None:
     """Enter a batch whose files have been written, and assign its images."""
     action = f"Added the batch {batch.name}, with {images(batch.files)}"
 
-    def change(now: Sorting, grown: Project) -> Sorting:
+    def change(now: Assignments, grown: Project) -> Assignments:
         _check_model(editor.project, grown)
         return replace(sort_arrivals(now, grown, discover=discover), action=action)
 
@@ -193,7 +197,7 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
         arrival.store_in(project, batch)
         action = f"Added {images(labels).replace('image', 'labelled image')} as {name}"
 
-        def change(now: Sorting, grown: Project) -> Sorting:
+        def change(now: Assignments, grown: Project) -> Assignments:
             _check_model(project, grown)
             rows = grown.source.rows(grown.batch(name))
             by_name: dict[Any, np.ndarray] = {
@@ -209,12 +213,12 @@ def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None
         Editor(project, addition.reviewer).rearrange("batch", change, added=[batch])
 
 
-def remove_batch(editor: Editor, name: str) -> Entry:
+def remove_batch(editor: Editor, name: str) -> LogEntry:
     """Take a batch out for good, with its files and its cached tokens."""
     batch = editor.project.batch(name)
     digests = digests_in(editor.project.path)
 
-    def without(now: Sorting, project: Project) -> Sorting:
+    def without(now: Assignments, project: Project) -> Assignments:
         if not len(project.target):
             raise CdadError(f"{name} is the only batch to sort. Delete the run instead.")
         return finish(now, f"Removed the batch {name}, with {images(range(batch.count))}")
@@ -294,7 +298,7 @@ def _embedded(
     if side.labels:
         embedded = model.embed(pictures, None, "source", advance)
     else:
-        model = model.taught(project, project.sorting())
+        model = model.taught(project, project.assignments())
         embedded = model.embed(pictures, side.traits(pictures), "target", advance)
         words = later_suggestions(project, primary, embedded.embeddings.before, embedded.features)
     counter(progress, "cluster", 1)

@@ -43,10 +43,10 @@ from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.words import guiding_words
 from cdad.project.arrays import BEFORE, CALIBRATION, SEEKS, load_space, reading, save_space
+from cdad.project.assignments import Assignments
 from cdad.project.edits.cleaning import junk_detector
 from cdad.project.fitted import ModelLabels, standing_classifier
 from cdad.project.folder import COURSE, LOSSES, WEIGHTS
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.settings import AUTO, CANDIDATES, Config
 from cdad.train.data import Dataset, TrainingData
@@ -234,20 +234,20 @@ class Model:
             model.curves = atomic.read_json(file)
         return model
 
-    def taught(self, project: Project, sorting: Sorting) -> Self:
-        """A copy that has the project's categories and answers as they stand in `sorting`."""
+    def taught(self, project: Project, assignments: Assignments) -> Self:
+        """A copy that has the project's categories and answers as they stand in `assignments`."""
         model, target = copy.copy(self), project.target
         model.classifier, model._labels = (
-            standing_classifier(project, sorting),
-            ModelLabels(sorting),
+            standing_classifier(project, assignments),
+            ModelLabels(assignments),
         )
-        model.junk_detector = junk_detector(project, sorting)
-        rows = np.flatnonzero((sorting.labels >= 0) & ~sorting.flawed)
+        model.junk_detector = junk_detector(project, assignments)
+        rows = np.flatnonzero((assignments.labels >= 0) & ~assignments.flawed)
         if project.manifest.get(SEEKS) and len(rows) >= FEWEST_TO_CLUSTER:
             rows = rows[evenly_spaced(len(rows), MOST_POOLED)]
             untrained = target.of_model(BEFORE)[rows]
             model.subject_search = SubjectSearch.of(
-                target.features[rows], untrained, sorting.labels[rows]
+                target.features[rows], untrained, assignments.labels[rows]
             )
         return model
 

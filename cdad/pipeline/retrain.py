@@ -16,12 +16,12 @@ from cdad.model.graph import ASIDE
 from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import store_fitted
+from cdad.project.assignments import Assignments, Placed
 from cdad.project.editor import Editor
 from cdad.project.edits import teaching
 from cdad.project.fitted import ModelLabels, features_of, placed_by, representatives, rescored
 from cdad.project.folder import MODELS, new_key
 from cdad.project.opening import open_project
-from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.upkeep import working
 from cdad.settings import AUTO_STEPS, Config
@@ -53,8 +53,8 @@ def run_retraining(
 
     with working(open_project(run), wait=False) as scratch, ExitStack() as stack:
         project = open_project(run)
-        sorting, config = project.sorting(), retraining_settings(project, changes)
-        check_retraining(sorting, config)
+        assignments, config = project.assignments(), retraining_settings(project, changes)
+        check_retraining(assignments, config)
         hardware, progress = (
             choose_hardware(config.device, config.precision),
             Progress(report, config),
@@ -65,9 +65,9 @@ def run_retraining(
             [p for b in items.batches for p in recall(project, b, config, stack, scratch, advance)]
             for items in (project.source, project.target)
         )
-        target = _target_of(project, sorting, pictures)
+        target = _target_of(project, assignments, pictures)
         labels, checked = (
-            ModelLabels(sorting).of(sorting.source).clip(min=-1),
+            ModelLabels(assignments).of(assignments.source).clip(min=-1),
             target.placed == Placed.BY_HAND,
         )
         data = Dataset(source, labels, target.pictures, target.labels == ASIDE, checked)
@@ -78,7 +78,7 @@ def run_retraining(
         counter(progress, "load", 1)
         start_umap()
         check_weights(project)
-        classes = [sorting.category(id_).name for id_ in sorting.classes]
+        classes = [assignments.category(id_).name for id_ in assignments.classes]
         model = Model.untrained(config, hardware, classes, project.manifest.get("companion"))
         model.announce(data, progress)
         model.fit(data, progress, assigned)
@@ -100,7 +100,7 @@ def run_retraining(
             project.inherited.save_features(folder, features)
         counter(progress, "save", 1)
 
-        def change(now: Sorting, trained: Project) -> Sorting:
+        def change(now: Assignments, trained: Project) -> Assignments:
             return rescored(trained, teaching.after_retraining(now, trained))
 
         Editor(project, reviewer).rearrange("training", change, model=folder.name)
@@ -118,33 +118,37 @@ def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
     return config.updated(fixed | {"train.steps": config.train.step_count})
 
 
-def check_retraining(sorting: Sorting, config: Config) -> None:
-    if (sorting.labels == ASIDE).all():
+def check_retraining(assignments: Assignments, config: Config) -> None:
+    if (assignments.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to train on.")
-    if not len(sorting.classes) and config.train.objective != "cdad":
+    if not len(assignments.classes) and config.train.objective != "cdad":
         raise CdadError(f"train.objective={config.train.objective} needs labelled images.")
 
 
-def _target_of(project: Project, sorting: Sorting, pictures: list[Picture]) -> _Target:
+def _target_of(project: Project, assignments: Assignments, pictures: list[Picture]) -> _Target:
     from cdad.pipeline.recall import from_thumbnail
 
-    inherited, theirs = project.inherited, project.inherited.labels(sorting)
+    inherited, theirs = project.inherited, project.inherited.labels(assignments)
     is_own = np.isin(inherited.content, project.target.content)
     shown = np.flatnonzero(inherited.has_thumbnail & (theirs >= 0) & ~is_own)
     pictures = pictures + [
         from_thumbnail(inherited, row, inherited.digests[row]) for row in shown.tolist()
     ]
-    count, numbers = len(sorting.labels), ModelLabels(sorting)
-    rows = representatives(project, sorting)[np.r_[:count, count + shown]]
-    labels = numbers.of(np.r_[np.where(sorting.flawed, ASIDE, sorting.labels), theirs][rows])
-    placed = placed_by(project, sorting)[rows]
+    count, numbers = len(assignments.labels), ModelLabels(assignments)
+    rows = representatives(project, assignments)[np.r_[:count, count + shown]]
+    labels = numbers.of(
+        np.r_[np.where(assignments.flawed, ASIDE, assignments.labels), theirs][rows]
+    )
+    placed = placed_by(project, assignments)[rows]
     digests = np.array([picture.digest for picture in pictures])
     order = np.lexsort((digests, -placed, labels == ASIDE))
     chosen = order[np.sort(np.unique(digests[order], return_index=True)[1])]
     place_of = {digest: place for place, digest in enumerate(digests[chosen].tolist())}
     places, others = np.array([place_of[d] for d in digests.tolist()]), np.full(len(inherited), -1)
     own, others[shown] = np.split(places, [count])
-    doubted = np.unique(sorting.groups[sorting.checked & (sorting.groups != sorting.labels)])
+    doubted = np.unique(
+        assignments.groups[assignments.checked & (assignments.groups != assignments.labels)]
+    )
     distinct = [pictures[row] for row in chosen]
     return _Target(distinct, labels[chosen], placed[chosen], numbers.of(doubted), own, others)
 

@@ -22,6 +22,7 @@ from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import Kind, layout, placed_among
 from cdad.pipeline.progress import Progress
 from cdad.project.arrays import SEEKS, mapped_count, save_arrays
+from cdad.project.assignments import first_assignments, with_flawed
 from cdad.project.batches import (
     SOURCE_NAMES,
     Details,
@@ -35,7 +36,6 @@ from cdad.project.editor import Editor
 from cdad.project.edits.regrouping import with_parents
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.metadata import columns_of
-from cdad.project.sorting import first_sorting, with_flawed
 from cdad.project.store import Project
 from cdad.settings import AUTO, CANDIDATES, Config
 
@@ -104,13 +104,15 @@ def store_first_run(
     facts |= {"classes": classes, "seconds": {s: round(t, 2) for s, t in progress.seconds.items()}}
     number = {name: index for index, name in enumerate(classes)}
     labels = np.array([number[name] for name in source.labels], int)
-    sorting = with_flawed(
-        first_sorting(classes, labels, predictions, rows), model.target.junk[rows]
+    assignments = with_flawed(
+        first_assignments(classes, labels, predictions, rows), model.target.junk[rows]
     )
-    sorting = with_parents(sorting, [picture.path for picture in source.pictures], source.labels)
+    assignments = with_parents(
+        assignments, [picture.path for picture in source.pictures], source.labels
+    )
     model.forget_images()  # They are most of a large run's memory.
     editor = Editor(create_project(draft, config, facts))
-    editor.rearrange("start", lambda *_: sorting, added=[*examples, batch], model=folder.name)
+    editor.rearrange("start", lambda *_: assignments, added=[*examples, batch], model=folder.name)
 
 
 def store_fitted(

@@ -24,7 +24,7 @@ def ask(
         if project.path == project.home:
             with project.database.transaction(writing=True):
                 return _claim_questions(editor, count, skipped, again)
-    return teaching.questions(project, project.sorting(), count, skipped)
+    return teaching.questions(project, project.assignments(), count, skipped)
 
 
 def ask_drawn(editor: Editor, count: int) -> np.ndarray:
@@ -34,7 +34,7 @@ def ask_drawn(editor: Editor, count: int) -> np.ndarray:
         if project.path == project.home:
             with project.database.transaction(writing=True):
                 return _claim_drawn(editor, count)
-    return spot_check.waiting(project.sorting())[:count]
+    return spot_check.waiting(project.assignments())[:count]
 
 
 def handed_out(project: Project) -> np.ndarray:
@@ -46,16 +46,16 @@ def _claim_questions(
     editor: Editor, count: int, skipped: Collection[int], again: bool
 ) -> list[Question]:
     project, own = editor.project, editor.register()
-    sorting, last = project.sorting(), project.log.last_by(own)
+    assignments, last = project.assignments(), project.log.last_by(own)
     mark = f"{last and last.id} {len(skipped)}"
     held = _claimed(project, "reviewer = ? AND mark = ?", own[0], mark)
-    is_open = teaching.open_rows(sorting, skipped)
-    if again and is_open[held].all() and len(set(sorting.labels[held])) == 1:
-        (question,) = teaching.questions_about(project, sorting, held[:1])
+    is_open = teaching.open_rows(assignments, skipped)
+    if again and is_open[held].all() and len(set(assignments.labels[held])) == 1:
+        (question,) = teaching.questions_about(project, assignments, held[:1])
         found = [Question(question.row, held[1:].tolist(), question.choices)]
     else:
         taken = _taken(project, own[0]).tolist()
-        found = teaching.questions(project, sorting, count, skipped, taken)
+        found = teaching.questions(project, assignments, count, skipped, taken)
     shown = [row for question in found for row in (question.row, *question.companions)]
     _claim(project, own[0], np.array(shown, int), mark)
     return found
@@ -63,7 +63,7 @@ def _claim_questions(
 
 def _claim_drawn(editor: Editor, count: int) -> np.ndarray:
     project, own = editor.project, editor.register()
-    waiting, last = spot_check.waiting(project.sorting()), project.log.last_by(own)
+    waiting, last = spot_check.waiting(project.assignments()), project.log.last_by(own)
     free = waiting[~np.isin(waiting, _taken(project, own[0]))]
     if not (last and last.kind == "undo"):  # The image in sight stays, unless one has come back.
         held = _claimed(project, "reviewer = ? AND mark = ?", own[0], _DRAWN)

@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from cdad.model.geometry import nearest_in_cells
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import Batch
 from cdad.project.columns import SUBFOLDER
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 
 _NAME = "duplicates"
@@ -141,7 +141,7 @@ def duplicate_pairs(project: Project) -> np.ndarray:
     return project.remembered(duplicate_pairs, None, every)
 
 
-def copies(project: Project, sorting: Sorting) -> pd.DataFrame:
+def copies(project: Project, assignments: Assignments) -> pd.DataFrame:
     """The duplicated items, best first: `picture`, `side`, `row`, `path`, `score`, `present`.
 
     A group has one `picture`. A labelled image is the best, then the one with most metadata,
@@ -150,8 +150,8 @@ def copies(project: Project, sorting: Sorting) -> pd.DataFrame:
     table = project.remembered(copies, None, partial(_duplicated, project))
     is_target, rows = (table["side"] == "target").to_numpy(), table["row"].to_numpy()
     present, cells = np.zeros(len(table), bool), np.zeros(len(table), int)
-    present[is_target] = sorting.labels[rows[is_target]] != ASIDE
-    present[~is_target] = sorting.source[rows[~is_target]] >= 0
+    present[is_target] = assignments.labels[rows[is_target]] != ASIDE
+    present[~is_target] = assignments.source[rows[~is_target]] >= 0
     for name in set(project.column_names()) - {SUBFOLDER, *project.cut_column_names()}:
         cells[is_target] += project.column(name).codes[rows[is_target]] > 0
     return table.assign(present=present, cells=cells).sort_values(

@@ -9,14 +9,14 @@ from typing import Any
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.intake.layouts.classes import clean_name
 from cdad.project import batches
+from cdad.project.assignments import Assignments
 from cdad.project.batches import Batch, NewBatch
 from cdad.project.edits.cleaning import stranded_by, with_copies_back
 from cdad.project.edits.corrections import finish
 from cdad.project.fitted import rescored
 from cdad.project.folder import BATCHES, MANIFEST, MODELS, WORDS, new_key, record
 from cdad.project.inherited import InheritedPart
-from cdad.project.log import SAID, STANDING, Change, Entry, Kind, applied, first_to_build_on
-from cdad.project.sorting import Sorting
+from cdad.project.log import SAID, STANDING, Change, Kind, LogEntry, applied, first_to_build_on
 from cdad.project.store import LAYOUT, MODEL, Project
 from cdad.project.table import Draft, drafting
 from cdad.project.upkeep import sweep
@@ -58,7 +58,7 @@ class Editor:
         )
         return self.own_ids()
 
-    def edit(self, change: Callable[[Sorting], Sorting], kind: Kind = "edit") -> Entry:
+    def edit(self, change: Callable[[Assignments], Assignments], kind: Kind = "edit") -> LogEntry:
         """`change` gets the latest sorting, so two editors never overwrite each other."""
         with self._writing() as draft_tables:
             now = self._latest(self.project)
@@ -70,13 +70,13 @@ class Editor:
     def rearrange(
         self,
         kind: Kind,
-        change: Callable[[Sorting, Project], Sorting],
+        change: Callable[[Assignments, Project], Assignments],
         *,
         added: Added = (),
         removed: Sequence[Batch] = (),
         model: str | None = None,
         at: float | None = None,
-    ) -> Entry:
+    ) -> LogEntry:
         """An entry that can also change the batches and the model.
 
         `change` sees the project as it is then, with nothing said of the new items.
@@ -95,12 +95,12 @@ class Editor:
             sweep(self.project.path)
         return entry
 
-    def undoable(self) -> Entry | None:
+    def undoable(self) -> LogEntry | None:
         """The reviewer's last entry that still stands."""
         entry = self.project.log.last_by(self.own_ids(), STANDING)
         return entry if entry and entry.kind not in ("start", "removal") else None
 
-    def undo(self, check: Callable[[], None] = lambda: None) -> Entry:
+    def undo(self, check: Callable[[], None] = lambda: None) -> LogEntry:
         """`check` may refuse, once nobody else can write."""
         project, log = self.project, self.project.log
         with self._writing() as draft_tables:
@@ -128,8 +128,8 @@ class Editor:
             sweep(project.path)
         return done
 
-    def _latest(self, project: Project) -> Sorting:
-        return replace(project.sorting(), editor=tuple(self.register()))
+    def _latest(self, project: Project) -> Assignments:
+        return replace(project.assignments(), editor=tuple(self.register()))
 
     def _rearranged(self, added: Added, removed: Sequence[Batch], model: str | None) -> Project:
         if not (added or removed or model):
@@ -154,8 +154,13 @@ class Editor:
         record(path, [*places, path / MANIFEST, path / WORDS] if is_first else places)
 
     def _record(
-        self, project: Project, now: Sorting, changed: Sorting, draft_tables: Draft, **facts: Any
-    ) -> Entry:
+        self,
+        project: Project,
+        now: Assignments,
+        changed: Assignments,
+        draft_tables: Draft,
+        **facts: Any,
+    ) -> LogEntry:
         change = Change.between(now, changed, project.items)
         usual: dict[str, Any] = {
             "id": project.log.last_id() + 1,
@@ -167,7 +172,7 @@ class Editor:
             "undoes": None,
             "model_before": None,
         }
-        entry = Entry(**usual | facts)
+        entry = LogEntry(**usual | facts)
         project.log.append(entry, change)
         draft_tables(project, changed, entry.id)
         return entry

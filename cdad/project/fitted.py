@@ -16,7 +16,7 @@ from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import ASIDE, MOST_POOLED, UNASSIGNED, Graph, SourceClasses, pool_of
 from cdad.model.net import Nets, shipped
 from cdad.project.arrays import CALIBRATION
-from cdad.project.sorting import Held, Placed, Sorting, among, stamp
+from cdad.project.assignments import Assignments, Held, Placed, among, stamp
 from cdad.project.store import Project
 
 _SUREST_LEFT_OUT = 0.5
@@ -31,8 +31,8 @@ _NONE = np.zeros(0, int)
 class ModelLabels:
     """The model wants the labelled classes numbered first, and any category can become one."""
 
-    def __init__(self, sorting: Sorting) -> None:
-        self._classes = sorting.classes
+    def __init__(self, assignments: Assignments) -> None:
+        self._classes = assignments.classes
 
     def of(self, ids: np.ndarray) -> np.ndarray:
         classes = self._classes
@@ -56,21 +56,21 @@ def nets_of(project: Project) -> Nets:
     return shipped().calibrated(project.training_facts.get(CALIBRATION, 0))
 
 
-def classes_of(project: Project, sorting: Sorting) -> SourceClasses:
+def classes_of(project: Project, assignments: Assignments) -> SourceClasses:
     def measure() -> SourceClasses:
-        rows, labels = examples(sorting)
+        rows, labels = examples(assignments)
         sample = class_sample(labels, _MOST_EXAMPLES)
         width = project.target.features[:0].shape[1]
         features = project.source.features[rows[sample]].reshape(-1, width)
         return SourceClasses.of(features, labels[sample])
 
-    return project.remembered(SourceClasses, stamp(sorting.source), measure)
+    return project.remembered(SourceClasses, stamp(assignments.source), measure)
 
 
-def examples(sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
-    """The source's rows that have a label, and their places in `sorting.classes`."""
-    rows = np.flatnonzero(sorting.source >= 0)
-    return rows, np.searchsorted(sorting.classes, sorting.source[rows])
+def examples(assignments: Assignments) -> tuple[np.ndarray, np.ndarray]:
+    """The source's rows that have a label, and their places in `assignments.classes`."""
+    rows = np.flatnonzero(assignments.source >= 0)
+    return rows, np.searchsorted(assignments.classes, assignments.source[rows])
 
 
 def features_of(project: Project, rows: np.ndarray) -> np.ndarray:
@@ -85,33 +85,33 @@ def features_of(project: Project, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([features, project.inherited.features[others - len(project.target)]])
 
 
-def standing_labels(project: Project, sorting: Sorting) -> np.ndarray:
+def standing_labels(project: Project, assignments: Assignments) -> np.ndarray:
     """The category that each row is an example of. A rejected row is one of none."""
-    labels = np.where(sorting.rejected, UNASSIGNED, sorting.labels)
-    every = np.concatenate([labels, project.inherited.labels(sorting)])
+    labels = np.where(assignments.rejected, UNASSIGNED, assignments.labels)
+    every = np.concatenate([labels, project.inherited.labels(assignments)])
     # Where nothing else is left of the categories, even such a row has to be.
-    return every if every.max() >= 0 or len(project.inherited) else sorting.labels
+    return every if every.max() >= 0 or len(project.inherited) else assignments.labels
 
 
-def placed_by(project: Project, sorting: Sorting) -> np.ndarray:
+def placed_by(project: Project, assignments: Assignments) -> np.ndarray:
     """Who placed each row, as in `Placed`."""
-    return np.concatenate([sorting.placed, project.inherited.placed(sorting)])
+    return np.concatenate([assignments.placed, project.inherited.placed(assignments)])
 
 
-def telling_rows(project: Project, sorting: Sorting) -> np.ndarray:
+def telling_rows(project: Project, assignments: Assignments) -> np.ndarray:
     """Those that the model may go by: all but junk and duplicates."""
-    idle = np.pad(sorting.held >= Held.AS_FLAWED.value, (0, len(project.inherited)))
+    idle = np.pad(assignments.held >= Held.AS_FLAWED.value, (0, len(project.inherited)))
     return np.flatnonzero(~idle | idle.all())
 
 
-def answered_rows(project: Project, sorting: Sorting) -> np.ndarray:
+def answered_rows(project: Project, assignments: Assignments) -> np.ndarray:
     """A bounded sample of those that a person has placed."""
-    spare = np.pad(sorting.spare, (0, len(project.inherited)))
-    rows = np.flatnonzero((placed_by(project, sorting) == Placed.BY_HAND.value) & ~spare)
+    spare = np.pad(assignments.spare, (0, len(project.inherited)))
+    rows = np.flatnonzero((placed_by(project, assignments) == Placed.BY_HAND.value) & ~spare)
     return rows[evenly_spaced(len(rows), _MOST_ANSWERS)]
 
 
-def representatives(project: Project, sorting: Sorting) -> np.ndarray:
+def representatives(project: Project, assignments: Assignments) -> np.ndarray:
     """For each row, the one that speaks for all byte-identical copies of its file.
 
     That is the copy that a person has placed, or else the first. One that is junk or was set aside
@@ -119,10 +119,12 @@ def representatives(project: Project, sorting: Sorting) -> np.ndarray:
     """
     inherited = project.inherited
     content = np.concatenate([project.target.content, inherited.content])
-    is_new = np.pad(sorting.labels == UNASSIGNED, (0, len(inherited)))
-    is_unassigned = np.pad(inherited.labels(sorting) == UNASSIGNED, (len(sorting.labels), 0))
-    is_idle = np.pad(sorting.held >= Held.AS_FLAWED.value, (0, len(inherited)))
-    order = np.lexsort((-placed_by(project, sorting), is_idle, is_unassigned, is_new))
+    is_new = np.pad(assignments.labels == UNASSIGNED, (0, len(inherited)))
+    is_unassigned = np.pad(
+        inherited.labels(assignments) == UNASSIGNED, (len(assignments.labels), 0)
+    )
+    is_idle = np.pad(assignments.held >= Held.AS_FLAWED.value, (0, len(inherited)))
+    order = np.lexsort((-placed_by(project, assignments), is_idle, is_unassigned, is_new))
     contents, first = np.unique(content[order], return_index=True)
     found = order[first[np.searchsorted(contents, content)]]
     return np.where(content == 0, np.arange(len(content)), found)  # Those have no hash.
@@ -131,12 +133,14 @@ def representatives(project: Project, sorting: Sorting) -> np.ndarray:
 class _Pool:
     """The rows that others are compared with. It remembers where those lie among them."""
 
-    def __init__(self, project: Project, sorting: Sorting) -> None:
-        self._project, labels = project, standing_labels(project, sorting)
-        telling = telling_rows(project, sorting)
+    def __init__(self, project: Project, assignments: Assignments) -> None:
+        self._project, labels = project, standing_labels(project, assignments)
+        telling = telling_rows(project, assignments)
         self.rows = telling[pool_of(labels[telling])]
         features = features_of(project, self.rows)
-        self._graph = Graph.of(features, classes_of(project, sorting), np.arange(len(self.rows)))
+        self._graph = Graph.of(
+            features, classes_of(project, assignments), np.arange(len(self.rows))
+        )
         self._is_found = np.zeros(len(labels), bool)
         self._found = [  # Memory is taken only as it is filled.
             np.zeros((len(labels), *part.shape[1:]), kind)
@@ -154,38 +158,42 @@ class _Pool:
         return self._graph.extended(features, (nearest.astype(int), neighbours, cosines))
 
 
-def _pool(project: Project, sorting: Sorting) -> _Pool:
-    make = partial(_Pool, project, sorting)
-    pool = project.remembered(_Pool, stamp(sorting.source), make)
-    if np.any(sorting.held[pool.rows[pool.rows < len(sorting.held)]] >= Held.AS_FLAWED.value):
+def _pool(project: Project, assignments: Assignments) -> _Pool:
+    make = partial(_Pool, project, assignments)
+    pool = project.remembered(_Pool, stamp(assignments.source), make)
+    if np.any(
+        assignments.held[pool.rows[pool.rows < len(assignments.held)]] >= Held.AS_FLAWED.value
+    ):
         project.forget(_Pool)
-    return project.remembered(_Pool, stamp(sorting.source), make)
+    return project.remembered(_Pool, stamp(assignments.source), make)
 
 
 class ProjectClassifier:
     """Fitted to the pool, the answers and the `wanted` rows, which it can then place."""
 
-    def __init__(self, project: Project, sorting: Sorting, wanted: np.ndarray = _NONE) -> None:
-        self.project, self.labels = project, ModelLabels(sorting)
-        pool, standing = _pool(project, sorting), standing_labels(project, sorting)
-        further = np.union1d(wanted, answered_rows(project, sorting))
+    def __init__(
+        self, project: Project, assignments: Assignments, wanted: np.ndarray = _NONE
+    ) -> None:
+        self.project, self.labels = project, ModelLabels(assignments)
+        pool, standing = _pool(project, assignments), standing_labels(project, assignments)
+        further = np.union1d(wanted, answered_rows(project, assignments))
         present = set(standing[np.r_[pool.rows, further]].tolist())
-        for label in {category.id for category in sorting.categories} - present:
+        for label in {category.id for category in assignments.categories} - present:
             further = np.r_[further, np.flatnonzero(standing == label)[:1]]
         further = np.setdiff1d(further, pool.rows)
         self.rows = np.concatenate([pool.rows, further])
         self._order = np.argsort(self.rows)
-        labels, is_own = standing[self.rows], self.rows < len(sorting.labels)
-        homes = np.where(is_own, self.each(sorting.groups), labels)
+        labels, is_own = standing[self.rows], self.rows < len(assignments.labels)
+        homes = np.where(is_own, self.each(assignments.groups), labels)
         # A person has seen what they named, so one answer does not speak for all of it.
-        endorsed = is_own & among(homes, [c.id for c in sorting.categories if c.named_by_user])
+        endorsed = is_own & among(homes, [c.id for c in assignments.categories if c.named_by_user])
         answers = Answers(
-            checked=placed_by(project, sorting)[self.rows] == Placed.BY_HAND,
-            asked=self.each(sorting.asked) & ~endorsed,
+            checked=placed_by(project, assignments)[self.rows] == Placed.BY_HAND,
+            asked=self.each(assignments.asked) & ~endorsed,
             homes=self.labels.of(homes),
             endorsed=endorsed,
         )
-        closed = tuple(self.labels.of(np.array(list(sorting.merged), int)).tolist())
+        closed = tuple(self.labels.of(np.array(list(assignments.merged), int)).tolist())
         self.classifier = Classifier(
             pool.graph_with(further), self.labels.of(labels), answers, nets_of(project), closed
         )
@@ -213,25 +221,25 @@ class ProjectClassifier:
         return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]
 
 
-def standing_classifier(project: Project, sorting: Sorting) -> Classifier:
+def standing_classifier(project: Project, assignments: Assignments) -> Classifier:
     """For further images. `ModelLabels` turns its labels into the categories' ids."""
-    if not len(sorting.classes) and standing_labels(project, sorting).max() < 0:
+    if not len(assignments.classes) and standing_labels(project, assignments).max() < 0:
         raise CdadError("Every image of this run is set aside, so it has no categories.")
-    own = ProjectClassifier(project, sorting).classifier
+    own = ProjectClassifier(project, assignments).classifier
     return replace(own, answers=Answers.settled(own.labels, own.answers.checked))
 
 
-def in_parts(project: Project, sorting: Sorting, rows: np.ndarray) -> Iterator[np.ndarray]:
+def in_parts(project: Project, assignments: Assignments, rows: np.ndarray) -> Iterator[np.ndarray]:
     """So many rows as fit in one model. The pool's come first, since the others go by them."""
     if len(rows) <= _PART:
         yield from [rows] if len(rows) else []
         return
-    pooled = np.isin(rows, _pool(project, sorting).rows)
+    pooled = np.isin(rows, _pool(project, assignments).rows)
     rest, parts = rows[~pooled], -(-len(rows) // _PART)
     yield from filter(len, [rows[pooled], *(rest[start::parts] for start in range(parts))])
 
 
-def concerned(before: Sorting, after: Sorting) -> np.ndarray:
+def concerned(before: Assignments, after: Assignments) -> np.ndarray:
     """Whether each row is in, or next to, a category that this edit has touched."""
     edited, mended = _edited(before, after), before.source != after.source
     labels = [s.labels[edited] for s in (before, after)] + [
@@ -252,23 +260,25 @@ def worth_judging(project: Project, rows: np.ndarray, near: np.ndarray) -> np.nd
     return np.union1d(closest, rows[evenly_spaced(len(rows), half)])
 
 
-def rescored(project: Project, sorting: Sorting, before: Sorting | None = None) -> Sorting:
+def rescored(
+    project: Project, assignments: Assignments, before: Assignments | None = None
+) -> Assignments:
     """With `before`, the rows that the edit does not concern keep the confidence that they had."""
-    confidence, runner_up = sorting.confidence.copy(), sorting.runner_up.copy()
-    aside = sorting.labels == ASIDE
-    rows = np.flatnonzero(~aside & (concerned(before, sorting) if before else True))
+    confidence, runner_up = assignments.confidence.copy(), assignments.runner_up.copy()
+    aside = assignments.labels == ASIDE
+    rows = np.flatnonzero(~aside & (concerned(before, assignments) if before else True))
     if before:
-        rows = worth_judging(project, rows, _edited(before, sorting))
-    for part in in_parts(project, sorting, rows):
-        found = ProjectClassifier(project, sorting, part).place(part, sorting.labels[part])
+        rows = worth_judging(project, rows, _edited(before, assignments))
+    for part in in_parts(project, assignments, rows):
+        found = ProjectClassifier(project, assignments, part).place(part, assignments.labels[part])
         confidence[part], runner_up[part] = found.confidence, found.runner_up
-    left_out = sorting.held == Held.LEFT_OUT.value
+    left_out = assignments.held == Held.LEFT_OUT.value
     confidence[left_out] = confidence[left_out].clip(max=_SUREST_LEFT_OUT)
-    confidence[sorting.flawed] = 0
-    confidence[sorting.by_hand | aside] = 1
+    confidence[assignments.flawed] = 0
+    confidence[assignments.by_hand | aside] = 1
     runner_up[aside] = ASIDE
-    return replace(sorting, confidence=confidence, runner_up=runner_up)
+    return replace(assignments, confidence=confidence, runner_up=runner_up)
 
 
-def _edited(before: Sorting, after: Sorting) -> np.ndarray:
+def _edited(before: Assignments, after: Assignments) -> np.ndarray:
     return np.flatnonzero((before.labels != after.labels) | (before.placed != after.placed))

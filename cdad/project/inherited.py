@@ -16,10 +16,10 @@ from pydantic import TypeAdapter
 from cdad.intake.pixels.levels import Scale
 from cdad.intake.thumbnails import Thumbnails, read_thumbnail
 from cdad.project.arrays import FEATURES, Rows, reading, save_arrays
+from cdad.project.assignments import UNASSIGNED, Assignments, Placed
 from cdad.project.batches import Key, content_of, store_thumbnails
 from cdad.project.database import NOT_UNDONE, Database
 from cdad.project.folder import BATCHES, THUMBNAILS, new_key
-from cdad.project.sorting import UNASSIGNED, Placed, Sorting
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,13 @@ class Inherited:
         with reading(self._database.path):
             return [_PART.validate_json(*self._database.column(query, key)) for key in self.keys]
 
-    def labels(self, sorting: Sorting) -> np.ndarray:
+    def labels(self, assignments: Assignments) -> np.ndarray:
         """After the merges since. An example whose category is gone is UNASSIGNED."""
-        return sorting.existing(self._labels)
+        return assignments.existing(self._labels)
 
-    def placed(self, sorting: Sorting) -> np.ndarray:
+    def placed(self, assignments: Assignments) -> np.ndarray:
         """Who gave each its label, as in `Placed`."""
-        return np.where(self.labels(sorting) == UNASSIGNED, Placed.BY_MODEL.value, self._placed)
+        return np.where(self.labels(assignments) == UNASSIGNED, Placed.BY_MODEL.value, self._placed)
 
     @cached_property
     def digests(self) -> list[str]:

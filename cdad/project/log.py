@@ -12,9 +12,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from cdad.project.arrays import reading
+from cdad.project.assignments import BLANKS, Assignments, Category, SpotCheck, blank_arrays
 from cdad.project.batches import Items, Role
 from cdad.project.database import Database
-from cdad.project.sorting import BLANKS, Category, Sorting, SpotCheck, blank_arrays
 
 Roles = Mapping[Role, Items]
 _ROLE_OF: dict[str, Any] = {name: role for role, blanks in BLANKS.items() for name in blanks}
@@ -39,13 +39,13 @@ class Change:
     moved: np.ndarray  # The items that moved unasked.
 
     @classmethod
-    def between(cls, before: Sorting, after: Sorting, items: Roles) -> "Change":
+    def between(cls, before: Assignments, after: Assignments, items: Roles) -> "Change":
         cells = {}
         for name, role in _ROLE_OF.items():
             old, new = getattr(before, name), getattr(after, name)
             if old is not new and len(rows := np.flatnonzero(old != new)):
                 cells[name] = Cells(items[role].ids[rows], old[rows], new[rows].astype(old.dtype))
-        old, new = (_facts(sorting, items) for sorting in (before, after))
+        old, new = (_facts(assignments, items) for assignments in (before, after))
         facts = {key: [old.get(key), new.get(key)] for key in old | new}
         changed = {key: pair for key, pair in facts.items() if pair[0] != pair[1]}
         return cls(cells, changed, items["target"].ids[list(after.moved)])
@@ -95,39 +95,41 @@ def unpacked(blob: bytes) -> dict[str, np.ndarray]:
         raise ValueError(error) from error
 
 
-def blank(items: Roles) -> Sorting:
+def blank(items: Roles) -> Assignments:
     arrays: dict[str, Any] = blank_arrays({role: len(rows) for role, rows in items.items()})
-    return Sorting(categories=(), **arrays)
+    return Assignments(categories=(), **arrays)
 
 
 def applied(
-    sorting: Sorting, changes: Iterable[Change], items: Roles, *, gently: bool = False
-) -> Sorting:
+    assignments: Assignments, changes: Iterable[Change], items: Roles, *, gently: bool = False
+) -> Assignments:
     """Items that are gone are passed over. `gently` also leaves what has changed once more."""
-    arrays = {name: getattr(sorting, name) for name in _ROLE_OF}
-    facts = _facts(sorting, items)
+    arrays = {name: getattr(assignments, name) for name in _ROLE_OF}
+    facts = _facts(assignments, items)
     for change in changes:
         for name, (ids, before, after) in change.cells.items():
-            if arrays[name] is getattr(sorting, name):
+            if arrays[name] is getattr(assignments, name):
                 arrays[name] = arrays[name].copy()
             rows, there = items[_ROLE_OF[name]].find(ids)
             due = arrays[name][rows] == before[there] if gently else slice(None)
             arrays[name][rows[due]] = after[there][due]
         facts |= {key: after for key, (_, after) in change.facts.items()}
-    return _sorting(arrays, {key: fact for key, fact in facts.items() if fact is not None}, items)
+    return _assignments(
+        arrays, {key: fact for key, fact in facts.items() if fact is not None}, items
+    )
 
 
-def _facts(sorting: Sorting, items: Roles) -> dict[str, Any]:
-    facts: dict[str, Any] = {f"{MERGED}/{gone}": kept for gone, kept in sorting.merged.items()}
-    for is_retired, categories in enumerate((sorting.categories, sorting.retired)):
+def _facts(assignments: Assignments, items: Roles) -> dict[str, Any]:
+    facts: dict[str, Any] = {f"{MERGED}/{gone}": kept for gone, kept in assignments.merged.items()}
+    for is_retired, categories in enumerate((assignments.categories, assignments.retired)):
         facts |= {f"{CATEGORY}/{c.id}": [*vars(c).values(), bool(is_retired)] for c in categories}
-    if check := sorting.spot_check:
+    if check := assignments.spot_check:
         parts = items["target"].ids[check.rows], check.sizes, check.named
         facts[SPOT_CHECK] = [*(part.tolist() for part in parts), check.is_spread]
     return facts
 
 
-def _sorting(arrays: dict[str, Any], facts: dict[str, Any], items: Roles) -> Sorting:
+def _assignments(arrays: dict[str, Any], facts: dict[str, Any], items: Roles) -> Assignments:
     listed = sorted(fact for key, fact in facts.items() if key.startswith(CATEGORY))
     merged = {int(key.partition("/")[2]): f for key, f in facts.items() if key.startswith(MERGED)}
     check = None
@@ -136,7 +138,7 @@ def _sorting(arrays: dict[str, Any], facts: dict[str, Any], items: Roles) -> Sor
         # What is left of a random sample is one of the batches that are left.
         rows, there = items["target"].find(ids)
         check = SpotCheck(rows, np.r_[0, there.cumsum()][sizes], named, facts[SPOT_CHECK][3])
-    return Sorting(
+    return Assignments(
         categories=tuple(Category(*fields) for *fields, is_retired in listed if not is_retired),
         retired=tuple(Category(*fields) for *fields, is_retired in listed if is_retired),
         merged=merged,
@@ -145,7 +147,7 @@ def _sorting(arrays: dict[str, Any], facts: dict[str, Any], items: Roles) -> Sor
     )
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     id: int
     time: float
     reviewer: int
@@ -161,60 +163,65 @@ class Log:
     def __init__(self, database: Database, items: Roles, check_items: Callable[[], None]) -> None:
         """`check_items` raises if `items` are no longer the database's."""
         self._database, self._items, self._check_items = database, items, check_items
-        self._latest: tuple[int, Sorting] | None = None
+        self._latest: tuple[int, Assignments] | None = None
         self._lock = threading.Lock()
 
-    def latest(self) -> tuple[int, Sorting]:
+    def latest(self) -> tuple[int, Assignments]:
         """The last entry's id, and the sorting after it. Only new entries are read."""
         with self._database.transaction() as connection, self._lock:
             self._check_items()
             last = self.last_id()
             if self._latest and self._latest[0] >= last:
                 return self._latest
-            seen, sorting = self._latest or (0, blank(self._items))
+            seen, assignments = self._latest or (0, blank(self._items))
             snapshot = [] if seen else self._database.rows("SELECT entry, change FROM snapshot")
             query = "SELECT id, change FROM log WHERE id > ? ORDER BY id"
             entries = connection.execute(query, (snapshot[0][0] if snapshot else seen,))
             changes = (self._decoded(blob) for part in (snapshot, entries) for _, blob in part)
-            self._latest = last, applied(sorting, changes, self._items)
+            self._latest = last, applied(assignments, changes, self._items)
             return self._latest
 
     def last_id(self) -> int:
         return self._database.column("SELECT ifnull(max(id), 0) FROM log")[0]
 
-    def entries(self, where: str = "1", *values: object, most: int = -1) -> list[Entry]:
+    def entries(self, where: str = "1", *values: object, most: int = -1) -> list[LogEntry]:
         """Newest first."""
-        query = f"SELECT {', '.join(Entry._fields)} FROM log WHERE {where} ORDER BY id DESC LIMIT ?"
-        return [Entry(*row) for row in self._database.rows(query, *values, most)]
+        query = (
+            f"SELECT {', '.join(LogEntry._fields)} FROM log WHERE {where} ORDER BY id DESC LIMIT ?"
+        )
+        return [LogEntry(*row) for row in self._database.rows(query, *values, most)]
 
-    def last_by(self, reviewers: Sequence[int], where: str = "1") -> Entry | None:
+    def last_by(self, reviewers: Sequence[int], where: str = "1") -> LogEntry | None:
         marks = ", ".join("?" * len(reviewers))
         found = self.entries(f"reviewer IN ({marks}) AND {where}", *reviewers, most=1)
         return found[0] if found else None
 
-    def change(self, entry: Entry) -> Change:
+    def change(self, entry: LogEntry) -> Change:
         return self._decoded(
             self._database.column("SELECT change FROM log WHERE id = ?", entry.id)[0]
         )
 
-    def back_through(self, kind: Kind) -> Iterator[Sorting]:
+    def back_through(self, kind: Kind) -> Iterator[Assignments]:
         """The sorting before each of the latest entries, for as long as those are of this kind."""
-        last, sorting = self.latest()
+        last, assignments = self.latest()
         while found := self.entries("id = ? AND kind = ?", last, kind):
-            last, sorting = last - 1, applied(sorting, [self.change(*found).inverse()], self._items)
-            yield sorting
+            last, assignments = (
+                last - 1,
+                applied(assignments, [self.change(*found).inverse()], self._items),
+            )
+            yield assignments
 
-    def append(self, entry: Entry, change: Change) -> None:
+    def append(self, entry: LogEntry, change: Change) -> None:
         marks = ", ".join("?" * len(entry))
         self._database.write(f"INSERT INTO log VALUES ({marks}, ?)", *entry, change.encoded())
 
     def keep_snapshot(self) -> None:
         """So that opening need not go through every entry."""
-        last, sorting = self.latest()
+        last, assignments = self.latest()
         if last - max(self._database.column("SELECT entry FROM snapshot"), default=0) >= (
             _SNAPSHOT_EVERY
         ):
-            blob = Change.between(blank(self._items), sorting, self._items).encoded()
+            blob = Change.between(blank(self._items), assignments, self._items).encoded()
             with self._database.transaction(writing=True):
                 self._database.write("DELETE FROM snapshot")
                 self._database.write("INSERT INTO snapshot VALUES (?, ?)", last, blob)
@@ -224,7 +231,7 @@ class Log:
             return Change.decoded(blob)
 
 
-def first_to_build_on(log: Log, entry: Entry) -> Entry | None:
+def first_to_build_on(log: Log, entry: LogEntry) -> LogEntry | None:
     later = log.entries("id > ?", entry.id)[::-1]
     undone = {other.undoes for other in later}
     later = [e for e in later if e.id not in undone and (e.undoes or 0) < entry.id]
@@ -232,7 +239,7 @@ def first_to_build_on(log: Log, entry: Entry) -> Entry | None:
     return next((e for e in later if _builds_on(e, log.change(e), entry, own)), None)
 
 
-def _builds_on(later: Entry, theirs: Change, entry: Entry, own: Change) -> bool:
+def _builds_on(later: LogEntry, theirs: Change, entry: LogEntry, own: Change) -> bool:
     if later.kind == "training":  # It has learned from everything before it.
         return True
     if entry.model_before and (later.kind in ("batch", "removal") or later.model_before):

@@ -9,9 +9,9 @@ from cdad.intake.metadata import Joiner
 from cdad.intake.pixels.capture import NO_CAPTURE, Capture
 from cdad.intake.scan import Side
 from cdad.project import columns
+from cdad.project.assignments import Assignments
 from cdad.project.editor import Editor
-from cdad.project.log import Entry
-from cdad.project.sorting import Sorting
+from cdad.project.log import LogEntry
 from cdad.settings import Config
 
 
@@ -29,7 +29,7 @@ def columns_of(side: Side) -> dict[str, list[str]]:
 
 def add_metadata(
     editor: Editor, table: Path, config: Config, batch: str | None = None, name: str | None = None
-) -> tuple[Entry, list[str]]:
+) -> tuple[LogEntry, list[str]]:
     """With what there is to say about it. `name` is what messages call the table."""
     project, target = editor.project, editor.project.target
     batches = [b for b in target.batches if batch is None or b == project.batch(batch)]
@@ -44,7 +44,7 @@ def add_metadata(
         digests.update(zip(files + empty, target.column(b, "digest") + empty, strict=True))
     found = Joiner(digests, digests.__getitem__, config.limits, config.input).given(table, name)
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         entry = project.log.last_id() + 1
         with project.database.transaction() as connection:
             for heading, cells in found.columns.items():

@@ -17,13 +17,13 @@ from cdad.project.batches import Batch, Items
 from cdad.project.store import Project
 
 
-class Searched(NamedTuple):
+class PlacesSearched(NamedTuple):
     batch: str | None  # Its name, if the project has several.
     places: str
 
 
 class MissingOriginals(CdadError):
-    def __init__(self, searched: Searched, paths: Sequence[str], every_one: bool) -> None:
+    def __init__(self, searched: PlacesSearched, paths: Sequence[str], every_one: bool) -> None:
         self.searched, self.paths, self.every_one = searched, list(paths), every_one
         moved = "If they have moved, give their new place with --images."
         listed = "".join(f"\n  {path}" for path in paths)
@@ -125,10 +125,10 @@ class Finder:
                     self.found.add(batch.name)
                 yield data
 
-    def place(self, batch: Batch) -> Searched:
+    def place(self, batch: Batch) -> PlacesSearched:
         places = dict.fromkeys([self.further, *self.project.places_of_originals(batch)])
         name = batch.name if len(self.project.target.batches) > 1 else None
-        return Searched(name, " or ".join(str(place) for place in places if place))
+        return PlacesSearched(name, " or ".join(str(place) for place in places if place))
 
 
 def digests_of_files(items: Items, batch: Batch) -> dict[str, str]:

@@ -19,13 +19,13 @@ from cdad.intake.metadata import CUT_COLUMNS
 from cdad.intake.pixels.levels import Scale
 from cdad.project import columns, folder
 from cdad.project.arrays import load_rows, reading, save_rows
+from cdad.project.assignments import Assignments
 from cdad.project.batches import DETAILS, Batch, Items, Location, Role, read_batch, usable_name
 from cdad.project.columns import FILE, column_of, cut_cells
 from cdad.project.database import Database
 from cdad.project.folder import COURSE, DATABASE, FORMAT, MANIFEST, MODELS, new_key
 from cdad.project.inherited import Inherited, inherited_keys
 from cdad.project.log import Log
-from cdad.project.sorting import Sorting
 from cdad.settings import Config, load_config
 
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Project:
         atomic.write_json(path / MANIFEST, manifest | own)
         return cls(path)
 
-    def sorting(self) -> Sorting:
+    def assignments(self) -> Assignments:
         return self.log.latest()[1]
 
     def is_replaced(self) -> bool:
@@ -190,10 +190,10 @@ class Project:
 
         return self.remembered((columns.Column, name), keys, read)
 
-    def with_copies(self, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+    def with_copies(self, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
         """After them, every other copy of their files, unless that is set aside for being one."""
         content = self.target.content
-        copies = np.flatnonzero(np.isin(content, content[rows]) & ~sorting.spare)
+        copies = np.flatnonzero(np.isin(content, content[rows]) & ~assignments.spare)
         return np.concatenate([rows, np.setdiff1d(copies, rows)])
 
     def batch(self, name: str) -> Batch:

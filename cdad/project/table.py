@@ -21,8 +21,16 @@ from cdad.common.text_files import FORMULA
 from cdad.intake.metadata import CUT_COLUMNS, OWN_COLUMNS
 from cdad.model.geometry import evenly_spaced
 from cdad.project.arrays import Rows, reading
+from cdad.project.assignments import (
+    ASIDE,
+    UNASSIGNED,
+    Assignments,
+    Placed,
+    among,
+    stamp,
+    unused_name,
+)
 from cdad.project.folder import ASSIGNMENTS, SKIPPED, WORDS
-from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, among, stamp, unused_name
 from cdad.project.store import Project
 from cdad.project.upkeep import back_up
 
@@ -30,7 +38,7 @@ NUMBERS, SHARES = "words", "word shares"  # Arrays of a batch: each image's like
 _SHOWN = 3
 _MOST_VOTES = 1000
 NO_FIT, SET_ASIDE, DISPUTED = "no-fit", "set-aside", "disputed"
-Draft = Callable[[Project, Sorting, int], None]  # With the id of the entry that led there.
+Draft = Callable[[Project, Assignments, int], None]  # With the id of the entry that led there.
 IS_BEHIND = (
     f"{ASSIGNMENTS} is open in another program, or cannot be written, so it is behind. Your edits "
     "are saved, and it catches up with the first one after that."
@@ -38,16 +46,16 @@ IS_BEHIND = (
 TABLES_LOCK = ".tables.lock"
 
 
-def suggestions(project: Project, sorting: Sorting) -> dict[int, list[str]]:
+def suggestions(project: Project, assignments: Assignments) -> dict[int, list[str]]:
     """Category id -> words, best first. Empty if the backbone had no text tower."""
     if not (project.path / WORDS).exists():
         return {}
     tables = project.remembered(WORDS, None, partial(stored_words, project))
-    known = {category.name.casefold() for category in sorting.categories if category.known}
+    known = {category.name.casefold() for category in assignments.categories if category.known}
     found = {}
-    for category in sorting.categories:
+    for category in assignments.categories:
         if not category.known:
-            rows = sorting.members[category.id]
+            rows = assignments.members[category.id]
             best = project.remembered(
                 (WORDS, category.id), stamp(rows), partial(_likeliest, *tables, rows)
             )
@@ -68,30 +76,30 @@ def _likeliest(words: list[str], numbers: Rows, shares: Rows, rows: np.ndarray) 
     return [words[n] for n in np.argsort(-votes)[: 3 * _SHOWN] if votes[n]]
 
 
-def counted_rows(project: Project, sorting: Sorting) -> np.ndarray:
+def counted_rows(project: Project, assignments: Assignments) -> np.ndarray:
     """Whether each row counts. A duplicate that is set aside does not, nor a file's later copy."""
     content = project.target.content
 
     def with_copies() -> np.ndarray:
         return np.flatnonzero(pd.Series(content).duplicated(keep=False))
 
-    rows, counted = project.remembered(counted_rows, None, with_copies), ~sorting.spare
+    rows, counted = project.remembered(counted_rows, None, with_copies), ~assignments.spare
     rows = rows[counted[rows]]
     counted[rows[pd.Series(content[rows]).duplicated()]] = False
     return counted
 
 
-def counted_labels(sorting: Sorting) -> np.ndarray:
+def counted_labels(assignments: Assignments) -> np.ndarray:
     """What each row counts under. A rejected one is UNASSIGNED: its label is only the nearest."""
-    return np.where(sorting.rejected, UNASSIGNED, sorting.labels)
+    return np.where(assignments.rejected, UNASSIGNED, assignments.labels)
 
 
 def category_sizes(
-    project: Project, sorting: Sorting, within: np.ndarray | bool = True
+    project: Project, assignments: Assignments, within: np.ndarray | bool = True
 ) -> dict[int, int]:
     """How many rows count under each label that has any. `within` masks the rows to count."""
     sizes = np.bincount(
-        counted_labels(sorting)[counted_rows(project, sorting) & within] - UNASSIGNED
+        counted_labels(assignments)[counted_rows(project, assignments) & within] - UNASSIGNED
     )
     return {int(label) + UNASSIGNED: int(sizes[label]) for label in np.flatnonzero(sizes)}
 
@@ -107,38 +115,43 @@ def no_fit_name(categories: Collection[str]) -> str:
     return unused_name(NO_FIT, categories)
 
 
-def assignments(project: Project, sorting: Sorting, as_written: bool = False) -> pd.DataFrame:
+def assignment_table(
+    project: Project, assignments: Assignments, as_written: bool = False
+) -> pd.DataFrame:
     """In order of path. Its index is each image's row.
 
     `as_written` keeps the metadata's numbers as they were typed, for a CSV.
     """
-    target, labels = project.target, sorting.labels
-    best = {id_: words[0] for id_, words in suggestions(project, sorting).items() if words}
-    known = [category.id for category in sorting.categories if category.known]
+    target, labels = project.target, assignments.labels
+    best = {id_: words[0] for id_, words in suggestions(project, assignments).items() if words}
+    known = [category.id for category in assignments.categories if category.known]
     try:
         place = target.places[:].astype(float).round(4)
     except Damaged:  # The table is worth more than its map.
         place = np.full((len(target), 2), np.nan)
     flags = np.select(
-        [labels == ASIDE, sorting.disputed, counted_labels(sorting) == UNASSIGNED], [1, 2, 3]
+        [labels == ASIDE, assignments.disputed, counted_labels(assignments) == UNASSIGNED],
+        [1, 2, 3],
     )
     batches = dict(enumerate(batch.name for batch in target.batches))
     table = pd.DataFrame(
         {
             "path": target.paths,
             "cluster": labels.astype(np.int64),
-            "category": _texts(labels, sorting.names()),
+            "category": _texts(labels, assignments.names()),
             "kind": _texts(among(labels, known), {0: "new", 1: "known"}),
-            "confidence": sorting.confidence.astype(float).round(4),
+            "confidence": assignments.confidence.astype(float).round(4),
             "suggested_name": _texts(labels, best),
-            "origin": _texts(sorting.placed == Placed.BY_MODEL, {0: "user", 1: "model"}),
+            "origin": _texts(assignments.placed == Placed.BY_MODEL, {0: "user", 1: "model"}),
             "umap_x": place[:, 0],
             "umap_y": place[:, 1],
             "flag": _texts(flags, {1: SET_ASIDE, 2: DISPUTED, 3: NO_FIT}),
-            "checked": sorting.by_hand,
+            "checked": assignments.by_hand,
             "batch": _texts(target.batch_numbers(np.arange(len(labels))), batches),
-            "checked_by": _texts(np.where(sorting.by_hand, sorting.by, 0), project.reviewers()),
-            "group": _texts(labels, {c.id: c.group for c in sorting.categories}),
+            "checked_by": _texts(
+                np.where(assignments.by_hand, assignments.by, 0), project.reviewers()
+            ),
+            "group": _texts(labels, {c.id: c.group for c in assignments.categories}),
         }
         | {
             name: project.column(name).series(as_written and name not in CUT_COLUMNS)
@@ -191,10 +204,12 @@ def drafting(project: Project) -> Iterator[Draft]:
     """What is drafted takes the files' places once the block has ended well. A backup follows."""
     entry, has_ended = None, False
 
-    def draft(now: Project, sorting: Sorting, last: int) -> None:
+    def draft(now: Project, assignments: Assignments, last: int) -> None:
         nonlocal entry
         entry, skipped = last, project.path / SKIPPED
-        files = {project.path / ASSIGNMENTS: to_csv(assignments(now, sorting, as_written=True))}
+        files = {
+            project.path / ASSIGNMENTS: to_csv(assignment_table(now, assignments, as_written=True))
+        }
         if (table := skipped_csv(now)) != (skipped.exists() and skipped.read_bytes()):
             files[skipped] = table
         for path, table in files.items():
@@ -238,5 +253,5 @@ def catch_up(project: Project) -> None:
     with suppress(OSError, CdadError):
         if project.path == project.home and are_behind(project):
             with drafting(project) as draft:
-                last, sorting = project.log.latest()
-                draft(project, sorting, last)
+                last, assignments = project.log.latest()
+                draft(project, assignments, last)

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments
 from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.table import counted_labels
 
 _PRIOR = 2  # The answers that the model's own doubt counts for, in each stratum.
@@ -67,22 +67,28 @@ class Tally:
 
 
 class Census:
-    def __init__(self, sorting: Sorting, counted: np.ndarray) -> None:
+    def __init__(self, assignments: Assignments, counted: np.ndarray) -> None:
         """`counted` says of each row whether it is in the counts."""
-        self._sorting, sample = sorting, finished_sample(sorting)
-        used = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
-        self.labels = np.union1d([ASIDE, *(c.id for c in sorting.categories)], used)
-        self.now = self.places(counted_labels(sorting).clip(min=ASIDE))
-        self.was = self.places(np.where(sorting.strata == UNASSIGNED, ASIDE, sorting.sampled))
-        self._drawn_from = (sorting.sampled != ASIDE) & counted
+        self._assignments, sample = assignments, finished_sample(assignments)
+        used = np.flatnonzero(np.bincount(assignments.sampled - ASIDE)) + ASIDE
+        self.labels = np.union1d([ASIDE, *(c.id for c in assignments.categories)], used)
+        self.now = self.places(counted_labels(assignments).clip(min=ASIDE))
+        self.was = self.places(
+            np.where(assignments.strata == UNASSIGNED, ASIDE, assignments.sampled)
+        )
+        self._drawn_from = (assignments.sampled != ASIDE) & counted
         self._sampled = np.zeros(len(counted), bool)
         self._sampled[sample] = True
         self._sampled &= self._drawn_from
         self._sample = np.flatnonzero(self._sampled)
-        self._decided = sorting.by_hand | (sorting.labels == ASIDE)
+        self._decided = assignments.by_hand | (assignments.labels == ASIDE)
         # The less sure a no-fit row is of its nearest category, the surer it belongs nowhere.
-        self.doubts = np.where(sorting.rejected, sorting.confidence, 1 - sorting.confidence)
-        self.second = self.places(np.where(sorting.rejected, sorting.labels, sorting.runner_up))
+        self.doubts = np.where(
+            assignments.rejected, assignments.confidence, 1 - assignments.confidence
+        )
+        self.second = self.places(
+            np.where(assignments.rejected, assignments.labels, assignments.runner_up)
+        )
         self._drawn_from &= len(self._sample) > 0
         self.unmeasured = ~self._decided & ~self._drawn_from
 
@@ -103,7 +109,10 @@ class Census:
         since = unseen[self._decided[unseen]]
         stayed = self.now[since] == self.was[since]
         strata, first, stratum_of, sizes = np.unique(
-            self._sorting.strata[unseen], return_index=True, return_inverse=True, return_counts=True
+            self._assignments.strata[unseen],
+            return_index=True,
+            return_inverse=True,
+            return_counts=True,
         )
         homes = self.was[unseen[first]]
         is_home, answers = (
@@ -149,8 +158,8 @@ class Census:
     @cached_property
     def _surprise(self) -> float:
         """How many times as many errors the sample holds as the model expected."""
-        sorting, is_open = self._sorting, self._drawn_from & ~self._decided
-        every = sorting.strata - UNASSIGNED
+        assignments, is_open = self._assignments, self._drawn_from & ~self._decided
+        every = assignments.strata - UNASSIGNED
         strata, most = every[is_open], int(every.max()) + 1
         doubts = np.bincount(strata, self.doubts[is_open], most)
         usual = doubts.sum() / max(len(strata), 1)
@@ -163,10 +172,12 @@ class Census:
 
         def answers(of: np.ndarray) -> np.ndarray:
             of, found = (
-                of[np.isin(self._sorting.strata[of], strata)],
+                of[np.isin(self._assignments.strata[of], strata)],
                 np.zeros((len(strata), len(self.labels))),
             )
-            np.add.at(found, (np.searchsorted(strata, self._sorting.strata[of]), self.now[of]), 1)
+            np.add.at(
+                found, (np.searchsorted(strata, self._assignments.strata[of]), self.now[of]), 1
+            )
             return found
 
         own = answers(rows[self._sampled[rows]])
@@ -192,20 +203,23 @@ def _among(sizes: np.ndarray, weights: np.ndarray, likely: np.ndarray) -> Range:
 
 
 def category_quality(
-    sorting: Sorting, counted: np.ndarray, level: str = "category", within: np.ndarray | bool = True
+    assignments: Assignments,
+    counted: np.ndarray,
+    level: str = "category",
+    within: np.ndarray | bool = True,
 ) -> pd.DataFrame:
     """Largest first, with the ids as its index. The shares are NaN until they are measured.
 
     `counted` is from `counted_rows`, and `within` masks the rows that it is about.
     """
-    sorting = at_level(sorting, level)
+    assignments = at_level(assignments, level)
     census, rows, names = (
-        Census(sorting, counted),
+        Census(assignments, counted),
         np.flatnonzero(counted & within),
-        sorting.names(),
+        assignments.names(),
     )
     sizes, tally = census.sizes(rows), census.tally(rows)
-    unchecked = rows[~sorting.by_hand[rows] & (sorting.labels[rows] != ASIDE)]
+    unchecked = rows[~assignments.by_hand[rows] & (assignments.labels[rows] != ASIDE)]
     table = pd.DataFrame({"category": list(map(names.get, census.labels)), "images": sizes})
     unknown = Range(*np.full((3, len(sizes)), np.nan))
     measured = _measured(census, unchecked, tally, sizes) if tally else (unknown, unknown)

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import ndtr
 
 from cdad.intake.layouts.classes import some
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments
 from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import finished_sample
-from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_rows, no_fit_name, rows_of_batch
 from cdad.queries.census import Census
@@ -96,50 +96,50 @@ class Counts:
 
 def counts(
     project: Project,
-    sorting: Sorting,
+    assignments: Assignments,
     by: str | None = None,
     level: str = "category",
     batch: str | None = None,
 ) -> Counts:
     """Of all batches or of one. The images that fit no category come last, with the id LOOSE."""
-    whole = Levels(pd.Series(["All images"]), np.zeros(len(sorting.labels), int), False)
-    levels, sorting = levels_of(project, by) if by else whole, at_level(sorting, level)
-    counted, within = counted_rows(project, sorting), rows_of_batch(project, batch)
-    census, rows = Census(sorting, counted), np.flatnonzero(counted & within)
+    whole = Levels(pd.Series(["All images"]), np.zeros(len(assignments.labels), int), False)
+    levels, assignments = levels_of(project, by) if by else whole, at_level(assignments, level)
+    counted, within = counted_rows(project, assignments), rows_of_batch(project, batch)
+    census, rows = Census(assignments, counted), np.flatnonzero(counted & within)
     rows = rows[np.argsort(levels.codes[rows], kind="stable")]
     parts = np.split(rows, np.searchsorted(levels.codes[rows], np.arange(1, len(levels.values))))
     if batch is not None:
         used = np.union1d(levels.codes[within], levels.empty.get(batch, [])).astype(int)
         parts = [parts[code] for code in used]
         levels = replace(levels, values=levels.values.iloc[used])
-    is_aside = sorting.labels == ASIDE
+    is_aside = assignments.labels == ASIDE
     raw = np.array([census.sizes(part[~is_aside[part]]) for part in parts])
     found = np.full((3, *raw.shape), np.nan)
     for number, part in enumerate(parts):
         if tally := census.tally(part):
             found[:, number] = tally.total().shifted(-census.sizes(part[is_aside[part]]))
-    names, sizes = {c.id: c.name for c in sorting.categories}, raw.sum(axis=0)
+    names, sizes = {c.id: c.name for c in assignments.categories}, raw.sum(axis=0)
     shown = [
         place
         for place in np.argsort(-sizes, kind="stable")
         if (label := census.labels[place]) in names
-        if sizes[place] or sorting.category(label).named
+        if sizes[place] or assignments.category(label).named
     ]
     ids = census.labels[shown].tolist()
     if sizes[nowhere := census.places(np.array(ASIDE))]:
         shown, ids = [*shown, nowhere], [*ids, UNASSIGNED]
         names[UNASSIGNED] = no_fit_name(names.values())
     estimate, low, high = found[:, :, shown]
-    notes = _unchecked(sorting, census, rows), _copies(project, within & ~counted)
+    notes = _unchecked(assignments, census, rows), _copies(project, within & ~counted)
     return Counts(
         by, levels, ids, [names[i] for i in ids], raw[:, shown], estimate, low, high, *notes
     )
 
 
-def _unchecked(sorting: Sorting, census: Census, rows: np.ndarray) -> str:
+def _unchecked(assignments: Assignments, census: Census, rows: np.ndarray) -> str:
     if not (missed := int(census.unmeasured[rows].sum())):
         return ""
-    return _OUTGROWN.format(missed) if len(finished_sample(sorting)) else UNCHECKED
+    return _OUTGROWN.format(missed) if len(finished_sample(assignments)) else UNCHECKED
 
 
 def _copies(project: Project, repeated: np.ndarray) -> str:

@@ -11,7 +11,7 @@ from cdad.common.errors import CdadError
 from cdad.intake.layouts.folders import folder_classes
 from cdad.model.geometry import evenly_spaced
 from cdad.model.scoring import matched, scores
-from cdad.project.sorting import ASIDE, Sorting
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.store import Project
 
 _MOST_PROBED = 2000
@@ -22,19 +22,19 @@ def has_true_classes(project: Project) -> bool:
     return len(set(_true_classes(project, rows)) - {None}) > 1
 
 
-def evaluate(project: Project, sorting: Sorting) -> dict[str, Any]:
-    subfolder = _true_classes(project, np.arange(len(sorting.labels)))
-    table = pd.DataFrame({"truth": subfolder, "label": sorting.labels}).dropna()
+def evaluate(project: Project, assignments: Assignments) -> dict[str, Any]:
+    subfolder = _true_classes(project, np.arange(len(assignments.labels)))
+    table = pd.DataFrame({"truth": subfolder, "label": assignments.labels}).dropna()
     if table.empty:
         raise CdadError("The target has no class subfolders, so there is nothing to score against.")
-    subfolders, names = set(table["truth"]), sorting.names()
+    subfolders, names = set(table["truth"]), assignments.names()
     called = {
         category.id: found
-        for category in sorting.categories
+        for category in assignments.categories
         if (found := _namesake(category.name, subfolders, names.values()))
     }
     # A class of the first source is still that class under another name.
-    known = {c.id: c.name for c in sorting.categories if c.known}
+    known = {c.id: c.name for c in assignments.categories if c.known}
     known |= dict(enumerate(project.manifest["classes"]))
     claims, old = _claims(known, called, subfolders)
     aside = table["label"] == ASIDE

@@ -80,7 +80,7 @@ def _scored(fill: Tensor, pixels: Tensor, hole: Tensor) -> Fill:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class HeatAndFills:
     heat: np.ndarray
     original: np.ndarray
     masked: np.ndarray
@@ -96,7 +96,7 @@ def explain_picture(
     origin: np.ndarray,
     centre: np.ndarray,
     conditions: np.ndarray,
-) -> Explanation:
+) -> HeatAndFills:
     """Without a `decoder`, nothing is inpainted."""
     runner, original = encoder.primary, torch.from_numpy(pixels)
     backbone, device = runner.backbone, runner.hardware.device
@@ -107,7 +107,7 @@ def explain_picture(
     hole = busiest_hole(original)
     fills = fill_hole(decoder, original, hole, hints) if decoder else []
     masked = original.masked_fill(hole, MASK_GREY).numpy()
-    return Explanation(heat.numpy(), pixels, masked, fills)
+    return HeatAndFills(heat.numpy(), pixels, masked, fills)
 
 
 def busiest_hole(pixels: Tensor, cells_across: int = 3) -> Tensor:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from cdad.project.assignments import Assignments
 from cdad.project.duplicates import are_known
 from cdad.project.edits.cleaning import KINDS, Kind, Side, dismissed
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.checks import (
     answers,
@@ -35,25 +35,29 @@ OF_IMAGES = tuple(check for checks in CHECKS_OF.values() for check in checks)
 _SIDES: tuple[Side, ...] = ("source", "target")
 
 
-def warnings(project: Project, sorting: Sorting) -> list[str]:
-    return [said for each in _OF_THE_WHOLE if (said := each.check(project, sorting).warning)]
+def warnings(project: Project, assignments: Assignments) -> list[str]:
+    return [said for each in _OF_THE_WHOLE if (said := each.check(project, assignments).warning)]
 
 
 def findings(
-    project: Project, sorting: Sorting, checks: Iterable[Check] = OF_IMAGES
+    project: Project, assignments: Assignments, checks: Iterable[Check] = OF_IMAGES
 ) -> list[Finding]:
     """Worst first, without those that a person has rejected. Junk is not an outlier too."""
-    rejected = {(side, kind): dismissed(sorting, side, kind) for side in _SIDES for kind in KINDS}
+    rejected = {
+        (side, kind): dismissed(assignments, side, kind) for side in _SIDES for kind in KINDS
+    }
     found: dict[tuple[str, int, str], Finding] = {}
-    for finding in (each for check in checks for each in check(project, sorting).findings):
+    for finding in (each for check in checks for each in check(project, assignments).findings):
         side, row, kind = finding[:3]
         found.setdefault((side, row, "junk" if kind == "outlier" else kind), finding)
     left = [each for each in found.values() if not rejected[each.side, each.kind][each.row]]
     return sorted(left, key=lambda finding: -finding.score)
 
 
-def findings_table(project: Project, sorting: Sorting, found: list[Finding]) -> pd.DataFrame:
-    names, paths = sorting.names(), paths_in(project, found)
+def findings_table(
+    project: Project, assignments: Assignments, found: list[Finding]
+) -> pd.DataFrame:
+    names, paths = assignments.names(), paths_in(project, found)
     rows = [
         (
             each.side,
@@ -83,14 +87,14 @@ def paths_in(project: Project, found: list[Finding]) -> dict[tuple[Side, int], s
 
 
 def listed_copies(
-    project: Project, sorting: Sorting, rows: np.ndarray, *, either: bool = False
+    project: Project, assignments: Assignments, rows: np.ndarray, *, either: bool = False
 ) -> np.ndarray:
     """Those of `rows` that have been found to be duplicates of an image that is not among them.
 
     The better copy can go in place of the listed one. If their files are the same, that takes
     `either`, since an edit of a file is otherwise meant for all of its copies.
     """
-    found = findings(project, sorting, [duplicates.check]) if are_known(project) else []
+    found = findings(project, assignments, [duplicates.check]) if are_known(project) else []
     chosen, content = {("target", row) for row in rows.tolist()}, project.target.content
     listed = {each.row for each in found if each[:2] in chosen and each.twin not in chosen}
     for each in found:

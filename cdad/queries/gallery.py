@@ -10,10 +10,10 @@ from typing_extensions import TypedDict
 from cdad.intake.layouts.classes import clean_name
 from cdad.model.geometry import best_split
 from cdad.project.arrays import Rows
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments, among, stamp
 from cdad.project.batches import Items
 from cdad.project.editor import Editor
 from cdad.project.log import CATEGORY, STANDING
-from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.levels import has_column, levels_of, natural, ranks_of, values_of
 from cdad.queries.likeness import likeness_to, typicality
@@ -104,12 +104,12 @@ class Query(BaseModel):
 
 
 def gallery(
-    editor: Editor, sorting: Sorting, query: Query, scores: np.ndarray | None = None
+    editor: Editor, assignments: Assignments, query: Query, scores: np.ndarray | None = None
 ) -> Gallery:
-    project, rows = editor.project, matching(editor, sorting, query)
+    project, rows = editor.project, matching(editor, assignments, query)
     count, keys = (
         len(rows),
-        _order(project, sorting, rows, query) if scores is None else -scores[rows],
+        _order(project, assignments, rows, query) if scores is None else -scores[rows],
     )
     pages = max(1, -(-count // PAGE_SIZE))
     page = min(query.page, pages - 1)
@@ -117,72 +117,79 @@ def gallery(
         early = keys <= np.partition(keys, end)[end]
         rows, keys = rows[early], keys[early]
     shown = rows[np.argsort(keys, kind="stable")][end - PAGE_SIZE : end].tolist()
-    was = _last_moved(editor, sorting) if query.moved else {}
-    items = tiles(project, sorting, shown)
+    was = _last_moved(editor, assignments) if query.moved else {}
+    items = tiles(project, assignments, shown)
     for item in items:
         item["was"] = was.get(item["row"])
     if query.column and has_column(project, query.column):
         for item, value in zip(items, values_of(project, query.column, shown), strict=True):
             item["value"] = value
     groups = []
-    if query.category != ASIDE and query.category in sorting.members:
-        members = sorting.members[query.category]
+    if query.category != ASIDE and query.category in assignments.members:
+        members = assignments.members[query.category]
         cut = partial(subgroups, project.target.features, members)
         groups = project.remembered(subgroups, stamp(members), cut)
     unfiltered = query.model_copy(update={"batch": None, "value": None, "text": ""})
-    hidden = 0 if unfiltered == query else len(matching(editor, sorting, unfiltered)) - count
+    hidden = 0 if unfiltered == query else len(matching(editor, assignments, unfiltered)) - count
     return Gallery(count=count, hidden=hidden, page=page, pages=pages, items=items, groups=groups)
 
 
-def _order(project: Project, sorting: Sorting, rows: np.ndarray, query: Query) -> np.ndarray:
-    if (like := query.like) is not None and like < len(sorting.labels):
+def _order(
+    project: Project, assignments: Assignments, rows: np.ndarray, query: Query
+) -> np.ndarray:
+    if (like := query.like) is not None and like < len(assignments.labels):
         return -project.remembered(likeness_to, like, partial(likeness_to, project, like))[rows]
     if query.review or query.sort == "uncertain":
-        return sorting.confidence[rows] - sorting.rejected[rows]
+        return assignments.confidence[rows] - assignments.rejected[rows]
     if query.sort == "name":
         return _name_ranks(project.target)[rows]
     if query.sort == "column" and query.column and has_column(project, query.column):
         return ranks_of(project, query.column)[rows]
     is_many = len(rows) > _MOST_MEASURED
-    fits = sorting.confidence[rows] if is_many else typicality(project, sorting, rows)
+    fits = assignments.confidence[rows] if is_many else typicality(project, assignments, rows)
     return fits if query.sort == "odd" else -fits
 
 
-def needs_review(sorting: Sorting) -> np.ndarray:
-    unchecked = ~sorting.by_hand & (sorting.labels != ASIDE) & ~sorting.flawed
-    return unchecked & ((sorting.confidence < _SURE_ENOUGH) | sorting.rejected)
+def needs_review(assignments: Assignments) -> np.ndarray:
+    unchecked = ~assignments.by_hand & (assignments.labels != ASIDE) & ~assignments.flawed
+    return unchecked & ((assignments.confidence < _SURE_ENOUGH) | assignments.rejected)
 
 
-def _last_moved(editor: Editor, sorting: Sorting) -> dict[int, str]:
+def _last_moved(editor: Editor, assignments: Assignments) -> dict[int, str]:
     """The rows that the reviewer's last refit or answer moved, with the categories they left."""
     log = editor.project.log
     entry = log.last_by(editor.own_ids(), f"moved AND {STANDING}")
     if not entry or not (cells := (change := log.change(entry)).cells.get("labels")):
         return {}
     gone = {id_: then[1] for id_, (then, _) in change.facts_about(CATEGORY).items() if then}
-    names, unasked = sorting.names() | gone, np.isin(cells.ids, change.moved)
+    names, unasked = assignments.names() | gone, np.isin(cells.ids, change.moved)
     rows, there = editor.project.target.find(cells.ids[unasked])
     left = cells.before[unasked][there].tolist()
     return {row: names.get(label, "") for row, label in zip(rows.tolist(), left, strict=True)}
 
 
-def tiles(project: Project, sorting: Sorting, rows: list[int]) -> list[Tile]:
-    names = {category.id: category.name for category in (*sorting.categories, *sorting.retired)}
-    reviewers, by_hand = project.reviewers(), sorting.by_hand
+def tiles(project: Project, assignments: Assignments, rows: list[int]) -> list[Tile]:
+    names = {
+        category.id: category.name for category in (*assignments.categories, *assignments.retired)
+    }
+    reviewers, by_hand = project.reviewers(), assignments.by_hand
     return [
         {
             "row": row,
             "path": path,
-            "label": int(sorting.labels[row]),
-            "runnerUp": int(sorting.runner_up[row]),
-            "confidence": float(sorting.confidence[row]),
+            "label": int(assignments.labels[row]),
+            "runnerUp": int(assignments.runner_up[row]),
+            "confidence": float(assignments.confidence[row]),
             "byHand": bool(by_hand[row]),
-            "by": reviewers[sorting.by[row]],
-            "rejected": bool(sorting.rejected[row]),
-            "home": names.get(sorting.homes[row]),
+            "by": reviewers[assignments.by[row]],
+            "rejected": bool(assignments.rejected[row]),
+            "home": names.get(assignments.homes[row]),
             "dissent": None
-            if sorting.dissent[row] == UNASSIGNED
-            else {"label": int(sorting.dissent[row]), "by": reviewers[sorting.dissenter[row]]},
+            if assignments.dissent[row] == UNASSIGNED
+            else {
+                "label": int(assignments.dissent[row]),
+                "by": reviewers[assignments.dissenter[row]],
+            },
         }
         for row, path in zip(rows, project.target.paths_of(rows), strict=True)
     ]
@@ -199,33 +206,37 @@ def _plain_paths(items: Items) -> list[str]:
     return [clean_name(path).casefold() for path in items.paths]
 
 
-def matching(editor: Editor, sorting: Sorting, query: Query) -> np.ndarray:
-    target, shown = editor.project.target, np.ones(len(sorting.labels), dtype=bool)
+def matching(editor: Editor, assignments: Assignments, query: Query) -> np.ndarray:
+    target, shown = editor.project.target, np.ones(len(assignments.labels), dtype=bool)
 
     def keep(rows: Any) -> None:
         shown[np.isin(np.arange(len(shown)), rows, invert=True)] = False
 
     if query.category is not None:
         shown &= (
-            sorting.rejected if query.category == UNASSIGNED else sorting.labels == query.category
+            assignments.rejected
+            if query.category == UNASSIGNED
+            else assignments.labels == query.category
         )
     if query.rows is not None:
         keep(query.rows)
     if query.batch is not None:
         keep(next((target.rows(b) for b in target.batches if b.name == query.batch), []))
     if query.group is not None:
-        shown &= among(sorting.labels, [c.id for c in sorting.categories if c.group == query.group])
+        shown &= among(
+            assignments.labels, [c.id for c in assignments.categories if c.group == query.group]
+        )
     if query.column and query.value is not None and has_column(editor.project, query.column):
         levels = levels_of(editor.project, query.column)
         shown &= (np.array(levels.names, object) == query.value)[levels.codes]
     if (query.words or query.picture) and query.category != ASIDE:
-        shown &= sorting.labels != ASIDE
+        shown &= assignments.labels != ASIDE
     if query.review:
-        shown &= needs_review(sorting)
+        shown &= needs_review(assignments)
     if query.disputed:
-        shown &= sorting.disputed
+        shown &= assignments.disputed
     if query.moved:
-        keep(list(_last_moved(editor, sorting)))
+        keep(list(_last_moved(editor, assignments)))
     if text := clean_name(query.text).casefold():
         shown &= np.array([text in path for path in _plain_paths(target)])
     return np.flatnonzero(shown)

@@ -10,10 +10,10 @@ import pandas as pd
 from cdad.common import atomic
 from cdad.common.progress import HELD_OUT
 from cdad.project.arrays import reading
+from cdad.project.assignments import UNASSIGNED
 from cdad.project.batches import Role
 from cdad.project.folder import LOSSES
-from cdad.project.log import CATEGORY, Change, Entry, Kind
-from cdad.project.sorting import UNASSIGNED
+from cdad.project.log import CATEGORY, Change, Kind, LogEntry
 from cdad.project.store import Project
 
 Curves = dict[str, list[tuple[float, float]]]  # Each one's steps and values.
@@ -56,10 +56,12 @@ def history(project: Project) -> pd.DataFrame:
     )
 
 
-def with_moves(project: Project, skip: int = 0) -> Iterator[tuple[Entry, list[Move], int]]:
+def with_moves(project: Project, skip: int = 0) -> Iterator[tuple[LogEntry, list[Move], int]]:
     """The entries from the newest back, each with its first moves and the number of all of them."""
-    last, sorting = project.log.latest()
-    after = sorting.names() | {c.id: c.name for c in sorting.retired} | {UNASSIGNED: "no label"}
+    last, assignments = project.log.latest()
+    after = (
+        assignments.names() | {c.id: c.name for c in assignments.retired} | {UNASSIGNED: "no label"}
+    )
     for index, entry in enumerate(project.log.entries("kind != 'start' AND id <= ?", last)):
         change = project.log.change(entry)
         facts = change.facts_about(CATEGORY)

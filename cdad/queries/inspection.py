@@ -13,9 +13,9 @@ from typing_extensions import TypedDict
 
 from cdad.intake.pixels.decode import square, thumbnail
 from cdad.model.geometry import evenly_spaced, unit
+from cdad.project.assignments import Assignments
 from cdad.project.batches import subjects_of
 from cdad.project.fitted import classes_of, examples
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.likeness import likeness_to
 from cdad.queries.overview import data_url
@@ -56,12 +56,12 @@ class Explanation(TypedDict):
     inpainting: list[Frame]
 
 
-def describe(project: Project, sorting: Sorting, feature: np.ndarray) -> Resemblance:
-    rows, labels = examples(sorting)
+def describe(project: Project, assignments: Assignments, feature: np.ndarray) -> Resemblance:
+    rows, labels = examples(assignments)
     cosines = project.source.features[rows].reshape(-1, len(feature)) @ feature
-    centres = unit(classes_of(project, sorting).centroids)
+    centres = unit(classes_of(project, assignments).centroids)
     logits = centres @ feature / project.config.losses.temperature
-    profile, ids = softmax(logits) if len(logits) else logits, sorting.classes.tolist()
+    profile, ids = softmax(logits) if len(logits) else logits, assignments.classes.tolist()
     nearest, likeliest = np.argsort(-cosines)[:_NEIGHBOURS], np.argsort(-profile)[:_PROFILE_ROWS]
     return {
         "neighbours": [(int(rows[n]), ids[labels[n]]) for n in nearest],
@@ -100,21 +100,28 @@ def decoder_of(project: Project, device: str) -> "Decoder":
     return model_of(project, device).decoder or project.remembered(linear_decoder, None, fitted)
 
 
-def explain(project: Project, sorting: Sorting, row: int, device: str = "auto") -> Explanation:
+def explain(
+    project: Project, assignments: Assignments, row: int, device: str = "auto"
+) -> Explanation:
     jpeg, others = project.target.thumbnail(row), conditioning_rows(project, row)
-    return explain_thumbnail(project, sorting, jpeg, sorting.labels[row], others, device)
+    return explain_thumbnail(project, assignments, jpeg, assignments.labels[row], others, device)
 
 
 def explain_thumbnail(
-    project: Project, sorting: Sorting, jpeg: bytes, label: int, others: list[int], device: str
+    project: Project,
+    assignments: Assignments,
+    jpeg: bytes,
+    label: int,
+    others: list[int],
+    device: str,
 ) -> Explanation:
     """Without `others` as conditioning images, nothing is inpainted."""
     from cdad.queries.explanations import explain_picture
 
     model, image = model_of(project, device), Image.open(io.BytesIO(jpeg)).convert("RGB")
-    after, members, items = project.target.embeddings, sorting.members[label], project.target
+    after, members, items = project.target.embeddings, assignments.members[label], project.target
     if not len(members):
-        members, items = np.flatnonzero(sorting.source == label), project.source
+        members, items = np.flatnonzero(assignments.source == label), project.source
     origin = after[evenly_spaced(len(after), _MOST_AVERAGED)].mean(axis=0)
     members = members[evenly_spaced(len(members), _MOST_AVERAGED)]
     found = explain_picture(

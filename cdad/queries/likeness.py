@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from cdad.model.geometry import evenly_spaced, unit
 from cdad.project.arrays import Rows
-from cdad.project.sorting import Category, Sorting
+from cdad.project.assignments import Assignments, Category
 from cdad.project.store import Project
 
 _MOST_AVERAGED = 1000
@@ -26,24 +26,24 @@ def likeness_to(project: Project, row: int) -> np.ndarray:
     return products(project.target.features, project.target.features[row])
 
 
-def centre_of(project: Project, sorting: Sorting, label: int) -> np.ndarray:
-    members = sorting.members[label]
-    fitting = members[~sorting.rejected[members]]
+def centre_of(project: Project, assignments: Assignments, label: int) -> np.ndarray:
+    members = assignments.members[label]
+    fitting = members[~assignments.rejected[members]]
     members = fitting if len(fitting) else members
     return unit(
         project.target.features[members[evenly_spaced(len(members), _MOST_AVERAGED)]].mean(0)
     )
 
 
-def typicality(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+def typicality(project: Project, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
     """Each one's cosine to the mean of its category. That of one which fits none is lower by 1."""
-    features, labels = project.target.features, sorting.labels[rows]
+    features, labels = project.target.features, assignments.labels[rows]
     result = np.zeros(len(rows), dtype=np.float32)
     for label in np.unique(labels).tolist():
         result[labels == label] = features[rows[labels == label]] @ centre_of(
-            project, sorting, label
+            project, assignments, label
         )
-    return result - sorting.rejected[rows]
+    return result - assignments.rejected[rows]
 
 
 class Suggestion(NamedTuple):
@@ -51,13 +51,13 @@ class Suggestion(NamedTuple):
     ids: list[int]
 
 
-def suggested_groups(project: Project, sorting: Sorting) -> list[Suggestion]:
+def suggested_groups(project: Project, assignments: Assignments) -> list[Suggestion]:
     """Of the categories that are in none, closest first."""
-    present = [category for category in sorting.categories if category.id in sorting.sizes]
+    present = [category for category in assignments.categories if category.id in assignments.sizes]
     free = [number for number, category in enumerate(present) if not category.group]
     if len(present) < _FEWEST_CATEGORIES or len(free) < 2:
         return []
-    centres = np.stack([centre_of(project, sorting, category.id) for category in present])
+    centres = np.stack([centre_of(project, assignments, category.id) for category in present])
     centres = unit(centres - centres.mean(axis=0) + 1e-6)[free]
     groups = fcluster(linkage(centres, "average", "cosine"), 1 - _LEAST_LIKENESS, "distance")
     found = [rows for group in set(groups) if len(rows := np.flatnonzero(groups == group)) > 1]

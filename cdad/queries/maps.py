@@ -9,8 +9,8 @@ import numpy as np
 
 from cdad.model.layout import layout, turned_like
 from cdad.project.arrays import UNTRAINED, load_rows, mapped_count
+from cdad.project.assignments import stamp
 from cdad.project.batches import Items
-from cdad.project.sorting import stamp
 from cdad.project.store import Project
 
 Kind = Literal["umap", "tsne"]

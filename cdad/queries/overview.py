@@ -10,8 +10,8 @@ import pandas as pd
 
 from cdad.model.geometry import evenly_spaced
 from cdad.project.arrays import Rows
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments, stamp
 from cdad.project.folder import SKIPPED
-from cdad.project.sorting import ASIDE, UNASSIGNED, Sorting, stamp
 from cdad.project.store import Project
 from cdad.project.table import category_sizes, counted_labels, counted_rows, suggestions
 from cdad.queries.history import account
@@ -44,32 +44,32 @@ def colour(category_id: int) -> str:
     return "#" + bytes(round(255 * c) for c in colorsys.hls_to_rgb(hue, lightness, 0.65)).hex()
 
 
-def summary(sorting: Sorting) -> str:
-    used = set(pd.unique(counted_labels(sorting)).tolist())
-    known = sum(category.known for category in sorting.categories if category.id in used)
-    new = sum(not category.known for category in sorting.categories if category.id in used)
-    if not any(category.known for category in sorting.categories):
+def summary(assignments: Assignments) -> str:
+    used = set(pd.unique(counted_labels(assignments)).tolist())
+    known = sum(category.known for category in assignments.categories if category.id in used)
+    new = sum(not category.known for category in assignments.categories if category.id in used)
+    if not any(category.known for category in assignments.categories):
         return f"{new} categor{'y' if new == 1 else 'ies'} found"
     return f"{known} known class{'' if known == 1 else 'es'} found, {new} new"
 
 
-def outcome(project: Project, sorting: Sorting) -> list[str]:
+def outcome(project: Project, assignments: Assignments) -> list[str]:
     """The lines that the command line ends with."""
-    lines = [summary(sorting)]
-    for card in cards(project, sorting, samples=0)[:_MOST_LISTED]:
+    lines = [summary(assignments)]
+    for card in cards(project, assignments, samples=0)[:_MOST_LISTED]:
         hint = f"  (perhaps {', '.join(card.suggestions)})" if card.suggestions else ""
         lines.append(f"{card.count:7,}  {card.name}{hint}")
-    if len(sorting.categories) > _MOST_LISTED:
-        lines.append(f"         and {len(sorting.categories) - _MOST_LISTED} more")
-    if unfit := category_sizes(project, sorting).get(UNASSIGNED):
+    if len(assignments.categories) > _MOST_LISTED:
+        lines.append(f"         and {len(assignments.categories) - _MOST_LISTED} more")
+    if unfit := category_sizes(project, assignments).get(UNASSIGNED):
         lines.append(f"{unfit:,} image(s) fit no category, and are flagged no-fit.")
-    if copies := int(np.sum(~counted_rows(project, sorting))):
+    if copies := int(np.sum(~counted_rows(project, assignments))):
         lines.append(f"{copies:,} image(s) are copies of others, and are not counted.")
-    if flawed := int(sorting.flawed.sum()):
+    if flawed := int(assignments.flawed.sum()):
         lines.append(f"{flawed:,} image(s) seem to be junk, which cdad findings lists.")
     if skipped := len(project.skipped()):
         lines.append(f"{skipped:,} file(s) were skipped. {SKIPPED} says why.")
-    quality = review(project, sorting)
+    quality = review(project, assignments)
     lines += [describe_features(project), *account(project)]
     if quality.expected is None:
         lines.append("There are too few images to say how many are likely to be right.")
@@ -98,18 +98,18 @@ def previews(features: np.ndarray | Rows, rows: np.ndarray, count: int) -> list[
 
 
 def cards(
-    project: Project, sorting: Sorting, samples: int, within: np.ndarray | None = None
+    project: Project, assignments: Assignments, samples: int, within: np.ndarray | None = None
 ) -> list[Card]:
     """New categories first, since they are what needs a look, and then by falling size.
 
     `within` masks the rows that the cards are about.
     """
-    words, found = suggestions(project, sorting), []
-    counts = category_sizes(project, sorting, True if within is None else within)
-    for category in sorting.categories:
-        rows = sorting.members[category.id]
+    words, found = suggestions(project, assignments), []
+    counts = category_sizes(project, assignments, True if within is None else within)
+    for category in assignments.categories:
+        rows = assignments.members[category.id]
         rows = rows if within is None else rows[within[rows]]
-        shown = rows[~sorting.rejected[rows]]
+        shown = rows[~assignments.rejected[rows]]
         shown = shown if len(shown) else rows
         choose = partial(previews, project.target.features, shown, samples)
         found.append(

@@ -23,8 +23,8 @@ from cdad.intake.scan import Picture, Scanner, Side
 from cdad.intake.tables import is_table
 from cdad.intake.thumbnails import TRAITS
 from cdad.model.classify import Predictions
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import content_of
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.project.table import NO_FIT
 from cdad.queries import seeing
@@ -43,7 +43,10 @@ class Verdicts:
 
 
 def predict(
-    project: Project, sorting: Sorting, images: Given | Iterable[Given], device: str = "auto"
+    project: Project,
+    assignments: Assignments,
+    images: Given | Iterable[Given],
+    device: str = "auto",
 ) -> pd.DataFrame:
     """In the order given. A folder's images are in the order of their paths."""
     config, paths, pictures, traits = project.settings_for_more({}), [], [], []
@@ -58,24 +61,24 @@ def predict(
             paths += [prefix + picture.path for picture in own]
             pictures += own
             traits += list(side.traits(own))
-        found = _judge(project, sorting, pictures, np.array(traits, TRAITS), device).predictions
-    return table_of(paths, found, sorting)
+        found = _judge(project, assignments, pictures, np.array(traits, TRAITS), device).predictions
+    return table_of(paths, found, assignments)
 
 
 def one_image(
-    project: Project, sorting: Sorting, data: bytes, name: str, server: Config
+    project: Project, assignments: Assignments, data: bytes, name: str, server: Config
 ) -> tuple[Verdicts, bytes]:
     """With its thumbnail."""
     if video_format_of(data):
         raise CdadError(f"{name} is a video. Give one image, or add the video as a batch.")
     with plain_file_errors(), _scanning(project) as scanner:
         side = _scanned(scanner, _holding(data, name, server.limits))
-        found = _judge(project, sorting, side.pictures, side.traits(), server.device)
+        found = _judge(project, assignments, side.pictures, side.traits(), server.device)
         return found, side.thumbnails.get(side.pictures[0].file_digest)
 
 
-def table_of(paths: list[str], found: Predictions, sorting: Sorting) -> pd.DataFrame:
-    names = sorting.names()
+def table_of(paths: list[str], found: Predictions, assignments: Assignments) -> pd.DataFrame:
+    names = assignments.names()
     return pd.DataFrame(
         {
             "path": paths,
@@ -87,16 +90,20 @@ def table_of(paths: list[str], found: Predictions, sorting: Sorting) -> pd.DataF
 
 
 def _judge(
-    project: Project, sorting: Sorting, pictures: list[Picture], traits: np.ndarray, device: str
+    project: Project,
+    assignments: Assignments,
+    pictures: list[Picture],
+    traits: np.ndarray,
+    device: str,
 ) -> Verdicts:
-    model = seeing.model_of(project, device).taught(project, sorting)
+    model = seeing.model_of(project, device).taught(project, assignments)
     found, features, subjects = [], [], []
     for start in range(0, max(len(pictures), 1), _PART):
         embedded = model.embed(pictures[start : start + _PART], traits[start : start + _PART])
         found.append(model.predict(embedded))
         features.append(embedded.features)
         subjects.append(embedded.subjects)
-    predictions = _with_earlier_answers(project, sorting, pictures, Predictions.joined(found))
+    predictions = _with_earlier_answers(project, assignments, pictures, Predictions.joined(found))
     return Verdicts(predictions, np.concatenate(features), np.concatenate(subjects))
 
 
@@ -148,18 +155,18 @@ def _listing(given: object, number: int, config: Config, stack: ExitStack) -> tu
 
 
 def _with_earlier_answers(
-    project: Project, sorting: Sorting, pictures: list[Picture], found: Predictions
+    project: Project, assignments: Assignments, pictures: list[Picture], found: Predictions
 ) -> Predictions:
     """A file that the project has keeps its answer, as in a later batch."""
     content = content_of([picture.file_digest for picture in pictures])
-    rows = np.flatnonzero(np.isin(project.target.content, content) & ~sorting.spare)
+    rows = np.flatnonzero(np.isin(project.target.content, content) & ~assignments.spare)
     row_of = dict(zip(project.target.content[rows].tolist(), rows.tolist(), strict=True))
     rows = np.array([row_of.get(each, -1) for each in content.tolist()], int)
-    is_aside = (rows >= 0) & (sorting.labels[rows] == ASIDE)
+    is_aside = (rows >= 0) & (assignments.labels[rows] == ASIDE)
     is_placed = (rows >= 0) & ~is_aside
     return replace(
         found,
-        labels=np.where(is_placed, sorting.labels[rows], found.labels),
-        confidence=np.where(is_placed, sorting.confidence[rows], found.confidence * ~is_aside),
-        rejected=np.where(is_placed, sorting.rejected[rows], found.rejected | is_aside),
+        labels=np.where(is_placed, assignments.labels[rows], found.labels),
+        confidence=np.where(is_placed, assignments.confidence[rows], found.confidence * ~is_aside),
+        rejected=np.where(is_placed, assignments.rejected[rows], found.rejected | is_aside),
     )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import Interval, interval
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.queries import findings
 from cdad.queries.history import reason, setback
@@ -24,12 +24,12 @@ class Quality:
 
 
 def review(
-    project: Project, sorting: Sorting, goal: float = 0.95, level: str = "category"
+    project: Project, assignments: Assignments, goal: float = 0.95, level: str = "category"
 ) -> Quality:
-    expected, proven = _expected(project, sorting), interval(at_level(sorting, level), goal)
+    expected, proven = _expected(project, assignments), interval(at_level(assignments, level), goal)
     if proven and expected is not None:  # What has been measured outranks an estimate.
         expected = float(np.clip(expected, proven.low, proven.high))
-    warnings = findings.warnings(project, sorting)
+    warnings = findings.warnings(project, assignments)
     if expected is not None and expected < _LOW_EXPECTED:
         warnings.append(
             f"Only about {expected:.0%} of the images are likely to be right, so treat this as a "
@@ -41,11 +41,11 @@ def review(
     return Quality(expected, warnings + project.manifest["warnings"], features, proven)
 
 
-def _expected(project: Project, sorting: Sorting) -> float | None:
-    kept = sorting.labels != ASIDE
+def _expected(project: Project, assignments: Assignments) -> float | None:
+    kept = assignments.labels != ASIDE
     has_company = len(project.inherited) or kept.sum() >= _FEWEST_TO_ESTIMATE
-    if kept.any() and (has_company or sorting.checked[kept].all()):
-        return float(sorting.confidence[kept].mean())
+    if kept.any() and (has_company or assignments.checked[kept].all()):
+        return float(assignments.confidence[kept].mean())
     return None
 
 

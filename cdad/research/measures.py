@@ -18,10 +18,10 @@ from cdad.intake.containers.entries import Entry
 from cdad.intake.pixels.decode import decode, square
 from cdad.model.geometry import evenly_spaced, unit
 from cdad.model.scoring import named_right, scores
+from cdad.project.assignments import Assignments, Placed
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import teaching
 from cdad.project.fitted import rescored
-from cdad.project.sorting import Placed, Sorting
 from cdad.project.store import Project
 from cdad.project.table import suggestions
 from cdad.queries.explanations import category_score, fill_hole, grad_cam, mean_colour_fill
@@ -32,49 +32,53 @@ from cdad.train.decoder import MASK_GREY, random_hole
 ANSWERS = (0, 1, 2, 3, 5)  # For each true category.
 _ROUNDS_PER_ANSWER = 2
 _CORRECTED_SHARE = 0.03
-Chooser = Callable[[Sorting, int], np.ndarray]
+Chooser = Callable[[Assignments, int], np.ndarray]
 PROBES = 32
 
 
-def names_of(sorting: Sorting) -> np.ndarray:
-    names = sorting.names()
-    return np.array([names[label] for label in sorting.labels.tolist()])
+def names_of(assignments: Assignments) -> np.ndarray:
+    names = assignments.names()
+    return np.array([names[label] for label in assignments.labels.tolist()])
 
 
-def asked(project: Project, now: Sorting, count: int) -> np.ndarray:
+def asked(project: Project, now: Assignments, count: int) -> np.ndarray:
     return np.array([question.row for question in teaching.questions(project, now, count)], int)
 
 
-def teaching_curves(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
+def teaching_curves(
+    project: Project, assignments: Assignments, truth: np.ndarray
+) -> dict[str, float]:
     """Percent under their right names, after answers on cdad's questions and on random images.
 
     A category that nobody has named yet has no right name. Both kinds of answer spread alike.
     """
     shuffled = np.random.default_rng(0).permutation(len(truth))
 
-    def random(now: Sorting, count: int) -> np.ndarray:
+    def random(now: Assignments, count: int) -> np.ndarray:
         return shuffled[~now.checked[shuffled]][:count]
 
     return {
         f"{way}_{each}": 100 * float(np.mean(names_of(now) == truth))
         for way, choose in (("asked", partial(asked, project)), ("random", random))
-        for each, now in taught(project, sorting, truth, choose)
+        for each, now in taught(project, assignments, truth, choose)
         if each in ANSWERS
     }
 
 
-def refit_gain(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float]:
+def refit_gain(project: Project, assignments: Assignments, truth: np.ndarray) -> dict[str, float]:
     """The person labels the least certain images, and then refits."""
-    predicted = names_of(sorting)
+    predicted = names_of(assignments)
     right = named_right(truth, predicted, project.manifest["classes"])
     name_of = dict(zip(truth[right], predicted[right], strict=True))
     wanted = np.array([name_of.get(name, name) for name in truth])
-    looked_at = np.argsort(sorting.confidence, kind="stable")[
+    looked_at = np.argsort(assignments.confidence, kind="stable")[
         : round(_CORRECTED_SHARE * len(truth))
     ]
-    sorting = _placed(sorting, looked_at, wanted)
-    before, after = (names_of(s) == wanted for s in (sorting, teaching.refit(sorting, project)))
-    others = sorting.placed == Placed.BY_MODEL
+    assignments = _placed(assignments, looked_at, wanted)
+    before, after = (
+        names_of(s) == wanted for s in (assignments, teaching.refit(assignments, project))
+    )
+    others = assignments.placed == Placed.BY_MODEL
     return {
         "looked_at": len(looked_at),
         "corrected": int(np.sum(~right[looked_at])),
@@ -84,8 +88,8 @@ def refit_gain(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[st
 
 
 def taught(
-    project: Project, now: Sorting, truth: np.ndarray, choose: Chooser
-) -> Iterator[tuple[int, Sorting]]:
+    project: Project, now: Assignments, truth: np.ndarray, choose: Chooser
+) -> Iterator[tuple[int, Assignments]]:
     for turn in range(_ROUNDS_PER_ANSWER * max(ANSWERS) + 1):
         rows = choose(now, turn * len(set(truth)) // _ROUNDS_PER_ANSWER - int(now.checked.sum()))
         if len(rows):
@@ -96,26 +100,32 @@ def taught(
             yield turn // _ROUNDS_PER_ANSWER, now
 
 
-def _placed(sorting: Sorting, rows: np.ndarray, names: np.ndarray) -> Sorting:
+def _placed(assignments: Assignments, rows: np.ndarray, names: np.ndarray) -> Assignments:
     for name in np.unique(names[rows]):
-        sorting = edits.move(sorting, rows[names[rows] == name], str(name))
-    return sorting
+        assignments = edits.move(assignments, rows[names[rows] == name], str(name))
+    return assignments
 
 
-def accuracy(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, float | None]:
-    predicted = names_of(sorting)
+def accuracy(
+    project: Project, assignments: Assignments, truth: np.ndarray
+) -> dict[str, float | None]:
+    predicted = names_of(assignments)
     right = named_right(truth, predicted, project.manifest["classes"])
-    auroc = float(roc_auc_score(right, sorting.confidence)) if 0 < right.mean() < 1 else None
+    auroc = float(roc_auc_score(right, assignments.confidence)) if 0 < right.mean() < 1 else None
     counts = {"k": len(set(predicted)), "true_k": len(set(truth)), "auroc": auroc}
-    counts["expected"] = 100 * float(sorting.confidence.mean())
+    counts["expected"] = 100 * float(assignments.confidence.mean())
     return scores(truth.tolist(), predicted.tolist(), project.manifest["classes"]) | counts
 
 
-def suggested(project: Project, sorting: Sorting, truth: np.ndarray) -> dict[str, list[str]]:
+def suggested(
+    project: Project, assignments: Assignments, truth: np.ndarray
+) -> dict[str, list[str]]:
     """Each new class -> the names on the card that holds most of it."""
-    words = suggestions(project, sorting)
+    words = suggestions(project, assignments)
     return {
-        name: words.get(Counter(sorting.labels[truth == name].tolist()).most_common(1)[0][0], [])
+        name: words.get(
+            Counter(assignments.labels[truth == name].tolist()).most_common(1)[0][0], []
+        )
         for name in sorted(set(truth.tolist()) - set(project.manifest["classes"]))
     }
 
@@ -136,7 +146,9 @@ def name_hits(cards: dict[str, list[str]]) -> float | None:
 
 
 @torch.no_grad()
-def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> dict[str, float]:
+def grad_cam_drops(
+    project: Project, assignments: Assignments, count: int = PROBES
+) -> dict[str, float]:
     """How far the category score falls when a fifth of the patches is greyed out."""
     encoder = model_of(project, "cpu").encoder
     assert encoder.trained
@@ -150,7 +162,7 @@ def grad_cam_drops(project: Project, sorting: Sorting, count: int = PROBES) -> d
     for row in evenly_spaced(len(after), count):
         image = Image.open(io.BytesIO(project.target.thumbnail(row)))
         pixels = torch.from_numpy(square(image, backbone.side))
-        points = after.mean(dim=0), after[sorting.labels == sorting.labels[row]].mean(dim=0)
+        points = after.mean(dim=0), after[assignments.labels == assignments.labels[row]].mean(dim=0)
         tokens = _tokens(encoder, pixels[None])
         end, pooled = last_step(encoder.trained, tokens)
         heat = grad_cam(end, pooled[0], *points, backbone.grid).flatten()

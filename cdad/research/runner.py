@@ -193,30 +193,30 @@ def run_task(task: Problem, variant: Variant, report: Report) -> Record:
         project = Project(Path(scratch))
         if project.course["done"] < project.course["planned"]:  # No result to keep.
             raise KeyboardInterrupt
-        sorting = project.sorting()
+        assignments = project.assignments()
         truth = np.array([images[int(path)][0] for path in project.target.paths])
-        cards = measures.suggested(project, sorting, truth)
+        cards = measures.suggested(project, assignments, truth)
         record: Record = {
             "source": task.source_name,
             "target": task.target_name,
             "backbone": project.manifest["backbone"],
             "seed": config.seed,
             "k_given": config.clusters is not None,
-            **measures.accuracy(project, sorting, truth),
+            **measures.accuracy(project, assignments, truth),
             "names": measures.name_hits(cards),
             "suggested": cards,
-            "warnings": review(project, sorting).warnings,
+            "warnings": review(project, assignments).warnings,
             "seconds": seconds,
             "training": project.course,
         }
         if variant.study == "hinge":
             record |= measures.inpainting_psnr(project, [entry for _, entry in unseen])
         elif variant.study == "grad-cam":
-            record |= measures.grad_cam_drops(project, sorting)
+            record |= measures.grad_cam_drops(project, assignments)
         elif variant.study == "refit":
-            record |= refit_gain(project, sorting, truth)
+            record |= refit_gain(project, assignments, truth)
         elif variant.study == "teach":
-            record |= teaching_curves(project, sorting, truth)
+            record |= teaching_curves(project, assignments, truth)
     return record
 
 

@@ -173,7 +173,7 @@ def _kept_key(file: Path) -> str:
         return file.read_text().strip()
 
 
-class Details(TypedDict, total=False):
+class RefusalDetails(TypedDict, total=False):
     """What the page needs to act on a refusal."""
 
     kind: Literal["stale", "taken", "setting", "part", "missing", "name", "gone", "damaged"]
@@ -184,6 +184,6 @@ class Details(TypedDict, total=False):
 
 
 class Refusal(CdadError):
-    def __init__(self, message: str, **details: Unpack[Details]) -> None:
+    def __init__(self, message: str, **details: Unpack[RefusalDetails]) -> None:
         super().__init__(message)
         self.details = details

@@ -43,9 +43,9 @@ def _answer(access: Access, headers: Any, image: object, run: str) -> dict[str, 
         raise CdadError("Say which project to ask: `run` is the id after run= in its address.")
     project = site.project(caller.job(run))
     with site.heavy:
-        sorting = project.sorting()
-        found, _ = queries.one_image(project, sorting, data, name, site.config)
-    table = queries.table_of([name], found.predictions, sorting)
+        assignments = project.assignments()
+        found, _ = queries.one_image(project, assignments, data, name, site.config)
+    table = queries.table_of([name], found.predictions, assignments)
     return table.drop(columns="path").to_dict("records")[0]  # A client would try to download it.
 
 

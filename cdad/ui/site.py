@@ -79,7 +79,7 @@ class Site:
         return site
 
     def adopt(self, run: Path) -> Job:
-        open_project(run).sorting()  # A folder that is not a whole run is refused here.
+        open_project(run).assignments()  # A folder that is not a whole run is refused here.
         return self.queue.adopt(run)
 
     def is_shared(self, job: Job) -> bool:

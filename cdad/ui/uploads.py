@@ -24,7 +24,7 @@ _FULL_UPLOADS_PER_OWNER = 6
 KEPT_SECONDS = 24 * 3600
 
 
-class Batch(BaseModel):
+class UploadBatch(BaseModel):
     """Many files sent end to end as one upload, which is far faster than one upload each."""
 
     upload: str
@@ -37,7 +37,7 @@ class Uploads:
         self.incoming = incoming.resolve()
         self.limits = limits
 
-    def receive(self, owner: str, name: str, batches: list[Batch], is_zip: bool) -> str:
+    def receive(self, owner: str, name: str, batches: list[UploadBatch], is_zip: bool) -> str:
         blobs = [self._blob(batch) for batch in batches]
         token = secrets.token_hex(16)
         folder = self.root / owner / token
@@ -94,13 +94,13 @@ class Uploads:
         hours = self.limits.keep_hours
         remove_older(self.root, min(KEPT_SECONDS, 3600 * hours) if hours else KEPT_SECONDS)
 
-    def _blob(self, batch: Batch) -> Path:
+    def _blob(self, batch: UploadBatch) -> Path:
         path = Path(batch.upload).resolve()
         if not (path.parent.parent == self.incoming and path.suffix == ".part" and path.is_file()):
             raise CdadError("Part of the upload did not arrive. Please add the images again.")
         return path
 
-    def _check(self, name: str, batches: list[Batch], blobs: list[Path]) -> None:
+    def _check(self, name: str, batches: list[UploadBatch], blobs: list[Path]) -> None:
         sizes = [blob.stat().st_size for blob in blobs]
         if sizes != [sum(size for _, size in batch.files) for batch in batches]:
             raise CdadError("The upload was cut short. Please add the images again.")
@@ -128,7 +128,7 @@ def is_same_upload(one: Path, other: Path) -> bool:
         return False
 
 
-def _pack(batches: list[Batch], blobs: list[Path], path: Path) -> None:
+def _pack(batches: list[UploadBatch], blobs: list[Path], path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for batch, blob in zip(batches, blobs, strict=True):
             with blob.open("rb") as stream:

@@ -71,7 +71,7 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
     assert account(project) == [
         "It did not train, since the pile is in the style of the labelled images."
     ]
-    assert account(project)[0] in review(project, project.sorting()).features
+    assert account(project)[0] in review(project, project.assignments()).features
     hole, after = random_hole(9, SIDE, np.random.default_rng(0)), project.target.embeddings[:]
     red, blue = (project.target.paths.index(f"{name}/0.png") for name in ("red", "blue"))
     pixels = torch.from_numpy(square(Image.open(target / "red/1.png"), SIDE))

@@ -29,7 +29,7 @@ def demo(tmp_path_factory):
     with pytest.raises(SystemExit, match="0"):
         main(["demo", "--out", str(out)])
     folder = open_project(out)
-    return folder, folder.sorting()
+    return folder, folder.assignments()
 
 
 def test_accuracy_without_being_told_the_number(demo):

@@ -90,7 +90,7 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
     assert code == 0 and "It also saw the images" in said
     folder = opened(run)
     assert b"tail.blocks.1." in model_of(run) and run.evaluate()["named"] == 100
-    assert explain(folder, folder.sorting(), 0)["inpainting"][-1]["psnr"] > 0
+    assert explain(folder, folder.assignments(), 0)["inpainting"][-1]["psnr"] > 0
     assert has_before(folder) and len(positions(folder, "tsne", "before")[1].places) == 60
     assert cdad.apply(run, batch, tmp_path / "later").evaluate()["named"] == 100
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from projects import apply_edit, opened
 
 from cdad import CdadError, Run
+from cdad.project.assignments import ASIDE
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.regrouping import count_new
-from cdad.project.sorting import ASIDE
 from cdad.queries import overview
 
 PATHS = sorted(target_files())
@@ -78,7 +78,7 @@ def test_images_come_back_to_a_category_that_was_emptied(run):
     run.move(["red/0.png"], "blue")
     before = on_disk(run)[columns]
     run.set_aside([*paths_in(run, "new-2"), "red/0.png"])
-    assert "new-2" not in opened(run).sorting().names().values()
+    assert "new-2" not in opened(run).assignments().names().values()
     run.split("green")
     run.merge(["new-3"], into="green")
     assert bring_all_back(run).action == "Brought 13 images back to 2 categories"
@@ -98,12 +98,12 @@ def test_an_empty_new_category_is_not_counted_and_can_be_deleted_or_merged(run):
     for name in ("fox", "owl"):
         run.move(["red/0.png"], name)
     run.move("red/0.png", "red")
-    sorting = opened(run).sorting()
-    assert count_new(sorting) == 2
-    assert overview.summary(sorting).endswith(", 2 new")
+    assignments = opened(run).assignments()
+    assert count_new(assignments) == 2
+    assert overview.summary(assignments).endswith(", 2 new")
     run.merge(["fox"], into="red")
     apply_edit(run, edits.delete, "owl")
-    assert {"fox", "owl"}.isdisjoint(opened(run).sorting().names().values())
+    assert {"fox", "owl"}.isdisjoint(opened(run).assignments().names().values())
     with pytest.raises(CdadError, match="Only an empty"):
         apply_edit(run, edits.delete, "new-1")
 
@@ -176,7 +176,7 @@ def test_any_edits_keep_every_image_once_and_undo_restores_the_start(finished, s
                 assert after["category"][corrected].equals(before["category"][corrected])
         if (on_disk(run)["flag"] == "set-aside").any():
             bring_all_back(run)
-            back = opened(run).sorting()
+            back = opened(run).assignments()
             assert set(back.labels) <= {category.id for category in back.categories}
             assert len(set(back.names().values())) == len(back.categories) + 1
             assert (back.homes < ASIDE).all() and not back.retired

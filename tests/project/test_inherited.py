@@ -12,11 +12,11 @@ from stored_runs import unpack
 import cdad
 from cdad.export.onnx import small
 from cdad.pipeline.repair import check
+from cdad.project.assignments import Placed
 from cdad.project.batches import digests_in
 from cdad.project.editor import Editor
 from cdad.project.edits import cleaning, corrections
 from cdad.project.log import unpacked
-from cdad.project.sorting import Placed
 
 
 @pytest.fixture
@@ -42,15 +42,17 @@ def test_a_deleted_categorys_examples_do_not_pass_to_a_new_one(derived):
     apply_edit(derived, corrections.delete, "odd")
     derived.move("blue/0.png", "fresh")
     project = opened(derived)
-    assert project.sorting().find("fresh").id not in project.inherited.labels(project.sorting())
+    assert project.assignments().find("fresh").id not in project.inherited.labels(
+        project.assignments()
+    )
 
 
 def test_a_small_model_learns_the_categories_that_only_they_show(run, tmp_path):
     reds = {path: data for path, data in target_files(6, 700).items() if path.startswith("red")}
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")
-    sorting = opened(later).sorting()
-    ids = [category.id for category in sorting.categories]
-    _, jpegs, examples = small._examples(opened(later), sorting, ids)
+    assignments = opened(later).assignments()
+    ids = [category.id for category in assignments.categories]
+    _, jpegs, examples = small._examples(opened(later), assignments, ids)
     assert len(jpegs) == len(examples.features) and len(set(examples.labels)) == len(ids) == 5
 
 

@@ -78,19 +78,21 @@ def test_images_without_labels_are_refused(run, tmp_path):
 
 
 def names(run):
-    return sorted(category.name for category in opened(run).sorting().categories)
+    return sorted(category.name for category in opened(run).assignments().categories)
 
 
 def test_labelled_images_join_their_class_whatever_its_case(run, tmp_path):
     before = names(run)
     run.add_labelled(write(tmp_path / "Red", flat("red")))
     run.relabel("red/0.png", "RED")
-    assert names(run) == before and len(opened(run).sorting().classes) == 3
+    assert names(run) == before and len(opened(run).assignments().classes) == 3
 
 
 def offered(run):
-    sorting = opened(run).sorting()
-    return [[*map(sorting.names().get, ids)] for ids in merges_to_offer(sorting, opened(run))]
+    assignments = opened(run).assignments()
+    return [
+        [*map(assignments.names().get, ids)] for ids in merges_to_offer(assignments, opened(run))
+    ]
 
 
 def test_a_category_that_was_worked_on_is_offered_to_a_later_class(run, tmp_path):
@@ -117,7 +119,7 @@ def test_an_empty_class_can_be_deleted(run, tmp_path, way):
     assert "rde" in set(run.counts()["category"])
     apply_edit(run, delete, "rde")
     assert names(run) == at_first and "rde" not in set(run.counts()["category"])
-    assert (opened(run).sorting().source >= 0).sum() == (23 if way == "relabelled" else 24)
+    assert (opened(run).assignments().source >= 0).sum() == (23 if way == "relabelled" else 24)
     run.undo()
     assert "rde" in names(run)
 

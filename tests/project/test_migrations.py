@@ -165,4 +165,4 @@ def test_format_3s_rejected_images_stay_rejected(tiny, tmp_path):
         arrays |= {"facts": np.frombuffer(b"{}", np.uint8), "moved": np.zeros(0, int)}
         entry = "NULL, 0, 0, 'edit', '', 0, 0, NULL, NULL, ?"
         old.execute(f"INSERT INTO log VALUES ({entry})", (packed(arrays),))
-    assert opened(cdad.Run.open(path)).sorting().rejected[0]
+    assert opened(cdad.Run.open(path)).assignments().rejected[0]

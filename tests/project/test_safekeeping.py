@@ -50,7 +50,7 @@ def test_a_run_that_is_kept_across_an_overwrite_edits_the_new_one(run, source, t
     with pytest.raises(cdad.CdadError, match="no image with the path"):
         run.move("red/11.png", to="after")
     with pytest.raises(cdad.CdadError, match="just been replaced"):
-        held.edit(lambda sorting: edits.rename(sorting, "red", "crossed"))
+        held.edit(lambda assignments: edits.rename(assignments, "red", "crossed"))
 
 
 def test_work_goes_on_while_the_csv_is_open_in_excel(run, monkeypatch, caplog, tmp_path):

@@ -11,10 +11,10 @@ from projects import apply_edit, opened
 
 from cdad import CdadError, Run
 from cdad.project import claims
+from cdad.project.assignments import Category, Placed, unedited
 from cdad.project.editor import Editor
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import spot_check
-from cdad.project.sorting import Category, Placed, unedited
 
 CATEGORIES = tuple(Category(id_, name, True) for id_, name in enumerate("abc"))
 
@@ -93,13 +93,13 @@ def test_a_merge_does_not_widen_the_interval(run):
     assert bounds(run) == before
 
 
-def named_truly(sorting, truth):
-    for row in spot_check.waiting(sorting):
+def named_truly(assignments, truth):
+    for row in spot_check.waiting(assignments):
         rows = np.array([row])
-        sorting = spot_check.answered(
-            sorting, edits.move(sorting, rows, f"kind {truth[row]}"), rows
+        assignments = spot_check.answered(
+            assignments, edits.move(assignments, rows, f"kind {truth[row]}"), rows
         )
-    return sorting
+    return assignments
 
 
 def nameless(labels):
@@ -111,10 +111,12 @@ def nameless(labels):
 def test_whatever_names_change_hands_each_answer_stands(images):
     labels, truth = np.array(images).T
     drawn = spot_check.draw(nameless(labels), 15, np.random.default_rng(0))
-    sorting = named_truly(drawn, truth)
-    names, rows = sorting.names(), spot_check.waiting(drawn)
-    assert [names[sorting.labels[row]] for row in rows] == [f"kind {truth[row]}" for row in rows]
-    assert np.array_equal(np.delete(sorting.labels, rows), np.delete(labels, rows))
+    assignments = named_truly(drawn, truth)
+    names, rows = assignments.names(), spot_check.waiting(drawn)
+    assert [names[assignments.labels[row]] for row in rows] == [
+        f"kind {truth[row]}" for row in rows
+    ]
+    assert np.array_equal(np.delete(assignments.labels, rows), np.delete(labels, rows))
     assert len(set(names.values())) == len(names)
 
 
@@ -124,19 +126,19 @@ def test_with_naming_it_covers_the_truth(kinds, accuracy):
     truth = rng.integers(kinds, size=600)
     labels = np.where(rng.random(600) < accuracy, truth, rng.integers(kinds, size=600))
     for _ in range(40):
-        sorting = named_truly(spot_check.draw(nameless(labels), 50, rng), truth)
-        meant = {c.id: int(c.name[5:]) if c.named else c.id for c in sorting.categories}
-        found = spot_check.interval(sorting, goal=0.01)
-        right = np.mean([meant[label] for label in sorting.labels] == truth)
+        assignments = named_truly(spot_check.draw(nameless(labels), 50, rng), truth)
+        meant = {c.id: int(c.name[5:]) if c.named else c.id for c in assignments.categories}
+        found = spot_check.interval(assignments, goal=0.01)
+        right = np.mean([meant[label] for label in assignments.labels] == truth)
         covered += found.low <= right <= found.high
     assert covered >= 38
 
 
-def answered(sorting, truth):
-    rows = spot_check.waiting(sorting)
+def answered(assignments, truth):
+    rows = spot_check.waiting(assignments)
     for label in np.unique(truth[rows]):
-        sorting = edits.move(sorting, rows[truth[rows] == label], "abc"[label])
-    return sorting
+        assignments = edits.move(assignments, rows[truth[rows] == label], "abc"[label])
+    return assignments
 
 
 @pytest.mark.parametrize("accuracy", [0.6, 0.9, 0.98])
@@ -146,32 +148,36 @@ def test_it_covers_the_truth_95_times_in_100(accuracy, refit):
     truth = rng.integers(3, size=500)
     start = unedited(CATEGORIES, (truth + (rng.random(500) > accuracy)) % 3)
     for _ in range(100):
-        sorting = answered(spot_check.draw(start, 80, rng), truth)
-        free, right = sorting.placed == Placed.BY_MODEL, sorting.labels == truth
+        assignments = answered(spot_check.draw(start, 80, rng), truth)
+        free, right = assignments.placed == Placed.BY_MODEL, assignments.labels == truth
         moving = (
             free & (right == (refit == "breaks")) & (rng.random(500) < 0.05 * (refit != "none"))
         )
-        sorting = replace(sorting, labels=np.where(moving, (truth + right) % 3, sorting.labels))
-        found = spot_check.interval(sorting, goal=0.01)
-        covered += found.low <= np.mean(sorting.labels == truth) <= found.high
+        assignments = replace(
+            assignments, labels=np.where(moving, (truth + right) % 3, assignments.labels)
+        )
+        found = spot_check.interval(assignments, goal=0.01)
+        covered += found.low <= np.mean(assignments.labels == truth) <= found.high
         widths.append(found.high - found.low)
     assert covered >= 94 and np.mean(widths) < 0.3
 
 
 def test_after_a_refit_a_new_sample_begins():
     rng, truth = np.random.default_rng(0), np.zeros(400, int)
-    sorting = answered(spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 30, rng), truth)
-    sorting = replace(sorting, labels=truth)
-    assert spot_check.interval(sorting, 0.95).low < 0.5
-    found = spot_check.interval(answered(spot_check.draw(sorting, 80, rng), truth), 0.95)
+    assignments = answered(
+        spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 30, rng), truth
+    )
+    assignments = replace(assignments, labels=truth)
+    assert spot_check.interval(assignments, 0.95).low < 0.5
+    found = spot_check.interval(answered(spot_check.draw(assignments, 80, rng), truth), 0.95)
     assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)
 
 
 def test_a_merge_mends_the_errors_that_asked_for_it():
     drawn = spot_check.draw(unedited(CATEGORIES, np.arange(400) % 2), 80, np.random.default_rng(0))
-    sorting = answered(drawn, np.zeros(400, int))
-    assert spot_check.interval(sorting, 0.95).high < 0.8
-    found = spot_check.interval(edits.merge(sorting, ["b"], "a"), 0.95)
+    assignments = answered(drawn, np.zeros(400, int))
+    assert spot_check.interval(assignments, 0.95).high < 0.8
+    found = spot_check.interval(edits.merge(assignments, ["b"], "a"), 0.95)
     assert (found.checked, found.wrong, found.checks_needed) == (80, 0, 0)
 
 
@@ -180,9 +186,9 @@ def test_a_spot_check_can_stop_at_any_point(run):
     before = run.quality()["low"]
     run.confirm(run.spot_check(40)[:8])
     assert run.quality()["low"] > before
-    sorting = opened(run).sorting()
-    assert spot_check.interval(sorting, 0.95).checked == 18
-    assert spot_check.interval(spot_check.at_last_request(sorting), 0.95).checked == 10
+    assignments = opened(run).assignments()
+    assert spot_check.interval(assignments, 0.95).checked == 18
+    assert spot_check.interval(spot_check.at_last_request(assignments), 0.95).checked == 10
 
 
 def test_a_drawn_image_that_is_brought_back_is_asked_next_and_the_sample_stays(run):
@@ -190,7 +196,7 @@ def test_a_drawn_image_that_is_brought_back_is_asked_next_and_the_sample_stays(r
     run.set_aside(first)
     run.confirm(others[:10])
     apply_edit(run, edits.bring_back, np.arange(60))
-    assert len(spot_check.finished_sample(opened(run).sorting())) == 10
+    assert len(spot_check.finished_sample(opened(run).assignments())) == 10
     assert run.spot_check(1) == [first, *paths[11:]]
 
 
@@ -209,5 +215,5 @@ def test_two_reviewers_get_different_images_and_either_can_stop(run):
     claims.ask_drawn(slow, 0)
     assert claims.ask_drawn(quick, 4)[0] == in_sight
     quick.edit(lambda now: spot_check.stop(now, claims.handed_out(project)))
-    assert spot_check.finished_sample(project.sorting()).tolist() == answered
-    assert len(spot_check.waiting(project.sorting())) == 14
+    assert spot_check.finished_sample(project.assignments()).tolist() == answered
+    assert len(spot_check.waiting(project.assignments())) == 14

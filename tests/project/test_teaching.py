@@ -71,7 +71,7 @@ def test_after_a_skipped_question_an_answer_is_for_its_image_alone(run):
 def answer_leaving_out(run, count, name):
     """As the page does, which shows a question with its companions."""
     project = opened(run)
-    (question,) = operations.questions(project, project.sorting(), 1)
+    (question,) = operations.questions(project, project.assignments(), 1)
     rows, left_out = np.split(np.array([question.row, *question.companions]), [-count])
     apply_edit(
         run,

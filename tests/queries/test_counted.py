@@ -39,7 +39,7 @@ def numbers(run, column="count"):
 
 def report_of(run, file, **choices):
     project = opened(run)
-    export(project, project.sorting(), file, "report", None, Choices(**choices))
+    export(project, project.assignments(), file, "report", None, Choices(**choices))
     return file.read_text("utf-8")
 
 
@@ -53,8 +53,8 @@ def test_every_place_gives_the_same_counts(dirty, tmp_path):
     wanted, project = colours | {"no-fit": 8}, opened(dirty)
     assert numbers(dirty) == wanted
     assert "1 image(s) are copies" in dirty.counts().attrs["note"]
-    assert {c.name: c.count for c in overview.cards(project, project.sorting(), 0)} == colours
-    assert "     12  red" in overview.outcome(project, project.sorting())
+    assert {c.name: c.count for c in overview.cards(project, project.assignments(), 0)} == colours
+    assert "     12  red" in overview.outcome(project, project.assignments())
     assert dirty.quality()["categories"].set_index("category")["images"].to_dict() == colours
     report = report_of(dirty, tmp_path / "report.html")
     assert counts_in(report) == wanted and report.count(", 12 images.") == 5

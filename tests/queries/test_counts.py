@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cdad
+from cdad.project.assignments import Category, unedited
 from cdad.project.edits import corrections as edits
 from cdad.project.edits import spot_check
-from cdad.project.sorting import Category, unedited
 from cdad.queries.census import Census, category_quality
 from cdad.queries.counts import Counts
 from cdad.queries.levels import Levels
@@ -28,19 +28,19 @@ def sorted_with(labels):
     return replace(unedited(CATEGORIES, labels), confidence=np.full(len(labels), 0.97, np.float32))
 
 
-def checked(sorting, rows):
+def checked(assignments, rows):
     for label in np.unique(TRUTH[rows]):
-        sorting = edits.move(sorting, rows[TRUTH[rows] == label], f"c{label}")
-    return sorting
+        assignments = edits.move(assignments, rows[TRUTH[rows] == label], f"c{label}")
+    return assignments
 
 
-def spot_checked(sorting, count, rng, spread=False):
-    sorting = spot_check.draw(sorting, count, rng, spread)
-    return checked(sorting, spot_check.waiting(sorting))
+def spot_checked(assignments, count, rng, spread=False):
+    assignments = spot_check.draw(assignments, count, rng, spread)
+    return checked(assignments, spot_check.waiting(assignments))
 
 
-def totals(sorting):
-    return [each[1:] for each in Census(sorting, EVERY).tally(np.flatnonzero(EVERY)).total()]
+def totals(assignments):
+    return [each[1:] for each in Census(assignments, EVERY).tally(np.flatnonzero(EVERY)).total()]
 
 
 @pytest.mark.parametrize("spread", [False, True])
@@ -49,11 +49,11 @@ def test_the_intervals_hold_the_truth_and_beat_the_checks_alone(spread):
     for _ in range(60):
         labels = np.where(rng.random(len(TRUTH)) < 0.06, rng.integers(7, size=len(TRUTH)), TRUTH)
         labels[(TRUTH == 0) & (rng.random(len(TRUTH)) < 0.2)] = 1
-        sorting = spot_checked(sorted_with(labels), 100, rng, spread)
-        estimate, low, high = totals(sorting)
-        quality = category_quality(sorting, EVERY).sort_index()
-        right = np.bincount(TRUTH[sorting.labels == TRUTH], minlength=7)[quality.index]
-        proven = spot_check.interval(sorting, 0.01)
+        assignments = spot_checked(sorted_with(labels), 100, rng, spread)
+        estimate, low, high = totals(assignments)
+        quality = category_quality(assignments, EVERY).sort_index()
+        right = np.bincount(TRUTH[assignments.labels == TRUTH], minlength=7)[quality.index]
+        proven = spot_check.interval(assignments, 0.01)
         holds.append(
             [
                 np.mean((low <= SIZES) & (high >= SIZES)),
@@ -65,14 +65,14 @@ def test_the_intervals_hold_the_truth_and_beat_the_checks_alone(spread):
                 .round(4)
                 .between(quality["recall_low"], quality["recall_high"])
                 .mean(),
-                proven.low <= np.mean(sorting.labels == TRUTH) <= proven.high,
+                proven.low <= np.mean(assignments.labels == TRUTH) <= proven.high,
             ]
         )
         widths.append(np.sum(high - low))
         errors.append(
             [
                 np.abs(each - SIZES).sum()
-                for each in (estimate, np.bincount(sorting.labels, minlength=7))
+                for each in (estimate, np.bincount(assignments.labels, minlength=7))
             ]
         )
     assert np.mean(holds, axis=0).min() >= 0.93
@@ -84,22 +84,22 @@ def test_the_intervals_hold_the_truth_and_beat_the_checks_alone(spread):
 
 def test_errors_that_are_mended_after_the_check_are_not_taken_off_twice():
     rng, labels = np.random.default_rng(0), np.where(np.arange(len(TRUTH)) < 90, 1, TRUTH)
-    sorting = checked(spot_checked(sorted_with(labels), 150, rng), np.arange(90))
-    estimate, low, high = totals(sorting)
+    assignments = checked(spot_checked(sorted_with(labels), 150, rng), np.arange(90))
+    estimate, low, high = totals(assignments)
     assert (low <= SIZES).all() and (high >= SIZES).all() and abs(estimate[0] - 300) < 15
 
 
 @given(st.integers(0, 1000), st.integers(1, len(TRUTH)), st.booleans())
 def test_the_bounds_are_in_order_and_close_on_the_truth(seed, count, spread):
     rng = np.random.default_rng(seed)
-    sorting = spot_checked(sorted_with(rng.permutation(TRUTH)), count, rng, spread)
-    estimate, low, high = totals(sorting)
-    sure = np.bincount(TRUTH[sorting.checked], minlength=7)
+    assignments = spot_checked(sorted_with(rng.permutation(TRUTH)), count, rng, spread)
+    estimate, low, high = totals(assignments)
+    sure = np.bincount(TRUTH[assignments.checked], minlength=7)
     assert (
         (sure <= low).all() and (low <= estimate + 0.05).all() and (estimate <= high + 0.05).all()
     )
     assert estimate.sum() <= len(TRUTH) + 1e-6
-    assert np.array_equal(totals(checked(sorting, np.flatnonzero(EVERY))), [SIZES] * 3)
+    assert np.array_equal(totals(checked(assignments, np.flatnonzero(EVERY))), [SIZES] * 3)
 
 
 def test_a_spread_check_reaches_every_category():

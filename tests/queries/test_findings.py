@@ -196,7 +196,7 @@ def test_junk_is_listed_and_changes_nothing_for_the_rest(dirty, finished):
     pairs = set(zip(table["category"].drop(found.index), categories(finished), strict=True))
     assert len(pairs) == len(set(table["category"])) == 5 and ("red", "red") in pairs
     assert not set(dirty.questions(64)["path"]) & set(found.index)
-    assert len(found) == opened(dirty).sorting().flawed.sum()
+    assert len(found) == opened(dirty).assignments().flawed.sum()
     assert dirty.findings()["score"].is_monotonic_decreasing
 
 
@@ -276,7 +276,7 @@ def test_the_better_copy_stays_and_can_be_swapped(with_copies, tmp_path):
     run.add_metadata(tmp_path / "stations.csv", batch="more")
     assert set(kept().values()) == {"more/c.jpg"}
     run.set_aside("more/c.jpg")
-    assert set(kept().values()) == {"more/b.jpg"} and opened(run).sorting().spare.sum() == 1
+    assert set(kept().values()) == {"more/b.jpg"} and opened(run).assignments().spare.sum() == 1
 
 
 def test_copies_come_back_when_the_batch_that_they_gave_way_to_goes(with_copies, tmp_path):
@@ -313,12 +313,12 @@ def test_a_wrong_label_and_a_slip_name_the_likelier_class(tiny, target, tmp_path
 def test_a_wrong_label_in_a_class_of_four_is_found_though_it_was_learned(tiny, target, tmp_path):
     labelled = source_files(4) | {"blue/3.png": encoded(blob("red", 40))}
     project = opened(cdad.discover(write(tmp_path / "s", labelled), target, tmp_path / "run", tiny))
-    sorting = project.sorting()
+    assignments = project.assignments()
     # As after a long training, which tells the classes apart just as they were labelled.
-    project.source.features = unit(np.eye(3)[sorting.source] - 1 / 3)
-    (found,) = source_labels.check(project, sorting).findings
+    project.source.features = unit(np.eye(3)[assignments.source] - 1 / 3)
+    (found,) = source_labels.check(project, assignments).findings
     assert project.source.paths[found.row] == "blue/3.png"
-    assert sorting.names()[found.likelier] == "red"
+    assert assignments.names()[found.likelier] == "red"
 
 
 def test_a_stray_is_its_categorys_outlier(run):

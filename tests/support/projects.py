@@ -22,7 +22,7 @@ def verdict(run):
 
 def apply_edit(run, edit, *arguments, kind="edit"):
     """Returns the log's entry."""
-    return Editor(opened(run)).edit(lambda sorting: edit(sorting, *arguments), kind)
+    return Editor(opened(run)).edit(lambda assignments: edit(assignments, *arguments), kind)
 
 
 def last_entry(run):

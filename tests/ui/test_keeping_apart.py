@@ -140,7 +140,7 @@ def test_a_guest_who_types_anothers_name_cannot_undo_their_work(local, run):
         return local.ask(who, "undo", run=entry, seen=local.call("status", run=entry)["version"])
 
     assert "nothing to undo" in undo(guest)["error"]
-    label = int(opened(run).sorting().labels[0])
+    label = int(opened(run).assignments().labels[0])
     assert "value" in local.ask(guest, "confirm", run=entry, images=[[0, label]])
     assert "nothing to undo" in undo(namesake)["error"]
     assert "Undid: Confirmed" in undo(guest)["value"]["action"]

@@ -11,8 +11,8 @@ from projects import apply_edit, categories, opened
 from test_page_teaching import asked, checked
 
 from cdad.pipeline.words import Suggestions
+from cdad.project.assignments import with_flawed
 from cdad.project.folder import WORDS
-from cdad.project.sorting import with_flawed
 
 UNHURRIED = 250  # Milliseconds between keys: a fast rhythm, but no double press.
 

@@ -105,7 +105,7 @@ def test_two_reviewers_share_a_spot_check_and_one_stops(page, guest, stored):
     button(guest, "Stop here").click()
     expect(guest.locator(".sign-off")).to_contain_text("You corrected 0 of 3 random images")
     assert len(set(seen)) == 4 and asked(page) == seen[:1]
-    assert len(finished_sample(opened(stored).sorting())) == 3
+    assert len(finished_sample(opened(stored).assignments())) == 3
 
 
 def test_a_batch_after_a_cancelled_one_ends_on_its_images(page, tmp_path):

@@ -121,7 +121,7 @@ def test_a_spot_check_ends_in_an_interval(page, stored):
     expect(page.locator(".teach h2")).to_have_text("Spot check: 49 of 50")
     page.keyboard.press("2")
     expect(page.locator(".teach h2")).to_have_text("Spot check: 50 of 50")
-    assert not opened(stored).sorting().asked.any()
+    assert not opened(stored).assignments().asked.any()
     page.keyboard.press("1")
 
     expect(page.locator(".sign-off")).to_contain_text("You corrected 1 of 50")

@@ -36,7 +36,7 @@ from cdad.ui.calls import project
 from cdad.ui.calls.needs import Desk
 from cdad.ui.server import is_public, server_config
 from cdad.ui.site import Site
-from cdad.ui.uploads import Batch, Uploads
+from cdad.ui.uploads import UploadBatch, Uploads
 
 
 @pytest.fixture(scope="module")
@@ -205,7 +205,9 @@ def test_the_queue_is_bounded_and_visitors_runs_expire(tmp_path, monkeypatch):
 def test_an_expired_run_takes_its_uploads_and_downloads_along(home, run, tmp_path, monkeypatch):
     site = Site(load_config({"limits": {"keep_hours": 1}}), True, tmp_path / "web")
     blob = write(tmp_path / "web", {"1/a.part": b"abc"}) / "1" / "a.part"
-    token = site.uploads.receive("a", "x", [Batch(upload=str(blob), files=[("x.png", 3)])], False)
+    token = site.uploads.receive(
+        "a", "x", [UploadBatch(upload=str(blob), files=[("x.png", 3)])], False
+    )
     request = {"owner": "a", "name": "x", "target": {"name": "x", "path": "target/images.zip"}}
     kept = {"run": run.path, "target/images.zip": site.uploads.find("a", token)}
     job = Job.create(site.queue.root, request, kept)
@@ -221,8 +223,10 @@ def test_an_upload_can_name_only_what_was_uploaded(tmp_path):
     uploads = Uploads(tmp_path / "kept", tmp_path / "web", load_config().limits)
     for path in ("private/key.part", "web/1/../../private/key.part"):
         with pytest.raises(CdadError, match="did not arrive"):
-            uploads.receive("a", "x", [Batch(upload=str(tmp_path / path), files=[("x", 3)])], False)
-    batch = Batch(upload=str(tmp_path / "web/1/a.part"), files=[("../../../escape.png", 3)])
+            uploads.receive(
+                "a", "x", [UploadBatch(upload=str(tmp_path / path), files=[("x", 3)])], False
+            )
+    batch = UploadBatch(upload=str(tmp_path / "web/1/a.part"), files=[("../../../escape.png", 3)])
     token = uploads.receive("a", "x", [batch], False)
     assert {file.name for file in tmp_path.rglob("*.*")} == {"key.part", "images.zip"}
     assert uploads.find("a", token) and not uploads.find("b", token)
@@ -233,7 +237,7 @@ def test_an_upload_that_a_scanner_holds_for_a_moment_is_waited_for(tmp_path, mon
     monkeypatch.setattr(shutil, "move", lambda *paths: next(moves)(*paths))
     write(tmp_path, {"web/1/a.part": b"abc"})
     uploads = Uploads(tmp_path / "kept", tmp_path / "web", load_config().limits)
-    batch = Batch(upload=str(tmp_path / "web/1/a.part"), files=[("x.zip", 3)])
+    batch = UploadBatch(upload=str(tmp_path / "web/1/a.part"), files=[("x.zip", 3)])
     assert uploads.find("a", uploads.receive("a", "x.zip", [batch], True)).read_bytes() == b"abc"
 
 

@@ -21,8 +21,8 @@ from cdad.export.pictures import example_program
 from cdad.model.embeddings import Embeddings
 from cdad.pipeline.model import Model
 from cdad.project.arrays import SEEKS
+from cdad.project.assignments import Assignments
 from cdad.project.fitted import ModelLabels, standing_classifier
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import NO_FIT, category_sizes, counted_rows
 from cdad.queries import quality
@@ -32,10 +32,12 @@ _LICENCES = dict.fromkeys(ALIASES.values(), "Apache 2.0")
 
 
 def card(
-    project: Project, sorting: Sorting, ids: list[int], size: int, student: Student | None
+    project: Project, assignments: Assignments, ids: list[int], size: int, student: Student | None
 ) -> str:
-    measured = category_quality(sorting, counted_rows(project, sorting)).dropna().to_dict("index")
-    sizes = category_sizes(project, sorting)
+    measured = (
+        category_quality(assignments, counted_rows(project, assignments)).dropna().to_dict("index")
+    )
+    sizes = category_sizes(project, assignments)
     own = filter(None, map(project.manifest.get, ("backbone", "companion")))
     template = files(__package__).joinpath("card.md.j2").read_text(encoding="utf-8")
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
@@ -46,17 +48,17 @@ def card(
         student=student,
         categories=[
             {
-                "name": sorting.category(id_).name,
-                "labelled": int(np.sum(sorting.source == id_)),
+                "name": assignments.category(id_).name,
+                "labelled": int(np.sum(assignments.source == id_)),
                 "sorted": sizes.get(id_, 0),
                 "measured": measured.get(id_),
             }
             for id_ in ids
         ],
-        labelled=int(np.sum(sorting.source >= 0)),
-        sorted=len(sorting.labels) + len(project.inherited),
-        checked=int(sorting.checked.sum()),
-        quality=quality.review(project, sorting),
+        labelled=int(np.sum(assignments.source >= 0)),
+        sorted=len(assignments.labels) + len(project.inherited),
+        checked=int(assignments.checked.sum()),
+        quality=quality.review(project, assignments),
         backbones={
             Path(name).name if Path(name).is_absolute() else name: _LICENCES.get(name)
             for name in ([student.backbone] if student else own)
@@ -70,20 +72,20 @@ def _as_text(name: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~!$])", r"\\\1", " ".join(name.split()))
 
 
-def write(root: Path, project: Project, sorting: Sorting, *, small: bool) -> list[str]:
+def write(root: Path, project: Project, assignments: Assignments, *, small: bool) -> list[str]:
     """Returns what the person should know about it."""
     file, student = root / "model.onnx", None
-    ids = ModelLabels(sorting).ids(standing_classifier(project, sorting).ids).tolist()
+    ids = ModelLabels(assignments).ids(standing_classifier(project, assignments).ids).tolist()
     root.mkdir()
     if small:
-        student = distilled(project, sorting, ids, file)
+        student = distilled(project, assignments, ids, file)
     else:
-        model = Model.load(project, choose_hardware("cpu", "float32")).taught(project, sorting)
+        model = Model.load(project, choose_hardware("cpu", "float32")).taught(project, assignments)
         graph.save(Traceable(model), file)
-    names = [*map(sorting.names().__getitem__, ids), NO_FIT]
+    names = [*map(assignments.names().__getitem__, ids), NO_FIT]
     texts = {
         "labels.json": json.dumps(names, indent=1),
-        "README.md": card(project, sorting, ids, file.stat().st_size, student),
+        "README.md": card(project, assignments, ids, file.stat().st_size, student),
         "example.py": example_program(project.scales() or ()),
     }
     for name, text in texts.items():

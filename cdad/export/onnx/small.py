@@ -20,10 +20,10 @@ from cdad.export.onnx import graph
 from cdad.model.arrays import like
 from cdad.model.classify import with_winner
 from cdad.model.geometry import class_sample, evenly_spaced, quantile, sums, unit
+from cdad.project.assignments import Assignments
 from cdad.project.batches import Items
 from cdad.project.fitted import representatives
 from cdad.project.inherited import Inherited
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 
 _SIDE = 7 / 8  # Of its own, for a backbone with a class token.
@@ -108,9 +108,9 @@ class Decision(nn.Module):
         return with_winner(shares[None], is_winner[None], shares[winner][None])[0]
 
 
-def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) -> Student:
+def distilled(project: Project, assignments: Assignments, ids: list[int], file: Path) -> Student:
     """From thumbnails, so that it needs no originals. The head learns on the file's outputs."""
-    held, jpegs, examples = _examples(project, sorting, ids)
+    held, jpegs, examples = _examples(project, assignments, ids)
     backbone = load_backbone(project.manifest["backbone"])
     logging.getLogger("cdad").info(f"Teaching the small model with {len(jpegs):,} images.")
     graph.save(LightBackbone(backbone), file)
@@ -119,7 +119,7 @@ def distilled(project: Project, sorting: Sorting, ids: list[int], file: Path) ->
     graph.append(file, Decision(fit_head(np.hsplit(seen, 3), examples, len(ids))), seen.shape[1])
     shares = graph.run(file, map(_pixels, project.target.thumbnails(held)))
     answers = np.append(ids, -1)[shares.argmax(axis=1)]
-    return Student(backbone.name, len(held), int(np.sum(answers == sorting.labels[held])))
+    return Student(backbone.name, len(held), int(np.sum(answers == assignments.labels[held])))
 
 
 def _pixels(jpeg: bytes) -> np.ndarray:
@@ -127,19 +127,19 @@ def _pixels(jpeg: bytes) -> np.ndarray:
 
 
 def _examples(
-    project: Project, sorting: Sorting, ids: list[int]
+    project: Project, assignments: Assignments, ids: list[int]
 ) -> tuple[np.ndarray, list[bytes], Examples]:
     """(the rows that are held back, the others' thumbnails, and those by their places in `ids`)"""
-    rows = np.flatnonzero(np.isin(sorting.labels, ids) & ~sorting.rejected)
-    rows = np.intersect1d(rows, representatives(project, sorting))
-    later = np.delete(rows, np.unique(sorting.labels[rows], return_index=True)[1])
+    rows = np.flatnonzero(np.isin(assignments.labels, ids) & ~assignments.rejected)
+    rows = np.intersect1d(rows, representatives(project, assignments))
+    later = np.delete(rows, np.unique(assignments.labels[rows], return_index=True)[1])
     if not len(later):
         raise CdadError("This run has too few sorted images to teach a small model. Export onnx.")
     held = later[evenly_spaced(len(later), min(-(-len(later) // _HELD_BACK), _MOST_HELD_BACK))]
-    inherited = np.where(project.inherited.has_thumbnail, project.inherited.labels(sorting), -1)
-    source, confidence = sorting.source, sorting.confidence
+    inherited = np.where(project.inherited.has_thumbnail, project.inherited.labels(assignments), -1)
+    source, confidence = assignments.source, assignments.confidence
     sides: dict[Items | Inherited, tuple[np.ndarray, np.ndarray]] = {
-        project.target: (np.setdiff1d(rows, held), sorting.labels),
+        project.target: (np.setdiff1d(rows, held), assignments.labels),
         project.inherited: (np.flatnonzero(np.isin(inherited, ids)), inherited),
         project.source: (np.flatnonzero(np.isin(source, ids)), source),
     }

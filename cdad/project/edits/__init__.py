@@ -1,1 +1,1 @@
-"""Each edit is a function from one sorting to the next."""
+"""Each edit is a function from one state of the assignments to the next."""

@@ -8,6 +8,16 @@ from cdad.common.errors import CdadError
 from cdad.model.clusters import Clusters
 from cdad.model.discovery import assign_rows, linked
 from cdad.model.graph import pool_of
+from cdad.project.assignments import (
+    ASIDE,
+    BLANKS,
+    UNASSIGNED,
+    Assignments,
+    Held,
+    Placed,
+    released,
+    with_flawed,
+)
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.cleaning import junk_among
 from cdad.project.edits.teaching import spread
@@ -24,55 +34,45 @@ from cdad.project.fitted import (
     standing_labels,
     telling_rows,
 )
-from cdad.project.sorting import (
-    ASIDE,
-    BLANKS,
-    UNASSIGNED,
-    Held,
-    Placed,
-    Sorting,
-    released,
-    with_flawed,
-)
 from cdad.project.store import Project
 
 
-def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sorting:
+def sort_arrivals(assignments: Assignments, project: Project, *, discover: bool) -> Assignments:
     """The rows about which nothing has been said. With `discover` they may found categories,
     together with the images that have fitted none so far.
     """
-    count, is_new = len(sorting.labels), sorting.labels == UNASSIGNED
-    labels, new = standing_labels(project, sorting), np.flatnonzero(is_new)
-    if not len(sorting.classes) and labels.max() < 0:
+    count, is_new = len(assignments.labels), assignments.labels == UNASSIGNED
+    labels, new = standing_labels(project, assignments), np.flatnonzero(is_new)
+    if not len(assignments.classes) and labels.max() < 0:
         raise CdadError(
             "Every image of that run is set aside, so it has no categories to sort into."
         )
-    placed = np.where(labels == UNASSIGNED, Placed.BY_MODEL.value, placed_by(project, sorting))
+    placed = np.where(labels == UNASSIGNED, Placed.BY_MODEL.value, placed_by(project, assignments))
     # What was taken for junk is judged again, since this batch may bring more of its kind.
-    flawed = junk_among(project, sorting, np.flatnonzero(is_new | sorting.flawed))
-    sorting = released(sorting, sorting.flawed & ~flawed)
-    copies = representatives(project, sorting)[new]
-    old = np.setdiff1d(telling_rows(project, sorting), new)
+    flawed = junk_among(project, assignments, np.flatnonzero(is_new | assignments.flawed))
+    assignments = released(assignments, assignments.flawed & ~flawed)
+    copies = representatives(project, assignments)[new]
+    old = np.setdiff1d(telling_rows(project, assignments), new)
     rows = np.unique(
-        np.concatenate([old[pool_of(labels[old])], answered_rows(project, sorting), copies])
+        np.concatenate([old[pool_of(labels[old])], answered_rows(project, assignments), copies])
     )
-    idle = np.isin(rows, np.flatnonzero(flawed | (sorting.held >= Held.AS_FLAWED.value)))
+    idle = np.isin(rows, np.flatnonzero(flawed | (assignments.held >= Held.AS_FLAWED.value)))
     labels[rows[idle]] = UNASSIGNED
-    numbers, first_id = ModelLabels(sorting), sorting.with_category()[1].id
+    numbers, first_id = ModelLabels(assignments), assignments.with_category()[1].id
     model = assign_rows(
         features_of(project, rows),
         numbers.of(labels[rows]),
         placed[rows] == Placed.BY_HAND,
-        classes_of(project, sorting),
+        classes_of(project, assignments),
         nets_of(project),
-        tuple(numbers.of(np.array(list(sorting.merged), int)).tolist()),
+        tuple(numbers.of(np.array(list(assignments.merged), int)).tolist()),
         discover=discover,
         excluded=idle,
         first_id=int(numbers.of(np.array(first_id))),
     )
     found = numbers.ids(model.labels)
     for _ in range(first_id, found.max() + 1):
-        sorting, _ = sorting.with_category()
+        assignments, _ = assignments.with_category()
 
     joins = (labels[rows] == UNASSIGNED) & (found >= 0) & ~np.isin(rows, new)
     joined = rows[joins & (rows < count)]
@@ -90,31 +90,33 @@ def sort_arrivals(sorting: Sorting, project: Project, *, discover: bool) -> Sort
         "rejected": predicted.rejected & ~aside,
         "placed": placed[rows[theirs]],
     }
-    arrays = {name: getattr(sorting, name).copy() for name in BLANKS["target"]}
+    arrays = {name: getattr(assignments, name).copy() for name in BLANKS["target"]}
     for name, entries in values.items():
         arrays[name][own] = entries
     known_before = (copies < count) & ~np.isin(copies, new)
     for name in arrays.keys() - {"asked", "sampled", "strata"}:
         arrays[name][new[known_before]] = arrays[name][copies[known_before]]
     flawed[new[known_before]] = False
-    result = replace(sorting, moved=tuple(joined.tolist()), **arrays)
+    result = replace(assignments, moved=tuple(joined.tolist()), **arrays)
     return with_flawed(result, flawed & (result.labels != ASIDE) & ~result.by_hand)
 
 
-def relabel(sorting: Sorting, project: Project, rows: np.ndarray, to: str | None) -> Sorting:
+def relabel(
+    assignments: Assignments, project: Project, rows: np.ndarray, to: str | None
+) -> Assignments:
     """`rows` are the source's."""
     if not len(rows):
         raise CdadError("No images were chosen.")
     count = edits.images(rows).replace("image", "labelled image")
     action = f"Took the label off {count}" if to is None else f"Relabelled {count} as {to}"
-    return with_labels(sorting, project, {to: rows}, action)
+    return with_labels(assignments, project, {to: rows}, action)
 
 
 def with_labels(
-    sorting: Sorting, project: Project, labels: dict[str | None, np.ndarray], action: str
-) -> Sorting:
+    assignments: Assignments, project: Project, labels: dict[str | None, np.ndarray], action: str
+) -> Assignments:
     """A name joins the category that has it, whatever the case, and any other founds a class."""
-    result, source = sorting, sorting.source.copy()
+    result, source = assignments, assignments.source.copy()
     for name, rows in labels.items():
         category = None if name is None else result.namesake(name)
         if name is not None and category is None:
@@ -126,46 +128,51 @@ def with_labels(
             categories = (known if c.id == known.id else c for c in result.categories)
             result = replace(result, categories=tuple(categories))
     result = replace(result, source=source)
-    wanted, result = concerned(sorting, result), _with_groups_named(result, sorting, project)
+    wanted, result = (
+        concerned(assignments, result),
+        _with_groups_named(result, assignments, project),
+    )
     result = spread(result, project, wanted, np.zeros(0, int))
-    moved = tuple(np.flatnonzero(result.labels != sorting.labels).tolist())
+    moved = tuple(np.flatnonzero(result.labels != assignments.labels).tolist())
     followed = f", and {edits.images(moved)} followed" if moved else ""
     return replace(result, action=action + followed, moved=moved)
 
 
-def _with_groups_named(sorting: Sorting, before: Sorting, project: Project) -> Sorting:
+def _with_groups_named(
+    assignments: Assignments, before: Assignments, project: Project
+) -> Assignments:
     """A nameless category that no person has touched may be a class that has only now come."""
-    fresh = np.setdiff1d(sorting.classes, before.classes)
-    touched = set(sorting.labels[sorting.placed != Placed.BY_MODEL].tolist())
-    nameless = {c.id for c in sorting.categories if not c.named} - touched
+    fresh = np.setdiff1d(assignments.classes, before.classes)
+    touched = set(assignments.labels[assignments.placed != Placed.BY_MODEL].tolist())
+    nameless = {c.id for c in assignments.categories if not c.named} - touched
     if not (len(fresh) and nameless):
-        return sorting
-    for label, class_ in _linked_classes(sorting, project).items():
+        return assignments
+    for label, class_ in _linked_classes(assignments, project).items():
         if label in nameless and class_ in fresh:
-            sorting = edits.joined(sorting, [label], class_, Placed.BY_MODEL)
-    return sorting
+            assignments = edits.joined(assignments, [label], class_, Placed.BY_MODEL)
+    return assignments
 
 
-def merges_to_offer(sorting: Sorting, project: Project) -> list[tuple[int, int]]:
+def merges_to_offer(assignments: Assignments, project: Project) -> list[tuple[int, int]]:
     """The ids of each new category that looks like a class added later, and of that class.
 
     A person has worked on such a category, or it would have joined the class by itself.
     """
     first = [project.source.rows(batch) for batch in project.source.batches if batch.entry <= 1]
-    later = set(sorting.classes.tolist()) - sorting.merged.keys()
-    later -= {label for rows in first for label in np.unique(sorting.source[rows]).tolist()}
+    later = set(assignments.classes.tolist()) - assignments.merged.keys()
+    later -= {label for rows in first for label in np.unique(assignments.source[rows]).tolist()}
     pairs = {
         (category.id, class_)
-        for category in sorting.categories
+        for category in assignments.categories
         for class_ in later
-        if not category.known and not (category.named and class_ in sorting.sizes)
+        if not category.known and not (category.named and class_ in assignments.sizes)
     }
-    return sorted(pairs & _linked_classes(sorting, project).items()) if pairs else []
+    return sorted(pairs & _linked_classes(assignments, project).items()) if pairs else []
 
 
-def _linked_classes(sorting: Sorting, project: Project) -> dict[int, int]:
+def _linked_classes(assignments: Assignments, project: Project) -> dict[int, int]:
     """For each category, the class whose labelled images it looks like, or a negative number."""
-    fitted = ProjectClassifier(project, sorting)
+    fitted = ProjectClassifier(project, assignments)
     model = fitted.classifier
     labels = np.unique(model.labels[model.labels >= 0])
     groups = np.where(model.labels >= 0, np.searchsorted(labels, model.labels), -1)

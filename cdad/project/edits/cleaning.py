@@ -9,11 +9,11 @@ import numpy as np
 from cdad.model.geometry import class_sample
 from cdad.model.outliers import Images, JunkDetector
 from cdad.project.arrays import BEFORE
+from cdad.project.assignments import Assignments, Held, released, stamp
 from cdad.project.batches import Batch, Items
 from cdad.project.duplicates import copies as copies_in
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import examples
-from cdad.project.sorting import Held, Sorting, released, stamp
 from cdad.project.store import Project
 
 Kind = Literal["junk", "duplicate", "label", "outlier"]
@@ -23,26 +23,30 @@ _MARKS = {"source": "source_dismissed", "target": "dismissed"}
 _MOST_EXAMPLES, _PART = 4000, 50_000
 
 
-def junk_detector(project: Project, sorting: Sorting) -> JunkDetector:
+def junk_detector(project: Project, assignments: Assignments) -> JunkDetector:
     """What says whether an image is junk, beside the project's target and source."""
     is_whole = not len(project.inherited)  # Their untrained embeddings are not handed on.
 
     def fitted() -> JunkDetector:
-        rows, labels = examples(sorting)
+        rows, labels = examples(assignments)
         some = class_sample(labels, _MOST_EXAMPLES)
         source = images_of(project.source, rows[some])
         return JunkDetector(images_of(project.target), source, labels[some], whole=is_whole)
 
-    detector = project.remembered(JunkDetector, stamp(sorting.source), fitted)
-    detector.checked = np.flatnonzero(sorting.checked | dismissed(sorting, "target", "junk"))
+    detector = project.remembered(JunkDetector, stamp(assignments.source), fitted)
+    detector.checked = np.flatnonzero(
+        assignments.checked | dismissed(assignments, "target", "junk")
+    )
     return detector
 
 
-def junk_among(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
+def junk_among(project: Project, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
     """For every row of the target, whether it is one of `rows` and is junk."""
-    found = np.zeros(len(sorting.labels), bool)
+    found = np.zeros(len(assignments.labels), bool)
     for part in np.split(rows, range(_PART, len(rows), _PART)):
-        found[part] = junk_detector(project, sorting).reasons(images_of(project.target, part)) > 0
+        found[part] = (
+            junk_detector(project, assignments).reasons(images_of(project.target, part)) > 0
+        )
     return found
 
 
@@ -52,25 +56,25 @@ def images_of(items: Items, rows: np.ndarray | None = None) -> Images:
     return Images(traits, embeddings) if rows is None else Images(traits[rows], embeddings[rows])
 
 
-def dismissed(sorting: Sorting, side: Side, kind: Kind) -> np.ndarray:
-    return getattr(sorting, _MARKS[side]) & (1 << KINDS.index(kind)) > 0
+def dismissed(assignments: Assignments, side: Side, kind: Kind) -> np.ndarray:
+    return getattr(assignments, _MARKS[side]) & (1 << KINDS.index(kind)) > 0
 
 
-def dismiss(sorting: Sorting, side: Side, rows: np.ndarray, kind: Kind) -> Sorting:
+def dismiss(assignments: Assignments, side: Side, rows: np.ndarray, kind: Kind) -> Assignments:
     """A person says that nothing is wrong. An image that was taken for junk is then as others."""
-    marks = getattr(sorting, _MARKS[side]).copy()
+    marks = getattr(assignments, _MARKS[side]).copy()
     marks[rows] |= 1 << KINDS.index(kind)
-    result = replace(sorting, **{_MARKS[side]: marks})
+    result = replace(assignments, **{_MARKS[side]: marks})
     if side == "target" and kind == "junk":
-        freed = np.isin(np.arange(len(marks)), rows) & sorting.flawed
-        result = replace(released(result, freed), rejected=sorting.rejected & ~freed)
+        freed = np.isin(np.arange(len(marks)), rows) & assignments.flawed
+        result = replace(released(result, freed), rejected=assignments.rejected & ~freed)
     what = {"junk": "no junk", "duplicate": "no duplicate", "label": "rightly labelled"}
     return edits.finish(result, f"Kept {edits.images(rows)} as {what.get(kind, 'no outlier')}")
 
 
-def set_aside(sorting: Sorting, rows: np.ndarray, copies: np.ndarray) -> Sorting:
+def set_aside(assignments: Assignments, rows: np.ndarray, copies: np.ndarray) -> Assignments:
     """`copies` go as duplicates, so the model does not learn that such images are junk."""
-    result = edits.set_aside(sorting, np.union1d(rows, copies).astype(int))
+    result = edits.set_aside(assignments, np.union1d(rows, copies).astype(int))
     held = result.held.copy()
     held[copies] = Held.AS_A_COPY
     action = result.action if len(rows) else f"{result.action} as duplicates"
@@ -82,17 +86,19 @@ def stranded_by(project: Project, batches: Sequence[Batch]) -> np.ndarray:
 
     Each is the best remaining copy of a picture whose only copies in use are in those batches.
     """
-    if not batches or not (sorting := project.sorting()).spare.any():
+    if not batches or not (assignments := project.assignments()).spare.any():
         return np.zeros(0, int)
-    table = copies_in(project, sorting)
+    table = copies_in(project, assignments)
     goes = table["batch"].isin([project.batches.index(batch) for batch in batches])
     lost = np.setdiff1d(*(table["picture"][table["present"] & each] for each in (goes, ~goes)))
     left = table[~goes & (table["side"] == "target") & table["picture"].isin(lost)]
-    left = left[sorting.spare[left["row"]]].drop_duplicates("picture")
+    left = left[assignments.spare[left["row"]]].drop_duplicates("picture")
     return project.target.ids[left["row"]]
 
 
-def with_copies_back(sorting: Sorting, project: Project, stranded: np.ndarray) -> Sorting:
+def with_copies_back(
+    assignments: Assignments, project: Project, stranded: np.ndarray
+) -> Assignments:
     """`stranded` is what `stranded_by` said before the batches went."""
     rows = project.target.find(stranded)[0]
-    return edits.bring_back(sorting, rows) if len(rows) else sorting
+    return edits.bring_back(assignments, rows) if len(rows) else assignments

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from cdad.common.errors import CdadError
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments, Category, SpotCheck, among
 from cdad.project.edits import corrections as edits
-from cdad.project.sorting import ASIDE, UNASSIGNED, Category, Sorting, SpotCheck, among
 
 _TAIL = 0.025
 _ROUNDING = 1e-9
@@ -32,13 +32,15 @@ class Interval:
     checks_needed: int  # More, for `low` to reach the goal, if errors keep turning up as they did.
 
 
-def waiting(sorting: Sorting) -> np.ndarray:
+def waiting(assignments: Assignments) -> np.ndarray:
     """The drawn rows that have no answer yet, in order."""
-    rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
-    return rows[~sorting.by_hand[rows]]
+    rows = assignments.spot_check.rows if assignments.spot_check else np.zeros(0, int)
+    return rows[~assignments.by_hand[rows]]
 
 
-def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = False) -> Sorting:
+def draw(
+    assignments: Assignments, count: int, rng: np.random.Generator, spread: bool = False
+) -> Assignments:
     """Have at least `count` rows waiting, or all that are unchecked.
 
     The sample grows, unless images have since been moved or added: then a new one begins.
@@ -46,25 +48,25 @@ def draw(sorting: Sorting, count: int, rng: np.random.Generator, spread: bool = 
     """
     if count < 1:
         raise CdadError("A spot check needs at least one image.")
-    unchecked, check = ~sorting.by_hand, sorting.spot_check
-    if check is None or _moved(sorting):
+    unchecked, check = ~assignments.by_hand, assignments.spot_check
+    if check is None or _moved(assignments):
         check = SpotCheck(*np.zeros((3, 0), int))
-        sampled = np.where(unchecked, sorting.labels, ASIDE)
+        sampled = np.where(unchecked, assignments.labels, ASIDE)
         # Rows that fit no category are a stratum of their own, as they are in the counts.
-        strata = np.where(unchecked & sorting.rejected, UNASSIGNED, sampled)
-        sorting = replace(sorting, spot_check=check, sampled=sampled, strata=strata)
+        strata = np.where(unchecked & assignments.rejected, UNASSIGNED, sampled)
+        assignments = replace(assignments, spot_check=check, sampled=sampled, strata=strata)
     missing = count - unchecked[check.rows].sum()
-    order = rng.permutation(np.setdiff1d(np.flatnonzero(sorting.sampled != ASIDE), check.rows))
+    order = rng.permutation(np.setdiff1d(np.flatnonzero(assignments.sampled != ASIDE), check.rows))
     if spread:
-        order = _spread_out(sorting.strata - UNASSIGNED, check.rows, order)
+        order = _spread_out(assignments.strata - UNASSIGNED, check.rows, order)
     # A row that was checked in the meantime stays in the draw, or the sample would not be random.
     more = order[: np.searchsorted(unchecked[order].cumsum(), missing) + int(missing > 0)]
     rows = np.concatenate([check.rows, more]).astype(int)
     is_spread = check.is_spread or (spread and bool(len(more)))
-    sizes = np.union1d(check.sizes, [len(finished_sample(sorting)) or len(rows), len(rows)])
+    sizes = np.union1d(check.sizes, [len(finished_sample(assignments)) or len(rows), len(rows)])
     check = check._replace(rows=rows, sizes=sizes, is_spread=is_spread)
-    sorting = replace(sorting, spot_check=check)
-    return edits.finish(sorting, f"Drew {edits.images(waiting(sorting))} for a spot check")
+    assignments = replace(assignments, spot_check=check)
+    return edits.finish(assignments, f"Drew {edits.images(waiting(assignments))} for a spot check")
 
 
 def _spread_out(strata: np.ndarray, drawn: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -75,36 +77,36 @@ def _spread_out(strata: np.ndarray, drawn: np.ndarray, order: np.ndarray) -> np.
     return order[np.lexsort((-sizes, earlier / np.sqrt(sizes)))]
 
 
-def finished_sample(sorting: Sorting) -> np.ndarray:
+def finished_sample(assignments: Assignments) -> np.ndarray:
     """The drawn rows up to the first without an answer, since a skipped image may be hard."""
-    rows = sorting.spot_check.rows if sorting.spot_check else np.zeros(0, int)
-    return rows[np.logical_and.accumulate(sorting.by_hand[rows])]
+    rows = assignments.spot_check.rows if assignments.spot_check else np.zeros(0, int)
+    return rows[np.logical_and.accumulate(assignments.by_hand[rows])]
 
 
-def at_last_request(sorting: Sorting) -> Sorting:
+def at_last_request(assignments: Assignments) -> Assignments:
     """With the sample as it was when more was last asked for, to show while a person answers.
 
     An interval that followed every answer would tempt them to stop at a lucky moment.
     """
-    if (check := sorting.spot_check) is None:
-        return sorting
-    size = check.sizes.max(initial=0, where=check.sizes <= len(finished_sample(sorting)))
-    return replace(sorting, spot_check=check._replace(rows=check.rows[:size]) if size else None)
+    if (check := assignments.spot_check) is None:
+        return assignments
+    size = check.sizes.max(initial=0, where=check.sizes <= len(finished_sample(assignments)))
+    return replace(assignments, spot_check=check._replace(rows=check.rows[:size]) if size else None)
 
 
-def stop(sorting: Sorting, handed_out: np.ndarray) -> Sorting:
+def stop(assignments: Assignments, handed_out: np.ndarray) -> Assignments:
     """Let the answers count that came after rows which were `handed_out` and are still waiting.
 
     Those rows were not skipped: they went to another reviewer, whatever they show.
     """
-    if check := sorting.spot_check:
+    if check := assignments.spot_check:
         last = np.flatnonzero(np.isin(check.rows, handed_out)).max(initial=-1)
-        sorting = edits.postponed(sorting, check.rows[: last + 1])
-    answers = edits.images(finished_sample(sorting))
-    return edits.finish(sorting, f"Stopped the spot check after {answers}")
+        assignments = edits.postponed(assignments, check.rows[: last + 1])
+    answers = edits.images(finished_sample(assignments))
+    return edits.finish(assignments, f"Stopped the spot check after {answers}")
 
 
-def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
+def answered(before: Assignments, after: Assignments, rows: np.ndarray) -> Assignments:
     """Take a new name, given to drawn `rows`, as that of the nameless category that they were in.
 
     The first of them may be a stray, so the name stays with whichever category most answers give
@@ -117,38 +119,40 @@ def answered(before: Sorting, after: Sorting, rows: np.ndarray) -> Sorting:
     return after
 
 
-def named(sorting: Sorting, row: int, name: str) -> Sorting:
+def named(assignments: Assignments, row: int, name: str) -> Assignments:
     """Confirm a drawn image, and give its nameless category a name that answers may yet outvote."""
-    category = sorting.category(sorting.labels[row])
-    sorting = edits.rename(edits.confirm(sorting, np.array([row])), category.name, name)
-    if check := sorting.spot_check:
+    category = assignments.category(assignments.labels[row])
+    assignments = edits.rename(edits.confirm(assignments, np.array([row])), category.name, name)
+    if check := assignments.spot_check:
         check = check._replace(named=np.union1d(check.named, [category.id]))
-    return replace(sorting, spot_check=check)
+    return replace(assignments, spot_check=check)
 
 
-def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
+def _renamed_by_vote(assignments: Assignments, label: int, answer: int) -> Assignments:
     """Exchange two categories' names, if more of the sample is then right where it was drawn."""
-    check, ids = sorting.spot_check, [category.id for category in sorting.categories]
+    check, ids = assignments.spot_check, [category.id for category in assignments.categories]
     if check is None or label == answer or label not in ids:
-        return sorting
-    own, other = sorting.category(label), sorting.category(answer)
-    if (own.named and label not in check.named) or not _is_spare(sorting, check, other):
-        return sorting
-    sample = check.rows[sorting.checked[check.rows]]
+        return assignments
+    own, other = assignments.category(label), assignments.category(answer)
+    if (own.named and label not in check.named) or not _is_spare(assignments, check, other):
+        return assignments
+    sample = check.rows[assignments.checked[check.rows]]
 
     def votes(drawn_from: int, put_in: int) -> int:
         return int(
-            np.sum((sorting.sampled[sample] == drawn_from) & (sorting.labels[sample] == put_in))
+            np.sum(
+                (assignments.sampled[sample] == drawn_from) & (assignments.labels[sample] == put_in)
+            )
         )
 
     if votes(label, answer) + votes(answer, label) <= votes(label, label) + votes(answer, answer):
-        return sorting
+        return assignments
     # Checked images go with the name that they were given. One confirmed earlier was given none.
-    leaving = (sorting.labels == label) & sorting.checked
+    leaving = (assignments.labels == label) & assignments.checked
     if not own.named:
         leaving &= np.isin(np.arange(len(leaving)), sample)
-    labels = sorting.labels.copy()
-    labels[leaving], labels[(sorting.labels == answer) & sorting.checked] = answer, label
+    labels = assignments.labels.copy()
+    labels[leaving], labels[(assignments.labels == answer) & assignments.checked] = answer, label
     exchanged = {
         own: replace(own, name=other.name, named_by_user=True),
         other: replace(other, name=own.name, named_by_user=own.named_by_user),
@@ -156,50 +160,54 @@ def _renamed_by_vote(sorting: Sorting, label: int, answer: int) -> Sorting:
     renamed = [label, answer] if own.named else [label]
     by_answers = np.union1d(np.setdiff1d(check.named, [answer]), renamed)
     result = replace(
-        sorting,
+        assignments,
         labels=labels,
         dissent=np.select(
-            [sorting.dissent == label, sorting.dissent == answer], [answer, label], sorting.dissent
+            [assignments.dissent == label, assignments.dissent == answer],
+            [answer, label],
+            assignments.dissent,
         ),
-        categories=tuple(exchanged.get(c, c) for c in sorting.categories),
+        categories=tuple(exchanged.get(c, c) for c in assignments.categories),
         spot_check=check._replace(named=by_answers),
     )
     return edits.finish(result, f"Renamed {own.name} to {other.name}")
 
 
-def _is_spare(sorting: Sorting, check: SpotCheck, category: Category) -> bool:
+def _is_spare(assignments: Assignments, check: SpotCheck, category: Category) -> bool:
     """Whether its name is the answers' to give: they gave it, or only checked images have it."""
     if category.id in check.named:
         return True
-    is_bound = category.known or category.inherited or category.id in sorting.merged.values()
-    unchecked = (sorting.labels == category.id) & ~sorting.checked
-    holds_more = unchecked.any() or category.id in sorting.sampled
+    is_bound = category.known or category.inherited or category.id in assignments.merged.values()
+    unchecked = (assignments.labels == category.id) & ~assignments.checked
+    holds_more = unchecked.any() or category.id in assignments.sampled
     return category.named_by_user and not is_bound and not holds_more
 
 
-def interval(sorting: Sorting, goal: float) -> Interval | None:
+def interval(assignments: Assignments, goal: float) -> Interval | None:
     if not 0 < goal <= 1:
         raise CdadError(f"The goal is a share above 0 and at most 1, such as 0.95, not {goal}.")
-    check, done = sorting.spot_check, sorting.by_hand
-    sample, total = finished_sample(sorting), int(np.sum(sorting.labels != ASIDE))
+    check, done = assignments.spot_check, assignments.by_hand
+    sample, total = finished_sample(assignments), int(np.sum(assignments.labels != ASIDE))
     if check is None or not total or (len(check.rows) and not len(sample)):
         return None
-    population = sorting.sampled != ASIDE
-    wrong = population & done & (sorting.labels != sorting.sampled)
+    population = assignments.sampled != ASIDE
+    wrong = population & done & (assignments.labels != assignments.sampled)
     # Leaving a nameless category for one made since may only have given that category its name.
-    with_names = [c.id for c in sorting.categories if c.named]
-    drawn_from = np.flatnonzero(np.bincount(sorting.sampled - ASIDE)) + ASIDE
-    surely = wrong & (among(sorting.sampled, with_names) | among(sorting.labels, drawn_from))
-    left, moved, found = int(np.sum(~done)), _moved(sorting), int(wrong[sample].sum())
+    with_names = [c.id for c in assignments.categories if c.named]
+    drawn_from = np.flatnonzero(np.bincount(assignments.sampled - ASIDE)) + ASIDE
+    surely = wrong & (
+        among(assignments.sampled, with_names) | among(assignments.labels, drawn_from)
+    )
+    left, moved, found = int(np.sum(~done)), _moved(assignments), int(wrong[sample].sum())
     weights, reached = np.ones(len(sample)), population
     if check.is_spread and len(sample):
-        strata = sorting.strata - UNASSIGNED
+        strata = assignments.strata - UNASSIGNED
         reached = population & among(strata, np.unique(strata[sample]))
         weights = (np.bincount(strata[reached]) / np.bincount(strata[sample]).clip(1))[
             strata[sample]
         ]
     size, unreached = int(reached.sum()), int(np.sum(population & ~reached & ~done))
-    evidence = _evidence(sorting.sampled[sample], check.named, wrong[sample], weights)
+    evidence = _evidence(assignments.sampled[sample], check.named, wrong[sample], weights)
     most = _most_wrong(size, *evidence) - np.sum(wrong & reached) + moved + unreached
     fewest = size - _most_wrong(size, *_evidence(sample, sample[:0], ~surely[sample], weights))
     fewest -= np.sum(surely & reached) + moved
@@ -230,9 +238,9 @@ def _evidence(
     return size, min(math.ceil(errors * size / len(labels) - _ROUNDING), size)
 
 
-def _moved(sorting: Sorting) -> int:
+def _moved(assignments: Assignments) -> int:
     """Unchecked images that are not where the sample's sorting had them."""
-    return int(np.sum(~sorting.by_hand & (sorting.labels != sorting.sampled)))
+    return int(np.sum(~assignments.by_hand & (assignments.labels != assignments.sampled)))
 
 
 def _most_wrong(population: int, sample: int, found: int) -> int:

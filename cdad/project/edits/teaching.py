@@ -8,9 +8,9 @@ import numpy as np
 from cdad.common.errors import CdadError
 from cdad.model import answers
 from cdad.model.geometry import evenly_spaced
+from cdad.project.assignments import ASIDE, Assignments, Held, Placed, among, released
 from cdad.project.edits import corrections as edits
 from cdad.project.fitted import ProjectClassifier, concerned, in_parts, worth_judging
-from cdad.project.sorting import ASIDE, Held, Placed, Sorting, among, released
 from cdad.project.store import Project
 
 _CHOICES = 9  # One for each number key.
@@ -30,7 +30,7 @@ class Question:
 
 def questions(
     project: Project,
-    sorting: Sorting,
+    assignments: Assignments,
     count: int,
     skipped: Collection[int] = (),
     taken: Collection[int] = (),
@@ -39,55 +39,64 @@ def questions(
 
     `taken` are being answered by others, and are asked about only if nothing else is left.
     """
-    is_open, left_out = open_rows(sorting, skipped), sorting.held == Held.LEFT_OUT.value
-    if (free := open_rows(sorting, [*skipped, *taken])).any():
+    is_open, left_out = open_rows(assignments, skipped), assignments.held == Held.LEFT_OUT.value
+    if (free := open_rows(assignments, [*skipped, *taken])).any():
         is_open = free
-    first = _best(project, sorting, is_open & left_out, count, taken)
-    return first + _best(project, sorting, is_open & ~left_out, count - len(first), taken)
+    first = _best(project, assignments, is_open & left_out, count, taken)
+    return first + _best(project, assignments, is_open & ~left_out, count - len(first), taken)
 
 
-def open_rows(sorting: Sorting, skipped: Collection[int] = ()) -> np.ndarray:
-    is_open = ~sorting.by_hand & (sorting.labels != ASIDE) & ~sorting.flawed
+def open_rows(assignments: Assignments, skipped: Collection[int] = ()) -> np.ndarray:
+    is_open = ~assignments.by_hand & (assignments.labels != ASIDE) & ~assignments.flawed
     is_open[list(skipped)] = False
     return is_open
 
 
 def _best(
-    project: Project, sorting: Sorting, is_open: np.ndarray, count: int, taken: Collection[int]
+    project: Project,
+    assignments: Assignments,
+    is_open: np.ndarray,
+    count: int,
+    taken: Collection[int],
 ) -> list[Question]:
     if not count or not len(rows := np.flatnonzero(is_open)):
         return []
     further = rows[evenly_spaced(len(rows), max(count, _FURTHER_CANDIDATES))]
-    fitted = ProjectClassifier(project, sorting, np.union1d(further, list(taken)).astype(int))
-    labels = np.concatenate([sorting.labels, project.inherited.labels(sorting)])[fitted.rows]
-    named = among(labels, [c.id for c in sorting.categories if c.named])
+    fitted = ProjectClassifier(project, assignments, np.union1d(further, list(taken)).astype(int))
+    labels = np.concatenate([assignments.labels, project.inherited.labels(assignments)])[
+        fitted.rows
+    ]
+    named = among(labels, [c.id for c in assignments.categories if c.named])
     told = fitted.classifier.answers.checked | np.isin(fitted.rows, list(taken))
-    doubt, candidates = 1 - fitted.each(sorting.confidence), np.flatnonzero(fitted.each(is_open))
+    doubt, candidates = (
+        1 - fitted.each(assignments.confidence),
+        np.flatnonzero(fitted.each(is_open)),
+    )
     graph = fitted.classifier.graph
     rows = fitted.rows[answers.questions(graph, labels, told, doubt, named, candidates, count)]
     return [
-        Question(row, _companions(fitted, sorting, row, is_open), choices)
-        for row, choices in zip(rows.tolist(), _choices(sorting, fitted, rows), strict=True)
+        Question(row, _companions(fitted, assignments, row, is_open), choices)
+        for row, choices in zip(rows.tolist(), _choices(assignments, fitted, rows), strict=True)
     ]
 
 
-def questions_about(project: Project, sorting: Sorting, rows: np.ndarray) -> list[Question]:
+def questions_about(project: Project, assignments: Assignments, rows: np.ndarray) -> list[Question]:
     """For images that are in a category, each on its own."""
     if not len(rows):
         return []
-    choices = _choices(sorting, ProjectClassifier(project, sorting, rows), rows)
+    choices = _choices(assignments, ProjectClassifier(project, assignments, rows), rows)
     return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
 def answered(
-    before: Sorting,
-    after: Sorting,
+    before: Assignments,
+    after: Assignments,
     project: Project,
     rows: np.ndarray,
     *,
     left_out: Collection[int] = (),
     skipped: Collection[int] = (),
-) -> Sorting:
+) -> Assignments:
     """Spread the edit from `before` to `after`, which placed `rows` in answer to a question.
 
     `left_out` were shown with them, and `skipped` were asked about earlier, and got no answer.
@@ -119,7 +128,7 @@ def answered(
 
 def speaks_for_group(
     project: Project,
-    sorting: Sorting,
+    assignments: Assignments,
     rows: np.ndarray,
     *,
     left_out: Collection[int] = (),
@@ -131,9 +140,9 @@ def speaks_for_group(
     """
     if len(left_out) >= len(rows):
         return False
-    group = sorting.labels == sorting.labels[rows[0]]
-    passed_over = group[list(skipped)].any() and not sorting.checked[group].any()
-    if not passed_over and (sorting.held[rows] != Held.LEFT_OUT).all():
+    group = assignments.labels == assignments.labels[rows[0]]
+    passed_over = group[list(skipped)].any() and not assignments.checked[group].any()
+    if not passed_over and (assignments.held[rows] != Held.LEFT_OUT).all():
         return True
     members = project.target.features[_some(np.flatnonzero(group))]
     centre = members.mean(axis=0)
@@ -141,67 +150,73 @@ def speaks_for_group(
     return len(rows) > 1 and bool(best >= np.median(members @ centre))
 
 
-def refit(sorting: Sorting, project: Project) -> Sorting:
-    if (sorting.labels == ASIDE).all():
+def refit(assignments: Assignments, project: Project) -> Assignments:
+    if (assignments.labels == ASIDE).all():
         raise CdadError("Every image is set aside, so there is nothing to refit.")
-    is_edited = bool(np.any(sorting.placed != Placed.BY_MODEL))
-    return _told("Refit", spread(_with_groups_free(sorting), project, is_edited))
+    is_edited = bool(np.any(assignments.placed != Placed.BY_MODEL))
+    return _told("Refit", spread(_with_groups_free(assignments), project, is_edited))
 
 
-def after_retraining(sorting: Sorting, project: Project) -> Sorting:
+def after_retraining(assignments: Assignments, project: Project) -> Assignments:
     """As a refit, but new features can move images even where nothing has been checked."""
-    if (sorting.labels == ASIDE).all():
-        return _told("Retrain", edits.finish(sorting, ""))
-    return _told("Retrain", spread(_with_groups_free(sorting), project, True))
+    if (assignments.labels == ASIDE).all():
+        return _told("Retrain", edits.finish(assignments, ""))
+    return _told("Retrain", spread(_with_groups_free(assignments), project, True))
 
 
-def _with_groups_free(sorting: Sorting) -> Sorting:
-    return released(sorting, sorting.held == Held.WITH_GROUP.value)
+def _with_groups_free(assignments: Assignments) -> Assignments:
+    return released(assignments, assignments.held == Held.WITH_GROUP.value)
 
 
-def _told(name: str, result: Sorting) -> Sorting:
+def _told(name: str, result: Assignments) -> Assignments:
     rows = np.array(result.moved, dtype=int)
     where = f" to {edits.where(result, rows)}" if len(rows) else ""
     return replace(result, action=f"{name}, which moved {edits.images(rows)}{where}")
 
 
 def spread(
-    sorting: Sorting,
+    assignments: Assignments,
     project: Project,
     wanted: np.ndarray | bool,
     near: np.ndarray | None = None,
     led: np.ndarray | bool = False,
-) -> Sorting:
+) -> Assignments:
     """Place the `wanted` rows again, as far as they are the model's to place.
 
     For the sake of the rows `near`, only so many are judged, and the others follow those.
     The rows `led`, which a merge or a split has placed, may go where those are, but nowhere else.
     """
-    free = (sorting.placed == Placed.BY_MODEL.value) & (sorting.held == Held.NOT.value) | led
-    rows = np.flatnonzero(wanted & free & (sorting.labels != ASIDE))
+    free = (assignments.placed == Placed.BY_MODEL.value) & (
+        assignments.held == Held.NOT.value
+    ) | led
+    rows = np.flatnonzero(wanted & free & (assignments.labels != ASIDE))
     judged = rows if near is None else worth_judging(project, rows, near)
-    result = replace(sorting, **{name: getattr(sorting, name).copy() for name in _PREDICTED})
+    result = replace(
+        assignments, **{name: getattr(assignments, name).copy() for name in _PREDICTED}
+    )
     for part in in_parts(project, result, judged):
         found = ProjectClassifier(project, result, part).settle(part)
         for name, values in zip(_PREDICTED, vars(found).values(), strict=True):
             getattr(result, name)[part] = values
-    followers, leaders = _followers(project, sorting, result, np.setdiff1d(rows, judged), judged)
+    followers, leaders = _followers(
+        project, assignments, result, np.setdiff1d(rows, judged), judged
+    )
     for name in _PREDICTED:
         getattr(result, name)[followers] = getattr(result, name)[leaders]
     if np.any(led):
-        astray = led & ~among(result.labels, np.unique(sorting.labels[near]))
+        astray = led & ~among(result.labels, np.unique(assignments.labels[near]))
         for name in _PREDICTED:
-            getattr(result, name)[astray] = getattr(sorting, name)[astray]
-    named = {category.id for category in sorting.categories if category.named_by_user}
-    if emptied := named & (sorting.sizes.keys() - replace(result).sizes.keys()):
-        kept = among(sorting.labels, emptied)
-        result.labels[kept] = sorting.labels[kept]
-    moved = tuple(np.flatnonzero(result.labels != sorting.labels).tolist())
+            getattr(result, name)[astray] = getattr(assignments, name)[astray]
+    named = {category.id for category in assignments.categories if category.named_by_user}
+    if emptied := named & (assignments.sizes.keys() - replace(result).sizes.keys()):
+        kept = among(assignments.labels, emptied)
+        result.labels[kept] = assignments.labels[kept]
+    moved = tuple(np.flatnonzero(result.labels != assignments.labels).tolist())
     return replace(edits.finish(replace(result), ""), moved=moved)
 
 
 def _followers(
-    project: Project, before: Sorting, after: Sorting, rows: np.ndarray, judged: np.ndarray
+    project: Project, before: Assignments, after: Assignments, rows: np.ndarray, judged: np.ndarray
 ) -> np.ndarray:
     """[2, n]: the `rows` whose closest judged row of their category has moved, and that row."""
     features, pairs = project.target.features, [np.zeros((2, 0), int)]
@@ -214,20 +229,22 @@ def _followers(
     return np.hstack(pairs)
 
 
-def _choices(sorting: Sorting, fitted: ProjectClassifier, rows: np.ndarray) -> list[list[int]]:
+def _choices(
+    assignments: Assignments, fitted: ProjectClassifier, rows: np.ndarray
+) -> list[list[int]]:
     return [
-        list(dict.fromkeys([int(sorting.labels[row]), *ranked]))[:_CHOICES]
+        list(dict.fromkeys([int(assignments.labels[row]), *ranked]))[:_CHOICES]
         for row, ranked in zip(rows, fitted.ranked(rows).tolist(), strict=True)
     ]
 
 
 def _companions(
-    fitted: ProjectClassifier, sorting: Sorting, row: int, is_open: np.ndarray
+    fitted: ProjectClassifier, assignments: Assignments, row: int, is_open: np.ndarray
 ) -> list[int]:
-    features, label = fitted.project.target.features, sorting.labels[row]
-    others = fitted.each(sorting.labels != label)
+    features, label = fitted.project.target.features, assignments.labels[row]
+    others = fitted.each(assignments.labels != label)
     closest = (fitted.classifier.graph.features @ features[row]).max(initial=0, where=others)
-    rows = _some(np.flatnonzero((sorting.labels == label) & is_open))
+    rows = _some(np.flatnonzero((assignments.labels == label) & is_open))
     distances = 1 - features[rows] @ features[row]
     order = np.argsort(distances)
     close = rows[order[distances[order] < _CLOSE_COMPANION * (1 - closest)]]

@@ -28,11 +28,11 @@ from cdad.project.arrays import (
     save_rows,
     save_space,
 )
+from cdad.project.assignments import ASIDE, Assignments, Category, Placed, SpotCheck, unedited
 from cdad.project.batches import Details, Location, NewBatch, Role, usable_name
 from cdad.project.folder import BATCHES, COURSE, LOSSES, MANIFEST, SKIPPED, WEIGHTS, new_key
 from cdad.project.inherited import InheritedPart
 from cdad.project.log import Kind
-from cdad.project.sorting import ASIDE, Category, Placed, Sorting, SpotCheck, unedited
 from cdad.project.table import NUMBERS, SHARES
 
 Arrays = Mapping[str, np.ndarray]
@@ -86,7 +86,7 @@ def _with_hashes(arrays: Arrays) -> Arrays:
 class Revision:
     time: float
     kind: Kind
-    sorting: Sorting  # Without the source.
+    assignments: Assignments  # Without the source.
     training: Path | None  # The folder of the model that it put to use.
 
 
@@ -133,17 +133,17 @@ class OldRun:
             with reading(file):
                 arrays = _load(file)
                 header = json.loads(str(arrays["header"]))
-                sorting = _sorting(header, arrays)
-            first = first or sorting
+                assignments = _assignments(header, arrays)
+            first = first or assignments
             if self.manifest["format"] == 1:
-                merged = merges(first.labels, sorting.labels, len(self.manifest["classes"]))
-                sorting = replace(sorting, merged=merged | dict(sorting.merged))
+                merged = merges(first.labels, assignments.labels, len(self.manifest["classes"]))
+                assignments = replace(assignments, merged=merged | dict(assignments.merged))
             training = self.path if file == oldest else self.path / "trainings" / file.stem
             kind: Kind = "regroup" if header.get("regrouped") else "edit"
             if file == oldest or any((training / name).exists() for name in _OF_A_TRAINING):
-                yield Revision(file.stat().st_mtime, "training", sorting, training)
+                yield Revision(file.stat().st_mtime, "training", assignments, training)
             else:
-                yield Revision(file.stat().st_mtime, kind, sorting, None)
+                yield Revision(file.stat().st_mtime, kind, assignments, None)
 
     def store_batch(
         self, side: Role, name: str, project: Path, home: Path, **more: Any
@@ -233,11 +233,11 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         return dict(archive)
 
 
-def _sorting(header: dict[str, Any], stored: Arrays) -> Sorting:
+def _assignments(header: dict[str, Any], stored: Arrays) -> Assignments:
     stored = stored if "groups" in stored else revision(stored)
-    sorting = unedited(tuple(Category(**c) for c in header["categories"]), stored["labels"])
+    assignments = unedited(tuple(Category(**c) for c in header["categories"]), stored["labels"])
     rows, homes, placed = stored["homes"].reshape(-1, 3).astype(int).T
-    sorting.homes[rows], sorting.placed_at_home[rows] = homes, placed
+    assignments.homes[rows], assignments.placed_at_home[rows] = homes, placed
     arrays: dict[str, Any] = {name: stored[name] for name in _ARRAYS if name in stored}
     if "unfit" in stored:
         arrays["rejected"] = stored["unfit"]
@@ -247,7 +247,7 @@ def _sorting(header: dict[str, Any], stored: Arrays) -> Sorting:
             ("sampled", "strata"), stored["spot_labels"]
         )
     return replace(
-        sorting,
+        assignments,
         action=header["action"],
         retired=tuple(Category(**fields) for fields in header.get("retired", ())),
         merged=dict(header.get("merged", ())),

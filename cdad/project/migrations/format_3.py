@@ -12,12 +12,12 @@ from typing import Any
 from cdad.common import atomic
 from cdad.project import folder
 from cdad.project.arrays import reading
+from cdad.project.assignments import UNASSIGNED, Placed
 from cdad.project.batches import DETAILS
 from cdad.project.database import Database
 from cdad.project.folder import BATCHES, DATABASE, FORMAT, MANIFEST, MODELS, WORDS
 from cdad.project.inherited import InheritedPart
 from cdad.project.log import packed, unpacked
-from cdad.project.sorting import UNASSIGNED, Placed
 
 _ONLY_OF_ITEMS = ("content.npy", "traits.npy")
 _OF_A_BATCH = ("thumbnails", *_ONLY_OF_ITEMS, "subjects.npy")

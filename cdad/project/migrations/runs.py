@@ -20,6 +20,7 @@ from cdad.model.geometry import carried, evenly_spaced, nearest
 from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import placed_among
 from cdad.project.arrays import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_arrays
+from cdad.project.assignments import BLANKS, Assignments, Category, Placed, new_names
 from cdad.project.batches import SOURCE_NAMES, NewBatch
 from cdad.project.editor import Added, Editor
 from cdad.project.edits.corrections import finish, images, joined
@@ -39,7 +40,6 @@ from cdad.project.folder import (
 from cdad.project.inherited import InheritedPart
 from cdad.project.migrations import format_3
 from cdad.project.migrations.format_2 import REVISIONS, OldRun, Revision
-from cdad.project.sorting import BLANKS, Category, Placed, Sorting, new_names
 from cdad.project.store import Project
 from cdad.project.table import TABLES_LOCK, stored_words
 from cdad.project.upkeep import WORK_LOCK, commit, complete_commit, draft_in, working
@@ -118,7 +118,7 @@ def _convert(path: Path, draft: Path, *, whole: bool) -> None:
 
     with project.database.transaction(writing=True):
         for number, revision in enumerate(old.revisions()):
-            sorting, model = replace(revision.sorting, **others), None  # type: ignore[arg-type]
+            assignments, model = replace(revision.assignments, **others), None  # type: ignore[arg-type]
             if training := revision.training:
                 old.store_model(training, folder := draft / MODELS / (model := new_key()))
                 for batch in added:
@@ -128,18 +128,18 @@ def _convert(path: Path, draft: Path, *, whole: bool) -> None:
                     features = old.inherited(training)["features"]
                     save_arrays(folder / part.key, np.arange(len(features)), features=features)
             if number:
-                project = _entered(project, revision, sorting, (), model)
+                project = _entered(project, revision, assignments, (), model)
             else:
                 start = replace(revision, kind="start")
-                project = _entered(project, start, sorting, [*added, *parts], model)
+                project = _entered(project, start, assignments, [*added, *parts], model)
 
 
 def _entered(
-    project: Project, revision: Revision, sorting: Sorting, added: Added, model: str | None
+    project: Project, revision: Revision, assignments: Assignments, added: Added, model: str | None
 ) -> Project:
-    """The project once the revision is in its log, with `sorting` as the outcome."""
+    """The project once the revision is in its log, with `assignments` as the outcome."""
     Editor(project, writes_tables=False).rearrange(
-        revision.kind, lambda *_: sorting, added=added, model=model, at=revision.time
+        revision.kind, lambda *_: assignments, added=added, model=model, at=revision.time
     )
     return Project(project.path) if added or model else project
 
@@ -170,35 +170,43 @@ def _join(project: Project, path: Path, name: str, job: str, parent: str) -> Non
         base = project = Project(project.path)
         if any(batch.details.job == job for batch in base.batches):
             return
-        name, before, revisions = base.free_name(name, "target"), base.sorting(), old.revisions()
+        name, before, revisions = (
+            base.free_name(name, "target"),
+            base.assignments(),
+            old.revisions(),
+        )
         batch = old.store_batch("target", name, base.path, base.path, prefix=f"{name}/", job=job)
         first = replace(next(revisions), kind="batch")
-        ids = _Ids(before, first.sorting, json.loads(base.database.fact(f"ids {parent}") or "{}"))
+        ids = _Ids(
+            before, first.assignments, json.loads(base.database.fact(f"ids {parent}") or "{}")
+        )
         # What it inherited from a batch that has since been deleted stays as examples.
         known = np.array([*base.target.digests, *base.inherited.digests], "S")
         examples, parts = old.inherited(path), []
         if len(lost := np.flatnonzero(~np.isin(examples["digests"], known))):
-            labels = ids.of(first.sorting.follow_merges(examples["labels"][lost]))
+            labels = ids.of(first.assignments.follow_merges(examples["labels"][lost]))
             parts.append(old.store_inherited(lost, labels, base.path))
         for revision in (first, *revisions):
             added: Added = ()
-            own, model = revision.sorting, None
-            sorting = _together(before, first.sorting, own, ids)
+            own, model = revision.assignments, None
+            assignments = _together(before, first.assignments, own, ids)
             if revision is first:
                 action = f"Added the batch {name}, with {images(own.labels)}"
-                sorting, added = replace(sorting, action=action), [batch, *parts]
+                assignments, added = replace(assignments, action=action), [batch, *parts]
             if revision.training:
                 model = _store_arrays(base, old, revision.training, batch, parts, lost)
-            project = _entered(project, revision, sorting, added, model)
+            project = _entered(project, revision, assignments, added, model)
         _store_words(base, project, old, batch)
-        taken = {c.id: sorting.merged.get(ids(c.id), ids(c.id)) for c in own.categories}
+        taken = {c.id: assignments.merged.get(ids(c.id), ids(c.id)) for c in own.categories}
         project.database.set_fact(f"ids {job}", json.dumps(taken))
 
 
 class _Ids:
     """From a batch's category ids to the project's. Both went on counting from the same place."""
 
-    def __init__(self, project: Sorting, first: Sorting, of_parent: Mapping[str, int]) -> None:
+    def __init__(
+        self, project: Assignments, first: Assignments, of_parent: Mapping[str, int]
+    ) -> None:
         inherited = [c.id for c in first.categories if c.inherited or c.known]
         heirs = {id_: of_parent.get(str(id_), id_) for id_ in inherited}
         heirs = {id_: project.merged.get(heir, heir) for id_, heir in heirs.items()}
@@ -214,7 +222,9 @@ class _Ids:
         return np.array([self(label) for label in used.tolist()], int)[places]
 
 
-def _together(project: Sorting, first: Sorting, batch: Sorting, ids: _Ids) -> Sorting:
+def _together(
+    project: Assignments, first: Assignments, batch: Assignments, ids: _Ids
+) -> Assignments:
     """The names and merges that were made in the batch hold for the whole project."""
     categories, as_it_came = {c.id: c for c in project.categories}, first.names()
     for category in (*batch.categories, *batch.retired):
@@ -233,15 +243,17 @@ def _together(project: Sorting, first: Sorting, batch: Sorting, ids: _Ids) -> So
         check, arrays["strata"] = check._replace(rows=check.rows + start), arrays["sampled"].copy()
     changes: dict[str, Any] = {"spot_check": check or project.spot_check, **arrays}
     categories, namesakes = _named_apart(categories)
-    sorting = replace(project, categories=tuple(categories.values()), **changes)
+    assignments = replace(project, categories=tuple(categories.values()), **changes)
     merges = [(ids(gone), ids(kept)) for gone, kept in batch.merged.items() - first.merged.items()]
     for gone, kept in (*merges, *namesakes):
-        kept = sorting.merged.get(kept, kept)
+        kept = assignments.merged.get(kept, kept)
         if gone != kept and {gone, kept} <= categories.keys():
-            sorting = joined(sorting, [gone], kept, Placed.WITH_GROUP)
-            left = tuple(c for c in sorting.categories if c.known or c.id != gone)
-            sorting = replace(sorting, categories=left)
-    return replace(finish(sorting, batch.action), moved=tuple(start + row for row in batch.moved))
+            assignments = joined(assignments, [gone], kept, Placed.WITH_GROUP)
+            left = tuple(c for c in assignments.categories if c.known or c.id != gone)
+            assignments = replace(assignments, categories=left)
+    return replace(
+        finish(assignments, batch.action), moved=tuple(start + row for row in batch.moved)
+    )
 
 
 def _named_apart(

@@ -1,13 +1,13 @@
 """The lesser copies of a picture, each with the best one, which is to be kept."""
 
+from cdad.project.assignments import Assignments
 from cdad.project.duplicates import copies
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found
 
 
-def check(project: Project, sorting: Sorting) -> Found:
-    table = copies(project, sorting).query("present")
+def check(project: Project, assignments: Assignments) -> Found:
+    table = copies(project, assignments).query("present")
     firsts = table.groupby("picture").transform("first")
     # One folder may be both the source and the target.
     is_itself = (table["path"] == firsts["path"]) & _share_a_place(project)

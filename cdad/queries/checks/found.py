@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.edits.cleaning import Kind, Side
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 
 _FEWEST_TO_JUDGE = 20
@@ -27,12 +27,12 @@ class Found(NamedTuple):
     warning: str = ""  # About the whole project. It says what to do next.
 
 
-Check = Callable[[Project, Sorting], Found]
+Check = Callable[[Project, Assignments], Found]
 
 
-def is_too_small(sorting: Sorting) -> bool:
-    return len(sorting.labels) - sorting.sizes.get(ASIDE, 0) < _FEWEST_TO_JUDGE
+def is_too_small(assignments: Assignments) -> bool:
+    return len(assignments.labels) - assignments.sizes.get(ASIDE, 0) < _FEWEST_TO_JUDGE
 
 
-def undecided(sorting: Sorting) -> np.ndarray:
-    return ~sorting.by_hand & (sorting.labels != ASIDE)
+def undecided(assignments: Assignments) -> np.ndarray:
+    return ~assignments.by_hand & (assignments.labels != ASIDE)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cdad.model.geometry import evenly_spaced, means, renumber
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import Items
-from cdad.project.sorting import ASIDE, Sorting
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found, is_too_small
 
@@ -19,13 +19,13 @@ _CAUSES = {
 }
 
 
-def check(project: Project, sorting: Sorting) -> Found:
-    if is_too_small(sorting):
+def check(project: Project, assignments: Assignments) -> Found:
+    if is_too_small(assignments):
         return Found()
-    labels, followed = np.where(sorting.flawed, ASIDE, sorting.labels), []
+    labels, followed = np.where(assignments.flawed, ASIDE, assignments.labels), []
     for cause, (traits, unnoticed) in _CAUSES.items():
         share = _explained(project.target, traits, labels, unnoticed)
-        usual = _explained(project.source, traits, sorting.source, unnoticed=0)
+        usual = _explained(project.source, traits, assignments.source, unnoticed=0)
         if share > _FOLLOWED and share - usual > _BEYOND_THE_CLASSES:
             followed.append(cause)
     if not followed:

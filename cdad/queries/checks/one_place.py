@@ -5,8 +5,8 @@ import numpy as np
 from cdad.intake.metadata import CUT_COLUMNS
 from cdad.model.geometry import evenly_spaced, renumber
 from cdad.model.graph import MOST_POOLED
+from cdad.project.assignments import ASIDE, Assignments, among
 from cdad.project.columns import SUBFOLDER
-from cdad.project.sorting import ASIDE, Sorting, among
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found, is_too_small
 from cdad.queries.levels import NO_VALUE, Levels, levels_of
@@ -17,14 +17,14 @@ _BY_CHANCE = 1e-3
 _MOST_TOLD = 3
 
 
-def check(project: Project, sorting: Sorting) -> Found:
-    if is_too_small(sorting) or all(category.named for category in sorting.categories):
+def check(project: Project, assignments: Assignments) -> Found:
+    if is_too_small(assignments) or all(category.named for category in assignments.categories):
         return Found()
-    rows = np.flatnonzero((sorting.labels != ASIDE) & ~sorting.flawed)
+    rows = np.flatnonzero((assignments.labels != ASIDE) & ~assignments.flawed)
     rows = rows[evenly_spaced(len(rows), 5 * MOST_POOLED)]
     told: dict[int, str] = {}
     for name in (name for name in project.column_names() if name not in CUT_COLUMNS):
-        told = _tied(sorting, rows, name, levels_of(project, name)) | told
+        told = _tied(assignments, rows, name, levels_of(project, name)) | told
     if not told:
         return Found()
     said, more = ". ".join(list(told.values())[:_MOST_TOLD]), len(told) - _MOST_TOLD
@@ -36,8 +36,8 @@ def check(project: Project, sorting: Sorting) -> Found:
     )
 
 
-def _tied(sorting: Sorting, rows: np.ndarray, name: str, levels: Levels) -> dict[int, str]:
-    ids, groups = np.unique(sorting.labels[rows], return_inverse=True)
+def _tied(assignments: Assignments, rows: np.ndarray, name: str, levels: Levels) -> dict[int, str]:
+    ids, groups = np.unique(assignments.labels[rows], return_inverse=True)
     codes = renumber(levels.codes[rows])
     if not 0 < codes.max(initial=0) < len(rows) / 4:
         return {}
@@ -46,7 +46,7 @@ def _tied(sorting: Sorting, rows: np.ndarray, name: str, levels: Levels) -> dict
     sizes, top, most = table.sum(axis=1), table.argmax(axis=1), table.max(axis=1)
     usual = (table.sum(axis=0)[top] - most) / (len(rows) - sizes).clip(min=1)
     is_apart = (most >= _NEARLY_ALL * sizes) & (usual <= _MOST_OF_THE_OTHERS)
-    is_known = among(ids, [category.id for category in sorting.categories if category.known])
+    is_known = among(ids, [category.id for category in assignments.categories if category.known])
     # A column that the known classes follow says what an image shows, as subfolders often do.
     if is_known.any():
         if (
@@ -59,7 +59,7 @@ def _tied(sorting: Sorting, rows: np.ndarray, name: str, levels: Levels) -> dict
     is_apart &= (table.sum(axis=0)[top] / len(rows)) ** (most - 1) < _BY_CHANCE
     values, found = np.unique(levels.codes[rows])[top], {}
     for place in np.flatnonzero(is_apart):
-        category, value = sorting.category(ids[place]), levels.names[values[place]]
+        category, value = assignments.category(ids[place]), levels.names[values[place]]
         if not category.named and value != NO_VALUE:
             share = "All" if most[place] == sizes[place] else "Nearly all"
             found[category.id] = f"{share} of {category.name} has the {name} {value}"

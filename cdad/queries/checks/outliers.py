@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from cdad.project.arrays import BEFORE
+from cdad.project.assignments import Assignments, among, stamp
 from cdad.project.edits.cleaning import dismissed, junk_detector
-from cdad.project.sorting import Sorting, among, stamp
 from cdad.project.store import Project
 from cdad.queries.checks.found import Finding, Found, undecided
 from cdad.queries.likeness import typicality
@@ -16,12 +16,14 @@ _DEVIATIONS = 3  # Robust ones, below the category's median likeness to its cent
 _MOST_EACH = 5
 
 
-def of_the_pile(project: Project, sorting: Sorting) -> Found:
+def of_the_pile(project: Project, assignments: Assignments) -> Found:
     """Those that are far from the rest, but not so plainly that they were taken for junk."""
-    measure = partial(junk_detector(project, sorting).strangeness, project.target.of_model(BEFORE))
-    distances = project.remembered(of_the_pile, stamp(sorting.source), measure)
-    named = among(sorting.labels, [c.id for c in sorting.categories if c.named_by_user])
-    is_open = undecided(sorting) & ~named & ~dismissed(sorting, "target", "junk")
+    measure = partial(
+        junk_detector(project, assignments).strangeness, project.target.of_model(BEFORE)
+    )
+    distances = project.remembered(of_the_pile, stamp(assignments.source), measure)
+    named = among(assignments.labels, [c.id for c in assignments.categories if c.named_by_user])
+    is_open = undecided(assignments) & ~named & ~dismissed(assignments, "target", "junk")
     return Found(
         [
             Finding("target", row, "outlier", 0.5, "far from the rest")
@@ -30,12 +32,12 @@ def of_the_pile(project: Project, sorting: Sorting) -> Found:
     )
 
 
-def check(project: Project, sorting: Sorting) -> Found:
-    is_open, flawed, found = undecided(sorting), sorting.flawed, []
-    for category in sorting.categories:
-        rows = sorting.members[category.id]
+def check(project: Project, assignments: Assignments) -> Found:
+    is_open, flawed, found = undecided(assignments), assignments.flawed, []
+    for category in assignments.categories:
+        rows = assignments.members[category.id]
         if len(rows := rows[~flawed[rows]]) >= _SMALLEST:
-            measure = partial(_oddness, project, sorting, rows)
+            measure = partial(_oddness, project, assignments, rows)
             oddness = project.remembered((_oddness, category.id), stamp(rows), measure)
             oddest = [n for n in np.argsort(-oddness)[:_MOST_EACH] if oddness[n] > _DEVIATIONS]
             found += [
@@ -46,7 +48,7 @@ def check(project: Project, sorting: Sorting) -> Found:
     return Found(found)
 
 
-def _oddness(project: Project, sorting: Sorting, rows: np.ndarray) -> np.ndarray:
-    likeness = typicality(project, sorting, rows)
+def _oddness(project: Project, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
+    likeness = typicality(project, assignments, rows)
     below = np.median(likeness) - likeness
     return below / max(1.48 * float(np.median(np.abs(below))), 0.02)

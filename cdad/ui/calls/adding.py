@@ -25,7 +25,7 @@ from cdad.ui.calls.runs import settings_of
 from cdad.ui.preview import Preview, preview, read_name_list
 from cdad.ui.settings import Settings
 from cdad.ui.site import Place, Site
-from cdad.ui.uploads import Batch
+from cdad.ui.uploads import UploadBatch
 
 DEMO_NAME = "Demo: 3D emoji to line drawings"
 _DEMO = {
@@ -47,7 +47,7 @@ router = APIRouter(dependencies=[Depends(_refuse_guests)])
 def upload(
     caller: Anyone,
     name: Posted[str],
-    batches: Posted[Annotated[list[Batch], Field(min_length=1)]],
+    batches: Posted[Annotated[list[UploadBatch], Field(min_length=1)]],
     zipped: Posted[bool],
 ) -> str:
     return caller.site.uploads.receive(caller.id, name, batches, zipped)

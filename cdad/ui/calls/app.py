@@ -14,14 +14,14 @@ from pydantic_core import from_json
 
 from cdad.common.errors import CdadError, Damaged, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
-from cdad.ui.access import Details, Refusal
+from cdad.ui.access import Refusal, RefusalDetails
 from cdad.ui.calls import adding, checking, edits, project, review, runs
 
 _log = logging.getLogger(__name__)
 _OUT_OF_DATE = "The server did not understand the page. Reload it, and try again."
 
 
-class Refused(Details):
+class Refused(RefusalDetails):
     error: str
 
 

@@ -10,11 +10,11 @@ from pydantic import Field, NonNegativeInt
 from typing_extensions import TypedDict
 
 from cdad.project import claims
+from cdad.project.assignments import Assignments
 from cdad.project.duplicates import are_known, duplicate_pairs
 from cdad.project.edits import spot_check, teaching
 from cdad.project.edits.cleaning import KINDS, Kind, Side
 from cdad.project.edits.regrouping import Level
-from cdad.project.sorting import Sorting
 from cdad.project.store import Project
 from cdad.project.table import counted_rows
 from cdad.queries import census, findings
@@ -58,13 +58,15 @@ class Asking(TypedDict):
 @router.post("/question")
 def question(desk: Reviewer, skipped: Posted[list[int]]) -> Asking:
     project, shown = desk.project, []
-    entry, sorting = project.log.latest()
-    skipped = without_unknown(sorting, skipped)
+    entry, assignments = project.log.latest()
+    skipped = without_unknown(assignments, skipped)
     for found in claims.ask(desk.editor, 1, skipped, again=True):
-        rows, sorting = np.array([found.row, *found.companions]), project.sorting()
-        is_first = not sorting.checked[sorting.labels == sorting.labels[found.row]].any()
-        speaks = teaching.speaks_for_group(project, sorting, rows, skipped=skipped)
-        shown.append(_asked(desk, found, entry, sorting, leads=is_first and speaks))
+        rows, assignments = np.array([found.row, *found.companions]), project.assignments()
+        is_first = not assignments.checked[
+            assignments.labels == assignments.labels[found.row]
+        ].any()
+        speaks = teaching.speaks_for_group(project, assignments, rows, skipped=skipped)
+        shown.append(_asked(desk, found, entry, assignments, leads=is_first and speaks))
     return {"questions": shown}
 
 
@@ -75,14 +77,14 @@ def sign_off(
     """The spot check's next images for this reviewer, and what it has shown so far."""
     ahead = _AHEAD_IF_SHARED if desk.site.is_shared(desk.job) else _AHEAD
     rows = claims.ask_drawn(desk.editor, 0 if stopped else ahead)
-    entry, sorting = desk.project.log.latest()
-    waiting = spot_check.waiting(sorting)
-    found = teaching.questions_about(desk.project, sorting, rows[np.isin(rows, waiting)])
-    judged = spot_check.at_last_request(sorting) if found else sorting
+    entry, assignments = desk.project.log.latest()
+    waiting = spot_check.waiting(assignments)
+    found = teaching.questions_about(desk.project, assignments, rows[np.isin(rows, waiting)])
+    judged = spot_check.at_last_request(assignments) if found else assignments
     return {
-        "questions": [_asked(desk, each, entry, sorting, leads=True) for each in found],
+        "questions": [_asked(desk, each, entry, assignments, leads=True) for each in found],
         "waiting": len(waiting),
-        "drawn": len(sorting.spot_check.rows) if sorting.spot_check else 0,
+        "drawn": len(assignments.spot_check.rows) if assignments.spot_check else 0,
         "interval": spot_check.interval(judged, goal),
     }
 
@@ -117,15 +119,15 @@ def list_findings(
     """What is wrong with the images. The fixes are among the edits."""
     project, is_ready = desk.project, _has_twins(desk.project)
     checks = [each for each in findings.OF_IMAGES if is_ready or each is not duplicates.check]
-    sorting = project.sorting()
-    every = findings.findings(project, sorting, checks)
+    assignments = project.assignments()
+    every = findings.findings(project, assignments, checks)
     listed = [each for each in every if each.kind == kind or (not kind and each.kind != "outlier")]
     page, pages = paged(len(listed), _FINDINGS_A_PAGE, page)
     shown = listed[page * _FINDINGS_A_PAGE :][:_FINDINGS_A_PAGE]
     paths = findings.paths_in(project, shown)
 
     def located(side: Side, row: int) -> Located:
-        label = (sorting.source if side == "source" else sorting.labels)[row]
+        label = (assignments.source if side == "source" else assignments.labels)[row]
         return {"side": side, "row": row, "path": paths[side, row], "label": int(label)}
 
     return {
@@ -180,7 +182,7 @@ def count(
     project, by = desk.project, by if by and has_column(desk.project, by) else None
     if by and (values := len(levels_of(project, by).values)) > _MOST_COUNTED:
         return {"by": by, "tooMany": values}
-    found = counts(project, project.sorting(), by, level)
+    found = counts(project, project.assignments(), by, level)
     changes = found.changes()
     return {
         "by": by,
@@ -203,7 +205,7 @@ def count(
     }
 
 
-class Measured(TypedDict):
+class MeasuredQuality(TypedDict):
     id: int
     category: str
     images: int
@@ -217,20 +219,20 @@ class Measured(TypedDict):
 
 
 @router.post("/category_quality")
-def category_quality(desk: Viewer, level: Posted[Level]) -> list[Measured]:
+def category_quality(desk: Viewer, level: Posted[Level]) -> list[MeasuredQuality]:
     """Empty before a spot check."""
-    project, sorting = desk.project, desk.project.sorting()
-    if not len(spot_check.finished_sample(sorting)):
+    project, assignments = desk.project, desk.project.assignments()
+    if not len(spot_check.finished_sample(assignments)):
         return []
-    table = census.category_quality(sorting, counted_rows(project, sorting), level).dropna()
+    table = census.category_quality(assignments, counted_rows(project, assignments), level).dropna()
     return table.reset_index(names="id").to_dict("records")
 
 
 def _asked(
-    desk: Desk, question: teaching.Question, entry: int, sorting: Sorting, *, leads: bool
+    desk: Desk, question: teaching.Question, entry: int, assignments: Assignments, *, leads: bool
 ) -> Asked:
     project, rows = desk.project, [question.row, *question.companions]
-    shown = zip(tiles(project, sorting, rows), project.target.thumbnails(rows), strict=True)
+    shown = zip(tiles(project, assignments, rows), project.target.thumbnails(rows), strict=True)
     items: list[Pictured] = [{**tile, "picture": data_url(jpeg)} for tile, jpeg in shown]
     return Asked(version=desk.version(entry), items=items, choices=question.choices, leads=leads)
 

@@ -9,11 +9,11 @@ from pydantic import BaseModel, PositiveInt
 from typing_extensions import TypedDict
 
 from cdad.project import claims
+from cdad.project.assignments import Assignments, Category, stamp
 from cdad.project.edits import cleaning, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.cleaning import Side
 from cdad.project.log import Kind
-from cdad.project.sorting import Category, Sorting, stamp
 from cdad.queries.findings import CHECKS_OF, findings, listed_copies
 from cdad.queries.gallery import Query, matching
 from cdad.queries.likeness import suggested_groups
@@ -71,7 +71,7 @@ def confirm(desk: Editing, images: Posted[Images]) -> Saved:
 def confirm_category(desk: Editing, category: Posted[Seen], query: Posted[Query]) -> Saved:
     """Those of its images that the gallery holds for `query`."""
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         rows = now.rows(now.find(_unchanged(now, category)))
         rows = np.intersect1d(rows, matching(desk.editor, now, query))
         # What has been checked stays in its checker's name, and no dispute is settled unseen.
@@ -94,7 +94,7 @@ def answer(
 ) -> Saved:
     """In Teach. `to` is a category, or the name of a new one."""
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         rows = _unmoved(desk, now, images)
         return teaching.answered(
             now,
@@ -112,7 +112,7 @@ def answer(
 def spot_answer(desk: Editing, images: Posted[Images], to: Posted[Seen | str]) -> Saved:
     """A new name is for these images alone. `name_drawn` gives it to their category."""
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         rows = _drawn(desk, now, images)
         placed = edits.move(now, rows, _name_of(now, to))
         return placed if isinstance(to, str) else spot_check.answered(now, placed, rows)
@@ -122,7 +122,7 @@ def spot_answer(desk: Editing, images: Posted[Images], to: Posted[Seen | str]) -
 
 @router.post("/name_drawn")
 def name_drawn(desk: Editing, images: Posted[Images], name: Posted[str]) -> Saved:
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         row = _drawn(desk, now, images)[0]
         if now.category(now.labels[row]).named:
             raise _stale("That category was named elsewhere in the meantime")
@@ -152,7 +152,7 @@ def set_aside(desk: Editing, images: Posted[Images]) -> Saved:
 
 @router.post("/set_copies_aside")
 def set_copies_aside(desk: Editing, images: Posted[Images]) -> Saved:
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         rows = _unmoved(desk, now, images)[: len(dict(images))]
         if len(listed_copies(desk.project, now, rows, either=True)) < len(rows):
             raise _stale("That is no longer a duplicate")
@@ -167,7 +167,7 @@ def set_findings_aside(
 ) -> Saved:
     """All of that kind in the pile, of which the person saw `count`."""
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         found = findings(desk.project, now, CHECKS_OF[kind])
         rows = np.array([each.row for each in found if each.side == "target"], int)
         if len(rows) != count:
@@ -199,7 +199,7 @@ class Suggested(TypedDict):
 
 @router.post("/suggested_groups")
 def suggest_groups(desk: Viewer) -> list[Suggested]:
-    found = suggested_groups(desk.project, desk.project.sorting())
+    found = suggested_groups(desk.project, desk.project.assignments())
     return [{"name": name, "ids": ids} for name, ids in found]
 
 
@@ -209,7 +209,7 @@ def group(
 ) -> Saved:
     """They take the place of the group `was`, if there was one."""
 
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         old = [c for c in now.categories if was and c.group == was]
         now = regrouping.grouped(now, old, None) if old or not categories else now
         chosen = [_named(now, seen) for seen in categories]
@@ -225,7 +225,7 @@ def bring_back(desk: Editing, images: Posted[Images]) -> Saved:
 
 @router.post("/rename")
 def rename(desk: Editing, category: Posted[Seen], name: Posted[str]) -> Saved:
-    def change(now: Sorting) -> Sorting:
+    def change(now: Assignments) -> Assignments:
         renamed = _named(now, category)
         return edits.rename(now, renamed.name, _free(now, name, besides=renamed))
 
@@ -246,14 +246,14 @@ def split(desk: Editing, category: Posted[Seen], parts: Posted[int]) -> Saved:
 
 @router.post("/delete_category")
 def delete_category(desk: Editing, category: Posted[Seen]) -> Saved:
-    if category.id in desk.project.sorting().classes:  # Only the owner changes labels.
+    if category.id in desk.project.assignments().classes:  # Only the owner changes labels.
         desk.caller.job(desk.job.id, "own")
     return _edit(desk, lambda now: edits.delete(now, _unchanged(now, category)))
 
 
 @router.post("/regroup")
 def regroup(desk: Editing, seen: Posted[str], change: Posted[Literal[-1, 1]]) -> Saved:
-    def regrouped(now: Sorting) -> Sorting:
+    def regrouped(now: Assignments) -> Assignments:
         if seen != desk.version(desk.project.log.last_id()):
             raise _stale("This run was just changed elsewhere")
         return regrouping.regroup(now, desk.project, regrouping.count_new(now) + change)
@@ -272,9 +272,12 @@ def undo(desk: Editing, seen: Posted[str]) -> Saved:
 
 
 def _edit(
-    desk: Desk, change: Callable[[Sorting], Sorting], seen: str | None = None, kind: Kind = "edit"
+    desk: Desk,
+    change: Callable[[Assignments], Assignments],
+    seen: str | None = None,
+    kind: Kind = "edit",
 ) -> Saved:
-    def checked(now: Sorting) -> Sorting:
+    def checked(now: Assignments) -> Assignments:
         if seen is not None:
             _check_seen(desk, seen)
         return change(now)
@@ -289,41 +292,41 @@ def _check_seen(desk: Desk, version: str) -> None:
         raise _stale("This run was just changed elsewhere")
 
 
-def _unmoved(desk: Desk, sorting: Sorting, images: Images) -> np.ndarray:
+def _unmoved(desk: Desk, assignments: Assignments, images: Images) -> np.ndarray:
     """With their copies."""
     rows = existing_rows(desk.project.target, list(dict(images)))
-    if moved := int(np.sum(sorting.labels[rows] != list(dict(images).values()))):
+    if moved := int(np.sum(assignments.labels[rows] != list(dict(images).values()))):
         which = "That image was" if len(rows) == 1 else f"{moved:,} of those images were"
         raise _stale(f"{which} moved elsewhere in the meantime")
-    return desk.project.with_copies(sorting, rows)
+    return desk.project.with_copies(assignments, rows)
 
 
-def _drawn(desk: Desk, sorting: Sorting, images: Images) -> np.ndarray:
-    rows = _unmoved(desk, sorting, images)
-    if not images or not np.isin(list(dict(images)), spot_check.waiting(sorting)).all():
+def _drawn(desk: Desk, assignments: Assignments, images: Images) -> np.ndarray:
+    rows = _unmoved(desk, assignments, images)
+    if not images or not np.isin(list(dict(images)), spot_check.waiting(assignments)).all():
         raise _stale("That image was answered for elsewhere in the meantime")
     return rows
 
 
-def _named(sorting: Sorting, seen: Seen) -> Category:
-    category = sorting.lookup(seen.name)
+def _named(assignments: Assignments, seen: Seen) -> Category:
+    category = assignments.lookup(seen.name)
     if category is None or category.id != seen.id:
         raise _stale(f"“{seen.name}” was renamed or merged elsewhere in the meantime")
     return category
 
 
-def _name_of(sorting: Sorting, to: Seen | str) -> str:
-    return _free(sorting, to) if isinstance(to, str) else _named(sorting, to).name
+def _name_of(assignments: Assignments, to: Seen | str) -> str:
+    return _free(assignments, to) if isinstance(to, str) else _named(assignments, to).name
 
 
-def _unchanged(sorting: Sorting, seen: Seen) -> str:
-    if stamp(sorting.rows(_named(sorting, seen))) != seen.stamp:
+def _unchanged(assignments: Assignments, seen: Seen) -> str:
+    if stamp(assignments.rows(_named(assignments, seen))) != seen.stamp:
         raise _stale(f"The images in “{seen.name}” were changed elsewhere in the meantime")
     return seen.name
 
 
-def _free(sorting: Sorting, name: str, besides: Category | None = None) -> str:
-    if other := sorting.namesake(name, besides):
+def _free(assignments: Assignments, name: str, besides: Category | None = None) -> str:
+    if other := assignments.namesake(name, besides):
         said = f"There is already a category called “{other.name}”."
         raise Refusal(said, kind="taken", id=other.id)
     return name

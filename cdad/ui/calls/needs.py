@@ -9,10 +9,10 @@ from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError, Unclear
 from cdad.jobs.job import Job
+from cdad.project.assignments import Assignments
 from cdad.project.batches import Items
 from cdad.project.editor import Editor
-from cdad.project.log import Entry
-from cdad.project.sorting import Sorting
+from cdad.project.log import LogEntry
 from cdad.project.table import IS_BEHIND
 from cdad.ui.access import Caller, Refusal, Right
 
@@ -53,7 +53,7 @@ class Desk:
     def version(self, entry: int) -> str:
         return f"{self.project.stamp} {entry}"
 
-    def saved(self, entry: Entry) -> Saved:
+    def saved(self, entry: LogEntry) -> Saved:
         self.site.tables.soon(self.project)
         behind = f". {IS_BEHIND}" if self.project.home in self.site.tables.behind else ""
         return {"action": entry.action + behind, "version": self.version(entry.id)}
@@ -103,6 +103,6 @@ def existing_rows(items: Items, rows: list[int]) -> np.ndarray:
     return np.array(rows, dtype=int)
 
 
-def without_unknown(sorting: Sorting, rows: list[int]) -> list[int]:
+def without_unknown(assignments: Assignments, rows: list[int]) -> list[int]:
     """An address may name rows that the run does not have."""
-    return [row for row in rows if 0 <= row < len(sorting.labels)]
+    return [row for row in rows if 0 <= row < len(assignments.labels)]

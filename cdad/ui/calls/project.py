@@ -89,7 +89,7 @@ class Labelled(TypedDict):
 @router.post("/labelled")
 def labelled(desk: Viewer, category: Posted[int], page: Posted[NonNegativeInt]) -> Labelled:
     """A page of the source images of one class, or of those that have lost their label."""
-    rows = np.flatnonzero(desk.project.sorting().source == category)
+    rows = np.flatnonzero(desk.project.assignments().source == category)
     page, pages = paged(len(rows), _IMAGES_A_PAGE, page)
     shown = rows[page * _IMAGES_A_PAGE :][:_IMAGES_A_PAGE].tolist()
     items = list(zip(shown, desk.project.source.paths_of(shown), strict=True))
@@ -156,7 +156,7 @@ class Score(TypedDict):
 
 @router.post("/score", response_model=Score)
 def score(desk: Exporter) -> dict[str, Any]:
-    return evaluate(desk.project, desk.project.sorting())
+    return evaluate(desk.project, desk.project.assignments())
 
 
 class Download(TypedDict):
@@ -185,7 +185,7 @@ def download(
         if format == "skipped":
             file.write_bytes(skipped_csv(project))
         else:
-            table = counts(project, project.sorting(), by, choices.level).whole_table()
+            table = counts(project, project.assignments(), by, choices.level).whole_table()
             file.write_bytes(to_csv(table))
         return {"path": str(file), "notes": []}
     if format in MODELS:
@@ -198,7 +198,7 @@ def download(
     typed, found = place.location if place else None, set[str]()
     dest = folder / _DOWNLOAD_NAMES[format]
     try:
-        path, notes = export(project, project.sorting(), dest, format, typed, choices, found)
+        path, notes = export(project, project.assignments(), dest, format, typed, choices, found)
     except MissingOriginals as error:
         cause = error.cause("the server" if site.public else error.searched.places)
         paths = [] if error.every_one else error.paths

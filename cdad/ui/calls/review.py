@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError
 from cdad.intake.pixels.decode import thumbnail
+from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments, Placed, stamp
 from cdad.project.batches import Items
 from cdad.project.columns import parts_by_name
 from cdad.project.edits.arrivals import merges_to_offer
 from cdad.project.edits.cleaning import Side
 from cdad.project.fitted import ProjectClassifier
-from cdad.project.sorting import ASIDE, UNASSIGNED, Placed, Sorting, stamp
 from cdad.project.store import Project
 from cdad.queries import inspection, maps, overview, predict, quality, search, seeing
 from cdad.queries.checks import source_labels
@@ -94,14 +94,14 @@ class Review(TypedDict):
 @router.post("/review")
 def review(desk: Viewer, query: Posted[Query], known: Posted[str | None] = None) -> Review:
     """The cards and the gallery of one moment. A page that has the cards gets none."""
-    entry, sorting = desk.project.log.latest()
+    entry, assignments = desk.project.log.latest()
     version = desk.version(entry)
     scores, searched = _search(desk, query)
     if searched and scores is None:
         query = query.model_copy(update={"rows": []})
     return {
-        "overview": None if version == known else _overview(desk, version, sorting),
-        "gallery": {**gallery(desk.editor, sorting, query, scores), **searched},
+        "overview": None if version == known else _overview(desk, version, assignments),
+        "gallery": {**gallery(desk.editor, assignments, query, scores), **searched},
     }
 
 
@@ -112,9 +112,9 @@ class Matches(TypedDict):
 
 @router.post("/every_image")
 def every_image(desk: Viewer, query: Posted[Query]) -> Matches:
-    entry, sorting = desk.project.log.latest()
-    rows = matching(desk.editor, sorting, query)
-    return {"version": desk.version(entry), "images": _with_labels(sorting, rows)}
+    entry, assignments = desk.project.log.latest()
+    rows = matching(desk.editor, assignments, query)
+    return {"version": desk.version(entry), "images": _with_labels(assignments, rows)}
 
 
 class Notes(TypedDict):
@@ -184,12 +184,12 @@ class Inspected(Tile, inspection.Resemblance):
 
 @router.post("/inspect")
 def inspect(desk: Viewer, row: Posted[int]) -> Inspected:
-    project, sorting = desk.project, desk.project.sorting()
+    project, assignments = desk.project, desk.project.assignments()
     existing_rows(project.target, [row])
     facts = {name: values_of(project, name, [row])[0] for name in _shown_columns(project)}
     return {
-        **tiles(project, sorting, [row])[0],
-        **inspection.describe(project, sorting, project.target.features[row]),
+        **tiles(project, assignments, [row])[0],
+        **inspection.describe(project, assignments, project.target.features[row]),
         "facts": [(name, value) for name, value in facts.items() if value],
         "scene": inspection.surroundings(project, row),
     }
@@ -200,7 +200,7 @@ def explain(desk: Viewer, row: Posted[int]) -> inspection.Explanation:
     project = desk.project
     existing_rows(project.target, [row])
     with desk.site.heavy:
-        return inspection.explain(project, project.sorting(), row, desk.site.config.device)
+        return inspection.explain(project, project.assignments(), row, desk.site.config.device)
 
 
 class Tried(inspection.Resemblance):
@@ -217,14 +217,16 @@ class Tried(inspection.Resemblance):
 @router.post("/try_image")
 def try_image(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> Tried:
     """What the project makes of one image from anywhere."""
-    project, sorting, site = desk.project, desk.project.sorting(), desk.site
+    project, assignments, site = desk.project, desk.project.assignments(), desk.site
     with site.heavy:
-        found, jpeg = predict.one_image(project, sorting, data, name, site.config)
+        found, jpeg = predict.one_image(project, assignments, data, name, site.config)
         label, feature = int(found.predictions.labels[0]), found.features[0]
-        heat = inspection.explain_thumbnail(project, sorting, jpeg, label, [], site.config.device)
+        heat = inspection.explain_thumbnail(
+            project, assignments, jpeg, label, [], site.config.device
+        )
     alike = np.argsort(-products(project.target.features, feature))[:_NEAREST]
     return {
-        **inspection.describe(project, sorting, feature),
+        **inspection.describe(project, assignments, feature),
         "name": name,
         "picture": data_url(jpeg),
         "gradCam": heat["gradCam"],
@@ -232,7 +234,7 @@ def try_image(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> Tri
         "label": label,
         "confidence": float(found.predictions.confidence[0]),
         "rejected": bool(found.predictions.rejected[0]),
-        "alike": _with_labels(sorting, alike),
+        "alike": _with_labels(assignments, alike),
     }
 
 
@@ -250,7 +252,7 @@ def search_picture(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -
 @router.post("/warm_up")
 def warm_up(desk: Viewer) -> None:
     """What the first edit and the inspector would otherwise wait for."""
-    ProjectClassifier(desk.project, desk.project.sorting())
+    ProjectClassifier(desk.project, desk.project.assignments())
     with desk.site.heavy:
         seeing.model_of(desk.project, desk.site.config.device)
 
@@ -261,62 +263,62 @@ def warm_words(desk: Viewer) -> None:
         search.warm_up(desk.project)
 
 
-def _overview(desk: Desk, version: str, sorting: Sorting) -> Overview:
+def _overview(desk: Desk, version: str, assignments: Assignments) -> Overview:
     project, last = desk.project, desk.editor.undoable()
     keys = parts_by_name(project.database)
     return {
         "version": version,
-        "summary": overview.summary(sorting),
-        "quality": quality.review(project, sorting),
+        "summary": overview.summary(assignments),
+        "quality": quality.review(project, assignments),
         "batches": [{"name": b.name, "key": b.key} for b in project.target.batches],
         "columns": [
             {"name": name, "key": keys[name][-1] + str(len(keys[name])) if name in keys else ""}
             for name in _shown_columns(project)
         ],
-        "cards": _cards(project, sorting),
-        "merges": merges_to_offer(sorting, project),
-        "count": len(sorting.labels),
-        "aside": sorting.sizes.get(ASIDE, 0),
-        "rejected": int(sorting.rejected.sum()),
-        "corrected": int(np.sum(sorting.placed != Placed.BY_MODEL.value)),
-        "checked": int(sorting.checked.sum()),
-        "doubtful": int(needs_review(sorting).sum()),
-        "disputed": int(sorting.disputed.sum()),
-        "junk": int(sorting.flawed.sum()),
-        "suspects": len(source_labels.check(project, sorting).findings),
-        "unlabelled": int(np.sum(sorting.source == UNASSIGNED)),
+        "cards": _cards(project, assignments),
+        "merges": merges_to_offer(assignments, project),
+        "count": len(assignments.labels),
+        "aside": assignments.sizes.get(ASIDE, 0),
+        "rejected": int(assignments.rejected.sum()),
+        "corrected": int(np.sum(assignments.placed != Placed.BY_MODEL.value)),
+        "checked": int(assignments.checked.sum()),
+        "doubtful": int(needs_review(assignments).sum()),
+        "disputed": int(assignments.disputed.sum()),
+        "junk": int(assignments.flawed.sum()),
+        "suspects": len(source_labels.check(project, assignments).findings),
+        "unlabelled": int(np.sum(assignments.source == UNASSIGNED)),
         "moved": last.moved if last else 0,
-        "labelled": bool(len(sorting.classes)),
+        "labelled": bool(len(assignments.classes)),
         "trained": maps.has_before(project),
         "undo": last.action if last else "",
         "undoesBatch": last is not None and last.kind == "batch",
         "labels": {
-            "target": sorting.labels[maps.mapped_rows(project.target)].tolist(),
-            "source": sorting.source[maps.mapped_rows(project.source)].tolist(),
+            "target": assignments.labels[maps.mapped_rows(project.target)].tolist(),
+            "source": assignments.source[maps.mapped_rows(project.source)].tolist(),
         },
     }
 
 
-def _cards(project: Project, sorting: Sorting) -> list[ReviewCard]:
+def _cards(project: Project, assignments: Assignments) -> list[ReviewCard]:
     def most_typical() -> dict[int, int]:
         features = project.source.features
         return {
-            label: overview.previews(features, np.flatnonzero(sorting.source == label), 1)[0]
-            for label in sorting.classes.tolist()
+            label: overview.previews(features, np.flatnonzero(assignments.source == label), 1)[0]
+            for label in assignments.classes.tolist()
         }
 
-    examples = project.remembered("examples", stamp(sorting.source), most_typical)
-    named, checked = {c.id for c in sorting.categories if c.named}, sorting.checked
+    examples = project.remembered("examples", stamp(assignments.source), most_typical)
+    named, checked = {c.id for c in assignments.categories if c.named}, assignments.checked
     return [
         ReviewCard(
             **vars(card),
-            stamp=stamp(rows := sorting.members[card.id]),
+            stamp=stamp(rows := assignments.members[card.id]),
             checked=int(checked[rows].sum()),
             named=card.id in named,
             example=examples.get(card.id),
-            confidence=float(sorting.confidence[rows].mean()) if len(rows) else None,
+            confidence=float(assignments.confidence[rows].mean()) if len(rows) else None,
         )
-        for card in overview.cards(project, sorting, samples=4)
+        for card in overview.cards(project, assignments, samples=4)
     ]
 
 
@@ -324,8 +326,8 @@ def _shown_columns(project: Project) -> list[str]:
     return [name for name in project.column_names() if name not in ("box_x", "box_y")]
 
 
-def _with_labels(sorting: Sorting, rows: np.ndarray) -> Images:
-    return list(zip(rows.tolist(), sorting.labels[rows].tolist(), strict=True))
+def _with_labels(assignments: Assignments, rows: np.ndarray) -> Images:
+    return list(zip(rows.tolist(), assignments.labels[rows].tolist(), strict=True))
 
 
 _Result = tuple[np.ndarray | None, Searched]  # With the scores, once there are any.

@@ -58,7 +58,7 @@ class ListedRun(BaseModel):
     result: str | None
 
 
-class Progress(BaseModel, json_schema_serialization_defaults_required=True):
+class RunProgress(BaseModel, json_schema_serialization_defaults_required=True):
     """A job's status. The defaults hold until its worker reports."""
 
     id: str
@@ -78,14 +78,14 @@ class Progress(BaseModel, json_schema_serialization_defaults_required=True):
     first_look: bool = False
 
 
-class Run(Progress, ListedRun):
+class RunSummary(RunProgress, ListedRun):
     """The defaults hold until it has finished."""
 
     version: str = ""
     made: str = ""
     newestBatch: str = ""
     account: list[str] = []
-    work: list[Progress] = []  # Trainings and batches that have not finished.
+    work: list[RunProgress] = []  # Trainings and batches that have not finished.
     damage: list[str] = []  # A sentence about each file that a check has found damaged.
     shared: bool = False
     link: str | None = None  # Its secret, for the owner.
@@ -122,19 +122,19 @@ def runs(caller: Anyone) -> list[ListedRun]:
 
 
 @router.post("/status")
-def status(caller: Anyone, run: Posted[str]) -> Run:
+def status(caller: Anyone, run: Posted[str]) -> RunSummary:
     """A batch's own address leads to its project."""
     site = caller.site
     site.queue.migrate()
     job = caller.job(caller.job(run).works_on or run)
     progress, is_own = _progress(site, job), caller.owns(job)
     if progress.state != "done":
-        return Run(**dict(progress) | dict(_listed(caller, job, progress.state)))
+        return RunSummary(**dict(progress) | dict(_listed(caller, job, progress.state)))
     # The work first, so that an answer in which it has ended also has its result.
     work = [_progress(site, each) for each in site.queue.work_on(job)] if is_own else []
     project = site.project(job)
     progress.losses = curves(project)
-    return Run(
+    return RunSummary(
         **dict(progress) | dict(_listed(caller, job, "done", _result(project))),
         version=f"{project.stamp} {project.log.last_id()}",
         made=project.stamp,
@@ -191,7 +191,7 @@ def retraining_offer(caller: Anyone, job: OwnJob) -> Offer:
         config = retraining_settings(project, _retraining(caller.site, preset))
         if preset == "thorough" or config != thorough:
             seconds[preset] = seconds_for(config, source, target, probes)
-    return {"checked": int(project.sorting().checked.sum()), "seconds": seconds}
+    return {"checked": int(project.assignments().checked.sum()), "seconds": seconds}
 
 
 @router.post("/retrain")
@@ -246,11 +246,11 @@ def settings_of(job: Job) -> Settings:
     )
 
 
-def _progress(site: Site, job: Job) -> Progress:
+def _progress(site: Site, job: Job) -> RunProgress:
     status = job.status()
     if status["state"] == "missing" and site.public:  # Its message has a path.
         status |= {"message": "This run has been moved. Its owner can open it again."}
-    return Progress(
+    return RunProgress(
         **status,
         id=job.id,
         kind=job.kind,
@@ -287,9 +287,9 @@ def _listed(caller: Caller, job: Job, state: State, result: str | None = None) -
 
 
 def _result(project: Project) -> str:
-    sorting, batches = project.sorting(), len(project.target.batches)
+    assignments, batches = project.assignments(), len(project.target.batches)
     where = f" in {batches} batches" if batches > 1 else ""
-    return f"{images(sorting.labels)}{where}: {summary(sorting)}"
+    return f"{images(assignments.labels)}{where}: {summary(assignments)}"
 
 
 @lru_cache(maxsize=1024)

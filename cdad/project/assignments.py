@@ -1,4 +1,4 @@
-"""Which category each image is in, as it follows from the log up to some entry."""
+"""The assignments: which category each image is in, as it follows from the log."""
 
 import itertools
 import unicodedata
@@ -86,7 +86,7 @@ class SpotCheck(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sorting:
+class Assignments:
     """The arrays are never changed in place. A label is a category's id, or ASIDE."""
 
     categories: tuple[Category, ...]
@@ -194,7 +194,7 @@ class Sorting:
             np.isin(labels, [ASIDE, *(c.id for c in self.categories)]), labels, UNASSIGNED
         )
 
-    def places_as(self, other: "Sorting") -> bool:
+    def places_as(self, other: "Assignments") -> bool:
         """Whether each image is in the same category, and was put there by the same hand."""
         return np.array_equal(self.labels, other.labels) and np.array_equal(
             self.placed, other.placed
@@ -204,7 +204,9 @@ class Sorting:
         names = {category.id: category.name for category in self.categories}
         return names | {ASIDE: unused_name(ASIDE_NAME, names.values())}
 
-    def with_category(self, name: str | None = None, group: str = "") -> tuple["Sorting", Category]:
+    def with_category(
+        self, name: str | None = None, group: str = ""
+    ) -> tuple["Assignments", Category]:
         """Add an empty new category; without a name it gets the first free `new-N`."""
         every = (*self.categories, *self.retired)
         taken = [category.name for category in every]
@@ -258,9 +260,9 @@ def unused_name(wanted: str, taken: Collection[str]) -> str:
     return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
 
 
-def first_sorting(
+def first_assignments(
     classes: list[str], source: np.ndarray, found: Predictions, rows: np.ndarray
-) -> Sorting:
+) -> Assignments:
     """Labels below len(classes) are the known classes; the rest are renumbered by falling size."""
     known, labels, runner_up = len(classes), found.labels[rows], found.runner_up[rows]
     new, sizes = np.unique(labels[labels >= known], return_counts=True)
@@ -279,24 +281,24 @@ def first_sorting(
     )
 
 
-def with_flawed(sorting: Sorting, flawed: np.ndarray) -> Sorting:
+def with_flawed(assignments: Assignments, flawed: np.ndarray) -> Assignments:
     return replace(
-        sorting,
-        held=np.where(flawed, Held.AS_FLAWED.value, sorting.held).astype(np.int8),
-        rejected=sorting.rejected | flawed,
-        confidence=np.where(flawed, np.float32(0), sorting.confidence),
+        assignments,
+        held=np.where(flawed, Held.AS_FLAWED.value, assignments.held).astype(np.int8),
+        rejected=assignments.rejected | flawed,
+        confidence=np.where(flawed, np.float32(0), assignments.confidence),
     )
 
 
-def released(sorting: Sorting, rows: np.ndarray) -> Sorting:
+def released(assignments: Assignments, rows: np.ndarray) -> Assignments:
     """Nothing holds the rows of this mask any longer."""
-    return replace(sorting, held=np.where(rows, Held.NOT.value, sorting.held))
+    return replace(assignments, held=np.where(rows, Held.NOT.value, assignments.held))
 
 
-def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Sorting:
+def unedited(categories: tuple[Category, ...], labels: np.ndarray) -> Assignments:
     """With every image placed by the model, and no confidence worked out yet."""
     arrays: dict[str, Any] = blank_arrays({"target": len(labels)})
-    return replace(Sorting(categories=categories, **arrays), labels=labels, groups=labels)
+    return replace(Assignments(categories=categories, **arrays), labels=labels, groups=labels)
 
 
 def blank_arrays(counts: Mapping[str, int]) -> dict[str, np.ndarray]:
