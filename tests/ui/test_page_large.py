@@ -75,8 +75,10 @@ def test_finding_a_category_among_a_hundred(page):
     button(page, "Select page").click()
     button(page, "Select all 1,600").click()
     expect(page.locator(".selection strong")).to_contain_text("1,600 selected, on 27 pages")
+    first = page.locator(".tile").first.get_attribute("data-row")
     button(page, "Next").click()
-    expect(page.locator(".selection")).to_have_count(0)
+    expect(page.locator(".tile").first).not_to_have_attribute("data-row", first)
+    expect(page.locator(".selection strong")).to_contain_text("1,600 selected, on 27 pages")
 
 
 def test_the_webgl_map_zooms_resets_lassoes_and_folds_away(page):
