@@ -16,11 +16,12 @@ from cdad.encode.hardware import with_smaller_batches
 from cdad.model.clustering import Clusterer
 from cdad.model.space import Space
 from cdad.settings import Config
+from cdad.train import stepper
 from cdad.train.data import TrainingData
 from cdad.train.objective import MakeObjective
 from cdad.train.pseudo_labels import PseudoLabels, needs_pseudo_labels, pseudo_labels
 from cdad.train.selection import CheckpointSelection
-from cdad.train.stepper import SECONDS_WORTH_SAVING, Checkpoint, Stepper, Steps, schedule
+from cdad.train.stepper import Checkpoint, Stepper, Steps, schedule
 
 Tell = Callable[[dict[str, float]], None]
 _INTERRUPTED = "Training has stopped, and its best state is kept. Interrupt again to give that up."
@@ -103,7 +104,7 @@ class Trainer:
         except Enough:
             pass
         except KeyboardInterrupt:
-            if time.monotonic() - started < SECONDS_WORTH_SAVING:
+            if time.monotonic() - started < stepper.SECONDS_WORTH_SAVING:
                 raise
             logging.getLogger("cdad").warning(_INTERRUPTED)
         if self._judged != self._stepper.done:

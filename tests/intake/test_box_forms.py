@@ -364,7 +364,7 @@ def test_what_ends_a_yolo_row_never_moves_its_box(boxes, kind, has_score, has_tr
         return " ".join(f"{v:g}" for v in (0, *values, *([number + 1] if has_track else [])))
 
     text = "\n".join(row(number, *box) for number, box in enumerate(boxes))
-    marked = yolo.read({None: text}, yolo.Names(), yolo.layout_of([text]))
+    marked = yolo.read({None: text}, yolo.ClassNames(), yolo.layout_of([text]))
     assert [box.place for box in marked.boxes] == [pytest.approx(box, abs=1e-3) for box in boxes]
     assert {box.score for box in marked.boxes} == {0.75 if has_score else None}
 
