@@ -160,7 +160,7 @@ class Converter:
 
     def plain(self, data: bytes) -> bytes:
         """A JPEG or PNG that any loader shows as the page does."""
-        shown = self._glance(data)
+        shown = self._preview(data)
         kept = _opens_as_shown(data, shown) and self._untagged(data, shown)
         return kept or self._encoded(data, shown)
 
@@ -168,18 +168,18 @@ class Converter:
         """With its pixels as stored if its format allows, and whether it had to be converted."""
         if untagged(data, None, self.max_pixels) == data:
             return data, False
-        shown = self._glance(data)
+        shown = self._preview(data)
         kept = self._untagged(data, shown)
         return kept or self._encoded(data, shown), not kept
 
-    def _glance(self, data: bytes) -> Shown:
+    def _preview(self, data: bytes) -> Shown:
         return show(data, self.max_pixels, _GLANCE, self.scales)
 
     def _untagged(self, data: bytes, shown: Shown) -> bytes | None:
         """None if it would look different, because a tag said how to show it."""
         bare = untagged(data, shown.orientation, self.max_pixels)
         with suppress(Unreadable):
-            if bare == data or (bare and _is_same(self._glance(bare).image, shown.image)):
+            if bare == data or (bare and _is_same(self._preview(bare).image, shown.image)):
                 return bare
         return None
 

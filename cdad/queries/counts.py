@@ -101,7 +101,7 @@ def counts(
     level: str = "category",
     batch: str | None = None,
 ) -> Counts:
-    """Of all batches or of one. The images that fit no category come last, with the id LOOSE."""
+    """Of all batches or of one. The images that fit no category come last, as UNASSIGNED."""
     whole = Levels(pd.Series(["All images"]), np.zeros(len(assignments.labels), int), False)
     levels, assignments = levels_of(project, by) if by else whole, at_level(assignments, level)
     counted, within = counted_rows(project, assignments), rows_of_batch(project, batch)

@@ -1,7 +1,7 @@
 """Rank a project's images by words, or by a picture.
 
-Words need SigLIP's view of each image. A run that SigLIP led has it. Any other gets it from its
-thumbnails when it is first searched, and keeps it. torch is imported only where it is used.
+Words need SigLIP's embedding of each image. A run that SigLIP led has it. Any other gets it from
+its thumbnails when it is first searched, and keeps it. torch is imported only where it is used.
 """
 
 import logging
@@ -91,18 +91,18 @@ def picture_in(data: bytes, name: str, limits: Limits, project: Project) -> Imag
 
 
 def read_for_words(project: Project, device: str = "auto", seconds: float = np.inf) -> int:
-    """Work on the images that lack SigLIP's view, for about so long. Returns how many still do."""
+    """Embed images that SigLIP has not seen, for about so long. Returns how many are left."""
     if _has_words(project):
         return 0
     target, deadline, left = project.target, time.monotonic() + seconds, 0
     for batch in target.batches:
-        view = _aligned(project, batch)
-        waiting = np.flatnonzero(~view[:, :8].any(axis=1))
+        embeddings = _aligned(project, batch)
+        waiting = np.flatnonzero(~embeddings[:, :8].any(axis=1))
         while len(waiting) and time.monotonic() < deadline:
             part, waiting = np.split(waiting, [_PART])
             jpegs = target.thumbnails(target.rows(batch)[part])
             pictures = list(map(seeing.picture_in_thumbnail, jpegs))
-            view[part] = seeing.untrained_encoder(READER, device).embed(pictures).before
+            embeddings[part] = seeing.untrained_encoder(READER, device).embed(pictures).before
         left += len(waiting)
     return left
 

@@ -23,6 +23,10 @@ REVISIONS = {
     ALIASES["dinov2-base"]: "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     ALIASES["dino-base"]: "4735e392aa9f07d74d9aa296f7be800da73699df",
 }
+LICENCES = {
+    ALIASES[name]: "Apache 2.0"
+    for name in ("siglip-base", "dinov2-small", "dinov2-base", "dino-base")
+}
 CONFIG, WEIGHTS, PREPROCESSOR = "config.json", "model.safetensors", "preprocessor_config.json"
 PROCESSOR = "processor_config.json"
 TOKENIZER = ("tokenizer.json", "tokenizer_config.json")

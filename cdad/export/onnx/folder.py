@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 import cdad
 from cdad.encode.backbones.backbone import Backbone, unpack
-from cdad.encode.backbones.weights import ALIASES
+from cdad.encode.backbones.weights import LICENCES
 from cdad.encode.hardware import choose_hardware
 from cdad.export.onnx import graph
 from cdad.export.onnx.small import Student, distilled
@@ -27,8 +27,6 @@ from cdad.project.store import Project
 from cdad.project.table import NO_FIT, category_sizes, counted_rows
 from cdad.queries import quality
 from cdad.queries.census import category_quality
-
-_LICENCES = dict.fromkeys(ALIASES.values(), "Apache 2.0")
 
 
 def card(
@@ -60,7 +58,7 @@ def card(
         checked=int(assignments.checked.sum()),
         quality=quality.review(project, assignments),
         backbones={
-            Path(name).name if Path(name).is_absolute() else name: _LICENCES.get(name)
+            Path(name).name if Path(name).is_absolute() else name: LICENCES.get(name)
             for name in ([student.backbone] if student else own)
         },
         seeks_subjects=project.manifest.get(SEEKS),

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt
 from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError, Unclear
+from cdad.export.datasets import DATASET_FORMATS
 from cdad.export.formats import FILE_NAMES, MODELS, Choices, export
 from cdad.pipeline import apply
 from cdad.project import metadata
@@ -36,12 +37,11 @@ from cdad.ui.calls.needs import (
 from cdad.ui.site import Place
 
 _ENTRIES_A_PAGE, _IMAGES_A_PAGE = 100, 48
-_DOWNLOAD_NAMES = FILE_NAMES | {
-    "folders": "class-folders.zip",
-    "imagefolder": "imagefolder.zip",
-    "label-studio": "label-studio.zip",
-    **{name: f"{name}.zip" for name in ("fiftyone", "coco", "yolo")},
-}
+_DOWNLOAD_NAMES = (
+    FILE_NAMES
+    | {name: f"{name}.zip" for name in DATASET_FORMATS}
+    | {"folders": "class-folders.zip"}
+)
 router = APIRouter()
 
 
