@@ -12,7 +12,7 @@ import yaml
 
 from benchmarks.tasks import READER, Side, Task, drawn, made_up, unrelated
 from cdad.common.locations import VOCABULARY
-from cdad.model.embeddings import DEVIATION, EMBEDDING, MEAN, block_name
+from cdad.model.embeddings import DEVIATION, EMBEDDING, LAYOUT, MEAN, block_name, kind_of
 from cdad.model.vocabulary import Vocabulary
 from cdad.settings import load_config
 
@@ -86,7 +86,8 @@ class DataSets:
     def with_words(self, task: Task, *, class_names: bool = True) -> Task:
         if READER not in self.backbones:
             return task
-        return task.with_words(self._nouns, self._class_names if class_names else {})
+        names = task.classes if class_names else []
+        return task.with_words(self._nouns, [self._class_names[name] for name in names])
 
     def _domains(self, name: str) -> Sequence[Side]:
         """The parts that share a folder are one domain."""
@@ -109,8 +110,9 @@ class DataSets:
             if not file.exists():
                 _embed(folder, self.counts(name, part), weights, file)
             with np.load(file) as stored:
-                for key, kind in (("out", EMBEDDING), ("mean", MEAN), ("dev", DEVIATION)):
-                    blocks[block_name(backbone, kind)] = stored[key].astype(np.float32)
+                for kind in (EMBEDDING, MEAN, DEVIATION, LAYOUT):
+                    if kind != LAYOUT or weights == self.backbones[0]:  # As in a run.
+                        blocks[block_name(backbone, kind)] = stored[kind].astype(np.float32)
                 names = stored["names"]
         return Side(blocks, names)
 
@@ -128,8 +130,7 @@ class DataSets:
                 sorted({name for each in self._sets.values() for name in each["classes"]}), file
             )
         with np.load(file) as stored:
-            found = zip(stored["names"].tolist(), stored["words"], stored["vectors"], strict=True)
-            return {name: vector for name, words, vector in found if words}
+            return dict(zip(stored["names"].tolist(), stored["vectors"], strict=True))
 
 
 def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path) -> None:
@@ -150,18 +151,16 @@ def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path)
         if len(rows) < sum(map(len, wanted.values())):
             raise SystemExit(f"{folder} lacks classes or images that the manifest lists.")
         found = embed([pictures[row] for row in rows], runner)
-    mean, deviation = np.hsplit(found.middle, 2)
+    blocks = found.blocks(None, "target")
+    halves = {kind_of(name): block.astype(np.float16) for name, block in blocks.items()}
     file.parent.mkdir(parents=True, exist_ok=True)
-    out = found.before.astype(np.float16)
-    np.savez(file, out=out, mean=mean, dev=deviation, names=names[rows].to_numpy(str))
+    np.savez(file, **halves, names=names[rows].to_numpy(str))
 
 
 def _encode(names: list[str], file: Path) -> None:
     from cdad.encode.backbones.backbone import load_backbone
-    from cdad.encode.backbones.text import word_vectors
     from cdad.encode.hardware import choose_hardware
-    from cdad.pipeline.words import in_words
+    from cdad.pipeline.words import name_vectors
 
-    words = list(map(in_words, names))
-    vectors = word_vectors(load_backbone(READER), words, choose_hardware().device)
-    np.savez(file, names=names, words=words, vectors=vectors)
+    vectors = name_vectors(load_backbone(READER), names, "", choose_hardware().device)
+    np.savez(file, names=names, vectors=vectors)

@@ -44,9 +44,6 @@ sets:
         folder: all
         images: [20, 0, 0, 20, 0, 0, 20, 20]
       target: {folder: all, images: 36}
-      more:
-        folder: all
-        images: [14, 34, 34, 14, 34, 34, 14, 14]
   office31:
     credit: Office-31 (Saenko et al., 2010)
     fold: 0
@@ -55,11 +52,11 @@ sets:
       pen, phone, printer, projector, punchers, ring_binder, ruler, scissors, speaker, stapler, tape_dispenser,
       trash_can]
     parts:
-      amazon: {folder: amazon, images: 14}
+      amazon: {folder: amazon, images: 6}
       webcam:
         folder: webcam
-        images: [29, 21, 28, 12, 16, 31, 40, 18, 21, 19, 27, 27, 30, 19, 30, 43, 30, 27, 28, 32, 16, 20, 30, 27,
-          40, 11, 25, 30, 24, 23, 21]
+        images: [16, 16, 16, 12, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16, 16,
+          16, 11, 16, 16, 16, 16, 16]
     task: {source: amazon, target: webcam, known: 20}
   cells:
     credit: Peripheral blood cells (Acevedo et al., 2020)
@@ -101,8 +98,8 @@ sets:
       jellyfish, knife, motorcycle, pickup_truck, pig, pretzel, rabbit, racket, ray, rifle, rocket, sailboat, seal,
       shark, shoe, spider, strawberry, tank, teapot, tree, wading_bird, windmill, zebra]
     parts:
-      photo: {folder: photo, images: 8}
-      sketch: {folder: sketch, images: 18}
+      photo: {folder: photo, images: 5}
+      sketch: {folder: sketch, images: 12}
     task: {source: photo, target: sketch, known: 30}
   eurosat:
     credit: EuroSAT (Helber et al., 2019)
@@ -114,9 +111,6 @@ sets:
         folder: all
         images: [20, 0, 20, 0, 20, 0, 20, 0, 0, 20]
       target: {folder: all, images: 32}
-      more:
-        folder: all
-        images: [18, 38, 18, 38, 18, 38, 18, 38, 38, 18]
   aerial:
     credit: RSSCN7 (Zou et al., 2015) and AID (Xia et al., 2017)
     fold: 2
@@ -127,7 +121,6 @@ sets:
         folder: rsscn7
         images: [0, 0, 0, 0, 12, 12, 12, 12, 0, 12, 0, 12, 12, 0, 0, 0]
       target: {folder: aid, images: 18}
-      more: {folder: aid, images: 10}
   steel:
     credit: NEU surface defects (Song and Yan, 2013)
     fold: 2
@@ -137,9 +130,6 @@ sets:
         folder: all
         images: [20, 0, 0, 20, 0, 20]
       target: {folder: all, images: 40}
-      more:
-        folder: all
-        images: [40, 60, 60, 40, 60, 40]
   grocery:
     credit: Grocery Store Dataset (Klasson et al., 2019)
     fold: 2
@@ -172,7 +162,7 @@ sets:
     fold: 2
     classes: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]
     parts:
-      all: {folder: all, images: 70}
+      all: {folder: all, images: 55}
     task: {source: all, target: all, known: 5}
   logos:
     credit: FlickrLogos-27 (Kalantidis et al., 2011)
@@ -200,11 +190,8 @@ sets:
     fold: 3
     classes: [dog, elephant, giraffe, guitar, horse, house, person]
     parts:
-      photo: {folder: photo, images: 40}
-      sketch:
-        folder: sketch
-        images: [120, 120, 120, 120, 120, 80, 120]
-      cartoon: {folder: cartoon, images: 35}
+      photo: {folder: photo, images: 20}
+      sketch: {folder: sketch, images: 60}
     task: {source: photo, target: sketch, known: 4}
   field:
     credit: PlantVillage (Hughes and Salathé, 2015) and PlantDoc (Singh et al., 2020)
@@ -231,6 +218,96 @@ sets:
         folder: all
         images: [12, 0, 0, 0, 12, 0, 12, 12, 12, 0, 0, 0, 12, 12, 12]
       target: {folder: all, images: 22}
-      more:
+  coins:
+    credit: Euro coins from Joakim Beijar's coins-dataset and Pitrified's coin-dataset
+    fold: 0
+    classes: [1 cent, 1 euro, 10 cent, 2 cent, 2 euro, 20 cent, 5 cent, 50 cent]
+    parts:
+      source:
+        folder: first
+        images: [15, 0, 15, 15, 0, 0, 15, 15]
+      target: {folder: second, images: 40}
+  cards:
+    credit: EdjeElectronics' card detection tutorial, and gpiosenka's Cards Image Dataset
+    fold: 1
+    classes: [ace, eight, five, four, jack, joker, king, nine, queen, seven, six, ten, three, two]
+    parts:
+      source:
+        folder: snapshots
+        images: [12, 0, 0, 0, 12, 0, 12, 12, 12, 0, 0, 12, 0, 0]
+      target: {folder: web, images: 24}
+  waste:
+    credit: TrashNet (Thung and Yang, 2016), and cardstdani's collection
+    fold: 2
+    classes: [drink carton, glass, metal, organic, paper and cardboard, plastic, textile, wood]
+    parts:
+      source:
+        folder: trashnet
+        images: [0, 20, 20, 0, 20, 20, 0, 0]
+      target:
+        folder: web
+        images: [38, 38, 38, 38, 30, 38, 38, 38]
+  mahjong:
+    credit: FluffyStuff's riichi-mahjong-tiles, and Esmond Wong's mahjong-dataset
+    fold: 3
+    classes: [bamboo 1, bamboo 2, bamboo 3, bamboo 4, bamboo 5, bamboo 6, bamboo 7, bamboo 8, bamboo 9, characters
+        1, characters 2, characters 3, characters 4, characters 5, characters 6, characters 7, characters 8, characters
+        9, dots 1, dots 2, dots 3, dots 4, dots 5, dots 6, dots 7, dots 8, dots 9]
+    parts:
+      source:
+        folder: drawings
+        images: [0, 1, 1, 0, 1, 0, 1, 0, 1, 1, 0, 1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 0, 1, 0, 1, 1, 1]
+      target:
+        folder: photos
+        images: [16, 15, 16, 16, 15, 16, 16, 16, 16, 16, 16, 14, 16, 16, 16, 16, 15, 16, 16, 16, 16, 15, 16, 16,
+          16, 14, 15]
+  silhouettes:
+    credit: Silhouettes (Geirhos et al., 2019) and Tiny ImageNet
+    fold: 3
+    classes: [bear, bird, boat, bottle, camel, car, cat, chair, dog, elephant, hourglass, mushroom, snail, teapot,
+      truck]
+    parts:
+      source:
+        folder: shapes
+        images: [10, 10, 10, 10, 0, 10, 10, 10, 0, 10, 0, 0, 0, 0, 10]
+      target: {folder: photos, images: 24}
+  digits:
+    credit: MNIST (LeCun et al., 1998) and USPS (Hull, 1994)
+    fold: 2
+    classes: [digit 0, digit 1, digit 2, digit 3, digit 4, digit 5, digit 6, digit 7, digit 8, digit 9]
+    parts:
+      source:
+        folder: mnist
+        images: [10, 0, 10, 10, 10, 0, 10, 0, 0, 10]
+      target: {folder: usps, images: 32}
+  digits-blended:
+    credit: USPS (Hull, 1994) and MNIST-M (Ganin et al., 2016)
+    fold: 2
+    classes: [digit 0, digit 1, digit 2, digit 3, digit 4, digit 5, digit 6, digit 7, digit 8, digit 9]
+    parts:
+      source:
+        folder: usps
+        images: [20, 0, 20, 0, 20, 0, 20, 0, 0, 20]
+      target: {folder: mnist-m, images: 32}
+  seedlings:
+    credit: Plant seedlings (Giselsson et al., 2017)
+    fold: 0
+    classes: [black-grass, charlock, cleavers, common chickweed, common wheat, fat hen, loose silky-bent, maize,
+      scentless mayweed, shepherds purse, small-flowered cranesbill, sugar beet]
+    parts:
+      source:
         folder: all
-        images: [6, 18, 18, 18, 6, 18, 6, 6, 6, 18, 18, 18, 6, 6, 6]
+        images: [8, 0, 0, 8, 8, 0, 8, 8, 0, 0, 0, 8]
+      target:
+        folder: all
+        images: [16, 28, 18, 48, 12, 36, 52, 12, 39, 13, 38, 27]
+  oracle:
+    credit: Oracle-MNIST (Wang and Deng, 2024)
+    fold: 1
+    classes: [character 0, character 1, character 2, character 3, character 4, character 5, character 6, character
+        7, character 8, character 9]
+    parts:
+      source:
+        folder: all
+        images: [10, 0, 10, 0, 10, 0, 10, 0, 0, 10]
+      target: {folder: all, images: 30}

@@ -1,4 +1,4 @@
-"""Fit the model's five nets on tasks that are drawn from public data sets.
+"""Fit the model's four nets on tasks that are drawn from public data sets.
 
     OMP_NUM_THREADS=1 python -m benchmarks.fit DATA WORK
 
@@ -24,12 +24,11 @@ from benchmarks.descent import chooser
 from benchmarks.examples import Examples, Recorder
 from benchmarks.net_inputs import RECORD, summary
 from benchmarks.simulation import Episode
-from benchmarks.weights import fit_weigher, trial
 from cdad.model.net import FOLDER, Net, Nets, read_nets
 
 T = TypeVar("T")
 Recorded = dict[str, dict[str, list[Examples]]]  # By data set, and by net.
-_TRIALS, _TASKS, _MADE_UP_TASKS = 16, 54, 400
+_TASKS, _MADE_UP_TASKS = 36, 400
 _GIVEN = 3  # Copies of the task as it is given, beside the drawn tasks.
 _ROUNDS = (0.15, 0.3, 1)  # The share of the tasks on which the nets are recorded, and fitted again.
 _MEMBERS, _FEWEST_STEPS = 3, 40
@@ -53,26 +52,6 @@ def kept(file: Path, make: Callable[[], T]) -> T:
     return pickle.loads(file.read_bytes())
 
 
-def weighers(sets: DataSets, effort: float) -> list[Net]:
-    """One without each fold, and last one on all sets. So are all lists of nets here."""
-
-    def trials(name: str) -> list[Any]:
-        tasks = [sets.drawn(name, 1000 + seed) for seed in range(math.ceil(effort * _TRIALS))]
-        tasks.append(sets.with_words(sets.given(name)))
-        rng = np.random.default_rng(0)
-        return [trial(task, rng) for task in tasks if len(task.target.blocks) > 1]
-
-    found = dict(zip(sets.names, in_parallel(trials, sets.names), strict=True))
-    settings = {"units": 8, "decay": 8e-4, "steps": _steps(250, effort), "batch": 12}
-    return [
-        fit_weigher(
-            [one for name in sets.names if sets.fold_of(name) != fold for one in found[name]],
-            **settings,
-        )
-        for fold in range(sets.folds + 1)
-    ]
-
-
 def recorded(
     sets: DataSets, work: Path, nets: list[Nets], seed: int, share: float, effort: float
 ) -> Recorded:
@@ -85,11 +64,11 @@ def recorded(
         )
         episodes = kept(
             work / "tasks" / f"{name}.pickle",
-            lambda: [Episode.of(sets.drawn(name, n), own.weigh) for n in range(count)],
+            lambda: [Episode.of(sets.drawn(name, n)) for n in range(count)],
         )
         recorder = Recorder(rng := np.random.default_rng([seed, *name.encode()]))
         if name != MADE_UP:
-            episodes += [Episode.of(sets.with_words(sets.given(name)), own.weigh)] * _GIVEN
+            episodes += [Episode.of(sets.with_words(sets.given(name)))] * _GIVEN
         for episode in episodes:
             if rng.random() < share or not recorder.examples["trust"]:
                 stages = [stage for stage, odds in _STAGES.items() if rng.random() < odds]
@@ -110,6 +89,7 @@ def fitted(
     which: Iterable[str],
     members: int,
     effort: float,
+    **changes: Any,
 ) -> list[Nets]:
     def examples(net: str, fold: int) -> Examples:
         names = [MADE_UP, *(name for name in sets.names if sets.fold_of(name) != fold)]
@@ -118,7 +98,7 @@ def fitted(
         )
 
     for net in which:
-        settings = _SETTINGS[net] | {"steps": _steps(_SETTINGS[net]["steps"], effort)}
+        settings = _SETTINGS[net] | {"steps": _steps(_SETTINGS[net]["steps"], effort)} | changes
         jobs = ((examples(net, fold), settings) for fold in range(len(nets)))
         found = in_parallel(lambda job: chooser(job[0], **job[1], members=members), jobs)
         nets = [replace(old, **{net: new}) for old, new in zip(nets, found, strict=True)]
@@ -129,7 +109,7 @@ def _steps(usual: int, effort: float) -> int:
     return max(round(effort * usual), _FEWEST_STEPS)
 
 
-def first_guess(weigh: Net) -> Nets:
+def first_guess() -> Nets:
     """Straight lines that sort well enough for their mistakes to be worth learning from."""
 
     def line(bias: float, slopes: dict[str, float]) -> Net:
@@ -140,7 +120,6 @@ def first_guess(weigh: Net) -> Nets:
         )
 
     return Nets(
-        weigh,
         merge=line(1, {"across, beside classes": -4, "small gap": -3, "large gap": -3}),
         link=line(-4, {"cosine": 8, "margin over clusters": 6, "margin over classes": 4}),
         place=line(-1, {"centre": 12, "votes": 3, "home's answers for it": 10}),
@@ -170,7 +149,7 @@ def main(
     """An `effort` below 1 takes that share of the tasks and of the steps."""
     sets, rounds = DataSets(data, work, manifest), list[Recorded]()
     sets.embed_all()
-    nets = list(map(first_guess, kept(work / "weighers.pickle", lambda: weighers(sets, effort))))
+    nets = [first_guess()] * (sets.folds + 1)  # One without each fold, and last one on all sets.
     for seed, share in enumerate(_ROUNDS):
         rounds = [*rounds[-1:], recorded(sets, work, nets, seed, share, effort)]
         members = _MEMBERS if share == 1 else 1
@@ -181,6 +160,9 @@ def main(
     nets = fitted(sets, nets, rounds, ["trust"], _MEMBERS, effort)
     (work / "nets.pickle").write_bytes(pickle.dumps(nets))
     ship(nets[-1], out)
+    # The plainest rival of each net: a logistic regression on the same inputs.
+    lines = fitted(sets, nets, rounds, _SETTINGS, 1, effort / 2, units=0)
+    (work / "lines.pickle").write_bytes(pickle.dumps(lines))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import pandas as pd
 from cdad.model.answers import Answers
 from cdad.model.classify import Classifier
 from cdad.model.clusters import Clusters, close_classes, close_pairs, link_inputs, merge_inputs
-from cdad.model.embeddings import KINDS, block_name
+from cdad.model.embeddings import DEVIATION, EMBEDDING, MEAN, block_name
 from cdad.model.graph import ASIDE, UNASSIGNED, Graph, SourceClasses
 from cdad.model.metric_learning import MetricLearner
 from cdad.model.net import Inputs, Nets, stacked
@@ -36,7 +36,7 @@ def _inputs(nets: Nets) -> dict[str, list[Inputs]]:
     rng = np.random.RandomState(0)  # Unlike a Generator's, this stream never changes.
     labels, truth = np.repeat(range(_KNOWN), 6), np.repeat(range(len(_SIZES)), _SIZES)
     source, target = {}, {}
-    for number, kind in enumerate(KINDS):
+    for number, kind in enumerate((EMBEDDING, MEAN, DEVIATION)):
         centres, noise = rng.randn(len(_SIZES), _WIDTH), 0.6 + 0.3 * number
         name = block_name("second" if number == 2 else "first", kind)
         source[name] = (centres[labels] + noise * rng.randn(len(labels), _WIDTH) + 0.8).astype("f4")
@@ -64,7 +64,6 @@ def _inputs(nets: Nets) -> dict[str, list[Inputs]]:
     scores = classifier.scores(classifier.queries(rows, truth))
     merges = (whole, None), (first, None), (first, whole), (later, None)
     return {
-        "weigh": [learner.weigh_inputs()],
         "merge": [merge_inputs(each, close_pairs(each), reference) for each, reference in merges],
         "link": [link_inputs(each, close_classes(each)) for each in (first, later)],
         "place": [scores.inputs],

@@ -64,7 +64,7 @@ class Case:
         return self.sets.given(self.name)
 
     def episode(self, task: Task) -> Episode:
-        return Episode.of(self.sets.with_words(task), self.nets.weigh)
+        return Episode.of(self.sets.with_words(task))
 
     def named(self, task: Task) -> float:
         return self.scores(self.episode(task))["named"]

@@ -11,7 +11,7 @@ from cdad.model.classify import Classifier
 from cdad.model.discovery import assign_rows, find_categories
 from cdad.model.graph import ASIDE, FEWEST_TO_CLUSTER, UNASSIGNED, SourceClasses
 from cdad.model.metric_learning import MetricLearner
-from cdad.model.net import Net, Nets
+from cdad.model.net import Nets
 from cdad.model.scoring import named_right
 
 NAMED = 10_000  # A person calls a new class by its number and this.
@@ -26,9 +26,9 @@ class Episode:
     later_truth: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, weigh: Net) -> "Episode":
+    def of(cls, task: Task) -> "Episode":
         learner = MetricLearner(task.source.blocks, task.numbers(task.source), task.target.blocks)
-        space = learner.space(learner.weights(weigh))
+        space = learner.space()
         known = SourceClasses.of(
             space.transform(task.source.blocks, "source"), task.numbers(task.source)
         )
@@ -60,7 +60,7 @@ class Episode:
     def with_fewer_classes(self, rng: np.random.Generator) -> "Episode":
         """The others are no longer labelled."""
         known, order = self.known, rng.permutation(len(self.known))
-        kept = order[: rng.integers(2, max(len(known), 3))]
+        kept = order[: rng.integers(1, max(len(known), 2))]
         every = np.arange(
             max(len(known), self.truth.max() + 1, self.later_truth.max(initial=0) + 1)
         )

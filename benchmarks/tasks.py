@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdad.model.embeddings import (
-    DIRECTIONS,
     EMBEDDING,
-    PROFILE,
     Blocks,
+    Domain,
     backbone_of,
     block_name,
     take,
+    word_blocks,
 )
 from cdad.model.geometry import unit
 from cdad.model.vocabulary import Vocabulary
@@ -69,23 +69,21 @@ class Task:
         sides = (self.source, self.target, self.later)
         return Task(*(Side({name: side.blocks[name]}, side.names) for side in sides))
 
-    def with_words(self, nouns: Vocabulary, names: Mapping[str, np.ndarray]) -> "Task":
-        """With the two blocks that the words give, if it has the backbone that reads them."""
+    def with_words(self, nouns: Vocabulary, names: Sequence[np.ndarray]) -> "Task":
+        """With the blocks that the words give, if it has the backbone that reads them."""
         name = block_name(READER, EMBEDDING)
         if name not in self.target.blocks:
             return self
-        vectors = np.vstack([nouns.vectors, *(names[c] for c in self.classes if c in names)])
-        words = replace(nouns, vectors=vectors, log_priors=np.zeros(len(vectors)))
+        words = replace(nouns, names=np.array(names))
         words = words.fitted(self.source.blocks[name], self.target.blocks[name])
 
-        def worded(side: Side, of_pile: bool) -> Side:
-            blocks = {
-                block_name(READER, DIRECTIONS): side.blocks[name] @ words.directions,
-                block_name(READER, PROFILE): words.profiles(side.blocks[name], of_pile),
-            }
-            return Side({**side.blocks, **blocks}, side.names)
+        def worded(side: Side, domain: Domain) -> Side:
+            blocks = word_blocks(words, side.blocks[name], side.blocks[name], domain)
+            named = {block_name(READER, kind): block for kind, block in blocks.items()}
+            return Side({**side.blocks, **named}, side.names)
 
-        return Task(worded(self.source, False), worded(self.target, True), worded(self.later, True))
+        later = worded(self.later, "target")
+        return Task(worded(self.source, "source"), worded(self.target, "target"), later)
 
 
 def shuffled(side: Side, rng: np.random.Generator) -> Side:
@@ -105,7 +103,8 @@ def drawn(domains: Sequence[Side], outliers: Side, rng: np.random.Generator) -> 
 
     share = rng.choice([0, 1, rng.uniform(0.2, 0.8)], p=[0.04, 0.08, 0.88])
     labelled = every[np.isin(every, domains[away].names)]
-    known = labelled[: max(round(share * len(every)), 2 if share else 0)]
+    fewest = (1 + (rng.random() < 0.7)) if share else 0
+    known = labelled[: max(round(share * len(every)), fewest)]
     shots = rng.choice(
         [1, 2, 3, 4, 6, 10, 15, 25], p=[0.1, 0.04, 0.08, 0.14, 0.2, 0.24, 0.13, 0.07]
     )
@@ -138,11 +137,12 @@ def drawn(domains: Sequence[Side], outliers: Side, rng: np.random.Generator) -> 
 
 def _sizes(pool: Side, present: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     available = np.array([np.sum(pool.names == name) for name in present])
-    shape = rng.choice(["even", "as it is", "long tail", "one large"], p=[0.3, 0.3, 0.33, 0.07])
+    shape = rng.choice(["even", "as it is", "long tail", "one large"], p=[0.28, 0.28, 0.29, 0.15])
     if shape == "long tail":
         sizes = available * np.geomspace(1, 1 / rng.uniform(2.5, 20), len(present))
     elif shape == "one large":
-        rest = available.max() * rng.uniform(0.1, 0.6) / len(present)
+        rest = available.max() * rng.uniform(0.1, 1.5) / len(present)
+        rest *= rng.uniform(0.5, 1.5, len(present))
         sizes = np.where(np.arange(len(present)) == available.argmax(), available, rest)
     elif shape == "even":
         sizes = available.clip(max=np.quantile(available, 0.25))

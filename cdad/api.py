@@ -1,6 +1,7 @@
 """The two public functions."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def discover(
     labels: PathLike | None = None,
     zip_encoding: str | None = None,
     metadata: PathLike | None = None,
+    classes: Iterable[str] | None = None,
+    prompt: str | None = None,
 ) -> Run:
     """Sort `target` into the classes of `source`, and discover its other categories.
 
@@ -32,6 +35,9 @@ def discover(
     are sorted. `labels` is a table of the source's labels, if that is not inside it. With neither
     a source nor labels, every category is a new one. `metadata` is a table about the
     target's images.
+
+    `classes` are the names of further known classes, which need no labelled image. `prompt` is the
+    sentence that every class's name is read in, such as "a chess piece: the {}".
 
     `config` is a preset's name, a YAML file or a mapping of settings; the arguments after it
     override it where given. Without one, a GPU takes `thorough` and any other machine `default`.
@@ -41,6 +47,7 @@ def discover(
     name = None if backbone is None else os.fspath(backbone)
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
     chosen = {"clusters": clusters, "seed": seed, "backbone": name, "device": device} | reading
+    chosen |= {"classes": classes, "prompt": prompt}
     settings = load_config("default" if config is None else config, **chosen)
     on_gpu = load_config(GPU_PRESET, **chosen) if config is None else None
     how: dict[str, Any] = {"overwrite": overwrite, "on_gpu": on_gpu, "metadata": _place(metadata)}

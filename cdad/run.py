@@ -22,7 +22,7 @@ from cdad.project import claims
 from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import Items
 from cdad.project.editor import Editor, checked_reviewer
-from cdad.project.edits import arrivals, cleaning, regrouping, spot_check, teaching
+from cdad.project.edits import arrivals, cleaning, naming, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.regrouping import Level
 from cdad.project.metadata import add_metadata
@@ -239,10 +239,27 @@ class Run:
         self._editor.edit(lambda assignments: edits.merge(assignments, names, into))
 
     @_reloading
-    def split(self, category: str, parts: int = 2) -> None:
-        """The part that is most like the category's labelled or checked images keeps the name."""
-        editor = self._editor
-        editor.edit(lambda assignments: edits.split(assignments, editor.project, category, parts))
+    def split(self, category: str, parts: int = 2, *, by: Iterable[str] | None = None) -> None:
+        """The part that is most like the category's labelled or checked images keeps the name.
+
+        With `by`, there is a part for each of those words, and it is called that.
+        """
+        editor, project = self._editor, self._editor.project
+        if by is None:
+            editor.edit(lambda assignments: edits.split(assignments, project, category, parts))
+            return
+        words = naming.distinct_names(by, "category")
+        project.assignments().find(category)
+        read = search.reader_for(project, words)
+        editor.edit(lambda now: naming.split_by_words(now, project, category, words, read))
+
+    @_reloading
+    def add_classes(self, names: str | Iterable[str]) -> None:
+        """Add known classes by name alone. Each takes the unchecked images that it describes."""
+        editor, project = self._editor, self._editor.project
+        wanted = naming.distinct_names([names] if isinstance(names, str) else names, "class")
+        read = search.reader_for(project, wanted)
+        editor.edit(lambda assignments: naming.add_classes(assignments, project, wanted, read))
 
     @_reloading
     def delete_category(self, category: str) -> None:

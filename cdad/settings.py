@@ -211,12 +211,20 @@ class Config(_Section):
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     exact: bool
+    classes: Annotated[tuple[str, ...], Field(max_length=5000)]
+    prompt: Annotated[str, Field(max_length=200)]
     words: Annotated[tuple[str, ...], Field(max_length=5000)]
     input: Input
     train: Train
     losses: Losses
     cluster: Cluster
     limits: Limits
+
+    @field_validator("prompt")
+    @classmethod
+    def _with_a_place_for_the_name(cls, prompt: str) -> str:
+        prompt = re.sub(r"\{[^{}]*\}", "{}", " ".join(prompt.split()))
+        return f"{prompt.rstrip(':')}: {{}}" if prompt and "{}" not in prompt else prompt
 
     @model_validator(mode="after")
     def _has_its_classifier(self) -> "Config":

@@ -8,7 +8,9 @@ seed: 0
 device: auto  # auto, cpu, cuda or mps
 precision: auto  # of the frozen blocks: auto, float32, bfloat16 or float16
 exact: false  # false lets a CPU multiply in 8 bits, and give a large job's plain cases a fast pass
-words: []  # candidate names for new categories, which also guide the grouping
+classes: []  # names of known classes that need no labelled image
+prompt: ""  # the sentence that a name is read in, such as "a chess piece: the {}"; empty is "a picture of a {}"
+words: []  # hints: candidate names for new categories, which may or may not be in the pile
 
 input:  # how the source and the target are read; null finds it out, and asks where it is not plain
   labels: null  # a table of the source's labels, if it is not inside the source

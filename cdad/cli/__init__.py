@@ -21,6 +21,7 @@ from cdad.cli.options import (
     AtLevel,
     BackboneName,
     Changes,
+    ClassFile,
     Clusters,
     Device,
     Folders,
@@ -29,6 +30,7 @@ from cdad.cli.options import (
     Out,
     Overwrite,
     Preset,
+    Prompt,
     RunPath,
     Seed,
     Target,
@@ -131,6 +133,8 @@ def discover(
     labels: LabelFile = None,
     zip_encoding: ZipEncoding = None,
     metadata: MetadataFile = None,
+    classes: ClassFile = None,
+    prompt: Prompt = None,
 ) -> None:
     """Train on both folders, and sort the target into known and new categories."""
     if len(folders) > 2:
@@ -141,11 +145,12 @@ def discover(
         "clusters": clusters,
         "seed": seed,
         "device": device,
+        "prompt": prompt,
     }
     chosen |= {"input.labels": labels, "input.zip_encoding": zip_encoding}
-    if words:
-        encoding = resolve_settings(config, changes, chosen).input.text_encoding
-        chosen["words"] = read_words(words, encoding)
+    encoding = resolve_settings(config, changes, chosen).input.text_encoding
+    for key, file in (("words", words), ("classes", classes)):
+        chosen[key] = file and read_words(file, encoding)
     from cdad.pipeline.discover import run_discovery
     from cdad.settings import GPU_PRESET
 

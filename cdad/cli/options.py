@@ -44,6 +44,12 @@ Clusters = Annotated[int | None, Option(help="All categories in the target, know
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or mps.")]
 WordFile = Annotated[Path | None, Option(help="Candidate names: one a line, a CSV or a JSON list.")]
+ClassFile = Annotated[
+    Path | None, Option(help="Names of known classes that need no labelled image, as for --words.")
+]
+Prompt = Annotated[
+    str | None, Option(help='The sentence for a name, such as "a chess piece: the {}".')
+]
 
 LabelFile = Annotated[
     Path | None, Option(help="SOURCE's labels: a CSV, workbook, JSON or Parquet.")

@@ -13,7 +13,7 @@ from cdad.common.errors import CdadError
 from cdad.common.progress import Advance, ignore
 from cdad.encode import shard
 from cdad.encode.augment import Augmentation
-from cdad.encode.backbones.backbone import unpack
+from cdad.encode.backbones.backbone import STATISTICS, unpack
 from cdad.encode.backbones.trainable import run_trainable
 from cdad.encode.hardware import Batches
 from cdad.encode.runner import Runner
@@ -92,7 +92,7 @@ def _streamed(
         if trainable is not None
     ]
     outputs = np.empty((len(lasts), len(augmentations), width), dtype=np.float32)
-    middle = np.empty((len(augmentations), 2 * width), dtype=np.float16)
+    middle = np.empty((len(augmentations), STATISTICS * width), dtype=np.float16)
     start, batches = 0, Batches(_BATCH)
 
     def through_ends(tokens: Tensor) -> Tensor:

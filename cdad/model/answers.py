@@ -7,9 +7,11 @@ import numpy as np
 from cdad.model.arrays import Array, best_other, floats, like, namespace, segment_max, segment_sum
 from cdad.model.geometry import evenly_spaced, renumber, sums, unit
 from cdad.model.graph import Graph
+from cdad.model.ridge import Ridge
 
 _MOST_COMPARED = 2000
 _BANDWIDTH = 0.25  # Of the usual cosine distance between neighbours.
+_PENALTY, _ANCHOR = 0.15, 0.7  # Of the ridge on the answers. A class's centre is a weaker answer.
 _MOST_CANDIDATES = 2500
 _REACH = 0.5  # Of a usual row's distance from its category's centre.
 # What each row of a category adds to the worth of its first question, as a chance of being wrong.
@@ -40,7 +42,15 @@ class Answers:
 class AnswerEvidence:
     """The answers as inputs of the nets. `columns` is each row's category among `centres`."""
 
-    def __init__(self, graph: Graph, answers: Answers, columns: np.ndarray, centres: np.ndarray):
+    def __init__(
+        self,
+        graph: Graph,
+        answers: Answers,
+        columns: np.ndarray,
+        centres: np.ndarray,
+        anchors: np.ndarray,
+    ):
+        """`anchors` are the source's centres, with zeros for a category that is no class."""
         rows = np.flatnonzero(answers.checked & (columns >= 0))
         self._counts = np.bincount(columns[rows], minlength=len(centres))
         # Those that say most come first, in case there are too many.
@@ -54,12 +64,28 @@ class AnswerEvidence:
         self._homes, places = np.unique(answers.homes, return_inverse=True)
         self._home_likeness = unit(sums(graph.features, places)) @ centres.T
         self._bandwidth = float(max(_BANDWIDTH * (1 - graph.inputs["closeness"]), 0.03))
+        if len(rows):
+            self._ridge = Ridge.of(np.concatenate([self._features, _ANCHOR * anchors]), _PENALTY)
+            self._totals = sums(self._features, self._columns, len(centres)) + _ANCHOR**2 * anchors
+        self._is_foreseeable = (self._counts > 1) | anchors.any(axis=1)
+
+    def surprises(self) -> dict[str, float]:
+        """How often an answer was not what the other answers and the source would have said."""
+        rows, wrong = np.flatnonzero(self._is_foreseeable[self._columns]), 0
+        if len(rows):
+            own = self._columns[rows]
+            guesses = self._ridge.scores(self._features[rows], self._totals, own).argmax(axis=1)
+            wrong = int(np.sum(guesses != own))
+        return {
+            "surprises": wrong / (len(rows) + 2),
+            "answers for each category": np.log1p(len(rows) / len(self._counts)),
+        }
 
     def of(self, features: Array, closeness: Array, homes: Array) -> dict[str, Array]:
         """For some rows, each input as [rows, categories] or [rows, 1]."""
         xp, count = namespace(features), len(self._counts)
         is_home = (homes[:, None] == like(features, self._homes)) & (homes[:, None] >= 0)
-        nearest = for_it = near_for_it = xp.zeros((len(features), count), dtype=xp.float32)
+        nearest = for_it = near_for_it = ridge = xp.zeros((len(features), count), dtype=xp.float32)
         questions = corrections = nearest[:, :1]
         if len(self._columns):
             cosines = features @ like(features, self._features.T)
@@ -68,6 +94,7 @@ class AnswerEvidence:
             )
             asked = at_home * like(features, floats(self._asked))
             kernel = xp.exp((cosines - xp.max(cosines, axis=1, keepdims=True)) / self._bandwidth)
+            ridge = self._ridge.scores(features, self._totals)
             nearest = segment_max(cosines, self._columns, count)
             for_it, near_for_it = self._shares(asked), self._shares(kernel * at_home)
             questions = xp.sum(asked, axis=1, keepdims=True)
@@ -75,6 +102,8 @@ class AnswerEvidence:
         has_home = xp.any(is_home, axis=1, keepdims=True)
         likeness = like(features, self._home_likeness)[floats(is_home).argmax(axis=1)]
         return {
+            "ridge on answers": ridge,
+            "its margin": ridge - best_other(ridge),
             "nearest answer": nearest,
             "margin by answers": (nearest - best_other(nearest)) * (nearest > 0),
             "answer beside neighbours": (nearest - closeness[:, None]) * (nearest > 0),

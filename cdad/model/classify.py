@@ -24,7 +24,7 @@ from cdad.model.arrays import (
     with_column,
 )
 from cdad.model.clusters import Clusters, category_inputs
-from cdad.model.geometry import debiased_length, log_ratio, unit
+from cdad.model.geometry import debiased_length, log_ratio, sums, unit
 from cdad.model.graph import ASIDE, UNASSIGNED, Graph, SourceClasses, closeness_of, pool_of
 from cdad.model.net import Inputs, Nets, shipped
 
@@ -57,6 +57,7 @@ class Queries(NamedTuple):
     neighbours: Array  # [rows, few] rows of the graph, closest first,
     cosines: Array  # and the cosines to those.
     to_centres: Array  # [rows, columns] cosines, without the row's own part in a centre.
+    fitted: Array  # The column with which the row is in the ridge's fit, or -1.
     labels: Array  # Among a row's candidates is this label.
     homes: Array  # As in `Answers`,
     endorsed: Array  # and so is this.
@@ -176,7 +177,7 @@ class Classifier:
         labels = self.labels[rows] if labels is None else labels
         place = graph.features[rows], graph.neighbours[rows], graph.cosines[rows]
         told = answers.homes[rows], answers.endorsed[rows]
-        return Queries(*place, self._to_centres(rows), labels, *told)
+        return Queries(*place, self._to_centres(rows), self._fitted[rows], labels, *told)
 
     def scores(self, queries: Queries) -> Scores:
         candidates, inputs = self.place_inputs(queries)
@@ -198,7 +199,13 @@ class Classifier:
             self._as_neighbours, len(self.graph), near, self.graph.rank_weights
         )
         smooth, votes, unassigned = around[:, :count], around[:, count:-1], around[:, -1:]
+        ridge = self.graph.ridge.scores(features, self._pool_totals, queries.fitted)
+        standard = self._standard_scores(features)
         for_each = self._evidence.of(features, closeness, queries.homes) | {
+            "ridge": ridge,
+            "ridge's margin": ridge - best_other(ridge),
+            "score": standard,
+            "score's margin": (standard - best_other(standard)) * is_class,
             "centre": centre,
             "margin": centre - best_other(centre),
             "beside its members": log_ratio(centre, usual_fit),
@@ -215,7 +222,8 @@ class Classifier:
             "is aside": every == ASIDE,
         }
         is_given = floats(every == queries.labels[:, None])
-        promise = centre + votes + for_each["home's near answers for it"] + 9 * is_given
+        by_answers = for_each["home's near answers for it"] + for_each["ridge on answers"]
+        promise = centre + votes + by_answers + 9 * is_given
         chosen = largest(promise, _CANDIDATES)
 
         def of_candidates(values: Array) -> Array:
@@ -268,6 +276,7 @@ class Classifier:
             choose(graph.neighbours, neighbours),
             choose(graph.cosines, cosines),
             xp.where(follows[:, None], theirs, to_centres),
+            choose(self._fitted, xp.full_like(rows, -1)),
             choose(self.labels, nowhere),
             choose(self.answers.homes, nowhere),
             like(rows, self.answers.endorsed)[rows] & follows,
@@ -319,6 +328,12 @@ class Classifier:
         cosines[inside, own] = product / debiased_length(rest.clip(min=1e-2), self._sizes[own] - 1)
         return cosines
 
+    def _standard_scores(self, features: Array) -> Array:
+        """[rows, columns], with zeros for the categories that are no class."""
+        scores = with_column(self.graph.standard_scores(features), 0)
+        places = np.where(self._is_class, self._every, len(self.graph.classes))
+        return scores[:, like(features, places)]
+
     def _as_neighbours(self, rows: np.ndarray) -> np.ndarray:
         """Side by side: `_to_centres`, a vote for each column, and one for being unassigned."""
         votes = self._columns[rows, None] == np.append(np.arange(len(self._every)), -1)
@@ -335,6 +350,17 @@ class Classifier:
             self.labels == ASIDE, len(self.ids), np.searchsorted(self.ids, self.labels)
         )
         return np.where(self.labels == UNASSIGNED, -1, columns)
+
+    @cached_property
+    def _fitted(self) -> np.ndarray:
+        columns = np.full(len(self.labels), -1)
+        columns[self.graph.pool] = self._columns[self.graph.pool]
+        return columns[self.graph.representatives]
+
+    @cached_property
+    def _pool_totals(self) -> np.ndarray:
+        pool = self.graph.pool
+        return sums(self.graph.features[pool], self._columns[pool], len(self._every))
 
     @cached_property
     def _clusters(self) -> Clusters:
@@ -369,16 +395,30 @@ class Classifier:
 
     @cached_property
     def _evidence(self) -> AnswerEvidence:
-        return AnswerEvidence(self.graph, self.answers, self._columns, unit(self._totals))
+        centres = unit(self._totals)
+        return AnswerEvidence(self.graph, self.answers, self._columns, centres, self._anchors)
 
     @cached_property
     def _whole(self) -> dict[str, float]:
         picked = self.answers.checked & ~self.answers.asked
         moved = self.labels != self.answers.homes
-        return self._clusters.inputs | {
-            "corrected": float(np.mean(picked & moved)),
-            "confirmed": np.log1p(np.sum(picked & ~moved)),
-        }
+        rows = self.graph.sample[self._columns[self.graph.sample] >= 0]
+        features, own = self.graph.features[rows], self._columns[rows]
+        by_ridge = self.graph.ridge.scores(features, self._pool_totals, own).argmax(axis=1)
+        by_source = self._standard_scores(features).argmax(axis=1)
+        in_class = self._is_class[own]
+        return (
+            self._clusters.inputs
+            | self._evidence.surprises()
+            | {
+                "ridge agrees": np.sum(by_ridge == own) / max(len(rows), 1),
+                "source disagrees": np.sum(in_class & (by_source != own)) / (in_class.sum() + 1),
+                "classes found": np.sum(self._is_class & (self._clusters.sizes > 0))
+                / max(len(self.graph.classes), 1),
+                "corrected": float(np.mean(picked & moved)),
+                "confirmed": np.log1p(np.sum(picked & ~moved)),
+            }
+        )
 
     @cached_property
     def _of_each(self) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """From a task's embeddings to its categories, and the calibration of their confidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -11,15 +12,19 @@ from sklearn.utils import assert_all_finite
 
 from cdad.model.answers import Answers
 from cdad.model.classify import Classifier, Predictions
-from cdad.model.discovery import fit_classifier
+from cdad.model.discovery import MOST_TRIED, fit_classifier, trial_groups
 from cdad.model.embeddings import Task
-from cdad.model.geometry import evenly_spaced
+from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import SourceClasses
 from cdad.model.metric_learning import MOST_FITTED, fit_space
+from cdad.model.net import shipped
 from cdad.model.space import Space
 from cdad.model.vocabulary import Vocabulary
 
 _LARGEST_OFFSET = 5
+_REFITS, _TRIED = 3, 600
+_FILLS, _LARGE = 0.45, 110  # The share and the rows from which a category fills a target.
+_FEWEST_KEPT = 30
 
 
 @dataclass(frozen=True)
@@ -87,8 +92,15 @@ class Clusterer:
                 assert_all_finite(values)
         if space is None:
             used = np.arange(len(task.target)) if excluded is None else np.flatnonzero(~excluded)
-            sample = task.target.take(used[evenly_spaced(len(used), MOST_FITTED)])
-            space = fit_space(task._replace(target=sample), self.words)
+            space = balanced_space(
+                used,
+                task.labels,
+                lambda rows: fit_space(task._replace(target=task.target.take(rows)), self.words),
+                lambda space, rows: (
+                    space.features(task.source, "source"),
+                    space.features(task.target.take(rows), "target"),
+                ),
+            )
         source, target = (
             space.features(task.source, "source"),
             space.features(task.target, "target"),
@@ -101,6 +113,35 @@ class Clusterer:
             answers = Answers.settled(given.labels, given.checked)
             classifier = replace(classifier, answers=answers).settled(np.flatnonzero(given.movable))
         return Clustering(space, target, classifier)
+
+
+def balanced_space(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    fit: Callable[[np.ndarray], Space],
+    features: Callable[[Space, np.ndarray], tuple[np.ndarray, np.ndarray]],
+) -> Space:
+    """Fit a space to some of the target's `rows`, and again if one category fills the target.
+
+    That category would hold the origin, and all others would seem alike for not being it.
+    `features` gives those of the source, which has `labels`, and of some target rows.
+    """
+    rows = rows[evenly_spaced(len(rows), MOST_TRIED)]
+    fitted = evenly_spaced(len(rows), MOST_FITTED)
+    space = fit(rows[fitted])
+    for _ in range(_REFITS if len(rows) > _LARGE else 0):
+        pool = fitted[evenly_spaced(len(fitted), _TRIED)]
+        source, target = features(space, rows[pool])
+        classes = SourceClasses.of(source, labels)
+        sizes = np.bincount(trial_groups(target, np.arange(len(pool)), classes, shipped()))
+        if len(sizes) < 2 or sizes.max() <= max(_FILLS * len(pool), _LARGE):
+            break
+        groups = trial_groups(features(space, rows)[1], pool, classes, shipped())
+        sizes = np.sort(np.bincount(groups))
+        room = np.minimum(sizes, max(sizes[:-1].max(initial=0) // 2, _FEWEST_KEPT)).sum()
+        fitted = class_sample(groups, min(int(room), MOST_FITTED))
+        space = fit(rows[fitted])
+    return space
 
 
 def calibration_offset(task: Task, trained: Clustering, first: Space, untrained: Space) -> float:

@@ -6,14 +6,22 @@ import numpy as np
 from scipy.special import expit
 
 from cdad.model.arrays import best_other, largest, membership
-from cdad.model.geometry import debiased_length, log_ratio, quantile
+from cdad.model.geometry import debiased_length, log_ratio, quantile, unit
 from cdad.model.graph import Graph
 from cdad.model.net import Inputs, Net, Nets
 
 _EVEN = 0.25  # The deviation of the log sizes in an even target, beside 1 in a long tail.
 _ODD_SHARE = 0.15  # Of the clusters found in an even target, which are fragments or doubles.
 _MERGE_CANDIDATES, _LINK_CANDIDATES = 2, 3
-_OF_THE_WHOLE = ("rows", "unevenness", "usual rival", "confusion", "cohesion", "examples")
+_OF_THE_WHOLE = (
+    "rows",
+    "unevenness",
+    "usual rival",
+    "confusion",
+    "cohesion",
+    "examples",
+    "agreement",
+)
 _SURE = 8  # A logit that stands in where there is nothing to ask.
 
 
@@ -70,6 +78,11 @@ class Clusters:
         """A class of one row has a member's cosine to its centre, which is made up for."""
         alone = np.sqrt(np.clip(self.usual(self.cohesion), 0.3, 1), dtype=np.float32)
         return self.centres @ self.classes.centroids.T / np.where(self.classes.sizes > 1, 1, alone)
+
+    @cached_property
+    def standard_scores(self) -> np.ndarray:
+        """[clusters, classes]: the mean of the members' standard scores."""
+        return self.graph.standard_scores(self.totals / self._at_least_one)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -207,7 +220,13 @@ def _class_inputs(
     ) / joint_length
     share = clusters.sizes[worse] / (clusters.sizes[small] + clusters.sizes[large])
     shortfall = fit - cosines.max(axis=0)[best]
+    standard = np.pad(clusters.standard_scores, ((0, 0), (0, 1)))
+    first, second = standard[better], standard[worse]
     return {
+        "likeness of scores": np.sum(unit(first) * unit(second), axis=1),
+        "largest gap in scores": np.abs(first - second).max(axis=1),
+        "same best score": first.argmax(axis=1) == second.argmax(axis=1),
+        "lower best score": np.minimum(first.max(axis=1), second.max(axis=1)),
         "better fit": fit[better],
         "better fit, beside a match": fit[better] - clusters.inputs["usual match"],
         "owners of two classes": (shortfall[small] == 0) & (shortfall[large] == 0),
@@ -241,7 +260,12 @@ def link_inputs(clusters: Clusters, classes: np.ndarray) -> Inputs:
     next_class, next_group = best_other(cosines), best_other(np.where(counts, cosines, 0).T).T
     next_best = np.maximum(next_class, next_group)[own, classes]
     cosine, is_owner = cosines[own, classes], owners[classes] == own
+    standard = clusters.standard_scores
     return {
+        "score": standard[own, classes],
+        "score over classes": (standard - best_other(standard))[own, classes],
+        "score over clusters": (standard - best_other((standard * counts).T).T)[own, classes],
+        "agreement": clusters.inputs["agreement"],
         "cosine": cosine,
         "margin over classes": cosine - next_class[own, classes],
         "margin over clusters": cosine - next_group[own, classes],

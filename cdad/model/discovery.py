@@ -26,7 +26,9 @@ from cdad.model.geometry import (
     class_sample,
     evenly_spaced,
     halved,
+    nearest,
     renumber,
+    sums,
     unit,
 )
 from cdad.model.graph import (
@@ -40,7 +42,8 @@ from cdad.model.graph import (
 from cdad.model.net import Net, Nets, shipped
 
 # `merge` was fitted on categories of up to this size, and takes a larger one's parts for several.
-_ROWS_FOR_EACH, _ROWS_OF_EACH_CLUSTER = 110, 10
+_ROWS_FOR_EACH, _LEEWAY = 110, 1.5
+_TRIALS, MOST_TRIED = 3, 24_000
 _PASSES = 2  # In the second, the rows of a large target that fitted nothing are among the pool.
 _FIRST_SIZE = 5  # Small enough to be pure, and large enough for its mean to say something.
 _MOST_CLUSTERS = 600  # Or four for each class, since merging costs their square.
@@ -79,21 +82,13 @@ def find_categories(
 ) -> Classifier:
     """A first clustering of unit features. `count` is that of all categories, known and new."""
     nowhere = np.full(len(features), UNASSIGNED)
+    used = _used(len(features), excluded)
+    pool = _balanced_pool(features, used, source, nets, count or 1)
     if not count:
-        return assign_rows(
-            features, nowhere, nowhere != UNASSIGNED, source, nets, excluded=excluded
-        )
-    used = np.arange(len(features)) if excluded is None else np.flatnonzero(~excluded)
-    graph = Graph.of(
-        features, source, used[evenly_spaced(len(used), max(MOST_POOLED, 2 * count))], count
-    )
-    clusters, most = agglomerate(graph, nowhere, graph.pool, nets.merge), _ROWS_FOR_EACH * count
-    if len(graph.pool) > 1.5 * most:
-        pool, found = graph.pool, clusters[graph.pool]
-        rare = class_sample(renumber(found), _ROWS_OF_EACH_CLUSTER * len(set(found)))
-        rows = pool[np.union1d(evenly_spaced(len(pool), most), rare)]
-        graph = Graph.of(features, source, rows, count)
-        clusters = agglomerate(graph, nowhere, graph.pool, nets.merge)
+        unchecked = nowhere != UNASSIGNED
+        return assign_rows(features, nowhere, unchecked, source, nets, excluded=excluded, pool=pool)
+    graph = Graph.of(features, source, pool, count)
+    clusters = agglomerate(graph, nowhere, graph.pool, nets.merge)
     clusters = with_count(graph, clusters, count, nets.merge)
     classes = linked(Clusters(graph, clusters), nets.link, one_each=True)
     classes[classes < 0] = len(source) + np.arange(np.sum(classes < 0))
@@ -102,6 +97,40 @@ def find_categories(
     end = Classifier(graph, labels, Answers.none(labels), nets, closed).settled(graph.pool)
     emptied = np.isin(labels, np.setdiff1d(classes, end.labels))
     return replace(end, labels=np.where(emptied, labels, end.labels))
+
+
+def _used(count: int, excluded: np.ndarray | None) -> np.ndarray:
+    return np.arange(count) if excluded is None or excluded.all() else np.flatnonzero(~excluded)
+
+
+def trial_groups(
+    features: np.ndarray, pool: np.ndarray, source: SourceClasses, nets: Nets
+) -> np.ndarray:
+    """A rough group for every row, from clustering those of the `pool`."""
+    graph = Graph.of(features[pool], source, np.arange(len(pool)))
+    labels = agglomerate(graph, np.full(len(pool), UNASSIGNED), graph.pool, nets.merge)
+    found, cosines = nearest(features, unit(sums(graph.features, labels)), 1)
+    # A row that is far from every cluster may be of a category that the pool lacks.
+    return renumber(np.where(cosines[:, 0] < cosines[pool].min(), -1, found[:, 0]))
+
+
+def _balanced_pool(
+    features: np.ndarray, used: np.ndarray, source: SourceClasses, nets: Nets, count: int
+) -> np.ndarray:
+    """Of the `used` rows, few of a large category and all of a rare one.
+
+    So a target is clustered alike whatever its size.
+    """
+    most = max(MOST_POOLED, 2 * count)
+    sample = used[evenly_spaced(len(used), max(MOST_TRIED, most))]
+    pool, too_many = evenly_spaced(len(sample), most), _ROWS_FOR_EACH * _LEEWAY
+    for _ in range(_TRIALS if len(pool) > max(too_many, 2 * count) else 0):
+        groups = trial_groups(features[sample], pool, source, nets)
+        if np.bincount(groups[pool]).max() <= too_many:
+            break
+        room = np.minimum(np.bincount(groups), _ROWS_FOR_EACH).sum()
+        pool = class_sample(groups, int(np.clip(room, 2 * count, most)))
+    return sample[pool]
 
 
 def assign_rows(
@@ -115,19 +144,19 @@ def assign_rows(
     discover: bool = True,
     excluded: np.ndarray | None = None,
     first_id: int = 0,
+    pool: np.ndarray | None = None,
 ) -> Classifier:
     """Put the unassigned rows into the categories of `labels`, or with `discover` into new ones.
 
     Those are numbered from `first_id` at least. `excluded` rows stay unassigned, and are nobody's
-    neighbours. `closed` classes take no row.
+    neighbours. `closed` classes take no row. `pool` is that of the first pass, if it is settled.
     """
-    used = (
-        np.arange(len(labels)) if excluded is None or excluded.all() else np.flatnonzero(~excluded)
-    )
+    used = _used(len(labels), excluded)
     for _ in range(_PASSES):
         # Without discovery, each is judged on its own, as `predict` does it.
         among = used if discover or labels[used].max() < 0 else used[labels[used] != UNASSIGNED]
-        graph = Graph.of(features, source, among[pool_of(labels[among])])
+        graph = Graph.of(features, source, among[pool_of(labels[among])] if pool is None else pool)
+        pool = None
         now = Classifier(graph, labels, Answers.settled(labels, checked), nets, closed)
         free = used[labels[used] == UNASSIGNED]
         pooled = np.intersect1d(free, graph.pool) if discover else free[:0]

@@ -8,19 +8,14 @@ import numpy as np
 
 from cdad.common import spill
 from cdad.model.arrays import Array, floats, like
-from cdad.model.vocabulary import Vocabulary
+from cdad.model.vocabulary import Vocabulary, name_cosines
 
 Domain = Literal["source", "target"]
 # Feature blocks, each with a row for each image. A name is "backbone/kind", as projects store it.
 Blocks = Mapping[str, Array]
 PRIMARY, AUXILIARY = "lead", "companion"  # The backbone that trains, and one that stays frozen.
-KINDS = EMBEDDING, MEAN, DEVIATION, DIRECTIONS, PROFILE = (
-    "embedding",
-    "middle mean",
-    "middle deviation",
-    "word directions",
-    "word profile",
-)
+EMBEDDING, MEAN, DEVIATION, LAYOUT = "embedding", "middle mean", "middle deviation", "layout"
+DIRECTIONS, PROFILE, NAMES = "word directions", "word profile", "class names"
 OUTPUT = f"{PRIMARY}/{EMBEDDING}"  # The block that training changes.
 _BATCH = 4096
 
@@ -48,7 +43,7 @@ class Embeddings:
 
     before: Array  # Unit rows from the primary backbone, before training
     after: Array  # and after it.
-    middle: Array  # The mean and then the deviation of a middle block's patches.
+    middle: Array  # Of a middle block's patches: their mean, their deviation and their layout.
     auxiliary: Array = None  # Another backbone's embedding, mean and deviation side by side.
 
     def __post_init__(self) -> None:
@@ -79,7 +74,8 @@ class Embeddings:
         return replace(self, after=self.before)
 
     def with_auxiliary(self, other: "Embeddings") -> "Embeddings":
-        return replace(self, auxiliary=np.hstack([other.before, other.middle], dtype=np.float16))
+        texture = other.middle[:, : 2 * other.before.shape[1]]
+        return replace(self, auxiliary=np.hstack([other.before, texture], dtype=np.float16))
 
     def without_auxiliary(self) -> "Embeddings":
         return replace(self, auxiliary=None)
@@ -91,20 +87,30 @@ class Embeddings:
             spill.let_go(*vars(self).values())
 
     def blocks(self, vocabulary: Vocabulary | None, domain: Domain) -> Blocks:
-        """With a fitted `vocabulary`, the primary backbone has two blocks from the words."""
-        parts = {PRIMARY: [self.after, *_equal_parts(self.middle, 2)]}
+        """With a fitted `vocabulary`, the primary backbone also has blocks from the words."""
+        width = self.after.shape[1]
+        primary = {EMBEDDING: self.after, LAYOUT: self.middle[:, 2 * width :]}
+        primary |= _equal_parts(self.middle[:, : 2 * width], MEAN, DEVIATION)
         if vocabulary:
-            parts[PRIMARY] += [
-                self.after @ like(self.after, vocabulary.directions),
-                vocabulary.profiles(self.before, domain == "target"),
-            ]
-        if self.auxiliary.shape[1]:
-            parts[AUXILIARY] = _equal_parts(self.auxiliary, 3)
+            primary |= word_blocks(vocabulary, self.before, self.after, domain)
+        auxiliary = _equal_parts(self.auxiliary, EMBEDDING, MEAN, DEVIATION)
         return {
             block_name(backbone, kind): floats(block)
-            for backbone, blocks in parts.items()
-            for kind, block in zip(KINDS, blocks, strict=False)
+            for backbone, blocks in ((PRIMARY, primary), (AUXILIARY, auxiliary))
+            for kind, block in blocks.items()
+            if block.shape[1]
         }
+
+
+def word_blocks(words: Vocabulary, before: Array, after: Array, domain: Domain) -> dict[str, Array]:
+    """By their kinds. The text tower was aligned with the embeddings `before` training."""
+    blocks = {
+        DIRECTIONS: after @ like(after, words.directions),
+        PROFILE: words.profiles(before, domain == "target"),
+    }
+    if len(words.names) > 1:
+        blocks[NAMES] = name_cosines(before, words.names)
+    return blocks
 
 
 class Task(NamedTuple):
@@ -118,6 +124,6 @@ class Task(NamedTuple):
         return Task(self.source.untrained(), self.labels, self.target.untrained())
 
 
-def _equal_parts(rows: Array, count: int) -> list[Array]:
-    width = rows.shape[1] // count
-    return [rows[:, part * width : (part + 1) * width] for part in range(count)]
+def _equal_parts(rows: Array, *kinds: str) -> dict[str, Array]:
+    width = rows.shape[1] // len(kinds)
+    return {kind: rows[:, n * width : (n + 1) * width] for n, kind in enumerate(kinds)}

@@ -12,9 +12,11 @@ from sklearn.utils import check_random_state, column_or_1d, gen_batches
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from cdad.common.errors import CdadError
+from cdad.model.clustering import balanced_space
 from cdad.model.discovery import fit_classifier
 from cdad.model.embeddings import OUTPUT
 from cdad.model.metric_learning import MOST_FITTED, MetricLearner
+from cdad.model.space import Space
 
 _UNLABELLED = (-1, "-1", "-1.0")  # An array that mixes names with -1 holds it as text.
 _FLOATS = (np.float32, np.float64, np.float16)
@@ -57,10 +59,17 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
         if len(target) > MOST_FITTED:
             target = check_random_state(self.random_state).permutation(target)
         examples = {OUTPUT: rows[labelled]}
-        self._space = MetricLearner(examples, labels, {OUTPUT: rows[target[:MOST_FITTED]]}).space()
-        batches = np.split(target, range(_BATCH, len(target), _BATCH))
-        features = np.concatenate([self._in_space(rows[batch]) for batch in batches])
-        source = self._space.transform(examples, "source")
+
+        def in_space(space: Space, some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            batches = np.split(some, range(_BATCH, len(some), _BATCH))
+            parts = [space.transform({OUTPUT: rows[batch]}, "target") for batch in batches]
+            return space.transform(examples, "source"), np.concatenate(parts)
+
+        def fit_space(some: np.ndarray) -> Space:
+            return MetricLearner(examples, labels, {OUTPUT: rows[some]}).space()
+
+        self._space = balanced_space(target, labels, fit_space, in_space)
+        source, features = in_space(self._space, target)
         self._classifier = fit_classifier(source, labels, features, self.n_categories)
         self.classes_ = _with_new(known, int(np.sum(self._classifier.ids >= len(known))))
         found = np.empty(len(given), dtype=int)

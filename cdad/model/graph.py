@@ -20,6 +20,7 @@ from cdad.model.geometry import (
     renumber,
     unit,
 )
+from cdad.model.ridge import Ridge
 
 ASIDE = -1  # The label of a row that a person has set aside: an example of "none of these".
 UNASSIGNED = -2  # Of a row that is in no category, or not yet.
@@ -30,6 +31,7 @@ FEWEST_TO_CLUSTER = 8
 _NEIGHBOURS = 10
 _NEAR_DUPLICATE = 0.12  # Of the usual distance within a class, or between neighbours.
 _SAME_ROW = 1e-4
+_PENALTY = 0.5
 _MOST_MEASURED, _MOST_RANKED = 300, 600
 Neighbourhood = tuple[Array, Array, Array]  # Representatives, neighbours and cosines.
 
@@ -74,6 +76,7 @@ class Graph:
     representatives: np.ndarray  # [N]: the row that stands for each one, which is mostly itself.
     neighbours: np.ndarray  # [N, few] rows, closest first.
     cosines: np.ndarray  # To those.
+    ridge: Ridge  # Of the pool.
 
     @classmethod
     def of(
@@ -85,7 +88,8 @@ class Graph:
                 break
         rows = np.arange(len(features))
         found = _neighbourhood(features, rows, features[distinct], distinct, radius)
-        return cls(features, classes, distinct, radius, *found)
+        ridge = Ridge.of(features[distinct], _PENALTY)
+        return cls(features, classes, distinct, radius, *found, ridge)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -94,7 +98,7 @@ class Graph:
         """Without the rows outside the pool."""
         pool, rows = self.pool, np.arange(len(self.pool))
         near = np.searchsorted(pool, self.neighbours[pool]), self.cosines[pool]
-        return Graph(self.features[pool], self.classes, rows, self.radius, rows, *near)
+        return Graph(self.features[pool], self.classes, rows, self.radius, rows, *near, self.ridge)
 
     def search(self, features: Array) -> Neighbourhood:
         """For further rows. One that is a near-duplicate of none here has the representative -1."""
@@ -130,9 +134,28 @@ class Graph:
         return closeness_of(self.cosines)
 
     @cached_property
+    def sample(self) -> np.ndarray:
+        """Some of the pool, by which the whole is measured."""
+        return self.pool[evenly_spaced(len(self.pool), _MOST_MEASURED)]
+
+    def standard_scores(self, features: Array) -> Array:
+        """[rows, classes]: how far above the target's usual cosine to each class a row's is."""
+        directions, offsets = self._standardising
+        return features @ like(features, directions) - like(features, offsets)
+
+    @cached_property
+    def _standardising(self) -> tuple[np.ndarray, np.ndarray]:
+        directions = self.classes.centroids
+        if len(directions) > 1:
+            directions = directions - directions.mean(axis=0)
+        cosines = self.features[self.sample] @ unit(directions).T
+        scale = cosines.std(axis=0) + np.float32(0.02)
+        return unit(directions).T / scale, cosines.mean(axis=0) / scale
+
+    @cached_property
     def inputs(self) -> dict[str, float]:
         """What the nets are told of the task as a whole."""
-        classes, rows = self.classes, self.pool[evenly_spaced(len(self.pool), _MOST_MEASURED)]
+        classes, rows = self.classes, self.sample
         closeness, near = quantile(self.closeness[self.pool]), self.neighbours[rows, :3]
         return {
             "closeness": closeness,

@@ -51,9 +51,8 @@ def stacked(inputs: Inputs, names: tuple[str, ...]) -> Array:
 
 @dataclass(frozen=True)
 class Nets:
-    """The five nets of a model."""
+    """The four nets of a model."""
 
-    weigh: Net  # How much a feature block should count.
     merge: Net  # Whether two clusters are one category.
     link: Net  # Whether a cluster is a source class.
     place: Net  # Whether a row is in a category.

@@ -15,9 +15,9 @@ from cdad.model.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Transform:
-    """What is done to one feature block: project, centre, normalise and weigh."""
+    """What is done to a feature block, or to the joined ones: project, centre and normalise."""
 
-    projection: np.ndarray  # [D, d]
+    projection: np.ndarray  # [D, d], or [D] factors for the columns.
     source_origin: np.ndarray  # [d]
     target_origins: np.ndarray  # [subdomains, d]
     weight: float = 1  # Its share of each cosine.
@@ -29,7 +29,8 @@ class Transform:
             origins = like(rows, self.source_origin)
         else:
             origins = like(rows, self.target_origins)[subdomains]
-        centred = rows @ like(rows, self.projection) - origins
+        projection = like(rows, self.projection)
+        centred = (rows @ projection if projection.ndim > 1 else rows * projection) - origins
         return unit(with_column(centred, self.lift) if self.lift else centred)
 
 
@@ -39,7 +40,7 @@ class Space:
 
     transforms: Mapping[str, Transform]
     subdomains: np.ndarray  # [subdomains, D]: the mean of each within the target, in block one.
-    reduction: np.ndarray | None = None  # From the joined blocks to their principal axes.
+    joint: Transform | None = None  # From the joined blocks to their whitened principal axes.
     vocabulary: Vocabulary | None = None
 
     def features(
@@ -64,7 +65,10 @@ class Space:
             if transform.weight
         ]
         joined = namespace(first).concat(parts, axis=1)
-        return joined if self.reduction is None else unit(joined @ like(joined, self.reduction))
+        return self.joint.features(joined, subdomains) if self.joint else joined
+
+    def weights(self) -> dict[str, float]:
+        return {name: transform.weight for name, transform in self.transforms.items()}
 
     def backbone_weights(self) -> dict[str, float]:
         found = dict.fromkeys(map(backbone_of, self.transforms), 0.0)
@@ -75,11 +79,8 @@ class Space:
     def to_arrays(self) -> dict[str, Any]:
         """All of it as named arrays, for a file that holds no pickle."""
         parts: dict[str, Any] = {f"block{n}": t for n, t in enumerate(self.transforms.values())}
-        parts["vocabulary"] = self.vocabulary
-        arrays = {"views": list(self.transforms), "styles": self.subdomains}
-        if self.reduction is not None:
-            arrays["reduction"] = self.reduction
-        return arrays | {
+        parts |= {"joint": self.joint, "vocabulary": self.vocabulary}
+        return {"views": list(self.transforms), "styles": self.subdomains} | {
             _stored_name(prefix, name): value
             for prefix, part in parts.items()
             if part
@@ -89,13 +90,21 @@ class Space:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Space":
         def read(kind: Any, prefix: str) -> Any:
-            values = (arrays[_stored_name(prefix, field.name)] for field in fields(kind))
-            return kind(*(value if value.ndim else value.item() for value in values))
+            stored = {field.name: _stored_name(prefix, field.name) for field in fields(kind)}
+            values = {name: arrays[key] for name, key in stored.items() if key in arrays}
+            return (
+                kind(**{n: v if v.ndim else v.item() for n, v in values.items()})
+                if values
+                else None
+            )
 
-        names = arrays["views"].tolist()
+        names, subdomains = arrays["views"].tolist(), arrays["styles"]
         transforms = {name: read(Transform, f"block{n}") for n, name in enumerate(names)}
-        vocabulary = read(Vocabulary, "vocabulary") if "vocabulary_vectors" in arrays else None
-        return cls(transforms, arrays["styles"], arrays.get("reduction"), vocabulary)
+        joint = read(Transform, "joint")
+        if (axes := arrays.get("reduction")) is not None:  # Up to format 3, it was only cut.
+            origins = np.zeros((len(subdomains), axes.shape[1]), np.float32)
+            joint = Transform(axes, origins[0], origins)
+        return cls(transforms, subdomains, joint, read(Vocabulary, "vocabulary"))
 
 
 def nearest_subdomain(rows: Array, means: np.ndarray) -> Array:

@@ -26,6 +26,9 @@ class Vocabulary:
 
     vectors: np.ndarray  # [words, D]
     log_priors: np.ndarray  # [words]
+    # [classes, D]: the labelled classes' names in their order, then those of classes that are
+    # only named. A class whose name is a code has zeros.
+    names: np.ndarray = field(default_factory=_unset)
     # The rest comes from `fitted`.
     styles: np.ndarray = field(default_factory=_unset)  # [2, D]: each domain's mean embedding.
     axes: np.ndarray = field(default_factory=_unset)  # [words, d]: where the profiles vary.
@@ -65,6 +68,13 @@ class Vocabulary:
         kept = slice(-2 * _DIRECTIONS, None)
         half = max(variances[-min(_DIRECTIONS, len(variances))], 1e-9)
         return (directions * variances / (np.abs(variances) + half))[:, kept].astype(np.float32)
+
+
+def name_cosines(embeddings: Array, names: np.ndarray) -> Array:
+    """[N, names], without what all names share, such as their sentence."""
+    has_words = names.any(axis=1, keepdims=True)
+    offsets = (names - names.sum(axis=0) / max(has_words.sum(), 1)) * has_words
+    return embeddings @ like(embeddings, floats(offsets.T))
 
 
 def likeliest_words(

@@ -1,86 +1,83 @@
-"""Fit one feature block's transform: whiten its nuisance variation, and centre each domain."""
+"""Take out of features what says nothing about a class: each domain's origin, and nuisance."""
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
-from cdad.model.geometry import evenly_spaced, means, nearest, neighbour_mean, principal_axes, unit
+from cdad.model.geometry import (
+    SMALLEST_CATEGORY,
+    evenly_spaced,
+    means,
+    nearest,
+    neighbour_mean,
+    unit,
+)
 from cdad.model.space import Transform
 
-_WIDEST = 1024  # A wider block is cut to its principal axes, since whitening costs the cube.
-_ROW_WEIGHT = (
-    3  # What each row's variation counts for, beside the same variation in all directions,
-)
+_ROW_WEIGHT = 2  # What each row's variation counts for, beside the same in all directions,
 _ENOUGH_ROWS = 900  # but new categories may differ where the present ones only vary.
-_SOURCE_WEIGHT = 3  # Beside a target row, whose neighbours show only the smallest variations.
 _FEW_CLASSES = 3  # A mean over this few categories is half content, and only half a centre.
 _LIFT = 2  # In units of a typical coordinate.
+_FAR = 2  # Times the usual row's squared distance from the origin.
 _SAMPLE = 1500
 _SMALLEST_SUBDOMAIN = 20
 _SAME_CONTENT = 0.58  # The usual cosine from a row of one half to its match in the other.
 _ALONG_A_CLASS = 0.3  # A cosine that a domain shift does not have to a class's direction by chance.
 
 
-class Whitener:
-    """One block of both domains, scaled to about 1, with the target's subdomains aligned."""
+def centring(
+    source: np.ndarray, labels: np.ndarray, target: np.ndarray, subdomains: np.ndarray
+) -> Transform:
+    """One feature block, scaled to about 1, with an origin for the source and each subdomain."""
+    rows = np.concatenate([source, target], dtype=np.result_type(target, np.float32))
+    mean = rows.mean(axis=0)
+    rows -= mean
+    scale = max(rows.max(), -rows.min()) or 1
+    source, target = np.split((rows / scale).astype(np.float32, copy=False), [len(labels)])
+    offsets = means(target, subdomains) - target.mean(axis=0)
+    first, second, lift = _origins_and_lift(source, labels, target - offsets[subdomains])
+    factors = np.full(len(mean), 1 / scale, mean.dtype)
+    return Transform(factors, first + mean / scale, second + mean / scale + offsets, lift=lift)
 
-    def __init__(
-        self,
-        source: np.ndarray,
-        labels: np.ndarray,
-        target: np.ndarray,
-        subdomains: np.ndarray,
-        changes: np.ndarray | None = None,
-    ):
-        """`changes` are what augmentations did. They replace the differences within classes."""
-        rows = np.concatenate([source, target], dtype=np.result_type(target, np.float32))
-        self._mean = rows.mean(axis=0)
-        self._scale = np.abs(rows - self._mean).max() or 1
-        rows = ((rows - self._mean) / self._scale).astype(np.float32)
-        self._axes = principal_axes(rows, _WIDEST) if rows.shape[1] > _WIDEST else None
-        rows = rows if self._axes is None else rows @ self._axes
-        self._source, self._labels, target = rows[: len(labels)], labels, rows[len(labels) :]
-        self._offsets = means(target, subdomains) - target.mean(axis=0)
-        self._target, self._changes = target - self._offsets[subdomains], None
-        if changes is not None:
-            changes = changes if self._axes is None else changes @ self._axes
-            self._changes = changes.T @ changes / max(float(np.square(changes).sum()), 1e-12)
 
-    def transform(
-        self, neighbours: np.ndarray | None, trusted: np.ndarray | None = None
-    ) -> Transform:
-        """With nothing to whiten by, it is only centred. Only `trusted` source rows count."""
-        white = np.eye(self._target.shape[1], dtype=np.float32)
-        source, target = self._source, self._target
-        if neighbours is not None or self._changes is not None:
-            white = self._matrix(neighbours, trusted)
-            source, target = source @ white, target @ white
-        source_origin, origin, lift = _origins_and_lift(source, self._labels, target)
-        projection = (white if self._axes is None else self._axes @ white) / self._scale
-        moved = self._mean @ projection
-        target_origins = origin + moved + self._offsets @ white
-        return Transform(projection, source_origin + moved, target_origins, lift=lift)
+def neighbour_scatter(rows: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """[D, D]: how rows differ from their neighbours, summed over the rows."""
+    count = neighbours.shape[1]
+    edges = np.full(neighbours.size, 1 / (2 * count), np.float32), neighbours.ravel()
+    graph = sparse.csr_matrix((*edges, np.arange(len(rows) + 1) * count), (len(rows),) * 2)
+    return rows.T @ (sparse.csgraph.laplacian(graph + graph.T) @ rows)
 
-    def _matrix(self, neighbours: np.ndarray | None, trusted: np.ndarray | None) -> np.ndarray:
-        """It shrinks the directions in which a row differs from its neighbours or class mates."""
-        target, rows = self._target, len(self._target)
-        scatter = np.zeros((target.shape[1],) * 2, np.float32)
-        if neighbours is not None:
-            differences = (target[:, None] - target[neighbours]).reshape(-1, target.shape[1])
-            scatter += differences.T @ differences / np.float32(2 * neighbours.shape[1])
-        if self._changes is not None:
-            scatter += self._changes * (np.trace(scatter) or 1)
-        elif trusted is not None and len(trusted):
-            source, labels = self._source[trusted], self._labels[trusted]
-            residuals = source - means(source, labels)[labels]
-            scatter += _SOURCE_WEIGHT * residuals.T @ residuals
-            rows += len(labels) - int(labels.max()) - 1
-        scatter *= (
-            _ROW_WEIGHT * rows / (1 + rows / _ENOUGH_ROWS) / max(float(np.trace(scatter)), 1e-9)
-        )
-        identity = np.eye(len(scatter), dtype=np.float32)
-        return solve_triangular(cholesky(identity + scatter), identity)
+
+def class_scatter(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[D, D]: how rows differ from their classes' means."""
+    residuals = rows - means(rows, labels)[labels]
+    return residuals.T @ residuals
+
+
+def shared_scatter(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """As `class_scatter`, but only the variation that different classes have in common.
+
+    A pseudo-labelled class may hold a look-alike, and so vary along a direction that matters.
+    That direction is its own, while a background or a style varies in every class. So this is the
+    root of the summed products of different classes' scatters.
+    """
+    residuals = rows - means(rows, labels)[labels]
+    axes = np.linalg.qr(residuals.T)[0]
+    residuals = residuals @ axes
+    across = residuals @ residuals.T * (labels[:, None] != labels)
+    squares, directions = np.linalg.eigh(residuals.T @ across @ residuals)
+    half = axes @ directions * squares.clip(min=0) ** 0.25
+    return half @ half.T
+
+
+def whitening(scatter: np.ndarray, rows: int) -> np.ndarray:
+    """[D, D]: it shrinks the scatter's directions, and more so if more `rows` have shown them."""
+    strength = _ROW_WEIGHT * rows / (1 + rows / _ENOUGH_ROWS)
+    identity = np.eye(len(scatter), dtype=np.float32)
+    scaled = scatter * np.float32(strength / max(float(np.trace(scatter)), 1e-9))
+    return solve_triangular(cholesky(identity + scaled), identity)
 
 
 def centred_transform(
@@ -93,12 +90,24 @@ def centred_transform(
     return Transform(projection, first + middle - second, middle[None], lift=lift)
 
 
+def joint_transform(
+    projection: np.ndarray, source: np.ndarray, labels: np.ndarray, target: np.ndarray
+) -> Transform:
+    """For rows whose subdomains are aligned already. It has one origin for them all."""
+    first, second, lift = _origins_and_lift(source @ projection, labels, target @ projection)
+    return Transform(projection, first, second[None], lift=lift)
+
+
 def _origins_and_lift(
     source: np.ndarray, labels: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     origins = _origins(source, labels, target)
     centred = np.concatenate([source - origins[0], target - origins[1]])
-    return *origins, _LIFT * float(np.sqrt(np.square(centred).mean())) or 1
+    squares = np.einsum("nd,nd->n", centred, centred)
+    # A class that fills the target lies around the origin, where its noise would fill the sphere.
+    # Then the farthest rows are much farther than the usual one, and they set the scale.
+    far = np.sort(squares)[-min(SMALLEST_CATEGORY, len(squares))] - _FAR * np.median(squares)
+    return *origins, float(max(_LIFT**2 * squares.mean() / centred.shape[1], far)) ** 0.5 or 1
 
 
 def _origins(
@@ -113,7 +122,9 @@ def _origins(
     narrower = max(1 - _variance(target) / max(_variance(source), 1e-12), 0)
     # James and Stein's shrinkage: the shift is what other content would not explain.
     shift = middle - classes.mean(axis=0)
-    explained = _variance(classes) * (narrower + 1 / len(classes))
+    # One class does not show how far apart classes lie, so the target has to.
+    content = _variance(classes if len(classes) > 1 else target)
+    explained = content * (narrower + 1 / len(classes))
     shift *= max(1 - explained / max(float(shift @ shift), 1e-12), 0)
     # So the classes help to place the centre: more if they are many, or if the target is narrow.
     share = (0.8 * len(classes) / (len(classes) + _FEW_CLASSES) + narrower) / 2
@@ -125,10 +136,11 @@ def _variance(rows: np.ndarray) -> float:
     return float(rows.var(axis=0).sum())
 
 
-def domain_shift(transform: Transform) -> float:
+def domain_shift(source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> float:
     """The squared distance between the two domains' origins, as a share of a row's from its own."""
-    gap = float(np.square(transform.target_origins - transform.source_origin).mean())
-    return gap / (transform.lift / _LIFT) ** 2 if transform.lift else 0
+    first, second = _origins(source, labels, target)
+    squares = np.square(np.concatenate([source - first, target - second])).mean()
+    return float(np.square(first - second).mean() / squares) if squares else 0
 
 
 def find_subdomains(embeddings: np.ndarray, classes: np.ndarray, depth: int = 2) -> np.ndarray:

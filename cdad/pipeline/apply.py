@@ -24,16 +24,18 @@ from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import Arrival, create_project, details_of, name_of, store_side
 from cdad.project.arrays import AFTER, BEFORE, FEATURES, save_arrays
-from cdad.project.assignments import Assignments, Placed
+from cdad.project.assignments import UNASSIGNED, Assignments, Placed
 from cdad.project.batches import Batch, Location, NewBatch, Role, checked_name, digests_in
 from cdad.project.editor import Editor
 from cdad.project.edits.arrivals import sort_arrivals, with_labels
 from cdad.project.edits.corrections import finish, images
+from cdad.project.edits.naming import waiting_classes, with_waiting_classes
 from cdad.project.edits.regrouping import with_parents
 from cdad.project.fitted import (
     features_of,
     placed_by,
     representatives,
+    rescored,
     telling_rows,
 )
 from cdad.project.folder import MODELS, WORDS, new_key
@@ -85,7 +87,7 @@ def derive(
             source=assignments.source,
             source_dismissed=assignments.source_dismissed,
         )
-        return sort_arrivals(start, project, discover=discover)
+        return _sorted(start, project, trained, discover)
 
     project = create_project(draft, config, parent.manifest | {"warnings": [], "seconds": {}})
     Editor(project).rearrange("start", change, added=[*copies, inherited, batch], model=model.name)
@@ -153,22 +155,36 @@ def add_batch(addition: Addition, target: Path, *, discover: bool = False) -> No
         if name is None:
             return
         with open_pile(target, config, addition.metadata) as listing:
-            side, _, arrival = _embedded(listing, project, config, scratch, addition.report)
+            side, model, arrival = _embedded(listing, project, config, scratch, addition.report)
         details = details_of(target, project.path, config, prefix=f"{name}/", job=addition.job)
         batch = store_side(side, "target", name, details, project.path)
         arrival.store_in(project, batch)
-        join(Editor(project, addition.reviewer), batch, discover=discover)
+        join(Editor(project, addition.reviewer), batch, discover=discover, model=model)
 
 
-def join(editor: Editor, batch: NewBatch, *, discover: bool) -> None:
+def join(editor: Editor, batch: NewBatch, *, discover: bool, model: "Model | None" = None) -> None:
     """Enter a batch whose files have been written, and assign its images."""
     action = f"Added the batch {batch.name}, with {images(batch.files)}"
 
     def change(now: Assignments, grown: Project) -> Assignments:
         _check_model(editor.project, grown)
-        return replace(sort_arrivals(now, grown, discover=discover), action=action)
+        return replace(_sorted(now, grown, model, discover), action=action)
 
     editor.rearrange("batch", change, added=[batch])
+
+
+def _sorted(
+    now: Assignments, project: Project, model: "Model | None", discover: bool
+) -> Assignments:
+    """With a `model` that reads words, a class that is only a name may get its first images."""
+    result = sort_arrivals(now, project, discover=discover)
+    if not (model and model.encoder.primary.backbone.has_text and len(waiting_classes(result))):
+        return result
+    from cdad.pipeline.words import reader_of
+
+    read = reader_of(project, model.encoder.primary)
+    named = with_waiting_classes(result, project, read, now.labels == UNASSIGNED)
+    return named if named.places_as(result) else rescored(project, named, result)
 
 
 def add_labelled(addition: Addition, parts: Sequence[Part], place: Path) -> None:

@@ -18,7 +18,9 @@ from cdad.model.outliers import Images, JunkDetector
 from cdad.model.umap_process import start_umap
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import details_of, name_of, store_first_run
+from cdad.project.assignments import ASIDE_NAME
 from cdad.project.batches import Details, usable_name
+from cdad.project.edits.naming import distinct_names
 from cdad.project.opening import new_run
 from cdad.settings import UNTRAINED, Config, Input
 
@@ -79,6 +81,7 @@ def fill_run(
     """Every stage in order, into an empty folder. Only a benchmark goes without the maps."""
     with tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch:
         progress = Progress(report, config)
+        _check_names(config)
         source, target = _read(source_listing, target_listing, Path(scratch), progress)
 
         counter(progress, "load", 1)
@@ -93,6 +96,11 @@ def fill_run(
         classes = sorted(set(source.labels))
         data, rows = _dataset(source, classes, target, config)
         model = Model.untrained(config, hardware, classes)
+        if config.classes and not model.encoder.primary.backbone.has_text:
+            raise CdadError(
+                f"{config.backbone} cannot read words, so it cannot find classes by their names. "
+                "Use siglip-base, or give labelled images."
+            )
 
         if model.announce(data, progress) >= _FEWEST_FOR_A_LOOK:
             progress.show(_first_look(model, data, classes, target, progress))
@@ -103,6 +111,14 @@ def fill_run(
         store_first_run(draft, model, predictions, classes, rows, *sides, progress, maps=maps)
         if maps:
             progress.remember(model.encoder.primary.cache.namespace)
+
+
+def _check_names(config: Config) -> None:
+    names = distinct_names(config.classes, "class")
+    if len(names) > config.limits.classes:
+        raise CdadError(f"That is over {config.limits.classes:,} classes (limits.classes).")
+    if ASIDE_NAME in names:
+        raise CdadError(f"The name {ASIDE_NAME!r} is kept for images that are set aside.")
 
 
 def _read(

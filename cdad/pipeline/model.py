@@ -32,10 +32,10 @@ from cdad.model.embeddings import AUXILIARY, DEVIATION, MEAN, Domain, Embeddings
 from cdad.model.geometry import evenly_spaced
 from cdad.model.graph import FEWEST_TO_CLUSTER, MOST_POOLED
 from cdad.model.metric_learning import (
+    fit_space,
     has_domain_shift,
-    invariant_space,
     output_space,
-    untrained_weights,
+    output_whitening,
 )
 from cdad.model.outliers import Images, JunkDetector
 from cdad.model.space import Space
@@ -276,10 +276,7 @@ class Model:
         """DINOv2 helps within a domain. Across domains it harms, unless textures matter."""
         if not has_domain_shift(task):
             return True
-        words = self.clusterer.words
-        weights = untrained_weights(
-            task, words and words.fitted(task.source.before, task.target.before)
-        )
+        weights = fit_space(task, self.clusterer.words).weights()
         return (
             sum(w for name, w in weights.items() if kind_of(name) in (MEAN, DEVIATION)) >= _TEXTURED
         )
@@ -295,8 +292,7 @@ class Model:
         settings, task, invariant = self.config.train, data.sample.task(data.untrained), None
         data.augment(progress)
         if untrained and settings.whiten and has_enough_categories(untrained):
-            pairs = data.pairs()
-            invariant = invariant_space(task, untrained.space, *pairs) if pairs else untrained.space
+            invariant = output_whitening(task, untrained.space, data.pairs())
         trainer = train(self.objective, data, self.clusterer, invariant, self.config, progress)
         self._note(trainer)
         if not trainer.summary.kept:
@@ -304,7 +300,7 @@ class Model:
 
         embeddings = replace(data.untrained, after=trainer.embeddings)
         task = data.sample.task(embeddings)
-        space = output_space(task, invariant) if invariant else None
+        space = None if invariant is None else output_space(task, invariant)
         trained = self.clusterer.cluster(task, space) if trainer.first else None
         if trained and not should_keep(settings, untrained, trained):
             self.record["course"] |= {"kept": 0, "harm": "lost"}

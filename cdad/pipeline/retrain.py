@@ -79,7 +79,8 @@ def run_retraining(
         start_umap()
         check_weights(project)
         classes = [assignments.category(id_).name for id_ in assignments.classes]
-        model = Model.untrained(config, hardware, classes, project.manifest.get("companion"))
+        named = config.updated({"classes": [c.name for c in assignments.categories if c.named]})
+        model = Model.untrained(named, hardware, classes, project.manifest.get("companion"))
         model.announce(data, progress)
         model.fit(data, progress, assigned)
 

@@ -22,7 +22,7 @@ from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import Kind, layout, placed_among
 from cdad.pipeline.progress import Progress
 from cdad.project.arrays import SEEKS, mapped_count, save_arrays
-from cdad.project.assignments import first_assignments, with_flawed
+from cdad.project.assignments import Assignments, first_assignments, with_flawed
 from cdad.project.batches import (
     SOURCE_NAMES,
     Details,
@@ -33,7 +33,9 @@ from cdad.project.batches import (
     usable_name,
 )
 from cdad.project.editor import Editor
+from cdad.project.edits.naming import add_classes
 from cdad.project.edits.regrouping import with_parents
+from cdad.project.fitted import rescored
 from cdad.project.folder import BATCHES, MODELS, WORDS, new_key
 from cdad.project.metadata import columns_of
 from cdad.project.store import Project
@@ -82,7 +84,7 @@ def store_first_run(
     maps: bool,
 ) -> None:
     """Make `draft` a project. `rows` are the target's among the pictures that `model` has."""
-    from cdad.pipeline.words import first_suggestions
+    from cdad.pipeline.words import first_suggestions, reader_of
 
     (source, target), config = sides, model.config
     suggested = first_suggestions(model.encoder.primary, model.target.embeddings, config)
@@ -112,7 +114,15 @@ def store_first_run(
     )
     model.forget_images()  # They are most of a large run's memory.
     editor = Editor(create_project(draft, config, facts))
-    editor.rearrange("start", lambda *_: assignments, added=[*examples, batch], model=folder.name)
+
+    def start(_: Assignments, project: Project) -> Assignments:
+        if not config.classes:
+            return assignments
+        read, regroups = reader_of(project, model.encoder.primary), not config.clusters
+        named = add_classes(assignments, project, config.classes, read, regroups=regroups)
+        return replace(rescored(project, named, assignments), action="", moved=())
+
+    editor.rearrange("start", start, added=[*examples, batch], model=folder.name)
 
 
 def store_fitted(

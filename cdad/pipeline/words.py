@@ -1,24 +1,32 @@
 """Words from the text tower: those that guide the clustering, and those suggested as names."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from cdad.encode.backbones.text import everyday_nouns, unwelcome_names, word_vectors
+from cdad.encode.backbones.backbone import Backbone
+from cdad.encode.backbones.text import PROMPT, everyday_nouns, unwelcome_names, word_vectors
 from cdad.encode.runner import Runner
 from cdad.model.embeddings import Embeddings
 from cdad.model.geometry import evenly_spaced, nearest
 from cdad.model.graph import MOST_POOLED
+from cdad.model.outliers import RowReader
 from cdad.model.vocabulary import Vocabulary, likeliest_words, words_fit
 from cdad.project.arrays import BEFORE, save_rows
+from cdad.project.edits.naming import Reader
 from cdad.project.folder import WORDS
 from cdad.project.store import Project
 from cdad.project.table import NUMBERS, SHARES, stored_words
 from cdad.settings import AUTO, Config
 
 _MOST_PROBED = 2048
+# A name must fit an image better than these do. Few piles hold any of them.
+_UNRELATED = ("accordion", "glacier", "harpoon", "pagoda", "snorkel", "waffle")
 
 
 @dataclass(frozen=True)
@@ -35,23 +43,60 @@ class Suggestions:
 
 
 def guiding_words(runner: Runner, classes: list[str], config: Config) -> Vocabulary | None:
-    """Everyday nouns and class names, and the user's candidates, which weigh as much in all."""
+    """Everyday nouns, the user's hints, which weigh as much in all, and the classes' names."""
     if not (runner.backbone.has_text and config.cluster.use_vocabulary):
         return None
-    nouns = everyday_nouns()
-    names = [name for name in dict.fromkeys(map(in_words, classes)) if name not in ("", *nouns)]
-    candidates = list(dict.fromkeys(config.words))
-    lists = [words for words in (nouns, names, candidates) if words]
-    vectors = [word_vectors(runner.backbone, words, runner.hardware.device) for words in lists]
-    priors = np.ones(sum(map(len, lists)))
-    priors[len(nouns) + len(names) :] = max(len(nouns) / max(len(candidates), 1), 1)
-    return Vocabulary(np.concatenate(vectors).astype(np.float32), np.log(priors))
+    backbone, device = runner.backbone, runner.hardware.device
+    nouns, hints = everyday_nouns(), list(dict.fromkeys(config.words))
+    vectors = [word_vectors(backbone, words, device) for words in (nouns, hints) if words]
+    priors = np.ones(len(nouns) + len(hints))
+    priors[len(nouns) :] = max(len(nouns) / max(len(hints), 1), 1)
+    labelled = {name.casefold() for name in classes}
+    classes = classes + [name for name in config.classes if name.casefold() not in labelled]
+    names = name_vectors(backbone, classes, config.prompt, device)
+    return Vocabulary(np.concatenate(vectors).astype(np.float32), np.log(priors), names)
+
+
+def name_vectors(
+    backbone: Backbone, names: Sequence[str], prompt: str, device: torch.device
+) -> np.ndarray:
+    """A unit row for each class's name in the `prompt`, or zeros where the name is a code."""
+    spoken, prompt = list(map(in_words, names)), prompt or PROMPT
+    vectors, nouns = np.zeros((len(names), backbone.width), np.float32), everyday_nouns()
+    if not (words := list(filter(None, spoken))):
+        return vectors
+    # The nouns come ready made, which spares loading the text tower.
+    listed = nouns if prompt == PROMPT and set(words) <= set(nouns) else words
+    found = dict(zip(listed, word_vectors(backbone, listed, device, prompt), strict=True))
+    vectors[list(map(bool, spoken))] = [found[word] for word in words]
+    return vectors
+
+
+def reader(vectors: Callable[[list[str]], np.ndarray], embeddings: RowReader) -> Reader:
+    """For edits by words. `vectors` gives some names' vectors, and `embeddings` are the target's."""
+
+    def read(names: Sequence[str], rows: np.ndarray) -> np.ndarray:
+        found = vectors([*names, *_UNRELATED])
+        own, unrelated = np.split(embeddings[rows] @ found.T, [len(names)], axis=1)
+        is_code = ~found[: len(names)].any(axis=1)
+        own[:, is_code] = own[:, ~is_code].sum(axis=1, keepdims=True) / max(np.sum(~is_code), 1)
+        return np.column_stack([own, unrelated.max(axis=1)])
+
+    return read
+
+
+def reader_of(project: Project, runner: Runner) -> Reader:
+    """By the project's own primary backbone, which must have a text tower."""
+    backbone, prompt, device = runner.backbone, project.config.prompt, runner.hardware.device
+    vectors = partial(name_vectors, backbone, prompt=prompt, device=device)
+    return reader(vectors, project.target.of_model(BEFORE))
 
 
 def in_words(class_name: str) -> str:
-    """`Apple___Black_rot` as "apple black rot". A code such as `c01` has none."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", class_name)
-    return " ".join(re.findall(r"[^\W\d_]{2,}", spaced)).lower()
+    """`Apple___BlackRot2` as "apple black rot 2". A code such as `c01` or `0042` has no words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d])(?=\d)", " ", class_name)
+    words = " ".join(spaced.replace("_", " ").split()).lower()
+    return words if len(words) <= 2 or re.search(r"[^\W\d]{2}", words) else ""
 
 
 def first_suggestions(runner: Runner, target: Embeddings, config: Config) -> Suggestions | None:

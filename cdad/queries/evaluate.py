@@ -12,6 +12,7 @@ from cdad.intake.layouts.folders import folder_classes
 from cdad.model.geometry import evenly_spaced
 from cdad.model.scoring import matched, scores
 from cdad.project.assignments import ASIDE, Assignments
+from cdad.project.edits.naming import waiting_classes
 from cdad.project.store import Project
 
 _MOST_PROBED = 2000
@@ -34,7 +35,10 @@ def evaluate(project: Project, assignments: Assignments) -> dict[str, Any]:
         if (found := _namesake(category.name, subfolders, names.values()))
     }
     # A class of the first source is still that class under another name.
-    known = {c.id: c.name for c in assignments.categories if c.known}
+    # One that is only a name, and has found no image, claims nothing.
+    waiting = set(waiting_classes(assignments).tolist())
+    called = {id_: name for id_, name in called.items() if id_ not in waiting}
+    known = {c.id: c.name for c in assignments.categories if c.known and c.id not in waiting}
     known |= dict(enumerate(project.manifest["classes"]))
     claims, old = _claims(known, called, subfolders)
     aside = table["label"] == ASIDE

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,8 +25,9 @@ from cdad.intake.pixels.decode import decode, square
 from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.scan import Picture, digest_of
 from cdad.model.geometry import evenly_spaced
-from cdad.project.arrays import BEFORE
+from cdad.project.arrays import BEFORE, Rows
 from cdad.project.batches import Batch, Items
+from cdad.project.edits.naming import Reader
 from cdad.project.store import Project
 from cdad.queries import seeing
 from cdad.queries.likeness import products
@@ -44,14 +46,38 @@ def by_words(project: Project, text: str, device: str = "auto") -> np.ndarray:
 
     if not 0 < len(text := " ".join(text.split())) <= _LONGEST_TEXT:
         raise CdadError(f"Search for some words, of at most {_LONGEST_TEXT} characters.")
+    backbone, embeddings = _read(project, device)
+    return products(embeddings, query_vector(backbone, text))
+
+
+def reader_for(project: Project, names: Sequence[str], device: str = "auto") -> Reader:
+    """For an edit by words. `names` are encoded now, so that the edit holds nobody up."""
+    from cdad.encode.backbones.text import sentence_vectors
+    from cdad.pipeline.words import in_words, reader
+
+    backbone, embeddings = _read(project, device)
+    known = project.remembered(sentence_vectors, project.config.prompt, dict[str, np.ndarray])
+
+    def vectors(wanted: list[str]) -> np.ndarray:
+        if fresh := [name for name in wanted if name not in known]:
+            found = sentence_vectors(backbone, list(map(in_words, fresh)), project.config.prompt)
+            known.update({n: v * bool(in_words(n)) for n, v in zip(fresh, found, strict=True)})
+        return np.stack([known[name] for name in wanted])
+
+    read = reader(vectors, embeddings)
+    read(names, np.arange(1))
+    return read
+
+
+def _read(project: Project, device: str) -> tuple[str, Rows | np.ndarray]:
+    """A backbone that reads words, and its embeddings of the target."""
     if _has_words(project):
-        vector = query_vector(project.manifest["backbone"], text)
-        return products(project.target.of_model(BEFORE), vector)
+        return project.manifest["backbone"], project.target.of_model(BEFORE)
     if unread := read_for_words(project, device, seconds=0):
         logging.getLogger("cdad").warning(f"Reading {unread:,} images for words. It is done once.")
         read_for_words(project, device)
-    vector = query_vector(READER, text)
-    return np.concatenate([products(_aligned(project, b), vector) for b in project.target.batches])
+    parts = [_aligned(project, batch) for batch in project.target.batches]
+    return READER, parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def by_picture(project: Project, image: Image.Image, device: str = "auto") -> np.ndarray:

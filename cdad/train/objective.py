@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.model.embeddings import OUTPUT
 from cdad.model.whitening import centred_transform
 from cdad.settings import Config
 from cdad.train.data import TrainingData
@@ -67,7 +66,7 @@ class Objective(nn.Module):
         self.labels = data.tensor(data.sample.labels)
         self._projection = np.eye(data.untrained.after.shape[1], dtype=np.float32)
         if config.train.whiten and pseudo:
-            self._projection = pseudo.space.transforms[OUTPUT].projection
+            self._projection = pseudo.whitening
         self.projection, self.width = data.tensor(self._projection), self._projection.shape[1]
         self.progress = 0.0
         self._remember(data.untrained.after)

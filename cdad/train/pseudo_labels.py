@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.model.clustering import Clusterer
-from cdad.model.embeddings import OUTPUT, Embeddings, Task
+from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import nearest, renumber, sums, unit
-from cdad.model.metric_learning import fit_space, output_space
+from cdad.model.metric_learning import fit_space, output_space, output_whitening
 from cdad.model.space import Space
+from cdad.model.whitening import centred_transform
 from cdad.settings import Config
 from cdad.train.data import TrainingData
 
@@ -21,6 +22,7 @@ class PseudoLabels:
     """The sample's clustering as the losses use it."""
 
     space: Space
+    whitening: np.ndarray  # Of the trained output alone, as it was fitted before training.
     categories: np.ndarray  # Of each target row, numbered without gaps.
     known: np.ndarray  # Whether that is a source class.
     confidence: np.ndarray
@@ -32,25 +34,27 @@ def pseudo_labels(
     data: TrainingData,
     embeddings: Embeddings,
     clusterer: Clusterer,
-    invariant: Space | None,
+    invariant: np.ndarray | None,
     first: PseudoLabels | None,
 ) -> PseudoLabels:
     """Cluster the sample without its held-out images, so that those can judge the result.
 
-    With an `invariant` space, only the trained output is compared. Otherwise the blocks keep the
+    With an `invariant` whitening, only the trained output is compared. Otherwise the blocks keep the
     weights that they had for the `first` pseudo-labels.
     """
     source, target = embeddings.split(data.sources)
     task, space = Task(source.take(data.shown), data.sample.labels[data.shown], target), None
-    if invariant:
+    if invariant is not None:
         space = output_space(task, invariant)
     elif first and len(first.space.transforms) > 1:
         space = fit_space(task, None, first.space)
     clustering = clusterer.cluster(task, space)
     found, space, features = clustering.predictions, clustering.space, clustering.features
+    whitening = first.whitening if first else invariant
+    whitening = output_whitening(task, space) if whitening is None else whitening
     accuracies: tuple[float, ...] = ()
     if len(data.held_out):
-        output = space.transforms[OUTPUT]
+        output = centred_transform(whitening, task.source.after, task.labels, target.after)
         alone = unit(source.after @ output.projection - output.source_origin)
         accuracies = _accuracy(data, space.features(source, "source")), _accuracy(data, alone)
     confidence = found.confidence
@@ -61,6 +65,7 @@ def pseudo_labels(
     count = int(np.clip(np.median(sizes) * _NEIGHBOUR_SHARE, *_NEIGHBOURS))
     return PseudoLabels(
         space=space,
+        whitening=whitening,
         categories=renumber(found.labels),
         known=found.labels < data.classes,
         confidence=confidence,

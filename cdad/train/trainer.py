@@ -14,7 +14,6 @@ from cdad.common.progress import HELD_OUT, Report, Update
 from cdad.encode.backbones.trainable import trainable_copy
 from cdad.encode.hardware import with_smaller_batches
 from cdad.model.clustering import Clusterer
-from cdad.model.space import Space
 from cdad.settings import Config
 from cdad.train import stepper
 from cdad.train.data import TrainingData
@@ -43,13 +42,13 @@ def train(
     kind: MakeObjective,
     data: TrainingData,
     clusterer: Clusterer,
-    invariant: Space | None,
+    invariant: np.ndarray | None,
     config: Config,
     report: Report,
 ) -> "Trainer":
     """Train a copy of the last blocks. `report` can end that early, by raising `Enough`.
 
-    With an `invariant` space, the losses and the pseudo-labels compare the output alone in it.
+    With an `invariant` whitening, the losses and the pseudo-labels compare the output alone in it.
     """
 
     def attempt(batch_size: int) -> Trainer:
@@ -66,7 +65,7 @@ class Trainer:
         kind: MakeObjective,
         data: TrainingData,
         clusterer: Clusterer,
-        invariant: Space | None,
+        invariant: np.ndarray | None,
         config: Config,
         batch_size: int,
     ) -> None:

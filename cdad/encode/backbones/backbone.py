@@ -2,10 +2,12 @@
 
 import copy
 import hashlib
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from safetensors import SafetensorError, safe_open
@@ -34,8 +36,9 @@ from cdad.encode.backbones.weights import (
 
 # Textures and strokes show best here. The last blocks discard them, and keep what an object is.
 _MIDDLE_DEPTH = 2 / 3
-_STATISTICS = 2
-_INPUT_VERSION = 2  # Raise it when `square` makes another input of the same file.
+_FREQUENCIES, _LAYOUT_ROWS = 5, 4  # Fewer of either, and digits on photographs are told less well.
+STATISTICS = 2 + _LAYOUT_ROWS
+_TOKEN_VERSION = 3  # Raise it when `square` or `_pack` makes something else of the same file.
 _FAST_SIDE = 0.625  # At half of the side, a fast pass misplaces too many images.
 
 
@@ -74,7 +77,7 @@ class FrozenBlocks(nn.Module):
         return unpack(self.packed(pixels))[0]
 
     def packed(self, pixels: Tensor, fast: bool = False) -> Tensor:
-        """The tokens, then two rows: the mean and the deviation of a middle block's patches."""
+        """The tokens, then the mean, the deviation and the layout of a middle block's patches."""
         standard = self._standard(pixels)
         return _pack(*(self._fast(standard) if fast else self._full(self.model, standard)))
 
@@ -119,12 +122,28 @@ def _pack(tokens: Tensor, patches: Tensor) -> Tensor:
     mean = patches.mean(dim=1, keepdim=True)
     deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
     largest = torch.finfo(torch.float16).max
-    return torch.cat([tokens.float(), mean, deviation], dim=1).clamp(-largest, largest).half()
+    parts = [tokens.float(), mean, deviation, _layout(patches)]
+    return torch.cat(parts, dim=1).clamp(-largest, largest).half()
+
+
+def _layout(patches: Tensor) -> Tensor:
+    """Where things are: the grid's lowest spatial frequencies, added up with random signs.
+
+    Such a count sketch is several times smaller, and keeps the products between images.
+    """
+    count, width = map(int, patches.shape[1:])
+    side = math.isqrt(count)
+    waves = np.cos(np.pi * np.outer(range(_FREQUENCIES), np.arange(side) + 0.5) / side) / side
+    waves[1:] *= 2**0.5
+    basis = np.kron(waves, waves)[1:]  # The first is the mean.
+    signs = np.random.RandomState(0).choice([-1, 1], (len(basis), width))
+    signed = patches.new_tensor(basis) @ patches * patches.new_tensor(signs)
+    return signed.unflatten(1, (-1, _LAYOUT_ROWS)).sum(dim=1)
 
 
 def unpack(packed: Tensor) -> tuple[Tensor, Tensor]:
-    """[B, N + 2, D] -> the tokens [B, N, D], and the middle block's statistics [B, 2, D]."""
-    return packed[:, :-_STATISTICS], packed[:, -_STATISTICS:]
+    """The tokens [B, N, D], and the middle block's statistics [B, STATISTICS, D]."""
+    return packed[:, :-STATISTICS], packed[:, -STATISTICS:]
 
 
 @dataclass(frozen=True)
@@ -166,7 +185,7 @@ def load_backbone(name: str, tail_blocks: int = 1) -> Backbone:
     trainable = _deepened(_cut_last_block(name, model), model, tail_blocks - 1)
     file = fetch(name, WEIGHTS).resolve()
     weights = (str(file), file.stat().st_size, file.stat().st_mtime_ns)
-    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks), _INPUT_VERSION)
+    identity = (weights, config, preprocessing, _MIDDLE_DEPTH, len(model.blocks), _TOKEN_VERSION)
     return Backbone(
         name=name,
         frozen=FrozenBlocks(model, depth, mean, std),

@@ -16,7 +16,7 @@ from cdad.encode.backbones.backbone import Backbone
 from cdad.encode.backbones.weights import CONFIG, TOKENIZER, WEIGHTS, fetch, full_name
 from cdad.model.geometry import unit
 
-_PROMPT = "a picture of a {}"
+PROMPT = "a picture of a {}"
 _BATCH = 32
 Tower = Callable[[list[str]], np.ndarray]
 
@@ -31,28 +31,38 @@ def unwelcome_names() -> list[str]:
     return (VOCABULARY / "never-suggested.txt").read_text(encoding="utf-8").splitlines()
 
 
-def word_vectors(backbone: Backbone, words: Sequence[str], device: torch.device) -> np.ndarray:
+def word_vectors(
+    backbone: Backbone, words: Sequence[str], device: torch.device, prompt: str = PROMPT
+) -> np.ndarray:
     """Unit rows. The default backbone's nouns ship with cdad; any other list is encoded once."""
     shipped = VOCABULARY / f"{backbone.name.replace('/', '--')}.npz"
-    if list(words) == everyday_nouns() and shipped.is_file():
+    if prompt == PROMPT and list(words) == everyday_nouns() and shipped.is_file():
         return read_vectors(shipped)
-    key = hashlib.sha256(repr((backbone.fingerprint, _PROMPT, list(words))).encode()).hexdigest()
+    key = hashlib.sha256(repr((backbone.fingerprint, prompt, list(words))).encode()).hexdigest()
     cached = cache_folder() / "words" / f"{key[:32]}.npz"
     with suppress(OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return read_vectors(cached)
-    save_vectors(cached, encode(backbone.name, words, device))
+    save_vectors(cached, encode(backbone.name, words, device, prompt))
     return read_vectors(cached)
 
 
-def encode(name: str, words: Sequence[str], device: torch.device) -> np.ndarray:
-    """The text tower's vector for each word, as the subject of a picture."""
-    return _text_tower(name, device)([_PROMPT.format(word) for word in words])
+def encode(
+    name: str, words: Sequence[str], device: torch.device, prompt: str = PROMPT
+) -> np.ndarray:
+    """The text tower's vector for each word, in the place of the prompt's braces."""
+    return _text_tower(name, device)([prompt.replace("{}", word) for word in words])
 
 
 def query_vector(name: str, text: str) -> np.ndarray:
     """Without what any prompt has, which would favour the same few images for every query."""
     tower, usual = _kept_tower(full_name(name))
     return unit(unit(tower([f"a picture of {text}"])[0]) - usual)
+
+
+def sentence_vectors(name: str, words: Sequence[str], prompt: str) -> np.ndarray:
+    """As `encode`, in unit rows, with a tower that stays loaded for the next words."""
+    tower = _kept_tower(full_name(name))[0]
+    return unit(tower([(prompt or PROMPT).replace("{}", word) for word in words]))
 
 
 def width_of(name: str) -> int:
@@ -64,7 +74,7 @@ def width_of(name: str) -> int:
 @lru_cache(maxsize=1)
 def _kept_tower(name: str) -> tuple[Tower, np.ndarray]:
     tower, nouns = _text_tower(name, torch.device("cpu")), everyday_nouns()
-    some = [_PROMPT.format(noun) for noun in nouns[:: len(nouns) // 16]]
+    some = [PROMPT.format(noun) for noun in nouns[:: len(nouns) // 16]]
     return tower, unit(tower(some)).mean(axis=0)
 
 

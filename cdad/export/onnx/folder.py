@@ -106,7 +106,8 @@ class Traceable(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         space, auxiliary = self._space, None
         if self.auxiliary:
-            auxiliary = torch.cat(self.auxiliary(image)[1:], dim=1)
+            _, embedding, middle = self.auxiliary(image)
+            auxiliary = torch.cat([embedding, middle[:, : 2 * embedding.shape[1]]], dim=1)
         before, after, middle = self.primary(image)
         blocks = Embeddings(before, after, middle, auxiliary).blocks(space.vocabulary, "target")
         features = space.transform(blocks, "target")

@@ -86,7 +86,7 @@ class LightBackbone(nn.Module):
         pixels = graph.squared(image, self._side)
         packed = self.frozen.merged(pixels, _KEPT) if self._merges else self.frozen.packed(pixels)
         tokens, statistics = unpack(packed.float())
-        return torch.cat([F.normalize(self.trainable(tokens))[0], statistics.flatten()])
+        return torch.cat([F.normalize(self.trainable(tokens))[0], statistics[0, :2].flatten()])
 
 
 class Decision(nn.Module):
