@@ -154,6 +154,8 @@ class Recorder:
 
     def _merge(self, inputs: Inputs, clusters: Clusters, pairs: np.ndarray, *_: Any) -> None:
         """A wrong merge costs little if it takes a splinter, and impure clusters teach little."""
+        if len(clusters.labels) != len(self.truth):  # A trial, on some of the rows.
+            return
         tally = self._tally(clusters.labels, len(clusters))
         purity, holding = tally.max(axis=1) / tally.sum(axis=1), tally / tally.max(axis=0).clip(1)
         small = np.where(clusters.sizes[pairs[0]] <= clusters.sizes[pairs[1]], *pairs)

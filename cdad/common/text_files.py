@@ -5,9 +5,11 @@ A few accented words do not show their code page: a guess turns grün into grŘn
 
 import codecs
 import csv
+import io
 import itertools
 import json
 import re
+from collections.abc import Iterable
 
 from charset_normalizer import from_bytes
 
@@ -57,6 +59,12 @@ def _other_encoding(data: bytes, name: str, tried: str | None) -> Unclear:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell) else cell
+
+
+def as_csv(rows: Iterable[list[str]]) -> str:
+    written = io.StringIO()
+    csv.writer(written).writerows(rows)
+    return written.getvalue()
 
 
 def split_words(text: str, what: str = "The list") -> list[str]:

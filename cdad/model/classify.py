@@ -165,6 +165,13 @@ class Classifier:
         centres = unit(self._totals[: len(self.ids)])
         return self.ids[np.argsort(-self.graph.features[rows] @ centres.T)]
 
+    def classes_by_source(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a sample of the rows in source classes: their labels, and the source's own choice."""
+        rows = self.graph.sample
+        rows = rows[(self.labels[rows] >= 0) & (self.labels[rows] < len(self.graph.classes))]
+        scores = with_column(self.graph.standard_scores(self.graph.features[rows]), -np.inf)
+        return self.labels[rows], scores.argmax(axis=1)
+
     def like_aside(self, rows: np.ndarray) -> np.ndarray:
         """Whether each is likelier to belong with what was set aside than anywhere else."""
         if not (len(rows) and np.any(self.labels == ASIDE)):

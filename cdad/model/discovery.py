@@ -108,7 +108,7 @@ def trial_groups(
 ) -> np.ndarray:
     """A rough group for every row, from clustering those of the `pool`."""
     graph = Graph.of(features[pool], source, np.arange(len(pool)))
-    labels = agglomerate(graph, np.full(len(pool), UNASSIGNED), graph.pool, nets.merge)
+    labels = agglomerate(graph, np.full(len(pool), UNASSIGNED), graph.pool, nets.merge, rough=True)
     found, cosines = nearest(features, unit(sums(graph.features, labels)), 1)
     # A row that is far from every cluster may be of a category that the pool lacks.
     return renumber(np.where(cosines[:, 0] < cosines[pool].min(), -1, found[:, 0]))
@@ -237,7 +237,9 @@ def unlike_halves(whole: Clusters, merge: Net) -> np.ndarray:
     return labels
 
 
-def agglomerate(graph: Graph, labels: np.ndarray, free: np.ndarray, merge: Net) -> np.ndarray:
+def agglomerate(
+    graph: Graph, labels: np.ndarray, free: np.ndarray, merge: Net, *, rough: bool = False
+) -> np.ndarray:
     """Cut the `free` rows into small clusters, and merge those while the net says so.
 
     Returns `labels`, where they have joined its clusters or further ones.
@@ -245,7 +247,7 @@ def agglomerate(graph: Graph, labels: np.ndarray, free: np.ndarray, merge: Net) 
     """
     frozen, labels = labels.max(initial=-1) + 1, labels.copy()
     labels[free] = frozen + renumber(_small_clusters(graph)[np.searchsorted(graph.pool, free)])
-    for turn in range(1 + _HALVINGS):
+    for turn in range(1 if rough else 1 + _HALVINGS):
         reference = None
         if turn:  # Halves have to merge again, which undoes an early mistake.
             reference, labels = Clusters(graph, labels), halved(graph.features, labels, frozen)

@@ -1,4 +1,4 @@
-"""Give categories the names of classes that have no labelled image, by the text tower's evidence."""
+"""Find the images of classes that are only a name, by the text tower's evidence."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -9,7 +9,7 @@ from cdad.model.pseudo_classes import likeliest_examples, reliability
 from cdad.model.ridge import Ridge
 
 _NEIGHBOURS = 6
-_LEAST_RELIABLE = 0.15  # Below this, even a category's best name is wrong as often as right.
+LEAST_RELIABLE = 0.15  # Below this, even a category's best name is wrong as often as right.
 _RELIABLE = 0.3  # From here on, names may also join categories and take images out of them.
 _LEAST_SCORE = 0.8  # A category's mean for its name, in deviations of all scores.
 _NEARLY = 0.7  # Of that mean, for a further category to get the same name.
@@ -48,7 +48,7 @@ def with_names(
     """
     unrelated, labels = cosines[:, -1], labels.copy()
     scores, trust = zero_shot_scores(cosines[:, : max(len(names), 2)], features)
-    if trust < _LEAST_RELIABLE:
+    if trust < LEAST_RELIABLE:
         return labels
     scores, regroups = scores[:, : len(names)], regroups and trust >= _RELIABLE
     fits = cosines[:, :-1] - unrelated[:, None]
@@ -67,9 +67,9 @@ def with_names(
 
     for group, name in enumerate(mean.argmax(axis=1).tolist()):
         rows, own = np.flatnonzero(nameless)[groups == group], labels == names[name]
-        if is_likely[group, name] and own.any() and labels[rows[0]] not in names:
-            if mean[group, name] > _NEARLY * scores[own, name].mean():
-                labels[rows] = names[name]
+        is_free = is_likely[group, name] and own.any() and labels[rows[0]] not in names
+        if is_free and mean[group, name] > _NEARLY * scores[own, name].mean():
+            labels[rows] = names[name]
     examples = likeliest_examples(scores, 0.5)
     for name in np.flatnonzero(wanted & ~np.isin(names, labels)):  # It hides in another category.
         rows = examples.rows[(examples.labels == name) & movable[examples.rows]]

@@ -73,7 +73,7 @@ def name_vectors(
 
 
 def reader(vectors: Callable[[list[str]], np.ndarray], embeddings: RowReader) -> Reader:
-    """For edits by words. `vectors` gives some names' vectors, and `embeddings` are the target's."""
+    """For edits by words. `vectors` encodes names, and `embeddings` are the target's."""
 
     def read(names: Sequence[str], rows: np.ndarray) -> np.ndarray:
         found = vectors([*names, *_UNRELATED])

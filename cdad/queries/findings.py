@@ -11,6 +11,7 @@ from cdad.project.edits.cleaning import KINDS, Kind, Side, dismissed
 from cdad.project.store import Project
 from cdad.queries.checks import (
     answers,
+    disagreement,
     duplicates,
     inseparable,
     junk,
@@ -24,7 +25,7 @@ from cdad.queries.checks import (
 from cdad.queries.checks.found import Check, Finding
 
 # These are quick enough to follow every edit.
-_OF_THE_WHOLE = (inseparable, unlike, one_heap, nuisance, one_place, source_labels)
+_OF_THE_WHOLE = (disagreement, inseparable, unlike, one_heap, nuisance, one_place, source_labels)
 CHECKS_OF: dict[Kind, tuple[Check, ...]] = {
     "junk": (junk.check,),
     "duplicate": (duplicates.check,),

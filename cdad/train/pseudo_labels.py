@@ -39,8 +39,8 @@ def pseudo_labels(
 ) -> PseudoLabels:
     """Cluster the sample without its held-out images, so that those can judge the result.
 
-    With an `invariant` whitening, only the trained output is compared. Otherwise the blocks keep the
-    weights that they had for the `first` pseudo-labels.
+    With an `invariant` whitening, only the trained output is compared. Otherwise the blocks keep
+    the weights that they had for the `first` pseudo-labels.
     """
     source, target = embeddings.split(data.sources)
     task, space = Task(source.take(data.shown), data.sample.labels[data.shown], target), None

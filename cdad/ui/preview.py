@@ -1,12 +1,10 @@
 """What a drop zone shows before a run. It decodes each file too, so the counts agree."""
 
-import csv
-import io
 import math
 import re
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -17,7 +15,7 @@ from PIL import Image
 from typing_extensions import TypedDict
 
 from cdad.common.errors import CdadError, Unclear
-from cdad.common.text_files import as_text, split_words
+from cdad.common.text_files import as_csv, as_text, split_words
 from cdad.intake.boxes.search import may_hold_boxes
 from cdad.intake.containers.entries import MEGABYTE, READ_ERRORS, Entry, Listing
 from cdad.intake.containers.listing import open_listing
@@ -105,20 +103,20 @@ def samples(limits: Limits, scales: list[Scale], items: list[Item]) -> list[str]
     found = []
     for entry, box in items:
         with suppress(Unreadable):
-            pictures = _first_picture(entry, box, limits, scales)
+            pictures = first_picture(entry, box, limits, scales, 96)
             found += [data_url(thumbnail(picture, 128)) for picture in pictures]
     return found
 
 
-def _first_picture(
-    entry: Entry, box: Box | None, limits: Limits, scales: list[Scale]
+def first_picture(
+    entry: Entry, box: Box | None, limits: Limits, scales: list[Scale], side: int
 ) -> list[Image.Image]:
-    """Or none."""
+    """Or none. It may be shrunk, down to about `side`."""
     data = read_entry(entry)
     if video_format_of(data):  # A box's own frame may be an hour into it.
         return [shown.image for *_, shown in Video(data, limits).pictures([0], scales)]
     if box is None:
-        return [decode(data, limits.pixels, 96, scales)]
+        return [decode(data, limits.pixels, side, scales)]
     cuts = Cutter(entry.path, data, "", limits, scales).by_boxes([box])
     return [part_of(shown, cut).image for _, cut, shown in cuts]
 
@@ -131,7 +129,7 @@ class NameList:
     @property
     def lines(self) -> list[str]:
         """As they are typed in the page, where a comma would part a name."""
-        return _as_csv([name] for name in self.names).splitlines()
+        return as_csv([name] for name in self.names).splitlines()
 
     @property
     def may_be_labels(self) -> bool:
@@ -170,16 +168,10 @@ def as_name_list(part: Part, limits: Limits) -> NameList | None:
 def _text(file: Entry, part: Part, limits: Limits) -> str:
     if file.path.lower().endswith(ENDINGS):
         sheets = read_tables(part.name, file.read(), lambda _: False, limits)
-        return _as_csv(row for sheet in sheets for row in sheet.rows)
+        return as_csv(row for sheet in sheets for row in sheet.rows)
     if file.seems_an_image() and not may_be_table(file.path):
         return ""
     return as_text(file.read(), part.name, part.answers.text_encoding)
-
-
-def _as_csv(rows: Iterable[list[str]]) -> str:
-    written = io.StringIO()
-    csv.writer(written).writerows(rows)
-    return written.getvalue()
 
 
 class ListedNames(TypedDict):

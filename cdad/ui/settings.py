@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from cdad.common.errors import CdadError
-from cdad.common.text_files import split_words
+from cdad.common.text_files import as_csv, split_words
 from cdad.encode.backbones.weights import ALIASES, CONFIG, fetch, full_name
+from cdad.intake.layouts.classes import some
+from cdad.project.edits.naming import distinct_names
 from cdad.settings import Config, Input, load_config, parse_assignments
 from cdad.ui.access import Refusal
 
@@ -21,7 +23,7 @@ _PRESETS: dict[Preset, str] = {
     "paper": "As in the paper",
 }
 _LARGEST_SEED = 2**32 - 1
-_MOST_WORDS = 5000
+_MOST_WORDS, _LONGEST_PROMPT = 5000, 190
 
 
 class Settings(BaseModel, json_schema_serialization_defaults_required=True):
@@ -29,6 +31,8 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
     backbone: str = ""
     clusters: str = ""
     seed: str = ""
+    classes: str = ""
+    prompt: str = ""
     words: str = ""
     extra: str = ""
 
@@ -44,16 +48,20 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
             backbone="" if own_backbone else config["backbone"],
             clusters=str(config["clusters"] or ""),
             seed=str(config["seed"] or ""),
+            classes=as_csv([name] for name in config.get("classes", ())),
+            prompt=config.get("prompt", ""),
             words=", ".join(config["words"]),
         )
 
     def in_words(self) -> list[str]:
-        words = split_words(self.words)
+        words, classes = split_words(self.words), split_words(self.classes)
         facts = [
             self.preset != "default" and _PRESETS[self.preset],
             self.backbone.strip(),
             self.clusters.strip() and f"{self.clusters.strip()} categories asked for",
             self.seed.strip() and f"seed {self.seed.strip()}",
+            self.prompt.strip() and f"pictures of {self.prompt.strip()}",
+            bool(classes) and f"expecting {some(classes, 3)}",
             bool(words) and f"names from {', '.join(words[:3])}{', …' if len(words) > 3 else ''}",
             *map(str.strip, self.extra.splitlines()),
         ]
@@ -72,7 +80,9 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
             "backbone": backbone or None,
             "clusters": self._clusters(),
             "seed": self._seed(),
-            "words": self._words(),
+            "words": _names("words", self.words, _MOST_WORDS),
+            "classes": _names("classes", self.classes, config.limits.classes),
+            "prompt": self.prompt.strip()[:_LONGEST_PROMPT] or None,
         }
         config = self._with_extra(
             config.updated({key: value for key, value in chosen.items() if value is not None})
@@ -83,13 +93,12 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
                 f"{images:,} different image{'' if images == 1 else 's'} cannot make "
                 f"{config.clusters:,} categories. Type a smaller number, or leave it empty.",
             )
-        if chosen["words"] and re.search("dino", config.backbone.rpartition("/")[2], re.IGNORECASE):
-            cause = config.backbone if backbone else _PRESETS[self.preset]
-            raise _bad(
-                "words",
-                f"{cause} cannot use candidate names. "
-                "Choose SigLIP-B as the backbone, or empty this box.",
-            )
+        is_mute = re.search("dino", config.backbone.rpartition("/")[2], re.IGNORECASE)
+        for field, what in (("words", "candidate names"), ("classes", "expected categories")):
+            if chosen[field] and is_mute:
+                cause = config.backbone if backbone else _PRESETS[self.preset]
+                advice = "Choose SigLIP-B as the backbone, or empty this box."
+                raise _bad(field, f"{cause} cannot use {what}. {advice}")
         return config
 
     def check_backbone(self) -> None:
@@ -112,15 +121,6 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
     def _seed(self) -> int | None:
         advice = f"Type the seed as a whole number from 0 to {_LARGEST_SEED:,}, or leave it empty."
         return _whole_number("seed", self.seed, range(_LARGEST_SEED + 1), advice)
-
-    def _words(self) -> list[str] | None:
-        try:
-            words = split_words(self.words)
-        except CdadError as error:
-            raise _bad("words", str(error)) from error
-        if len(words) > _MOST_WORDS:
-            raise _bad("words", f"That is {len(words):,} names. Keep at most {_MOST_WORDS:,}.")
-        return words or None
 
     def _with_extra(self, config: Config) -> Config:
         lines = [line.strip() for line in self.extra.splitlines() if line.strip()]
@@ -150,6 +150,17 @@ def _departures(config: dict[str, Any], preset: Preset) -> list[str]:
         for key, usual in _preset(preset)[section].items()
         if config[section].get(key, usual) != usual
     ]
+
+
+def _names(field: str, text: str, most: int) -> list[str] | None:
+    try:
+        names = split_words(text)
+        names = distinct_names(names, "class") if field == "classes" else names
+    except CdadError as error:
+        raise _bad(field, str(error)) from error
+    if len(names) > most:
+        raise _bad(field, f"That is {len(names):,} names. Keep at most {most:,}.")
+    return names or None
 
 
 def _whole_number(field: str, text: str, allowed: range, advice: str) -> int | None:

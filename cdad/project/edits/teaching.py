@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
 
 from cdad.common.errors import CdadError
 from cdad.model import answers
@@ -14,7 +15,7 @@ from cdad.project.fitted import ProjectClassifier, concerned, in_parts, worth_ju
 from cdad.project.store import Project
 
 _CHOICES = 9  # One for each number key.
-_MOST_COMPANIONS = 11
+_MOST_COMPANIONS, _IN_A_GRID = 11, 24
 _CLOSE_COMPANION = 0.6  # Of the distance to the nearest image of another category.
 _MOST_COMPARED = 5000  # Of one category's images.
 _PREDICTED = ("labels", "confidence", "runner_up", "rejected")
@@ -88,6 +89,17 @@ def questions_about(project: Project, assignments: Assignments, rows: np.ndarray
     return [Question(row, [], own) for row, own in zip(rows.tolist(), choices, strict=True)]
 
 
+def around(project: Project, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
+    """A question's `rows` and a sample of their category, in an order that keeps like together."""
+    is_mate = (assignments.labels == assignments.labels[rows[0]]) & open_rows(assignments)
+    others = np.setdiff1d(np.flatnonzero(is_mate), rows)
+    rows = np.union1d(rows, others[evenly_spaced(len(others), max(_IN_A_GRID - len(rows), 0))])
+    if len(rows) < 3:
+        return rows
+    tree = linkage(project.target.features[rows], "ward", optimal_ordering=True)
+    return rows[leaves_list(tree)]
+
+
 def answered(
     before: Assignments,
     after: Assignments,
@@ -114,7 +126,9 @@ def answered(
             continue
         asked[own], held[unchecked] = True, Held.NOT
         grouped = unchecked & (after.placed == Placed.WITH_GROUP.value)
-        if has_left and is_first and grouped.any() and not before.category(label).named:
+        is_one_kind = len(set(after.labels[own].tolist())) == 1
+        is_whole = has_left and is_first and is_one_kind and grouped.any()
+        if is_whole and not before.category(label).named:
             # A person made this category by a merge or a split, so it takes its name as a whole.
             labels[unchecked], wanted[unchecked] = after.labels[own[0]], False
         elif has_left:

@@ -18,10 +18,12 @@ from cdad.jobs.job import SIDES, Job
 from cdad.pipeline.progress import seconds_for
 from cdad.project.batches import checked_name
 from cdad.project.edits.cleaning import Side
+from cdad.queries.search import READER
 from cdad.settings import PRESETS, UNTRAINED, Config, Input
 from cdad.ui.access import GUEST, Caller, Refusal
 from cdad.ui.calls.needs import Anyone, OwnJob, Posted, Unsettled, unsettled
 from cdad.ui.calls.runs import settings_of
+from cdad.ui.name_preview import NamePreview, preview_names
 from cdad.ui.preview import Preview, preview, read_name_list
 from cdad.ui.settings import Settings
 from cdad.ui.site import Place, Site
@@ -85,6 +87,18 @@ def candidate_names(caller: Anyone, place: Posted[Place]) -> list[str] | Unsettl
         return read_name_list(part, caller.site.config.limits).lines
     except Unclear as error:
         return unsettled(error)
+
+
+@router.post("/preview_names")
+def preview_expected(
+    caller: Anyone, places: Posted[Places], classes: Posted[str], prompt: Posted[str]
+) -> NamePreview:
+    site = caller.site
+    config = Settings(classes=classes, prompt=prompt, backbone=READER).resolve(
+        site.config, site.public
+    )
+    with site.heavy:
+        return preview_names(_parts(caller, places, config), config)
 
 
 @router.post("/estimate")

@@ -23,7 +23,16 @@ from cdad.queries.counts import counts
 from cdad.queries.gallery import Tile, tiles
 from cdad.queries.levels import has_column, levels_of
 from cdad.queries.overview import data_url
-from cdad.ui.calls.needs import Desk, Posted, Reviewer, Viewer, paged, without_unknown
+from cdad.queries.pairs import likely_pairs
+from cdad.ui.calls.needs import (
+    Desk,
+    Posted,
+    Reviewer,
+    Viewer,
+    existing_rows,
+    paged,
+    without_unknown,
+)
 
 # How far a spot check's keys may run ahead of the saving. Other reviewers need some images too.
 _AHEAD, _AHEAD_IF_SHARED = 25, 8
@@ -47,9 +56,10 @@ class Asked(TypedDict):
 
 
 class Asking(TypedDict):
-    """Only a spot check knows its next questions, and has the other fields."""
+    """Only a spot check knows its next questions, and has the last three fields."""
 
     questions: list[Asked]
+    pairs: NotRequired[list[tuple[int, int]]]  # In Teach: categories that may be the same.
     waiting: NotRequired[int]
     drawn: NotRequired[int]
     interval: NotRequired[spot_check.Interval | None]
@@ -67,7 +77,17 @@ def question(desk: Reviewer, skipped: Posted[list[int]]) -> Asking:
         ].any()
         speaks = teaching.speaks_for_group(project, assignments, rows, skipped=skipped)
         shown.append(_asked(desk, found, entry, assignments, leads=is_first and speaks))
-    return {"questions": shown}
+    return {"questions": shown, "pairs": likely_pairs(project, assignments)}
+
+
+@router.post("/several_kinds")
+def several_kinds(
+    desk: Viewer, rows: Posted[Annotated[list[int], Field(min_length=1, max_length=100)]]
+) -> list[Pictured]:
+    """What is shown to be sorted in one grid, for the question that has these rows."""
+    project, assignments = desk.project, desk.project.assignments()
+    shown = teaching.around(project, assignments, existing_rows(project.target, rows))
+    return _pictured(project, assignments, shown.tolist())
 
 
 @router.post("/sign_off")
@@ -231,10 +251,13 @@ def category_quality(desk: Viewer, level: Posted[Level]) -> list[MeasuredQuality
 def _asked(
     desk: Desk, question: teaching.Question, entry: int, assignments: Assignments, *, leads: bool
 ) -> Asked:
-    project, rows = desk.project, [question.row, *question.companions]
-    shown = zip(tiles(project, assignments, rows), project.target.thumbnails(rows), strict=True)
-    items: list[Pictured] = [{**tile, "picture": data_url(jpeg)} for tile, jpeg in shown]
+    items = _pictured(desk.project, assignments, [question.row, *question.companions])
     return Asked(version=desk.version(entry), items=items, choices=question.choices, leads=leads)
+
+
+def _pictured(project: Project, assignments: Assignments, rows: list[int]) -> list[Pictured]:
+    shown = zip(tiles(project, assignments, rows), project.target.thumbnails(rows), strict=True)
+    return [{**tile, "picture": data_url(jpeg)} for tile, jpeg in shown]
 
 
 def _has_twins(project: Project) -> bool:

@@ -1,19 +1,23 @@
 """The page's edits. Each says what the person saw, and is refused if that has changed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, Depends
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt
 from typing_extensions import TypedDict
 
+from cdad.common.errors import CdadError
+from cdad.common.text_files import split_words
 from cdad.project import claims
 from cdad.project.assignments import Assignments, Category, stamp
-from cdad.project.edits import cleaning, regrouping, spot_check, teaching
+from cdad.project.edits import cleaning, naming, regrouping, spot_check, teaching
 from cdad.project.edits import corrections as edits
 from cdad.project.edits.cleaning import Side
 from cdad.project.log import Kind
+from cdad.queries import search
 from cdad.queries.findings import CHECKS_OF, findings, listed_copies
 from cdad.queries.gallery import Query, matching
 from cdad.queries.likeness import suggested_groups
@@ -29,6 +33,7 @@ from cdad.ui.calls.needs import (
     without_unknown,
 )
 
+_MOST_NAMES = 100
 router = APIRouter()
 
 
@@ -104,6 +109,30 @@ def answer(
             left_out=_unmoved(desk, now, left_out).tolist(),
             skipped=without_unknown(now, skipped),
         )
+
+    return _edit(desk, change, seen)
+
+
+class KindAnswer(BaseModel):
+    images: Annotated[Images, Field(min_length=1)]
+    to: Seen | str
+
+
+@router.post("/answer_kinds")
+def answer_kinds(
+    desk: Editing,
+    seen: Posted[str],
+    answers: Posted[Annotated[list[KindAnswer], Field(min_length=1, max_length=100)]],
+) -> Saved:
+    """Several answers in Teach, as one edit."""
+
+    def change(now: Assignments) -> Assignments:
+        after, parts = now, [_unmoved(desk, now, each.images) for each in answers]
+        for each, rows in zip(answers, parts, strict=True):
+            after = edits.move(after, rows, _name_of(after, each.to))
+        rows = np.unique(np.concatenate(parts))
+        action = f"Sorted {edits.images(rows)} into {edits.where(after, rows)}"
+        return teaching.answered(now, replace(after, action=action), desk.project, rows)
 
     return _edit(desk, change, seen)
 
@@ -242,6 +271,31 @@ def merge(desk: Editing, category: Posted[Seen], into: Posted[Seen]) -> Saved:
 @router.post("/split")
 def split(desk: Editing, category: Posted[Seen], parts: Posted[int]) -> Saved:
     return _edit(desk, lambda now: edits.split(now, desk.project, _unchanged(now, category), parts))
+
+
+@router.post("/split_by_words")
+def split_by_words(desk: Editing, category: Posted[Seen], words: Posted[str]) -> Saved:
+    names, read = _read(desk, words)
+    return _edit(
+        desk,
+        lambda now: naming.split_by_words(
+            now, desk.project, _unchanged(now, category), names, read
+        ),
+    )
+
+
+@router.post("/add_classes")
+def add_classes(desk: Editing, names: Posted[str]) -> Saved:
+    wanted, read = _read(desk, names)
+    return _edit(desk, lambda now: naming.add_classes(now, desk.project, wanted, read))
+
+
+def _read(desk: Desk, typed: str) -> tuple[list[str], naming.Reader]:
+    names = naming.distinct_names(split_words(typed), "category")
+    if len(names) > _MOST_NAMES:
+        raise CdadError(f"That is {len(names):,} names. Give at most {_MOST_NAMES} at a time.")
+    with desk.site.heavy:
+        return names, search.reader_for(desk.project, names, desk.site.config.device)
 
 
 @router.post("/delete_category")

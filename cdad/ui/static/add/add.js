@@ -9,6 +9,7 @@ import { go, openRun } from "../core/sync.js";
 import { duration, number } from "../core/words.js";
 import { settle } from "./arrivals.js";
 import { changeSettings, fillZone, keyOf } from "./draft.js";
+import { namesView } from "./names.js";
 import { settingsView } from "./settings.js";
 import { zoneView } from "./zone.js";
 
@@ -44,13 +45,18 @@ const tryDemo = async () => openRun(await call("demo"));
 function displacedBy(given, settings) {
   const { parts, typed, awaited, settings: own } = state.draft;
   const staying = new Set(given.map(keyOf));
-  const written = (/** @type {"words" | "extra"} */ name) => own[name].trim() && own[name] !== settings[name];
+  const written = (/** @type {keyof Settings} */ name) => own[name].trim() && own[name] !== settings[name];
   const added = SIDES.flatMap((side) => [
     ...parts[side].filter((part) => !staying.has(keyOf(part))).map((part) => part.name),
     ...awaited[side].map(({ name }) => name),
     typed[side].trim(),
   ]);
-  return [...added, written("words") && "candidate names", written("extra") && "other settings"].filter(Boolean);
+  return [
+    ...added,
+    written("classes") && "expected categories",
+    written("words") && "candidate names",
+    written("extra") && "other settings",
+  ].filter(Boolean);
 }
 
 /** Puts a run's images and settings back on Add images. @param {string} run */
@@ -79,7 +85,7 @@ export function addStep() {
   const seconds = state.estimate[state.draft.settings.preset];
   const estimate = seconds ? ` (about ${duration(seconds)})` : "";
   const { source, target } = state.draft.parts;
-  const unlabelled = target.length > 0 && !source.length ? " without labels" : "";
+  const unlabelled = target.length > 0 && !source.length && !state.draft.settings.classes.trim() ? " without labels" : "";
   const waits = state.working.has("start") && SIDES.some((side) => state.zones[side].arriving.length);
   const label = waits ? "Waiting for the images…" : `Sort my images${unlabelled}${estimate}`;
   return h(
@@ -101,6 +107,7 @@ export function addStep() {
       ),
       zoneView("target", "Images to sort", "Loose or in subfolders, whose names are not used for sorting."),
     ),
+    namesView(),
     settingsView(),
     button(label, start, { work: "start", id: "start", class: "primary large" }),
     hours &&

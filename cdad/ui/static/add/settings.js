@@ -21,7 +21,7 @@ const BACKBONES = {
 const FOLDED = /** @type {const} */ (["words", "extra", "seed"]);
 
 /** @param {keyof Settings} name @param {string} label @param {string} hint @param {string} tag @param {Attributes} [attributes] @param {Child} [children] */
-function field(name, label, hint, tag, attributes, children) {
+export function field(name, label, hint, tag, attributes, children) {
   const id = `${attributes?.id ?? `setting-${name}`}`;
   const bad = state.badSetting?.field === name && id === `setting-${name}` && state.badSetting.message;
   const control = {

@@ -11,6 +11,18 @@ export const ZONES = /** @type {Side[]} */ (["source", "target", "batch", "label
 export const eachZone = (make) =>
   /** @type {Record<Side, T>} */ (Object.fromEntries(ZONES.map((side) => [side, make(side)])));
 
+/** @type {Settings} */
+const NO_SETTINGS = {
+  preset: "default",
+  backbone: "",
+  clusters: "",
+  seed: "",
+  classes: "",
+  prompt: "",
+  words: "",
+  extra: "",
+};
+
 /** @returns {Draft} */
 export function storedDraft() {
   /** @type {Partial<Draft>} */
@@ -19,7 +31,7 @@ export function storedDraft() {
     parts: eachZone((side) => parts?.[side] ?? []),
     typed: eachZone((side) => typed?.[side] ?? ""),
     awaited: eachZone((side) => awaited?.[side] ?? []),
-    settings: settings ?? { preset: "default", backbone: "", clusters: "", seed: "", words: "", extra: "" },
+    settings: { ...NO_SETTINGS, ...settings },
   };
 }
 

@@ -34,5 +34,5 @@ export const matches = (name, typed) =>
     .split(/\s+/)
     .every((word) => plain(name).includes(word));
 
-/** A percentage fine enough for one answer to move it. @param {number} share */
+/** For what has been measured. An estimate gets no decimal. @param {number} share */
 export const tenths = (share) => `${(100 * share).toFixed(1)}%`;

@@ -171,14 +171,28 @@ export const askMerge = (card) =>
     choose: (into) => merge(card, into),
   });
 
-/** @param {Card} card */
+/** Digits are a number of parts, and anything else is the parts' names. @param {Card} card */
 export const askSplit = (card) =>
   ask({
-    title: `Split “${card.name}” into how many parts?`,
-    note: card.named ? "The part that is most like your labelled or checked images keeps the name." : undefined,
-    field: { type: "number", "aria-label": "Parts", value: 2, min: 2, max: Math.min(card.size, 50) },
+    title: `Split “${card.name}” into what?`,
+    note: `Type a number of parts, or their names with commas, such as: red, black.${
+      card.named ? " With a number, the part that is most like your labelled or checked images keeps the name." : ""
+    }`,
+    field: { "aria-label": "Parts", value: 2, autocomplete: "off" },
     confirm: "Split",
-    answer: (parts) => edit("split", { category: seen(card), parts: Number(parts) }),
+    answer: (typed) =>
+      /^\s*\d{1,6}\s*$/.test(typed)
+        ? edit("split", { category: seen(card), parts: Number(typed) })
+        : edit("split_by_words", { category: seen(card), words: typed }),
+  });
+
+export const askClasses = () =>
+  ask({
+    title: "Add a class by name",
+    note: "It takes the unchecked images that its name describes. Part several names with commas.",
+    field: { "aria-label": "Names", autocomplete: "off" },
+    confirm: "Add",
+    answer: (names) => edit("add_classes", { names }),
   });
 
 /** @param {Card} card */

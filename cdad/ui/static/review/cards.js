@@ -6,7 +6,7 @@ import { find, findAll, h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
 import { setLooks, state, update } from "../core/store.js";
 import { count, matches, naturally, number, percent } from "../core/words.js";
-import { ASIDE, NO_FIT, regroup, takeName } from "../edit/edits.js";
+import { ASIDE, askClasses, NO_FIT, regroup, takeName } from "../edit/edits.js";
 import { askGroup } from "../edit/groups.js";
 import { focusTile, revealGallery } from "./focus.js";
 
@@ -230,7 +230,7 @@ export function cardsView(bench) {
           ".row.group",
           h(
             "h3.grow",
-            labelled
+            cards.some((card) => card.known)
               ? count(fresh.length, "new category", "new categories")
               : count(fresh.length, "category", "categories"),
           ),
@@ -243,12 +243,13 @@ export function cardsView(bench) {
           ".row.group",
           { key: "known" },
           h("h3.grow", count(known.length, "known class", "known classes")),
-          h("span.muted.small.legend", "labelled"),
+          labelled && h("span.muted.small.legend", "labelled"),
         ),
       list(known),
       empty.length > 0 && h("h3.group", `${number(empty.length)} with no images`),
       list(empty),
       !groups.flat().length && h("p.empty", "No category has that in its name."),
+      h(".row.group", { key: "add" }, button("Add a class by name…", askClasses, { class: "chip" })),
     ),
   );
 }

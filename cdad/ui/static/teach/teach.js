@@ -3,7 +3,9 @@ import { button, link } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
 import { state } from "../core/store.js";
-import { count, joined, number, tenths } from "../core/words.js";
+import { count, joined, number, percent } from "../core/words.js";
+import { sortKinds } from "./kinds.js";
+import { pairView } from "./pairs.js";
 import { keyed, namingView, questionView, undoButton } from "./question.js";
 import { skip } from "./skips.js";
 import { shownQuestion } from "./unsaved.js";
@@ -50,7 +52,7 @@ export function teachStep(bench, asking) {
         quality.expected === null
           ? h("h2", "Too few images to say how many are right")
           : [
-              h("h2.expected", `About ${tenths(quality.expected)} likely to be right`),
+              h("h2.expected", `About ${percent(quality.expected)} likely to be right`),
               h("progress", { value: quality.expected, "aria-label": "Likely to be right" }),
             ],
         h("p.muted", joined(facts)),
@@ -61,8 +63,12 @@ export function teachStep(bench, asking) {
     question
       ? questionView(
           question,
-          button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
+          [
+            button("These are several kinds…", () => sortKinds(question), { work: "edit" }),
+            button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
+          ],
         )
       : [unnamed.map(leftNameless), nothingToAsk(bench)],
+    pairView(bench, asking),
   );
 }
