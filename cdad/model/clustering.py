@@ -95,7 +95,7 @@ class Clusterer:
             space = balanced_space(
                 used,
                 task.labels,
-                lambda rows: fit_space(task._replace(target=task.target.take(rows)), self.words),
+                lambda rows: self._space(task, rows),
                 lambda space, rows: (
                     space.features(task.source, "source"),
                     space.features(task.target.take(rows), "target"),
@@ -113,6 +113,12 @@ class Clusterer:
             answers = Answers.settled(given.labels, given.checked)
             classifier = replace(classifier, answers=answers).settled(np.flatnonzero(given.movable))
         return Clustering(space, target, classifier)
+
+    def _space(self, task: Task, rows: np.ndarray) -> Space:
+        told = None
+        if given := self.assigned:
+            told = np.append(given.labels, -1)[rows.clip(max=len(given.labels))]
+        return fit_space(task._replace(target=task.target.take(rows)), self.words, told=told)
 
 
 def balanced_space(

@@ -81,6 +81,7 @@ _NAMES_VOTE = 0.5  # and of a class's score.
 
 _SOURCE_WEIGHT = 3  # In the whitening, beside a target row's differences from its neighbours.
 _EXAMPLE_WEIGHT = 30  # Likewise, times the square of how often neighbours disagree on the class.
+_TOLD_WEIGHT = 3  # Likewise, for rows whose categories a person has worked on.
 _EXAMPLE_SHARES = (0.2, 0.7)  # Within these, as much of the target is taken as disagrees.
 
 
@@ -93,7 +94,7 @@ def fit_space(
     """The space of a task. Its blocks keep the weights and words of `untrained`, if that is given.
 
     Features that were trained on the labels overrate them, so the untrained ones are weighed.
-    `told` has the category of each target row that a person has vouched for, and else -1.
+    `told` has each target row's category, if a project has one for it, and else -1.
     """
     rows = evenly_spaced(len(task.target), MOST_FITTED)
     task, weights = task._replace(target=task.target.take(rows)), None
@@ -279,7 +280,10 @@ class MetricLearner:
         for _ in range(_ROUNDS):
             neighbours, scores = _neighbours(features[1]), self._scores(*features)
             scatter = of_source + neighbour_scatter(target, neighbours)
-            if scores is not None:
+            if self._told:
+                weight = np.float32(_TOLD_WEIGHT * rows / len(self._told.rows))
+                scatter += weight * shared_scatter(target[self._told.rows], self._told.labels)
+            elif scores is not None:
                 doubt = disagreement(scores, neighbours) if doubt is None else doubt
                 examples = likeliest_examples(scores, np.clip(doubt, *_EXAMPLE_SHARES))
                 weight = np.float32(_EXAMPLE_WEIGHT * doubt**2 * rows / len(examples.rows))

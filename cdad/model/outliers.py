@@ -1,4 +1,4 @@
-"""Images that do not belong: junk in the target, and mislabelled rows in the source."""
+"""Images that do not belong: junk and novelties in the target, and mislabelled rows in the source."""
 
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -28,6 +28,8 @@ _FENCE = 1.5  # Far is beyond nine in ten, by so many times their own margin ove
 _CLOSE, _FOREIGN = 2.2, 2.6  # Times the median distance. Odd real images came to 2.5.
 _APART = 0.25  # Of the distance to the target. Unrelated images were at 0.69 of it, or more.
 _SAME = 1e-3  # Nearer than this is the image itself, as stored in half precision, or a copy.
+_NOVELTY_PENALTY, _NOVELTY_FENCE = 0.1, 2
+_FEWEST_FOR_NOVELTY = 100  # With fewer, no limit can be set that only one in a hundred passes.
 _NEIGHBOURS = 3
 _SMALLEST_CLASS = 3  # Of two images that differ, either could be the odd one.
 _CLEAR_LEAD = 0.3  # Of the usual distance between neighbouring classes.
@@ -183,6 +185,34 @@ class JunkDetector:
     def _plainly(self) -> float:
         """The strangeness beyond which an image is foreign."""
         return max(1, _FOREIGN * quantile(self._usual) / self._limit)
+
+
+class NoveltyDetector:
+    """Tells further images that are unlike all known ones, without calling them junk.
+
+    An embedding's novelty is what a ridge regression on the known ones leaves of it, which is the
+    variance of a Gaussian process there. The limit comes from the known target rows, each left out.
+    """
+
+    def __init__(self, target: np.ndarray, source: np.ndarray) -> None:
+        rows = np.concatenate([np.unique(target, axis=0), source.reshape(-1, target.shape[1])])
+        self._mean, self._limit = rows.mean(axis=0), np.inf
+        centred = (rows - self._mean).astype(float)
+        penalty = _NOVELTY_PENALTY * np.square(centred).sum(axis=1).mean() + 1e-9
+        self._inverse = np.linalg.inv(centred.T @ centred + penalty * np.eye(rows.shape[1]))
+        own = self._novelty(rows[: len(rows) - len(source)])
+        if len(own) >= _FEWEST_FOR_NOVELTY:
+            usual, most, nearly_all = np.quantile(own / (1 - own), [0.5, 0.9, 0.99])
+            # Junk among the known rows would raise the last too far.
+            self._limit = min(nearly_all, most + _NOVELTY_FENCE * (most - usual))
+
+    def is_novel(self, embeddings: RowReader) -> np.ndarray:
+        parts = (self._novelty(embeddings[rows]) for rows in _parts(np.arange(len(embeddings))))
+        return np.concatenate([np.zeros(0), *parts]) > self._limit
+
+    def _novelty(self, rows: np.ndarray) -> np.ndarray:
+        centred = rows - self._mean
+        return np.einsum("nd,nd->n", centred @ self._inverse, centred)
 
 
 def _parts(rows: np.ndarray) -> list[np.ndarray]:

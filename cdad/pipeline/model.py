@@ -37,14 +37,14 @@ from cdad.model.metric_learning import (
     output_space,
     output_whitening,
 )
-from cdad.model.outliers import Images, JunkDetector
+from cdad.model.outliers import Images, JunkDetector, NoveltyDetector
 from cdad.model.space import Space
 from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.words import guiding_words
 from cdad.project.arrays import BEFORE, CALIBRATION, SEEKS, load_space, reading, save_space
 from cdad.project.assignments import Assignments
-from cdad.project.edits.cleaning import junk_detector
+from cdad.project.edits.cleaning import junk_detector, novelty_detector
 from cdad.project.fitted import ModelLabels, standing_classifier
 from cdad.project.folder import COURSE, LOSSES, WEIGHTS
 from cdad.project.store import Project
@@ -85,6 +85,7 @@ class Model:
         self.calibration = 0.0  # The logit by which training has inflated confidence.
         self.decoder: Decoder | None = None  # If inpainting was trained.
         self.junk_detector: JunkDetector | None = None
+        self.novelty_detector: NoveltyDetector | None = None  # Once it is `taught`.
         self.subject_search: SubjectSearch | None = None
         self.untrained_space: Space | None = None  # If training has replaced it.
         self.curves: dict[str, Any] = {}
@@ -179,15 +180,17 @@ class Model:
         return found
 
     def predict(self, embedded: Embedded) -> Predictions:
-        """Each row on its own. Junk is rejected. A project's model gives its categories' ids."""
+        """Each row on its own. Junk and novelties are rejected. A project's gives its own ids."""
         if self._fitted and embedded is self.target:
             found = self._fitted.predictions
         else:
             found = self.classifier.predict(embedded.features)
         if self._labels:
             found = self._labels.with_ids(found)
-        junk = embedded.junk
-        return replace(found, confidence=found.confidence * ~junk, rejected=found.rejected | junk)
+        unfit = embedded.junk
+        if self.novelty_detector:
+            unfit = unfit | self.novelty_detector.is_novel(embedded.embeddings.before)
+        return replace(found, confidence=found.confidence * ~unfit, rejected=found.rejected | unfit)
 
     def forget_images(self) -> None:
         """Free the memory of the images that it was fitted to."""
@@ -242,6 +245,7 @@ class Model:
             ModelLabels(assignments),
         )
         model.junk_detector = junk_detector(project, assignments)
+        model.novelty_detector = novelty_detector(project, assignments)
         rows = np.flatnonzero((assignments.labels >= 0) & ~assignments.flawed)
         if project.manifest.get(SEEKS) and len(rows) >= FEWEST_TO_CLUSTER:
             rows = rows[evenly_spaced(len(rows), MOST_POOLED)]

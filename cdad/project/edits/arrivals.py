@@ -8,6 +8,7 @@ from cdad.common.errors import CdadError
 from cdad.model.clusters import Clusters
 from cdad.model.discovery import assign_rows, linked
 from cdad.model.graph import pool_of
+from cdad.project.arrays import BEFORE
 from cdad.project.assignments import (
     ASIDE,
     BLANKS,
@@ -19,7 +20,7 @@ from cdad.project.assignments import (
     with_flawed,
 )
 from cdad.project.edits import corrections as edits
-from cdad.project.edits.cleaning import junk_among
+from cdad.project.edits.cleaning import junk_among, novelty_detector
 from cdad.project.edits.teaching import spread
 from cdad.project.fitted import (
     ModelLabels,
@@ -36,12 +37,14 @@ from cdad.project.fitted import (
 )
 from cdad.project.store import Project
 
+_PART = 8192
+
 
 def sort_arrivals(assignments: Assignments, project: Project, *, discover: bool) -> Assignments:
     """The rows about which nothing has been said. With `discover` they may found categories,
     together with the images that have fitted none so far.
     """
-    count, is_new = len(assignments.labels), assignments.labels == UNASSIGNED
+    count, is_new, before = len(assignments.labels), assignments.labels == UNASSIGNED, assignments
     labels, new = standing_labels(project, assignments), np.flatnonzero(is_new)
     if not len(assignments.classes) and labels.max() < 0:
         raise CdadError(
@@ -93,6 +96,12 @@ def sort_arrivals(assignments: Assignments, project: Project, *, discover: bool)
     arrays = {name: getattr(assignments, name).copy() for name in BLANKS["target"]}
     for name, entries in values.items():
         arrays[name][own] = entries
+    if detector := novelty_detector(project, before):  # Founders are novel by right.
+        joiners = new[(arrays["labels"][new] >= 0) & (arrays["labels"][new] < first_id)]
+        joiners = joiners[arrays["placed"][joiners] == Placed.BY_MODEL]
+        for part in np.array_split(joiners, 1 + len(joiners) // _PART):
+            novel = part[detector.is_novel(project.target.of_model(BEFORE)[part])]
+            arrays["rejected"][novel], arrays["confidence"][novel] = True, 0
     known_before = (copies < count) & ~np.isin(copies, new)
     for name in arrays.keys() - {"asked", "sampled", "strata"}:
         arrays[name][new[known_before]] = arrays[name][copies[known_before]]

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from cdad.model.geometry import class_sample
-from cdad.model.outliers import Images, JunkDetector
+from cdad.model.geometry import class_sample, renumber
+from cdad.model.outliers import Images, JunkDetector, NoveltyDetector
 from cdad.project.arrays import BEFORE
 from cdad.project.assignments import Assignments, Held, released, stamp
 from cdad.project.batches import Batch, Items
@@ -38,6 +38,22 @@ def junk_detector(project: Project, assignments: Assignments) -> JunkDetector:
         assignments.checked | dismissed(assignments, "target", "junk")
     )
     return detector
+
+
+def novelty_detector(project: Project, assignments: Assignments) -> NoveltyDetector | None:
+    """By a sample of every category. A derived project has too few of its images for one."""
+    rows = np.flatnonzero((assignments.labels >= 0) & ~assignments.flawed)
+    if len(project.inherited) or not len(rows):
+        return None
+    rows = rows[class_sample(renumber(assignments.labels[rows]), _MOST_KNOWN)]
+    theirs, labels = examples(assignments)
+    theirs = theirs[class_sample(labels, _MOST_KNOWN // 2)]
+
+    def fitted() -> NoveltyDetector:
+        target, source = (items.of_model(BEFORE) for items in (project.target, project.source))
+        return NoveltyDetector(target[rows], source[theirs])
+
+    return project.remembered(NoveltyDetector, (stamp(rows), stamp(theirs)), fitted)
 
 
 def junk_among(project: Project, assignments: Assignments, rows: np.ndarray) -> np.ndarray:
