@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import yaml
@@ -57,8 +58,7 @@ class DataSets:
         listed = self._sets[name]
         if "task" not in listed:
             source, target = (self._part(name, side) for side in ("source", "target"))
-            later = self._part(name, "more") if "more" in listed["parts"] else target.take(slice(0))
-            return Task(source, target, later)
+            return Task(source, target, target.take(slice(0)))
         first, second, known = (listed["task"][key] for key in ("source", "target", "known"))
         source, target = self._part(name, first), self._part(name, second)
         share = 0.5 if first == second else 1
@@ -87,7 +87,15 @@ class DataSets:
         if READER not in self.backbones:
             return task
         names = task.classes if class_names else []
-        return task.with_words(self._nouns, [self._class_names[name] for name in names])
+        return task.with_words(self.nouns, [self._class_names[name] for name in names])
+
+    def prompted(self, name: str, words: list[str]) -> np.ndarray:
+        """These words in the set's own prompt."""
+        file = self._work / "prompted" / f"{name}-{joblib.hash(words)}.npz"
+        if not file.exists():
+            _encode(words, self._sets[name].get("prompt", ""), file)
+        with np.load(file) as stored:
+            return stored["vectors"]
 
     def _domains(self, name: str) -> Sequence[Side]:
         """The parts that share a folder are one domain."""
@@ -117,7 +125,7 @@ class DataSets:
         return Side(blocks, names)
 
     @cached_property
-    def _nouns(self) -> Vocabulary:
+    def nouns(self) -> Vocabulary:
         with np.load(next(VOCABULARY.glob("*.npz"))) as stored:
             vectors = (stored["mean"] + stored["steps"] * stored["scale"]).astype(np.float32)
         nouns = Vocabulary(vectors, np.zeros(len(vectors)))
@@ -126,9 +134,8 @@ class DataSets:
     @cached_property
     def _class_names(self) -> Mapping[str, np.ndarray]:
         if not (file := self._work / "names.npz").exists():
-            _encode(
-                sorted({name for each in self._sets.values() for name in each["classes"]}), file
-            )
+            names = {name for each in self._sets.values() for name in each["classes"]}
+            _encode(sorted(names), "", file)
         with np.load(file) as stored:
             return dict(zip(stored["names"].tolist(), stored["vectors"], strict=True))
 
@@ -142,7 +149,7 @@ def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path)
     from cdad.intake.scan import Scanner
 
     limits = load_config().limits
-    runner = Runner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes)
+    runner = Runner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes, exact=False)
     with open_listing(folder, limits) as listing, tempfile.TemporaryDirectory() as scratch:
         pictures = Scanner(Path(scratch), lambda: None).target(listing).pictures
         names = pd.Series([picture.path.split("/")[0] for picture in pictures])
@@ -157,10 +164,11 @@ def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path)
     np.savez(file, **halves, names=names[rows].to_numpy(str))
 
 
-def _encode(names: list[str], file: Path) -> None:
+def _encode(names: list[str], prompt: str, file: Path) -> None:
     from cdad.encode.backbones.backbone import load_backbone
     from cdad.encode.hardware import choose_hardware
     from cdad.pipeline.words import name_vectors
 
-    vectors = name_vectors(load_backbone(READER), names, "", choose_hardware().device)
+    vectors = name_vectors(load_backbone(READER), names, prompt, choose_hardware().device)
+    file.parent.mkdir(parents=True, exist_ok=True)
     np.savez(file, names=names, vectors=vectors)

@@ -6,6 +6,7 @@
 #
 # A set's own task goes from its part `source` to its part `target`, unless `task` says otherwise. Then
 # the first `known` classes are labelled. The sets of a fold are left out of a fit together.
+# A `prompt` serves only where all names are given, in the table `names` of `benchmarks.score`.
 
 backbones: [siglip-base, dinov2-small]
 sets:
@@ -220,6 +221,7 @@ sets:
       target: {folder: all, images: 22}
   coins:
     credit: Euro coins from Joakim Beijar's coins-dataset and Pitrified's coin-dataset
+    prompt: "a {} coin"
     fold: 0
     classes: [1 cent, 1 euro, 10 cent, 2 cent, 2 euro, 20 cent, 5 cent, 50 cent]
     parts:
@@ -229,6 +231,7 @@ sets:
       target: {folder: second, images: 40}
   cards:
     credit: EdjeElectronics' card detection tutorial, and gpiosenka's Cards Image Dataset
+    prompt: "a playing card: the {}"
     fold: 1
     classes: [ace, eight, five, four, jack, joker, king, nine, queen, seven, six, ten, three, two]
     parts:
@@ -238,6 +241,7 @@ sets:
       target: {folder: web, images: 24}
   waste:
     credit: TrashNet (Thung and Yang, 2016), and cardstdani's collection
+    prompt: "{} waste"
     fold: 2
     classes: [drink carton, glass, metal, organic, paper and cardboard, plastic, textile, wood]
     parts:
@@ -249,6 +253,7 @@ sets:
         images: [38, 38, 38, 38, 30, 38, 38, 38]
   mahjong:
     credit: FluffyStuff's riichi-mahjong-tiles, and Esmond Wong's mahjong-dataset
+    prompt: "a mahjong tile: {}"
     fold: 3
     classes: [bamboo 1, bamboo 2, bamboo 3, bamboo 4, bamboo 5, bamboo 6, bamboo 7, bamboo 8, bamboo 9, characters
         1, characters 2, characters 3, characters 4, characters 5, characters 6, characters 7, characters 8, characters
@@ -263,6 +268,7 @@ sets:
           16, 14, 15]
   silhouettes:
     credit: Silhouettes (Geirhos et al., 2019) and Tiny ImageNet
+    prompt: "a picture of a {}"
     fold: 3
     classes: [bear, bird, boat, bottle, camel, car, cat, chair, dog, elephant, hourglass, mushroom, snail, teapot,
       truck]
@@ -273,6 +279,7 @@ sets:
       target: {folder: photos, images: 24}
   digits:
     credit: MNIST (LeCun et al., 1998) and USPS (Hull, 1994)
+    prompt: "the handwritten {}"
     fold: 2
     classes: [digit 0, digit 1, digit 2, digit 3, digit 4, digit 5, digit 6, digit 7, digit 8, digit 9]
     parts:
@@ -282,6 +289,7 @@ sets:
       target: {folder: usps, images: 32}
   digits-blended:
     credit: USPS (Hull, 1994) and MNIST-M (Ganin et al., 2016)
+    prompt: "the handwritten {}"
     fold: 2
     classes: [digit 0, digit 1, digit 2, digit 3, digit 4, digit 5, digit 6, digit 7, digit 8, digit 9]
     parts:
@@ -291,6 +299,7 @@ sets:
       target: {folder: mnist-m, images: 32}
   seedlings:
     credit: Plant seedlings (Giselsson et al., 2017)
+    prompt: "a seedling of {}"
     fold: 0
     classes: [black-grass, charlock, cleavers, common chickweed, common wheat, fat hen, loose silky-bent, maize,
       scentless mayweed, shepherds purse, small-flowered cranesbill, sugar beet]

@@ -10,6 +10,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,29 +19,34 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import simulation
+from benchmarks import kernel_ridge, simulation
 from benchmarks.data_sets import DataSets
 from benchmarks.fit import in_parallel
 from benchmarks.simulation import Episode
-from benchmarks.tasks import Side, Task, shuffled
+from benchmarks.tasks import READER, Side, Task, shuffled
+from cdad.model import metric_learning
+from cdad.model.embeddings import EMBEDDING, LAYOUT, block_name
+from cdad.model.naming import with_names
 from cdad.model.net import Nets
-from cdad.model.scoring import matched
+from cdad.model.outliers import NoveltyDetector
+from cdad.model.scoring import matched, named_right
+from cdad.pipeline.words import reader
 from cdad.settings import CANDIDATES
 
 Row = dict[str, float]
 _RARE, _DOUBTFUL = 15, 0.7
 _UNTIDY = ("steel", "tissue", "eurosat", "leaves", "birds", "glyphs", "grocery", "sketchy50")
-_SPACES, _TASKS = 3, 14  # Drawn tasks for each ablation: of the space, and of what follows it.
+_ANSWERS = (1, 2, 3, 5)  # For each class.
+_SPACES, _TASKS = 2, 8  # Drawn tasks for each ablation: of the space, and of what follows it.
 _IN_THE_SPACE: dict[str, dict[str, Any]] = {
     "the whole space": {},
-    "equal weights": {"metric_learning.softmax": lambda logits: np.ones(len(logits)) / len(logits)},
+    "no fitted weights": {"metric_learning.fit_weights": lambda _, prior: prior / prior.sum()},
     "no whitening": {"whitening._ROW_WEIGHT": 0},
-    "no labels in the whitening": {"whitening._SOURCE_WEIGHT": 0},
+    "no source in the whitening": {"metric_learning._SOURCE_WEIGHT": 0},
+    "no examples in the whitening": {"metric_learning._EXAMPLE_WEIGHT": 0},
+    "no class names": {"metric_learning.reliability": lambda *_: 0},
+    "no layout": {"metric_learning._PRIOR": metric_learning._PRIOR | {LAYOUT: 0}},
     "one origin for both sides": {"whitening._origins": lambda _, __, target: [target.mean(0)] * 2},
-    "near-duplicates shape the space": {"metric_learning._WIDER": 0},
-    "no subdomains": {
-        "metric_learning.find_subdomains": lambda rows, _: rows.mean(axis=0, keepdims=True)
-    },
 }
 _AFTER_IT: dict[str, dict[str, Any]] = {
     "the whole clustering": {},
@@ -66,6 +72,9 @@ class Case:
     def episode(self, task: Task) -> Episode:
         return Episode.of(self.sets.with_words(task))
 
+    def drawn(self) -> list[Episode]:
+        return pickle.loads((self.work / "tasks" / f"{self.name}.pickle").read_bytes())[:_TASKS]
+
     def named(self, task: Task) -> float:
         return self.scores(self.episode(task))["named"]
 
@@ -83,6 +92,7 @@ class Case:
             "auroc": roc_auc_score(right, sure) if 0 < right.mean() < 1 else np.nan,
             "doubtful": 100 * np.mean(sure < _DOUBTFUL),
             "of the errors": 100 * np.sum(~right & (sure < _DOUBTFUL)) / max(np.sum(~right), 1),
+            "source disagrees": 100 * np.mean(np.not_equal(*first.classes_by_source())),
             "rare": 100 * right[rare].mean() if rare.any() else np.nan,
         }
 
@@ -172,40 +182,116 @@ def batches(case: Case) -> Row:
     }
 
 
+def long_tail(case: Case) -> Row:
+    """The largest class stays whole, and the others fall from a third of it to three images."""
+    task, result = case.given, []
+    sizes = pd.Series(task.target.names).value_counts().sort_index()
+    for seed in range(3):
+        order = sizes.sample(frac=1, random_state=seed)
+        order = [order.idxmax(), *order.index.drop(order.idxmax())]
+        kept = [sizes.max(), *np.geomspace(max(sizes.max() / 3, 3), 3, len(order) - 1)]
+        target = task.target.split(dict(zip(order, kept, strict=True)))[0]
+        result.append(case.named(replace(task, target=target)))
+    return {"named": float(np.mean(result))}
+
+
+def lines(case: Case) -> Row:
+    """Each net in turn gives way to a logistic regression on the same inputs."""
+    fitted = pickle.loads((case.work / "lines.pickle").read_bytes())[case.sets.fold_of(case.name)]
+    episodes, result = [case.episode(case.given), *case.drawn()], Row()
+    for name, changes in {"none": {}, **{n: {n: net} for n, net in vars(fitted).items()}}.items():
+        found = pd.DataFrame(
+            map(replace(case, nets=replace(case.nets, **changes)).scores, episodes)
+        )
+        result[f"{name}: named"] = found["named"].mean()
+        result[f"{name}: expected is off by"] = (found["named"] - found["expected"]).abs().mean()
+    return result
+
+
+def names(case: Case) -> Row:
+    """Every class's name is given, in the set's prompt."""
+    task, embeddings = case.given, case.given.target.blocks[block_name(READER, EMBEDDING)]
+    every = [*task.classes, *np.setdiff1d(task.target.names, task.classes).tolist()]
+    ids, rows, labelled = np.arange(len(every)), np.arange(len(embeddings)), len(task.classes)
+    vectors = partial(case.sets.prompted, case.name)
+    cosines = reader(vectors, embeddings)(every, rows)
+    result = {
+        "zero-shot": 100 * np.mean(cosines[:, :-1].argmax(axis=1) == task.numbers(task.target)),
+        "labels": case.named(task),
+    }
+    for kind, known in (("labels and names", labelled), ("names alone", 0)):
+        own = task if known else replace(task, source=task.source.take(slice(0)))
+        episode = Episode.of(own.with_words(case.sets.nouns, vectors(every)))
+        found, truth = episode.first(case.nets).place(rows).labels, task.numbers(task.target)
+        found = np.where(found < known, found, found + len(every))
+        found = with_names(episode.target, found, cosines, ids, ids >= known, rows >= 0)
+        taken = np.union1d(ids[:known], np.intersect1d(ids, found))
+        result[kind] = 100 * named_right(truth, found, taken).mean()
+        result[f"{kind}, under their names"] = 100 * np.mean(found == truth)
+    return result
+
+
 def teaching(case: Case) -> Row:
     episode = case.episode(case.given)
     first, rows = episode.first(case.nets), np.arange(len(episode.truth))
-    names, steps = simulation.names_for(episode.truth, len(episode.known)), np.arange(1, 11) / 2
-    return {
-        f"{kind} {each:.0f}": 100 * np.mean(now.place(rows).labels == names)
-        for kind, rng in (("asked", None), ("random", np.random.default_rng(0)))
-        for each, now in zip(
-            steps, simulation.taught(first, episode.truth, [*steps], rng), strict=False
-        )
-        if each in (1, 2, 3, 5)
-    }
+    named, steps = simulation.names_for(episode.truth, len(episode.known)), np.arange(1, 21) / 4
+    result = Row()
+    for each, now in zip(
+        steps, simulation.taught(first, episode.truth, [*steps], None), strict=False
+    ):
+        if each in _ANSWERS:
+            found = now.place(rows)
+            result[f"cdad {each:.0f}"] = 100 * np.mean(found.labels == named)
+            result[f"expected {each:.0f}"] = 100 * np.mean(
+                found.confidence.clip(now.answers.checked)
+            )
+    for each, labels in zip(_ANSWERS, kernel_ridge.taught(case.given, _ANSWERS), strict=True):
+        result[f"kernel ridge {each}"] = 100 * np.mean(labels == episode.truth)
+    return dict(sorted(result.items()))
+
+
+def foreign(case: Case) -> Row:
+    """How many are no-fit: of further images like the pile's, and of other folds' sets."""
+    task, rng, sets = case.given, np.random.default_rng(0), case.sets
+    pile, good = task.target.split((0.75 * pd.Series(task.target.names).value_counts()).to_dict())
+    others = [name for name in sets.names if sets.fold_of(name) != sets.fold_of(case.name)]
+    later = sum((shuffled(sets.given(name).target, rng).take(slice(10)) for name in others), good)
+    episode, block = case.episode(Task(task.source, pile, later)), block_name(READER, EMBEDDING)
+    detector = NoveltyDetector(pile.blocks[block], task.source.blocks[block])
+    rejected = episode.first(case.nets).predict(episode.later).rejected
+    own, strange = np.split(rejected | detector.is_novel(later.blocks[block]), [len(good.names)])
+    return {"foreign": 100 * strange.mean(), "good": 100 * own.mean()}
 
 
 def ablations(case: Case) -> Row:
-    """Each is the mean of the given task's Named and that of the drawn ones."""
-    tasks = [case.sets.drawn(case.name, seed) for seed in range(_SPACES)]
+    """The given task's Named, and the mean of some drawn ones'."""
     given = case.sets.with_words(case.given)
-    tasks = pickle.loads((case.work / "tasks" / f"{case.name}.pickle").read_bytes())[:_TASKS]
-    episodes, result = [Episode.of(given, case.nets.weigh), *tasks], Row()
+    tasks = [given, *(case.sets.drawn(case.name, seed) for seed in range(_SPACES))]
+    episodes, result = [Episode.of(given), *case.drawn()], Row()
     for name, changes in (_IN_THE_SPACE | _AFTER_IT).items():
         with ExitStack() as stack:
             for place, value in changes.items():
                 stack.enter_context(patch(f"cdad.model.{place}", value))
-            again = (Episode.of(task, case.nets.weigh) for task in (given, *tasks))
-            named = [
-                case.scores(one)["named"] for one in (episodes if name in _AFTER_IT else again)
-            ]
+            used = episodes if name in _AFTER_IT else map(Episode.of, tasks)
+            named = [case.scores(episode)["named"] for episode in used]
         result |= {f"{name}: given": named[0], f"{name}: drawn": float(np.mean(named[1:]))}
     return result
 
 
 TABLES: dict[str, Callable[[Case], Row]] = {
-    table.__name__: table for table in (as_given, backbones, untidy, batches, teaching, ablations)
+    table.__name__: table
+    for table in (
+        as_given,
+        names,
+        teaching,
+        foreign,
+        batches,
+        untidy,
+        long_tail,
+        backbones,
+        lines,
+        ablations,
+    )
 }
 
 

@@ -1,4 +1,4 @@
-"""Images that do not belong: junk and novelties in the target, and mislabelled rows in the source."""
+"""Images that do not belong: junk and novelties in the target, and mislabelled source rows."""
 
 from functools import cached_property
 from typing import NamedTuple, Protocol

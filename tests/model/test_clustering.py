@@ -8,6 +8,7 @@ from clusters import CENTRES, NUISANCES, draw
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 
 from cdad import CategoryDiscovery
 from cdad.model.clustering import Clusterer
@@ -53,9 +54,32 @@ def test_finds_the_categories_and_leaves_absent_classes_empty(sizes, shots, doma
     assert found[found < KNOWN].tolist() == np.flatnonzero(sizes[:KNOWN]).tolist()
 
 
-def test_two_labelled_classes_are_enough():
-    score, found = sort(*draw([25] * 8, 1), known=2)
+@pytest.mark.parametrize(("known", "domain"), [(2, 1), (1, 0)])
+def test_few_labelled_classes_are_enough(known, domain):
+    score, found = sort(*draw([25] * 8, domain, seed=1 - domain), known=known)
     assert score > 98 and len(found) == 8
+
+
+@pytest.mark.parametrize("large", [2400, 20_000])
+@pytest.mark.parametrize("width", [32, 384])
+@pytest.mark.parametrize("known", [0, 5])
+def test_small_blobs_are_found_beside_a_large_one_of_any_size(large, width, known):
+    sizes = [large, *range(20, 65, 5)]
+    centres = np.random.default_rng(0).normal(size=(10, width))
+    pile, truth = make_blobs(sizes, centers=centres, cluster_std=0.3, random_state=0)
+    rows, labels = make_blobs([10] * 10, centers=centres, cluster_std=0.3, random_state=1)
+    rows, labels = rows[labels < known], labels[labels < known]
+    found = CategoryDiscovery().fit_predict(np.r_[rows, pile], np.r_[labels, [-1] * len(pile)])
+    assert named(truth, found[len(rows) :], known) == 100
+
+
+def test_the_labels_overrule_a_background_that_parts_the_pile_more_clearly():
+    """The source has no backgrounds, so only the pile can show that they do not matter."""
+    (rows, labels), (pile, truth) = draw([5] * KNOWN, 0), draw([40] * 9, 1, seed=1)
+    pile += 1.5 * CENTRES[100 + np.random.default_rng(0).integers(12, size=len(pile))]
+    assert named(truth, KMeans(9, random_state=0).fit_predict(pile) + KNOWN, known=0) < 40
+    found = CategoryDiscovery().fit_predict(np.r_[rows, pile], np.r_[labels, [-1] * len(pile)])
+    assert named(truth, found[len(rows) :]) > 90
 
 
 def test_variation_that_dwarfs_the_classes_is_learned_away():
@@ -86,12 +110,20 @@ def test_two_styles_in_one_pile_follow_content():
     assert (score, len(found)) == (100, 10)
 
 
-def test_a_burst_is_not_a_category():
+def test_a_burst_of_an_odd_image_stays_in_its_class():
     pile, truth = draw([25] * 10, 1)
     odd, _ = draw([1], 1, seed=5, noise=0.1)
     burst = odd + 0.005 * np.random.default_rng(0).normal(size=(25, odd.shape[1]))
     score, found = sort(np.r_[pile, burst], np.r_[truth, [0] * 25])
     assert (score, len(found)) == (100, 10)
+
+
+def test_a_burst_of_something_new_is_a_category():
+    pile, truth = draw([25] * 10, 1)
+    first = draw([0] * 20 + [1], 1)[0]
+    burst = first + 0.005 * np.random.default_rng(0).normal(size=(25, first.shape[1]))
+    score, found = sort(np.r_[pile, burst], np.r_[truth, [20] * 25])
+    assert (score, len(found)) == (100, 11)
 
 
 def test_a_pile_of_nothing_but_bursts_keeps_its_categories():

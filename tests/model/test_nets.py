@@ -39,9 +39,9 @@ def test_a_changed_meaning_is_noticed(monkeypatch):
 
 def test_the_manifest_gives_no_image_to_two_parts(tmp_path):
     sets = DataSets(tmp_path, tmp_path)
-    parts = [sets.counts("steel", part)["crazing"] for part in ("source", "target", "more")]
-    assert [len(part) for part in parts] == [20, 40, 40]
-    assert [place for part in parts for place in part] == list(range(100))
+    parts = [sets.counts("steel", part)["crazing"] for part in ("source", "target")]
+    assert [len(part) for part in parts] == [20, 40]
+    assert [place for part in parts for place in part] == list(range(60))
     assert sets.counts("aerial", "target")["forest"].start == 0  # It is another survey.
 
 

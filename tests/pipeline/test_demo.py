@@ -80,7 +80,8 @@ def test_the_backbone_that_reads_words_leads_and_candidates_guide_it(demo):
     runner = model_of(folder, "cpu").encoder.primary
     config = folder.config.updated({"words": ["a raised palm", "a timepiece"]})
     vocabulary = guiding_words(runner, ["c01", "RedPanda_2"], config)
-    assert len(vocabulary.vectors) == len(everyday_nouns()) + 1 + 2
+    assert len(vocabulary.vectors) == len(everyday_nouns()) + 2
+    assert vocabulary.names.any(axis=1).tolist() == [False, True]  # A code has no words.
     before = folder.target.of_model("before")[:]
     shares = vocabulary.probabilities(before, before.mean(axis=0))[:, -2:]
     for column, kind in enumerate(("hand", "clock")):

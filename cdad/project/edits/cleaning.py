@@ -21,6 +21,7 @@ Side = Literal["source", "target"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _MARKS = {"source": "source_dismissed", "target": "dismissed"}
 _MOST_EXAMPLES, _PART = 4000, 50_000
+_MOST_KNOWN = 2000  # Of the target's rows, to judge novelty by.
 
 
 def junk_detector(project: Project, assignments: Assignments) -> JunkDetector:
