@@ -28,7 +28,7 @@ from starlette.types import Receive, Scope, Send
 from benchmarks.processes import RSS_PER_GIGABYTE, browsing, serving
 from cdad.common import atomic
 from cdad.common.locations import VOCABULARY
-from cdad.encode.backbones.backbone import load_backbone
+from cdad.encode.backbones.backbone import STATISTICS, load_backbone
 from cdad.encode.backbones.text import everyday_nouns, read_vectors
 from cdad.encode.encoder import Encoder
 from cdad.encode.hardware import choose_hardware
@@ -90,7 +90,8 @@ class World:
             return unit((styled[of] + 1.2 * noise)[:, :width])
 
         def part(of: np.ndarray) -> Embeddings:
-            before, middle = kind(of), np.hstack([kind(of), kind(of)], dtype=np.float16)
+            before = kind(of)
+            middle = np.hstack([kind(of) for _ in range(STATISTICS)], dtype=np.float16)
             auxiliary = np.hstack([kind(of, _AUXILIARY_WIDTH) for _ in range(3)], dtype=np.float16)
             return Embeddings(before, unit(before + 0.01 * kind(of)), middle, auxiliary)
 

@@ -221,7 +221,7 @@ def names(case: Case) -> Row:
     }
     for kind, known in (("labels and names", labelled), ("names alone", 0)):
         own = task if known else replace(task, source=task.source.take(slice(0)))
-        episode = Episode.of(own.with_words(case.sets.nouns, vectors(every)))
+        episode = Episode.of(own.with_words(case.sets.nouns, list(vectors(every))))
         found, truth = episode.first(case.nets).place(rows).labels, task.numbers(task.target)
         found = np.where(found < known, found, found + len(every))
         found = with_names(episode.target, found, cosines, ids, ids >= known, rows >= 0)

@@ -46,8 +46,8 @@ def discover(
     """
     name = None if backbone is None else os.fspath(backbone)
     reading = {"input.labels": labels, "input.zip_encoding": zip_encoding}
-    chosen = {"clusters": clusters, "seed": seed, "backbone": name, "device": device} | reading
-    chosen |= {"classes": classes, "prompt": prompt}
+    chosen: dict[str, Any] = {"clusters": clusters, "seed": seed, "backbone": name} | reading
+    chosen |= {"device": device, "classes": classes, "prompt": prompt}
     settings = load_config("default" if config is None else config, **chosen)
     on_gpu = load_config(GPU_PRESET, **chosen) if config is None else None
     how: dict[str, Any] = {"overwrite": overwrite, "on_gpu": on_gpu, "metadata": _place(metadata)}

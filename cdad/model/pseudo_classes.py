@@ -54,5 +54,5 @@ def reliability(scores: np.ndarray, neighbours: np.ndarray) -> float:
     of that, which follows the names' accuracy closely.
     """
     shares = np.bincount(scores.argmax(axis=1)) / len(scores)
-    kappa = 1 - disagreement(scores, neighbours) / max(1 - shares @ shares, 1e-9)
+    kappa = 1 - disagreement(scores, neighbours) / max(1 - float(shares @ shares), 1e-9)
     return float(np.interp(kappa, (_MEANINGLESS, _MEANINGFUL), (0, 1))) if shares.max() < 1 else 0

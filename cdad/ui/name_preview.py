@@ -65,7 +65,8 @@ def _sample(parts: Sequence[Part], config: Config) -> list[Image.Image]:
         items = items_of(joined.listing, sorted(joined.listing.entries, key=lambda e: e.path))
         for row in np.random.default_rng(0).permutation(len(items))[:_SAMPLE]:
             with suppress(Unreadable):
-                for image in first_picture(*items[row], config.limits, [], _SIDE):
+                entry, box = items[row]
+                for image in first_picture(entry, box, config.limits, [], _SIDE):
                     images.append(Image.fromarray(square(image, _SIDE).transpose(1, 2, 0)))
     if not images:
         raise CdadError("None of the sampled files is a readable image.")

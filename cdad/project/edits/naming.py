@@ -43,7 +43,7 @@ def add_classes(
     """Each name is a known class from now on, and takes the images that it describes."""
     if not (names := distinct_names(names, "class")):
         raise CdadError("Give at least one name.")
-    result, ids = assignments, []
+    result, ids = assignments, list[int]()
     for name in names:
         result, category = _called(result, name)
         known = replace(category, known=True, named_by_user=category in assignments.categories)

@@ -16,7 +16,15 @@ import numpy as np
 from cdad.common import atomic, npy
 from cdad.intake.containers.listing import without_archive_ending
 from cdad.intake.thumbnails import Thumbnails
-from cdad.model.embeddings import KINDS, PRIMARY, block_name
+from cdad.model.embeddings import (
+    DEVIATION,
+    DIRECTIONS,
+    EMBEDDING,
+    MEAN,
+    PRIMARY,
+    PROFILE,
+    block_name,
+)
 from cdad.model.space import Space
 from cdad.project.arrays import (
     AFTER,
@@ -198,7 +206,8 @@ class OldRun:
             else:
                 arrays = self._arrays(training / "learned.npz")
             count = sum(name.endswith("_weight") for name in arrays)
-            views = [block_name(PRIMARY, kind) for kind in KINDS[:count]]  # They went by position.
+            kinds = EMBEDDING, MEAN, DEVIATION, DIRECTIONS, PROFILE  # They went by position.
+            views = [block_name(PRIMARY, kind) for kind in kinds[:count]]
             save_space(folder, Space.from_arrays({**arrays, "views": np.array(views)}))
 
     def rows_of(self, training: Path, side: str) -> dict[str, np.ndarray]:

@@ -85,7 +85,8 @@ export function addStep() {
   const seconds = state.estimate[state.draft.settings.preset];
   const estimate = seconds ? ` (about ${duration(seconds)})` : "";
   const { source, target } = state.draft.parts;
-  const unlabelled = target.length > 0 && !source.length && !state.draft.settings.classes.trim() ? " without labels" : "";
+  const unlabelled =
+    target.length > 0 && !source.length && !state.draft.settings.classes.trim() ? " without labels" : "";
   const waits = state.working.has("start") && SIDES.some((side) => state.zones[side].arriving.length);
   const label = waits ? "Waiting for the images…" : `Sort my images${unlabelled}${estimate}`;
   return h(

@@ -61,13 +61,10 @@ export function teachStep(bench, asking) {
       link({ step: "check" }, { class: `button${nameless || doubtful ? "" : " primary"}` }, "Measure it"),
     ),
     question
-      ? questionView(
-          question,
-          [
-            button("These are several kinds…", () => sortKinds(question), { work: "edit" }),
-            button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
-          ],
-        )
+      ? questionView(question, [
+          button("These are several kinds…", () => sortKinds(question), { work: "edit" }),
+          button(keyed("→", "Skip"), () => skip(question), { work: "edit" }),
+        ])
       : [unnamed.map(leftNameless), nothingToAsk(bench)],
     pairView(bench, asking),
   );
