@@ -1,21 +1,27 @@
 """The data sets of a manifest, such as `data_sets.yaml`: sampled by its rule, and embedded once."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import joblib
 import numpy as np
 import pandas as pd
 import yaml
 
+from benchmarks.simulation import Episode
 from benchmarks.tasks import READER, Side, Task, drawn, made_up, unrelated
 from cdad.common.locations import VOCABULARY
+from cdad.common.progress import silent
+from cdad.intake.containers.listing import open_listing
+from cdad.intake.scan import Picture, Scanner
 from cdad.model.embeddings import DEVIATION, EMBEDDING, LAYOUT, MEAN, block_name, kind_of
 from cdad.model.vocabulary import Vocabulary
-from cdad.settings import load_config
+from cdad.settings import AUTO_STEPS, load_config
 
 MANIFEST = Path(__file__).with_suffix(".yaml")
 MADE_UP = "made up"
@@ -65,6 +71,32 @@ class DataSets:
         sizes = pd.Series(source.names).value_counts().sort_index()[:known] * share
         source, rest = source.split(sizes.to_dict())
         return Task(source, rest if first == second else target, target.take(slice(0)))
+
+    def trained(self, name: str) -> list[Episode]:
+        """The set's own task in the space that training leaves, if it goes across domains.
+
+        Training draws an image towards its category, right or wrong, and `trust` must know that.
+        """
+        from cdad.encode.hardware import choose_hardware
+        from cdad.pipeline.model import Model
+        from cdad.pipeline.progress import Progress
+        from cdad.train.data import Dataset
+
+        parts, task = self._sets[name]["parts"], self.given(name)
+        if len({part["folder"] for part in parts.values()}) == 1:
+            return []
+        config = load_config({"backbone": self.backbones[0], "train.steps": AUTO_STEPS})
+        first, second = (
+            _pictures(self._data / name / listed["folder"], self.counts(name, part))
+            for part, listed in parts.items()
+        )
+        with first as (source, names), second as (target, _):
+            source = list(compress(source, np.isin(names, task.classes)))
+            data = Dataset(source, task.numbers(task.source), target, np.zeros(len(target), bool))
+            model = Model.untrained(config, choose_hardware(), task.classes)
+            model.fit(data, Progress(silent, config))
+        features, truth = model.target.features, task.numbers(task.target)
+        return [Episode(model.classifier.graph.classes, features, truth, features[:0], truth[:0])]
 
     def drawn(self, name: str, seed: int) -> Task:
         rng = np.random.default_rng([seed, *name.encode()])
@@ -140,28 +172,34 @@ class DataSets:
             return dict(zip(stored["names"].tolist(), stored["vectors"], strict=True))
 
 
-def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path) -> None:
-    from cdad.encode.backbones.backbone import load_backbone
-    from cdad.encode.encoder import embed
-    from cdad.encode.hardware import choose_hardware
-    from cdad.encode.runner import Runner
-    from cdad.intake.containers.listing import open_listing
-    from cdad.intake.scan import Scanner
-
-    limits = load_config().limits
-    runner = Runner(load_backbone(backbone), choose_hardware(), limits.cache_gigabytes, exact=False)
-    with open_listing(folder, limits) as listing, tempfile.TemporaryDirectory() as scratch:
+@contextmanager
+def _pictures(
+    folder: Path, wanted: Mapping[str, range]
+) -> Iterator[tuple[list[Picture], np.ndarray]]:
+    """With their classes."""
+    with open_listing(folder, load_config().limits) as listing, TemporaryDirectory() as scratch:
         pictures = Scanner(Path(scratch), lambda: None).target(listing).pictures
         names = pd.Series([picture.path.split("/")[0] for picture in pictures])
         places = zip(names, names.groupby(names).cumcount(), strict=True)  # They come by hash.
         rows = np.flatnonzero([place in wanted.get(name, ()) for name, place in places])
         if len(rows) < sum(map(len, wanted.values())):
             raise SystemExit(f"{folder} lacks classes or images that the manifest lists.")
-        found = embed([pictures[row] for row in rows], runner)
-    blocks = found.blocks(None, "target")
+        yield [pictures[row] for row in rows], names[rows].to_numpy(str)
+
+
+def _embed(folder: Path, wanted: Mapping[str, range], backbone: str, file: Path) -> None:
+    from cdad.encode.backbones.backbone import load_backbone
+    from cdad.encode.encoder import embed
+    from cdad.encode.hardware import choose_hardware
+    from cdad.encode.runner import Runner
+
+    gigabytes = load_config().limits.cache_gigabytes
+    runner = Runner(load_backbone(backbone), choose_hardware(), gigabytes, exact=False)
+    with _pictures(folder, wanted) as (pictures, names):
+        blocks = embed(pictures, runner).blocks(None, "target")
     halves = {kind_of(name): block.astype(np.float16) for name, block in blocks.items()}
     file.parent.mkdir(parents=True, exist_ok=True)
-    np.savez(file, **halves, names=names[rows].to_numpy(str))
+    np.savez(file, **halves, names=names)
 
 
 def _encode(names: list[str], prompt: str, file: Path) -> None:

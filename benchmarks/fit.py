@@ -29,7 +29,7 @@ from cdad.model.net import FOLDER, Net, Nets, read_nets
 T = TypeVar("T")
 Recorded = dict[str, dict[str, list[Examples]]]  # By data set, and by net.
 _TASKS, _MADE_UP_TASKS = 36, 400
-_GIVEN = 3  # Copies of the task as it is given, beside the drawn tasks.
+_GIVEN, _TRAINED = 3, 6  # Copies of the task as it is given, beside the drawn tasks.
 _ROUNDS = (0.15, 0.3, 1)  # The share of the tasks on which the nets are recorded, and fitted again.
 _MEMBERS, _FEWEST_STEPS = 3, 40
 _STAGES = {"teach": 0.25, "correct": 0.4, "batches": 0.6}
@@ -69,6 +69,8 @@ def recorded(
         recorder = Recorder(rng := np.random.default_rng([seed, *name.encode()]))
         if name != MADE_UP:
             episodes += [Episode.of(sets.with_words(sets.given(name)))] * _GIVEN
+            trained = kept(work / "trained" / f"{name}.pickle", lambda: sets.trained(name))
+            episodes += trained * _TRAINED
         for episode in episodes:
             if rng.random() < share or not recorder.examples["trust"]:
                 stages = [stage for stage, odds in _STAGES.items() if rng.random() < odds]

@@ -1,4 +1,4 @@
-"""From a task's embeddings to its categories, and the calibration of their confidence."""
+"""From a task's embeddings to its categories."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,8 +6,6 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 from sklearn.utils import assert_all_finite
 
 from cdad.model.answers import Answers
@@ -21,7 +19,6 @@ from cdad.model.net import shipped
 from cdad.model.space import Space
 from cdad.model.vocabulary import Vocabulary
 
-_LARGEST_OFFSET = 5
 _REFITS, _TRIED = 3, 600
 _FILLS, _LARGE = 0.45, 110  # The share and the rows from which a category fills a target.
 _FEWEST_KEPT = 30
@@ -50,11 +47,6 @@ class Clustering:
         ):  # It holds every row.
             return self.classifier.place(np.arange(len(self.classifier.labels)))
         return self.classifier.predict(self.features)
-
-    def calibrated(self, offset: float) -> "Clustering":
-        """With `offset` taken off the logit of every confidence."""
-        nets = self.classifier.nets.calibrated(offset)
-        return replace(self, classifier=replace(self.classifier, nets=nets)) if offset else self
 
 
 @dataclass(frozen=True)
@@ -148,28 +140,3 @@ def balanced_space(
         fitted = class_sample(groups, min(int(room), MOST_FITTED))
         space = fit(rows[fitted])
     return space
-
-
-def calibration_offset(task: Task, trained: Clustering, first: Space, untrained: Space) -> float:
-    """The logit by which training has inflated confidence.
-
-    Training draws each image towards its category, right or wrong. The space of its `first` step
-    judges the same categories too sternly, so the mean confidence is brought halfway to that. It
-    stays as high as in the `untrained` space, which has all feature blocks and inflates nothing.
-    """
-
-    def confidence(task: Task, space: Space) -> np.ndarray:
-        return Clustering.of_labels(task, space, trained.predictions.labels).predictions.confidence
-
-    inflated = confidence(task, trained.space)
-    stern, plain = (confidence(task.untrained(), space).mean() for space in (first, untrained))
-    wanted = max((stern + inflated.mean()) / 2, plain)
-
-    def excess(offset: float) -> float:
-        return float(expit(logit(inflated) - offset).mean() - wanted)
-
-    if excess(0) <= 0:
-        return 0
-    if excess(_LARGEST_OFFSET) > 0:
-        return _LARGEST_OFFSET
-    return float(brentq(excess, 0, _LARGEST_OFFSET))

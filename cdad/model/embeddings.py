@@ -14,7 +14,8 @@ Domain = Literal["source", "target"]
 # Feature blocks, each with a row for each image. A name is "backbone/kind", as projects store it.
 Blocks = Mapping[str, Array]
 PRIMARY, AUXILIARY = "lead", "companion"  # The backbone that trains, and one that stays frozen.
-EMBEDDING, MEAN, DEVIATION, LAYOUT = "embedding", "middle mean", "middle deviation", "layout"
+EMBEDDING = "embedding"
+MIDDLE = MEAN, DEVIATION, LAYOUT = "middle mean", "middle deviation", "layout"
 DIRECTIONS, PROFILE, NAMES = "word directions", "word profile", "class names"
 OUTPUT = f"{PRIMARY}/{EMBEDDING}"  # The block that training changes.
 _BATCH = 4096

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -57,10 +57,6 @@ class Nets:
     link: Net  # Whether a cluster is a source class.
     place: Net  # Whether a row is in a category.
     trust: Net  # Whether a row has come out under its right name: its calibrated confidence.
-
-    def calibrated(self, offset: float) -> "Nets":
-        """With `offset` taken off the logit of every confidence."""
-        return replace(self, trust=replace(self.trust, bias=self.trust.bias - np.float32(offset)))
 
 
 def read_nets(folder: Path) -> Nets:

@@ -27,7 +27,7 @@ from cdad.encode.runner import Runner
 from cdad.encode.subjects import SubjectSearch
 from cdad.intake.scan import Picture
 from cdad.model.classify import Classifier, Predictions
-from cdad.model.clustering import Assigned, Clusterer, Clustering, calibration_offset
+from cdad.model.clustering import Assigned, Clusterer, Clustering
 from cdad.model.embeddings import AUXILIARY, DEVIATION, MEAN, Domain, Embeddings, Task, kind_of
 from cdad.model.geometry import evenly_spaced
 from cdad.model.graph import FEWEST_TO_CLUSTER, MOST_POOLED
@@ -42,7 +42,7 @@ from cdad.model.space import Space
 from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.words import guiding_words
-from cdad.project.arrays import BEFORE, CALIBRATION, SEEKS, load_space, reading, save_space
+from cdad.project.arrays import BEFORE, SEEKS, load_space, reading, save_space
 from cdad.project.assignments import Assignments
 from cdad.project.edits.cleaning import junk_detector, novelty_detector
 from cdad.project.fitted import ModelLabels, standing_classifier
@@ -52,6 +52,7 @@ from cdad.settings import AUTO, CANDIDATES, Config
 from cdad.train.data import Dataset, TrainingData
 from cdad.train.decoder import Decoder
 from cdad.train.objective import CdadNet, MakeObjective
+from cdad.train.pseudo_labels import Guide
 from cdad.train.selection import has_enough_categories, should_keep, should_train
 from cdad.train.trainer import Trainer, TrainingSummary, train
 
@@ -69,7 +70,7 @@ class Embedded:
 
 
 class Model:
-    """The backbones, their trained blocks, the space, the classifier and its calibration.
+    """The backbones, their trained blocks, the space and the classifier.
 
     Make one with `untrained` and `fit` it, or `load` a project's.
     """
@@ -82,7 +83,6 @@ class Model:
     def __init__(self, config: Config, encoder: Encoder, clusterer: Clusterer) -> None:
         self.config, self.encoder, self.clusterer = config, encoder, clusterer
         self.objective: MakeObjective = CdadNet
-        self.calibration = 0.0  # The logit by which training has inflated confidence.
         self.decoder: Decoder | None = None  # If inpainting was trained.
         self.junk_detector: JunkDetector | None = None
         self.novelty_detector: NoveltyDetector | None = None  # Once it is `taught`.
@@ -135,8 +135,6 @@ class Model:
         space = None
         if tokens and trains:
             embeddings, clustering, space = self._train(tokens, clustering, progress)
-            # Training inflates the confidence of only the images that it saw.
-            self.calibration *= len(sample.target) / len(data.target)
         del tokens
 
         embeddings, self.record["glanced"] = embed_rest(
@@ -154,7 +152,7 @@ class Model:
             junk = self._fit_junk(data, embeddings)
             clustering = self._cluster(task, space, junk)
 
-        self._fitted = clustering = clustering.calibrated(self.calibration)
+        self._fitted = clustering
         self.space, self.classifier = clustering.space, clustering.classifier
         self.source = self._in_space(embeddings.take(slice(len(data.source))), "source")
         self.target = Embedded(task.target, clustering.features, junk, subjects)
@@ -206,7 +204,7 @@ class Model:
         atomic.write_bytes(folder / WEIGHTS, save(tensors))
         save_space(folder, self.space)
         atomic.write_json(folder / LOSSES, self.curves)
-        atomic.write_json(folder / COURSE, self.record | {CALIBRATION: self.calibration})
+        atomic.write_json(folder / COURSE, self.record)
 
     @classmethod
     def load(cls, project: Project, hardware: Hardware, config: Config | None = None) -> "Model":
@@ -232,7 +230,6 @@ class Model:
             auxiliary = _runner(project.manifest["companion"], 1, config, hardware)
         model = cls(config, Encoder(primary, auxiliary, trained), Clusterer())
         model.space, model.decoder = space, decoder
-        model.calibration = project.training_facts.get(CALIBRATION, 0)
         with reading(folder / LOSSES) as file:
             model.curves = atomic.read_json(file)
         return model
@@ -293,18 +290,18 @@ class Model:
         self, data: TrainingData, untrained: Clustering | None, progress: Progress
     ) -> tuple[Embeddings, Clustering | None, Space | None]:
         """The sample's embeddings and clustering after it, and the space if that is now settled."""
-        settings, task, invariant = self.config.train, data.sample.task(data.untrained), None
+        settings, task, guide = self.config.train, data.sample.task(data.untrained), None
         data.augment(progress)
         if untrained and settings.whiten and has_enough_categories(untrained):
-            invariant = output_whitening(task, untrained.space, data.pairs())
-        trainer = train(self.objective, data, self.clusterer, invariant, self.config, progress)
+            guide = Guide(untrained, output_whitening(task, untrained.space, data.pairs()))
+        trainer = train(self.objective, data, self.clusterer, guide, self.config, progress)
         self._note(trainer)
         if not trainer.summary.kept:
             return data.untrained, untrained, None
 
         embeddings = replace(data.untrained, after=trainer.embeddings)
         task = data.sample.task(embeddings)
-        space = None if invariant is None else output_space(task, invariant)
+        space = output_space(task, guide.whitening) if guide and guide.output_suffices else None
         trained = self.clusterer.cluster(task, space) if trainer.first else None
         if trained and not should_keep(settings, untrained, trained):
             self.record["course"] |= {"kept": 0, "harm": "lost"}
@@ -312,9 +309,7 @@ class Model:
             return data.untrained, untrained, None
 
         self.encoder = replace(self.encoder, trained=merged_copy(trainer.objective.trainable))
-        if trained and trainer.first:
-            plain = untrained.space if untrained else trainer.first.space
-            self.calibration = calibration_offset(task, trained, trainer.first.space, plain)
+        if trainer.first:
             self.untrained_space = trainer.first.space
         if space:  # The other blocks have shaped it, and would now only add the domain's looks.
             self.encoder = replace(self.encoder, auxiliary=None)

@@ -18,7 +18,7 @@ from cdad.project.folder import BATCHES, DATABASE, LEARNED, MODELS, THUMBNAILS, 
 # mapped rows of a batch that was trained on also have those as they would have been without that.
 BEFORE, AFTER, FEATURES, UNTRAINED = "before", "after", "features", "untrained"
 MAP = "map"
-CALIBRATION = "flattery"  # Its name in the record of a training.
+
 SEEKS = "seeks_subjects"  # In the manifest.
 _PART = 8192
 _MOST_MAPPED = 20_000

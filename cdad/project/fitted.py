@@ -14,8 +14,7 @@ from cdad.model.answers import Answers
 from cdad.model.classify import Classifier, Predictions
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import ASIDE, MOST_POOLED, UNASSIGNED, Graph, SourceClasses, pool_of
-from cdad.model.net import Nets, shipped
-from cdad.project.arrays import CALIBRATION
+from cdad.model.net import shipped
 from cdad.project.assignments import Assignments, Held, Placed, among, stamp
 from cdad.project.store import Project
 
@@ -50,10 +49,6 @@ class ModelLabels:
 
     def with_ids(self, found: Predictions) -> Predictions:
         return replace(found, labels=self.ids(found.labels), runner_up=self.ids(found.runner_up))
-
-
-def nets_of(project: Project) -> Nets:
-    return shipped().calibrated(project.training_facts.get(CALIBRATION, 0))
 
 
 def classes_of(project: Project, assignments: Assignments) -> SourceClasses:
@@ -195,7 +190,7 @@ class ProjectClassifier:
         )
         closed = tuple(self.labels.of(np.array(list(assignments.merged), int)).tolist())
         self.classifier = Classifier(
-            pool.graph_with(further), self.labels.of(labels), answers, nets_of(project), closed
+            pool.graph_with(further), self.labels.of(labels), answers, shipped(), closed
         )
 
     def each(self, values: np.ndarray, otherwise: int = 0) -> np.ndarray:

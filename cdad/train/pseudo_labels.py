@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdad.model.clustering import Clusterer
-from cdad.model.embeddings import Embeddings, Task
+from cdad.model.clustering import Clusterer, Clustering
+from cdad.model.embeddings import MIDDLE, PRIMARY, Embeddings, Task, backbone_of, kind_of
 from cdad.model.geometry import nearest, renumber, sums, unit
 from cdad.model.metric_learning import fit_space, output_space, output_whitening
 from cdad.model.space import Space
@@ -13,6 +13,7 @@ from cdad.model.whitening import centred_transform
 from cdad.settings import Config
 from cdad.train.data import TrainingData
 
+_ENOUGH_WEIGHT = 0.5
 _NEIGHBOURS = (3, 20)
 _NEIGHBOUR_SHARE = 0.1  # Of the usual category.
 
@@ -30,28 +31,42 @@ class PseudoLabels:
     held_out: tuple[float, ...]  # Accuracy in the whole space, then by the trained output alone.
 
 
+@dataclass(frozen=True)
+class Guide:
+    """Across domains: what all feature blocks made of the sample, for the output to learn."""
+
+    clustering: Clustering
+    whitening: np.ndarray  # Of the output alone. It is blind to the augmentations.
+
+    @property
+    def output_suffices(self) -> bool:
+        """If textures or the layout tell the classes apart, it only learns the sample by heart."""
+        weights = self.clustering.space.weights()
+        of_output = [n for n in weights if backbone_of(n) == PRIMARY and kind_of(n) not in MIDDLE]
+        return sum(weights[name] for name in of_output) >= _ENOUGH_WEIGHT
+
+
 def pseudo_labels(
     data: TrainingData,
     embeddings: Embeddings,
     clusterer: Clusterer,
-    invariant: np.ndarray | None,
+    guide: Guide | None,
     first: PseudoLabels | None,
 ) -> PseudoLabels:
     """Cluster the sample without its held-out images, so that those can judge the result.
 
-    With an `invariant` whitening, only the trained output is compared. Otherwise the blocks keep
-    the weights that they had for the `first` pseudo-labels.
+    The first pseudo-labels are the `guide`'s. Later, only the trained output is compared if that
+    suffices. Otherwise the blocks keep the weights that they had for the `first`.
     """
     source, target = embeddings.split(data.sources)
     task, space = Task(source.take(data.shown), data.sample.labels[data.shown], target), None
-    if invariant is not None:
-        space = output_space(task, invariant)
-    elif first and len(first.space.transforms) > 1:
-        space = fit_space(task, None, first.space)
-    clustering = clusterer.cluster(task, space)
-    found, space, features = clustering.predictions, clustering.space, clustering.features
-    whitening = first.whitening if first else invariant
-    whitening = output_whitening(task, space) if whitening is None else whitening
+    if guide and guide.output_suffices:
+        space = output_space(task, guide.whitening)
+    elif (earlier := first or (guide and guide.clustering)) and len(earlier.space.transforms) > 1:
+        space = fit_space(task, None, earlier.space)
+    clustering = guide.clustering if guide and not first else clusterer.cluster(task, space)
+    found, space, features = clustering.predictions, space or clustering.space, clustering.features
+    whitening = settled.whitening if (settled := first or guide) else output_whitening(task, space)
     accuracies: tuple[float, ...] = ()
     if len(data.held_out):
         output = centred_transform(whitening, task.source.after, task.labels, target.after)

@@ -18,7 +18,7 @@ from cdad.settings import Config
 from cdad.train import stepper
 from cdad.train.data import TrainingData
 from cdad.train.objective import MakeObjective
-from cdad.train.pseudo_labels import PseudoLabels, needs_pseudo_labels, pseudo_labels
+from cdad.train.pseudo_labels import Guide, PseudoLabels, needs_pseudo_labels, pseudo_labels
 from cdad.train.selection import CheckpointSelection
 from cdad.train.stepper import Checkpoint, Stepper, Steps, schedule
 
@@ -42,17 +42,14 @@ def train(
     kind: MakeObjective,
     data: TrainingData,
     clusterer: Clusterer,
-    invariant: np.ndarray | None,
+    guide: Guide | None,
     config: Config,
     report: Report,
 ) -> "Trainer":
-    """Train a copy of the last blocks. `report` can end that early, by raising `Enough`.
-
-    With an `invariant` whitening, the losses and the pseudo-labels compare the output alone in it.
-    """
+    """Train a copy of the last blocks. `report` can end that early, by raising `Enough`."""
 
     def attempt(batch_size: int) -> Trainer:
-        return Trainer(kind, data, clusterer, invariant, config, batch_size).run(report)
+        return Trainer(kind, data, clusterer, guide, config, batch_size).run(report)
 
     return with_smaller_batches(attempt, config.train.batch_size, smallest=4)
 
@@ -65,7 +62,7 @@ class Trainer:
         kind: MakeObjective,
         data: TrainingData,
         clusterer: Clusterer,
-        invariant: np.ndarray | None,
+        guide: Guide | None,
         config: Config,
         batch_size: int,
     ) -> None:
@@ -73,7 +70,7 @@ class Trainer:
         self.embeddings, self.summary = data.untrained.after, TrainingSummary()
         self.curves: dict[str, list[tuple[int, float]]] = {}
         self._clusterer = clusterer if needs_pseudo_labels(config) else None
-        self._invariant = invariant
+        self._guide = guide
         self.first = self._pseudo = self._pseudo_labels(None)  # Of the untrained blocks.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
@@ -148,7 +145,7 @@ class Trainer:
         if self._clusterer is None:
             return None
         embeddings = replace(self.data.untrained, after=self.embeddings)
-        return pseudo_labels(self.data, embeddings, self._clusterer, self._invariant, first)
+        return pseudo_labels(self.data, embeddings, self._clusterer, self._guide, first)
 
     def _judge(self) -> None:
         self._judged = self._stepper.done

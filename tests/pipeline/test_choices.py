@@ -1,6 +1,5 @@
 """When a run takes a second backbone, and when it trains."""
 
-import json
 import shutil
 from collections import Counter
 from types import SimpleNamespace
@@ -10,25 +9,22 @@ import pytest
 import torch
 from helpers import COLOURS, blob, encoded, target_files, write
 from PIL import Image
-from projects import accept_changes
 from safetensors.torch import load_file, save_file
 
 import cdad
-from cdad.common.locations import DEMO_TARGET
 from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import square
 from cdad.model.classify import Predictions
 from cdad.model.embeddings import OUTPUT
 from cdad.pipeline import model
 from cdad.project.arrays import load_space
-from cdad.project.folder import COURSE
 from cdad.project.opening import open_project
 from cdad.queries.explanations import fill_hole
 from cdad.queries.history import account
 from cdad.queries.inspection import decoder_of
 from cdad.queries.quality import review
 from cdad.settings import load_config
-from cdad.train import selection
+from cdad.train import pseudo_labels, selection
 from cdad.train.decoder import SIDE, random_hole
 
 
@@ -110,6 +106,7 @@ def test_across_styles_the_trained_output_is_all_that_later_images_need(
     twin = str(shutil.copytree(tiny["backbone"], tmp_path / "twin"))
     use_backbones(monkeypatch, {tiny["backbone"]: "First", twin: "Second"})
     monkeypatch.setattr(model, "_TEXTURED", 0)
+    monkeypatch.setattr(pseudo_labels, "_ENOUGH_WEIGHT", 0)
     monkeypatch.setattr(selection, "_WORTH_TRAINING", (0, 1))
     monkeypatch.setattr(selection, "_FEWEST_IMAGES", 0)
     settings = auto(tiny, backbone="auto") | {"train.view_share": 1, "train.max_images": 64}
@@ -135,24 +132,14 @@ def test_across_styles_an_auxiliary_backbone_that_is_not_wanted_sees_nothing(
     assert seen == {tiny["backbone"]: 24 + 12 * len(COLOURS)}
 
 
-def test_the_calibration_of_training_is_taken_off_every_later_confidence(run):
-    before = run.predict(DEMO_TARGET)["confidence"]
-    file = next(run.path.glob("models/*")) / COURSE
-    facts = json.loads(file.read_text())
-    file.write_text(json.dumps(facts | {"flattery": facts["flattery"] + 1}))
-    accept_changes(run)
-    after = cdad.Run.open(run.path).predict(DEMO_TARGET)["confidence"]
-    assert (after <= before).all() and after.mean() < before.mean() - 0.02
-
-
-@pytest.mark.parametrize(("most", "share"), [(800, 1), (36, 24 / 60)])
-def test_only_the_share_that_was_trained_on_is_calibrated(
-    source, target, tiny, tmp_path, monkeypatch, most, share
+def test_where_the_layout_or_the_texture_counts_they_stay_beside_the_trained_output(
+    source, restyled, tiny, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("cdad.pipeline.model.calibration_offset", lambda *_: 1.0)
-    settings = tiny | {"train.max_images": most, "train.guard": False}
-    run = cdad.discover(source, target, tmp_path / "run", settings)
-    assert open_project(run.path).training_facts["flattery"] == pytest.approx(share)
+    monkeypatch.setattr(pseudo_labels, "_ENOUGH_WEIGHT", 2)
+    run = cdad.discover(source, restyled, tmp_path / "run", tiny | {"train.guard": False})
+    project = open_project(run.path)
+    assert project.course["kept"] and "lead/layout" in load_space(project.model_folder).transforms
+    assert run.evaluate()["all"] == 100
 
 
 def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
@@ -179,8 +166,7 @@ def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
         cdad.apply(later, more, tmp_path / "last")
 
 
-def test_a_derived_project_keeps_the_calibration(source, target, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("cdad.pipeline.model.calibration_offset", lambda *_: 2.0)
+def test_a_derived_project_is_as_sure_as_its_parent(source, target, tiny, tmp_path):
     run = cdad.discover(source, target, tmp_path / "run", tiny | {"train.guard": False})
     more = write(tmp_path / "more", target_files(2, first=700))
     derived = cdad.apply(run, more, tmp_path / "derived").assignments()["confidence"]

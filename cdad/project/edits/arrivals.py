@@ -8,6 +8,7 @@ from cdad.common.errors import CdadError
 from cdad.model.clusters import Clusters
 from cdad.model.discovery import assign_rows, linked
 from cdad.model.graph import pool_of
+from cdad.model.net import shipped
 from cdad.project.arrays import BEFORE
 from cdad.project.assignments import (
     ASIDE,
@@ -29,7 +30,6 @@ from cdad.project.fitted import (
     classes_of,
     concerned,
     features_of,
-    nets_of,
     placed_by,
     representatives,
     standing_labels,
@@ -67,7 +67,7 @@ def sort_arrivals(assignments: Assignments, project: Project, *, discover: bool)
         numbers.of(labels[rows]),
         placed[rows] == Placed.BY_HAND,
         classes_of(project, assignments),
-        nets_of(project),
+        shipped(),
         tuple(numbers.of(np.array(list(assignments.merged), int)).tolist()),
         discover=discover,
         excluded=idle,
