@@ -11,7 +11,7 @@ from benchmarks.tasks import Side, Task
 from cdad.model.embeddings import EMBEDDING, kind_of
 from cdad.model.geometry import unit
 
-_GAMMA, _PENALTY, _SOURCE_WEIGHT = 0.5, 0.1, 0.1
+_GAMMA, _PENALTY, _SOURCE_WEIGHT = 0.2, 0.01, 0.3
 
 
 def taught(task: Task, answers_each: Sequence[float]) -> Iterator[np.ndarray]:

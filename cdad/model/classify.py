@@ -32,6 +32,7 @@ _CANDIDATES = 5
 _CHUNK = 2048
 _ROUNDS = 6
 _MARGIN_TO_MOVE = 0.1  # In probability. Without it, rows on a border would never come to rest.
+_REJECTED = 0.7  # The probability of no category. At a half, one good image in twenty is lost.
 _LEAST_SHARE = 1e-3
 
 
@@ -42,7 +43,7 @@ class Predictions:
     labels: np.ndarray
     confidence: np.ndarray  # The probability that the label is right.
     runner_up: np.ndarray  # The label itself where there is only one category.
-    rejected: np.ndarray  # Whether "none of these" is likelier than all categories together.
+    rejected: np.ndarray  # Whether "none of these" is far likelier than all categories together.
 
     @staticmethod
     def joined(parts: Sequence["Predictions"]) -> "Predictions":
@@ -293,7 +294,7 @@ class Classifier:
         """With the scores from which an unassigned row's label was chosen."""
         xp, is_free = namespace(queries.labels), queries.labels == UNASSIGNED
         first = scores = self.scores(queries)
-        rejected = is_free & (first.none > 0.5)
+        rejected = is_free & (first.none > _REJECTED)
         labels = xp.where(is_free, first.best, queries.labels)
         # Among the rows that `trust` was fitted on, those without a home had fitted nowhere.
         arrives = (queries.homes == UNASSIGNED) & ~rejected

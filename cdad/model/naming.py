@@ -3,14 +3,16 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cdad.model.arrays import softmax
+from cdad.model.arrays import best_other, softmax
 from cdad.model.geometry import means, nearest_others, neighbour_mean, renumber
 from cdad.model.pseudo_classes import likeliest_examples, reliability
 from cdad.model.ridge import Ridge
 
 _NEIGHBOURS = 6
 LEAST_RELIABLE = 0.15  # Below this, even a category's best name is wrong as often as right.
-_RELIABLE = 0.3  # From here on, names may also join categories and take images out of them.
+# A category's cosine to its name over that to the next, times the names' reliability. Tight
+# categories agree on some name even where none fits, but then by a small lead.
+_LEAST_LEAD = 0.007
 _LEAST_SCORE = 0.8  # A category's mean for its name, in deviations of all scores.
 _NEARLY = 0.7  # Of that mean, for a further category to get the same name.
 _ROUNDS, _PENALTY, _SHARPNESS = 10, 1, 5
@@ -21,8 +23,7 @@ def zero_shot_scores(cosines: np.ndarray, features: np.ndarray) -> tuple[np.ndar
 
     All names share one scale, so that one which fits no image stays low.
     """
-    scores = cosines - cosines.mean(axis=1, keepdims=True)
-    scores -= scores.mean(axis=0)
+    scores = _centred(cosines)
     if len(features) < 2:
         return scores, 0
     near = nearest_others(features, int(np.clip(len(features) // 10, 1, _NEIGHBOURS)))[0]
@@ -47,16 +48,21 @@ def with_names(
     Without `regroups`, such categories are only named.
     """
     unrelated, labels = cosines[:, -1], labels.copy()
-    scores, trust = zero_shot_scores(cosines[:, : max(len(names), 2)], features)
+    compared = _centred(cosines[:, : max(len(names), 2)])  # A lone name has the last for a rival.
+    scores, trust = zero_shot_scores(compared, features)
     if trust < LEAST_RELIABLE:
         return labels
-    scores, regroups = scores[:, : len(names)], regroups and trust >= _RELIABLE
-    fits = cosines[:, :-1] - unrelated[:, None]
+    scores, fits = scores[:, : len(names)], cosines[:, :-1] - unrelated[:, None]
+
+    def leads(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        each = means(compared[rows], groups)
+        return trust * (each - best_other(each))[:, : len(names)]
+
     nameless = movable & ~np.isin(labels, names)
     groups = renumber(labels[nameless])
     mean = means(scores[nameless], groups)
     is_likely = (mean > _LEAST_SCORE) & (means(fits[nameless], groups) > 0) & wanted
-    is_likely &= mean >= (_NEARLY if regroups else 1) * mean.max(axis=1, keepdims=True)
+    is_likely &= leads(nameless, groups) > _LEAST_LEAD
 
     worth = mean * is_likely * ~np.isin(names, labels) * np.bincount(groups)[:, None] ** 0.3
     for group, name in zip(*linear_sum_assignment(worth, maximize=True), strict=True):
@@ -73,9 +79,16 @@ def with_names(
     examples = likeliest_examples(scores, 0.5)
     for name in np.flatnonzero(wanted & ~np.isin(names, labels)):  # It hides in another category.
         rows = examples.rows[(examples.labels == name) & movable[examples.rows]]
-        if len(rows) > 2 and scores[rows, name].mean() > 2 * _LEAST_SCORE:
+        is_clear = len(rows) > 2 and scores[rows, name].mean() > 2 * _LEAST_SCORE
+        if is_clear and leads(rows, np.zeros_like(rows))[0, name] > 2 * _LEAST_LEAD:
             labels[rows[fits[rows, name] > 0]] = names[name]
     return _settled(features, labels, trust**2 * scores, names, wanted, movable)
+
+
+def _centred(cosines: np.ndarray) -> np.ndarray:
+    """Some images score higher on any name, and some names on any image."""
+    scores = cosines - cosines.mean(axis=1, keepdims=True)
+    return scores - scores.mean(axis=0)
 
 
 def _settled(
