@@ -191,6 +191,8 @@ def made_up(rng: np.random.Generator) -> list[Side]:
     classes = rng.integers(3, min(25, 2 * width + 1))
     kinship, nuisance = rng.uniform(0, 0.65), rng.uniform(0, 0.5) * rng.integers(2)
     noise = np.exp(rng.uniform(np.log(0.02), np.log(min(0.3 * width**0.5, 3)))) / width**0.5
+    if rng.random() < 0.3:  # The classes overlap, and the confidence must say so.
+        noise = rng.uniform(0.12, 0.55)
     directions = unit(rng.normal(size=(2 * classes + 5, width)))
     centres = (1 - kinship) ** 0.5 * directions[:classes]
     centres += kinship**0.5 * directions[classes + np.arange(classes) // 2]

@@ -9,6 +9,7 @@ from cdad.model.geometry import means, unit
 
 _FEWEST = 3  # Of a class's rows that are taken as its examples.
 _RIVAL = 0.5  # What the next best class counts for, against a row being an example.
+_PRESENT = 0.55  # Of the best class's score. An absent class's examples would be of mixed kinds.
 # Names that fit no better than chance get an agreement of up to 0.2, and those that put nine
 # images in ten right get 0.8.
 _MEANINGLESS, _MEANINGFUL = 0.2, 0.8
@@ -22,8 +23,12 @@ class Examples(NamedTuple):
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:
-    """Each column over all rows. A domain shift favours some classes, and this takes it out."""
-    return (scores - scores.mean(axis=0)) / (scores.std(axis=0) + np.float32(1e-6))
+    """Each column over all rows. A domain shift favours some classes, and this takes it out.
+
+    Half of the variance is pooled, or an absent class's noise would look like a present one's rows.
+    """
+    variances = scores.var(axis=0)
+    return (scores - scores.mean(axis=0)) / np.sqrt((variances + variances.mean()) / 2 + 1e-12)
 
 
 def class_scores(source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -32,12 +37,14 @@ def class_scores(source: np.ndarray, labels: np.ndarray, target: np.ndarray) -> 
 
 
 def likeliest_examples(scores: np.ndarray, share: float) -> Examples:
-    """For each class, the clearest `share` of the rows that score highest for it."""
+    """For each class that seems present, the clearest `share` of the rows that prefer it."""
     best, rows = scores.argmax(axis=1), np.arange(len(scores))
     clarity = (scores - _RIVAL * best_other(scores, floor=-9))[rows, best]
     order, sizes = np.lexsort((-clarity, best)), np.bincount(best)
     ranks = rows - (sizes.cumsum() - sizes)[best[order]]
     taken = order[ranks < np.maximum(_FEWEST, np.round(share * sizes))[best[order]]]
+    strengths = means(scores[taken, best[taken], None], best[taken])[:, 0]
+    taken = taken[strengths[best[taken]] >= min(_PRESENT * strengths.max(), strengths.max())]
     return Examples(taken, best[taken])
 
 

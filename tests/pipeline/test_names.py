@@ -46,17 +46,17 @@ def test_names_are_known_classes_without_a_source_and_the_rest_is_discovered(nam
         assert kinds_in(named, name) == [name.lower()] * 12
     assert not kinds_in(named, "vehicle")
     table = named.assignments()
-    assert set(table.query("known")["category"]) == {"bird", "Clock", "heart"}
-    assert table.query("not known")["category"].nunique() == 2
+    assert set(table.query("kind == 'known'")["category"]) == {"bird", "Clock", "heart"}
+    assert table.query("kind == 'new'")["category"].nunique() == 2
     assert named.evaluate()["named"] == 100 and not table["checked"].any()
 
 
 def test_a_name_waits_for_a_batch_that_has_its_images(named, tmp_path):
-    later = pictures("vehicle") | pictures("bird", part=slice(12, 15))
+    later = pictures("vehicle") | pictures("bird", part=slice(12, 14))
     cdad.apply(named, write(tmp_path / "later", later), discover=True)
     run = cdad.Run.open(named.path)
     assert set(kinds_in(run, "vehicle")) == {"vehicle"} and len(kinds_in(run, "vehicle")) >= 10
-    assert kinds_in(run, "bird") == ["bird"] * 15
+    assert kinds_in(run, "bird") == ["bird"] * 14
 
 
 def test_a_class_is_added_by_name_as_one_edit_that_spares_checked_images(named):

@@ -36,7 +36,7 @@ def test_a_class_is_added_and_a_category_split_by_words(page, stored):
     stored.merge(["green"], "red")
     open_card(page, "red")
     showing(page, "red", 24)
-    edit(page, "Split…", "Split", "red disc, green disc", done="Split red into")
+    edit(page, "Split", "Split", "red disc, green disc", done="Split red into")
     expect(card(page, "green disc")).to_be_visible()
     assert [colours_in(stored, f"{c} disc") for c in ("red", "green")] == [{"red"}, {"green"}]
 
