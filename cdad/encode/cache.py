@@ -117,6 +117,8 @@ class TokenCache:
                 self._size += size
 
     def room_for(self, wanted: int) -> float:
+        if not self._cap:  # It takes no part in the cache, which others use.
+            return 0
         if self._evictable is None:  # Listing takes seconds, and a warm run writes nothing.
             self._evictable = deque((size, path) for _, size, path in _files())
             self._size = sum(size for size, _ in self._evictable)

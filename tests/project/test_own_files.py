@@ -17,6 +17,7 @@ from stored_runs import FORMATS, unpack
 
 import cdad
 from cdad.common import atomic, npy
+from cdad.encode.cache import TokenCache
 from cdad.pipeline.repair import check
 from cdad.project import folder
 from cdad.project.arrays import save_rows
@@ -237,3 +238,10 @@ def test_what_queries_keep_counts_against_the_caches_cap_and_is_cleared(cli, run
     assert sorted(file.name for file in home.rglob("*-0.npy")) == ["first-0.npy", "third-0.npy"]
     assert cli("cache")[1].startswith("2 MB")
     assert cli("cache", "--clear")[1].startswith("0 MB") and not list(home.rglob("*-0.npy"))
+
+
+def test_work_without_a_cache_evicts_nothing_of_the_others(home):
+    tokens = np.zeros((1, 4))
+    TokenCache("kept", 1).put(["seen"], tokens)
+    TokenCache("none", 0).put(["passing"], tokens)
+    assert [file.stem for file in home.rglob("*.npz")] == ["seen"]
