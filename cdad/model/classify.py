@@ -156,9 +156,11 @@ class Classifier:
             labels = now.labels.copy()
             labels[rows] = np.concatenate([now._choices(part) for part in _chunks(rows)])
             labels[rows] = now._with_duplicates(labels)[rows]
-            if np.array_equal(labels, now.labels):
+            moved = replace(now, labels=labels)
+            # Without a source, rejecting every row would leave no category to be nearest to.
+            if np.array_equal(labels, now.labels) or not len(moved.ids):
                 break
-            now = replace(now, labels=labels)
+            now = moved
         return now
 
     def ranked(self, rows: np.ndarray) -> np.ndarray:

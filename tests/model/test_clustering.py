@@ -1,6 +1,7 @@
 """Clustering on made-up embeddings, where the right answer is known."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,11 @@ from sklearn.datasets import make_blobs
 
 from cdad import CategoryDiscovery
 from cdad.model.clustering import Clusterer
+from cdad.model.discovery import find_categories
 from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import class_sample, nearest, unit
+from cdad.model.graph import SourceClasses
+from cdad.model.net import shipped
 from cdad.model.scoring import scores
 from cdad.model.vocabulary import Vocabulary
 from cdad.research.baselines import BaselineClusterer, brent, elbow
@@ -254,3 +258,10 @@ def test_an_embedding_that_is_not_finite_is_refused_and_not_placed():
     pile.middle[-1, 0] = np.inf
     with pytest.raises(ValueError, match="Input contains infinity"):
         Clusterer().cluster(Task(source, np.arange(12) % 3, pile))
+
+
+def test_a_pile_without_a_source_keeps_a_category_even_if_no_row_fits_one():
+    rows, nets = unit(draw([20] * 3, 0)[0]).astype(np.float32), shipped()
+    rejecting = replace(nets, place=replace(nets.place, bias=np.float32(-1000)))
+    found = find_categories(rows, SourceClasses.of(rows[:0], np.zeros(0, int)), rejecting)
+    assert found.place(np.arange(len(rows))).labels.min() >= 0
