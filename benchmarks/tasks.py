@@ -122,6 +122,8 @@ def drawn(domains: Sequence[Side], outliers: Side, rng: np.random.Generator) -> 
     absent = rng.choice([0, rng.uniform(0.1, 0.7), 1], p=[0.6, 0.36, 0.04])
     present = every[~np.isin(every, known) | (rng.random(len(every)) >= absent)]
     present = rng.permutation(present if len(present) > 1 else every)
+    if rng.random() < 0.05:  # A pile of one kind, which is known or not.
+        present = present[:1]
     target, later = pool.split(_sizes(pool, present, rng))
     if rng.random() < 0.15:
         junk = shuffled(outliers, rng).take(
