@@ -28,7 +28,8 @@ from cdad.model.net import FOLDER, Net, Nets, read_nets
 
 T = TypeVar("T")
 Recorded = dict[str, dict[str, list[Examples]]]  # By data set, and by net.
-_TASKS, _MADE_UP_TASKS = 36, 400
+_TASKS, _MADE_UP_TASKS = 36, 1200
+_MADE_UP_WORTH = 0.25  # Of such a task, beside one of images.
 _GIVEN, _TRAINED = 3, 6  # Copies of the task as it is given, beside the drawn tasks.
 _ROUNDS = (0.15, 0.3, 1)  # The share of the tasks on which the nets are recorded, and fitted again.
 _MEMBERS, _FEWEST_STEPS = 3, 40
@@ -37,7 +38,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "merge": {"units": 40, "decay": 7e-5, "steps": 2500, "batch": 512, "jitter": 0.1},
     "link": {"units": 16, "decay": 3e-4, "steps": 800, "batch": 256, "jitter": 0.15},
     "place": {"units": 32, "decay": 3e-5, "steps": 2000, "batch": 256, "jitter": 0.1},
-    "trust": {"units": 16, "decay": 3e-4, "steps": 1000, "batch": 512, "jitter": 0.2},
+    "trust": {"units": 24, "decay": 1.5e-4, "steps": 1000, "batch": 512, "jitter": 0.2},
 }
 
 
@@ -74,7 +75,7 @@ def recorded(
         for episode in episodes:
             if rng.random() < share or not recorder.examples["trust"]:
                 stages = [stage for stage, odds in _STAGES.items() if rng.random() < odds]
-                recorder.episode(episode, own, stages, 0.5 if name == MADE_UP else 1)
+                recorder.episode(episode, own, stages, _MADE_UP_WORTH if name == MADE_UP else 1)
             if name != MADE_UP and rng.random() < share / 2:
                 other = episode.with_fewer_classes(rng) if rng.random() < 0.4 else episode
                 recorder.episode(other.thinned(rng), own, [])

@@ -15,6 +15,7 @@ from cdad.model.embeddings import (
     word_blocks,
 )
 from cdad.model.geometry import unit
+from cdad.model.graph import FEWEST_TO_CLUSTER
 from cdad.model.vocabulary import Vocabulary
 
 JUNK = ""
@@ -131,7 +132,11 @@ def drawn(domains: Sequence[Side], outliers: Side, rng: np.random.Generator) -> 
         )
         target += replace(junk, names=np.full(len(junk.names), JUNK))
     if rng.random() < 0.1:
-        target += _near_duplicates(target, rng)
+        firsts = rng.choice(len(target.names), rng.integers(1, 6))
+        target += _bursts(target, firsts, rng)
+    elif rng.random() < 0.05:  # Nothing but a few videos of each kind.
+        target = target.split(dict.fromkeys(present, rng.choice([1, 1, 2, 4])))[0]
+        target = _bursts(target, np.arange(len(target.names)), rng, fewest=FEWEST_TO_CLUSTER)
     junk = shuffled(outliers, rng).take(slice(30))
     later = later.take(slice(600)) + replace(junk, names=np.full(len(junk.names), JUNK))
     return Task(source, shuffled(target, rng), later)
@@ -178,10 +183,9 @@ def unrelated(side: Side, rng: np.random.Generator) -> Side:
     )
 
 
-def _near_duplicates(target: Side, rng: np.random.Generator) -> Side:
+def _bursts(target: Side, firsts: np.ndarray, rng: np.random.Generator, fewest: int = 2) -> Side:
     """Each frame lies a little of the way from its first towards some other image."""
-    firsts = rng.choice(len(target.names), rng.integers(1, 6))
-    rows = np.repeat(firsts, rng.integers(2, 25, len(firsts)))
+    rows = np.repeat(firsts, rng.integers(fewest, 25, len(firsts)))
     towards, step = rng.choice(len(target.names), len(rows)), np.float32(rng.uniform(0.02, 0.15))
     blocks = {name: v[rows] + step * (v[towards] - v[rows]) for name, v in target.blocks.items()}
     return Side(blocks, target.names[rows])
@@ -202,7 +206,7 @@ def made_up(rng: np.random.Generator) -> list[Side]:
     widths[rng.random(classes) < rng.choice([0, 0.15], p=[0.8, 0.2])] *= 0.1
     # The labels may be those of the families.
     names = (
-        np.arange(classes) // (1 + (classes > 5 and kinship > 0.3 and rng.random() < 0.4))
+        np.arange(classes) // (1 + (classes > 5 and kinship > 0.3 and rng.random() < 0.5))
     ).astype(str)
 
     def domain(shift: np.ndarray, size: int) -> Side:

@@ -24,7 +24,7 @@ from cdad.model.arrays import (
     with_column,
 )
 from cdad.model.clusters import Clusters, category_inputs
-from cdad.model.geometry import debiased_length, log_ratio, sums, unit
+from cdad.model.geometry import debiased_length, log_ratio, means, sums, unit
 from cdad.model.graph import ASIDE, UNASSIGNED, Graph, SourceClasses, closeness_of, pool_of
 from cdad.model.net import Inputs, Nets, shipped
 
@@ -416,11 +416,15 @@ class Classifier:
         features, own = self.graph.features[rows], self._columns[rows]
         by_ridge = self.graph.ridge.scores(features, self._pool_totals, own).argmax(axis=1)
         by_source = self._standard_scores(features).argmax(axis=1)
-        in_class = self._is_class[own]
+        in_class, centres = self._is_class[own], self._to_centres(rows)
+        margins = (centres - best_other(centres))[np.arange(len(rows)), own]
+        scatter = np.square(margins - means(margins[:, None], own)[own, 0]).sum()
+        deviation = np.sqrt(scatter / max(len(rows) - len(np.unique(own)), 1) + 1e-6)
         return (
             self._clusters.inputs
             | self._evidence.surprises()
             | {
+                "separation": np.arcsinh(margins.sum() / max(len(rows), 1) / deviation),
                 "ridge agrees": np.sum(by_ridge == own) / max(len(rows), 1),
                 "source disagrees": np.sum(in_class & (by_source != own)) / (in_class.sum() + 1),
                 "classes found": np.sum(self._is_class & (self._clusters.sizes > 0))

@@ -6,7 +6,14 @@ import numpy as np
 from scipy.special import expit
 
 from cdad.model.arrays import best_other, largest, membership
-from cdad.model.geometry import debiased_length, log_ratio, quantile, unit
+from cdad.model.geometry import (
+    SMALLEST_CATEGORY,
+    debiased_length,
+    halved,
+    log_ratio,
+    quantile,
+    unit,
+)
 from cdad.model.graph import Graph
 from cdad.model.net import Inputs, Net, Nets
 
@@ -22,6 +29,7 @@ _OF_THE_WHOLE = (
     "examples",
     "agreement",
 )
+_MOST_HALVED = 20  # The largest categories. Each takes time in every edit.
 _SURE = 8  # A logit that stands in where there is nothing to ask.
 
 
@@ -241,6 +249,21 @@ def _class_inputs(
     }
 
 
+def judged_halves(
+    whole: Clusters, labels: np.ndarray, groups: np.ndarray, merge: Net
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut `groups` in two: (each row's half, [2, pairs] of halves, the logits that they merge).
+
+    `labels` are those of `whole`, for all of its rows or only for some.
+    """
+    halves = halved(whole.graph.features, labels, groups, len(whole))
+    numbers, rows = np.unique(halves, return_index=True)
+    pairs = np.stack([labels[rows], numbers])[:, numbers >= len(whole)]
+    if not pairs.size:
+        return halves, pairs, np.zeros(0)
+    return halves, pairs, merge(merge_inputs(Clusters(whole.graph, halves), pairs, whole))
+
+
 def close_classes(clusters: Clusters) -> np.ndarray:
     """[clusters, few]: each cluster's closest source classes."""
     return largest(clusters.to_classes, _LINK_CANDIDATES)
@@ -309,6 +332,8 @@ def category_inputs(clusters: Clusters, classes: np.ndarray, nets: Nets) -> dict
             is_larger = clusters.sizes[row] > clusters.sizes[other_row]
             np.maximum.at(joining, (is_larger.astype(int), row), logits)
 
+    one_kind = _holds_one_kind(clusters, nets.merge)
+
     def overall(values: np.ndarray) -> np.ndarray:
         return np.full(len(clusters), values @ clusters.sizes / max(clusters.sizes.sum(), 1))
 
@@ -317,11 +342,26 @@ def category_inputs(clusters: Clusters, classes: np.ndarray, nets: Nets) -> dict
         "another's name": other,
         "part of a larger": joining[0],
         "lacks a part": joining[1],
+        "holds one kind": one_kind,
         "size, beside the usual": clusters.log_sizes - clusters.usual_size,
         "its cohesion": clusters.cohesion,
         "its isolation": clusters.edges.diagonal(),
         "its rival": clusters.between.max(axis=1),
         "all rightly named": overall(expit(naming)),
         "all in pieces": overall(expit(joining.max(axis=0))),
+        "all hold one kind": overall(expit(one_kind)),
         "all in classes": overall(classes >= 0),
     }
+
+
+def _holds_one_kind(clusters: Clusters, merge: Net) -> np.ndarray:
+    """For each cluster, the logit that its halves merge. Joined look-alikes show in nothing else."""
+    pool, labels = clusters.graph.pool, np.full(len(clusters.labels), -1)
+    labels[pool] = clusters.labels[pool]
+    sizes = np.bincount(labels[labels >= 0], minlength=len(clusters))
+    groups = np.argsort(-sizes, kind="stable")[:_MOST_HALVED]
+    groups = groups[sizes[groups] >= 2 * SMALLEST_CATEGORY]
+    _, pairs, logits = judged_halves(clusters, labels, groups, merge)
+    result = np.full(len(clusters), _SURE / 2)
+    result[pairs[0]] = logits
+    return result

@@ -16,6 +16,7 @@ from cdad.model.clusters import (
     Clusters,
     close_classes,
     close_pairs,
+    judged_halves,
     likeliest_pair,
     link_inputs,
     merge_inputs,
@@ -229,14 +230,10 @@ def _by_falling_size(classifier: Classifier, first_id: int) -> Classifier:
 
 def unlike_halves(whole: Clusters, merge: Net) -> np.ndarray:
     """Its labels, with a further number for each half that would not merge with its other."""
-    graph, labels = whole.graph, whole.labels.copy()
-    halves = halved(graph.features, labels)
-    numbers, rows = np.unique(halves, return_index=True)
-    pairs = np.stack([labels[rows], numbers])[:, numbers >= len(whole)]
-    if pairs.size:
-        apart = pairs[1, merge(merge_inputs(Clusters(graph, halves), pairs, whole)) < -_SURELY]
-        for number, half in enumerate(apart, len(whole)):
-            labels[halves == half] = number
+    labels = whole.labels.copy()
+    halves, pairs, logits = judged_halves(whole, labels, np.arange(len(whole)), merge)
+    for number, half in enumerate(pairs[1, logits < -_SURELY], len(whole)):
+        labels[halves == half] = number
     return labels
 
 
@@ -253,7 +250,8 @@ def agglomerate(
     for turn in range(1 if rough else 1 + _HALVINGS):
         reference = None
         if turn:  # Halves have to merge again, which undoes an early mistake.
-            reference, labels = Clusters(graph, labels), halved(graph.features, labels, frozen)
+            count = len(reference := Clusters(graph, labels))
+            labels = halved(graph.features, labels, np.arange(frozen, count), count)
         labels = _merged(graph, labels, frozen, merge, reference)
         for _ in range(_REASSIGN):
             labels = _reassigned(graph, labels, free, frozen)

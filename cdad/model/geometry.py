@@ -154,13 +154,13 @@ def best_split(features: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarra
     return float(1 - first @ second - sliver), rows[side == 1]
 
 
-def halved(features: np.ndarray, labels: np.ndarray, first: int = 0) -> np.ndarray:
-    """The smaller half of each group from `first` on gets a further number."""
+def halved(features: np.ndarray, labels: np.ndarray, groups: np.ndarray, first: int) -> np.ndarray:
+    """The smaller half of each of these `groups` gets a further number, from `first` on."""
     halves = labels.copy()
-    for group in range(first, labels.max() + 1):
+    for group in groups:
         _, rows = best_split(features, np.flatnonzero(labels == group))
         if len(rows) >= SMALLEST_CATEGORY:
-            halves[rows] = halves.max() + 1
+            halves[rows], first = first, first + 1
     return halves
 
 
