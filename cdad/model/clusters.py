@@ -355,7 +355,7 @@ def category_inputs(clusters: Clusters, classes: np.ndarray, nets: Nets) -> dict
 
 
 def _holds_one_kind(clusters: Clusters, merge: Net) -> np.ndarray:
-    """For each cluster, the logit that its halves merge. Joined look-alikes show in nothing else."""
+    """For each cluster, the logit that its halves merge. That shows joined look-alikes."""
     pool, labels = clusters.graph.pool, np.full(len(clusters.labels), -1)
     labels[pool] = clusters.labels[pool]
     sizes = np.bincount(labels[labels >= 0], minlength=len(clusters))
