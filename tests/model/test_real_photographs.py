@@ -1,5 +1,7 @@
 """Floors for accuracy and confidence on photographs and scans that no net was fitted on."""
 
+import io
+
 import numpy as np
 import pytest
 from helpers import blob, encoded, source_files, target_files, write
@@ -53,10 +55,33 @@ def test_scanned_digits_by_their_pixels():
     assert roc_auc_score(right, sure) >= 0.75
 
 
+def grainy(image, seed):
+    grain = np.random.default_rng(seed).integers(-3, 4, (image.height, image.width, 3))
+    return encoded(Image.fromarray((np.asarray(image, int) + grain).clip(0, 255).astype(np.uint8)))
+
+
+def with_a_burst(folder, labelled, pile):
+    frames = {f"red/frame-{n}.png": grainy(blob("red", 999), n) for n in range(25)}
+    folders = write(folder / "s", labelled), write(folder / "t", pile | frames)
+    return cdad.discover(*folders, folder / "run", {"backbone": "dinov2-small", "train.steps": 0})
+
+
 def test_a_burst_of_grainy_frames_goes_to_its_class_and_disturbs_no_other(tmp_path):
-    scene, rng = np.asarray(blob("red", 999), int), np.random.default_rng(0)
-    grainy = (scene + rng.integers(-3, 4, (25, *scene.shape))).clip(0, 255).astype(np.uint8)
-    frames = {f"red/frame-{n}.png": encoded(Image.fromarray(one)) for n, one in enumerate(grainy)}
-    folders = write(tmp_path / "s", source_files()), write(tmp_path / "t", target_files() | frames)
-    settings = {"backbone": "dinov2-small", "train.steps": 0}
-    assert cdad.discover(*folders, tmp_path / "run", settings).evaluate()["named"] == 100
+    labelled, pile = (
+        {path: grainy(Image.open(io.BytesIO(data)), [*data]) for path, data in files.items()}
+        for files in (source_files(), target_files())
+    )
+    assert with_a_burst(tmp_path, labelled, pile).evaluate()["named"] == 100
+
+
+def test_a_burst_that_looks_like_nothing_else_stays_whole_and_disturbs_no_other(tmp_path):
+    """Only the frames have grain, which puts them as far from red as from any other colour."""
+    table = with_a_burst(tmp_path, source_files(), target_files()).assignments()
+    is_frame = table["path"].str.contains("frame")
+    assert table["category"][is_frame].nunique() == 1
+    colours, categories = (
+        table["path"][~is_frame].str.partition("/")[0],
+        table["category"][~is_frame],
+    )
+    assert len(set(zip(colours, categories, strict=True))) == categories.nunique() == 5
+    assert (colours == categories)[colours.isin(["red", "green", "blue"])].all()
