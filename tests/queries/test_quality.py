@@ -1,12 +1,13 @@
 """What a run says about itself, without the target's true classes."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import KNOWN, blob, encoded, source_files, target_files, write
 from PIL import Image
-from projects import verdict
+from projects import apply_edit, opened, verdict
 
 import cdad
 
@@ -35,6 +36,18 @@ def test_the_command_line_says_it(cli, source, tiny, tmp_path):
     said = cli("discover", source, pile, "--out", tmp_path / "run", *flags)[1]
     assert "likely to be right" in said and "The features are those of" in said
     assert "Warning: Nearly all of the pile fell into one category, red." in said
+
+
+def test_a_sorting_that_the_labelled_images_disagree_with_says_so_until_it_is_worked_on(run):
+    ids = {name: id_ for id_, name in opened(run).assignments().names().items()}
+
+    def confused(now):
+        return replace(now, labels=np.where(now.labels == ids["green"], ids["red"], now.labels))
+
+    apply_edit(run, confused)
+    assert "many images under red look more like green" in run.quality()["warnings"][0]
+    run.merge(["new-1"], "blue")
+    assert "disagree" not in " ".join(run.quality()["warnings"])
 
 
 def test_classes_that_cannot_be_told_apart(warnings_of):

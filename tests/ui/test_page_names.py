@@ -1,9 +1,12 @@
 """Saying what matters in the page: names, words, several kinds, and whole categories."""
 
+from dataclasses import replace
+
+import numpy as np
 from browsing import button, card, choose, edit, link, open_card, said, showing
 from looking import layout_faults, serious_for_axe
 from playwright.sync_api import expect
-from projects import categories
+from projects import apply_edit, categories
 
 
 def colours_in(stored, name):
@@ -58,3 +61,36 @@ def test_a_mixed_group_is_sorted_in_one_grid_and_one_undo_takes_it_back(page, st
     assert [colours_in(stored, name) for name in ("lemon", "plum")] == [{"yellow"}, {"purple"}]
     edit(page, "Undo", done="Undid: Sorted 6 images")
     assert categories(stored).equals(before)
+
+
+def with_red_in_two(stored):
+    """As the model itself might have left it."""
+    is_red = categories(stored).index.str.startswith("red/")
+    stored.split("red")
+    names = categories(stored)
+    (new,) = set(names[is_red]) - {"red"}
+
+    def by_the_model(now):
+        return replace(now, placed=np.zeros_like(now.placed))
+
+    apply_edit(stored, by_the_model)
+    return new
+
+
+def test_a_category_that_may_be_a_class_is_asked_about_as_a_whole(page, stored):
+    new = with_red_in_two(stored)
+    link(page, "Teach").click()
+    expect(page.locator(".pair h3")).to_contain_text(f"{new} looks like red")
+    assert layout_faults(page, (360, 1280)) + serious_for_axe(page) == []
+    edit(page, "Yes, merge them", done=f"Merged {new}")
+    assert list(categories(stored)).count("red") == 12
+    expect(page.locator(".pair")).to_have_count(0)
+
+
+def test_two_categories_that_differ_are_not_asked_about_again(page, stored):
+    with_red_in_two(stored)
+    link(page, "Teach").click()
+    button(page, "No, they differ").click()
+    page.reload()
+    button(page, "These are several kinds…").wait_for()
+    expect(page.locator(".pair")).to_have_count(0)

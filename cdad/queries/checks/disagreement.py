@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from cdad.project.assignments import Assignments
+from cdad.project.assignments import Assignments, Placed
 from cdad.project.fitted import ProjectClassifier
 from cdad.project.store import Project
 from cdad.queries.checks.found import Found, is_too_small
 
-_MOST = 0.25  # Of the images under a labelled class. See docs/results.md.
+_MOST = 0.1  # Of the images under a labelled class. Good sortings stay below it.
 _ENOUGH_ANSWERS = 2  # For each category. Then the answers know better than the labelled images.
 
 
 def check(project: Project, assignments: Assignments) -> Found:
-    is_taught = assignments.checked.sum() >= _ENOUGH_ANSWERS * len(assignments.sizes)
+    by_a_person = np.sum(assignments.placed != Placed.BY_MODEL)
+    is_taught = by_a_person >= _ENOUGH_ANSWERS * len(assignments.sizes)
     if is_too_small(assignments) or len(assignments.classes) < 2 or is_taught:
         return Found()
     own, likelier = ProjectClassifier(project, assignments).classifier.classes_by_source()
