@@ -35,10 +35,10 @@ _ROUNDS = (0.15, 0.3, 1)  # The share of the tasks on which the nets are recorde
 _MEMBERS, _FEWEST_STEPS = 3, 40
 _STAGES = {"teach": 0.25, "correct": 0.4, "batches": 0.6}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "merge": {"units": 40, "decay": 7e-5, "steps": 2500, "batch": 512, "jitter": 0.1},
+    "merge": {"units": 40, "decay": 7e-5, "steps": 2500, "batch": 512, "jitter": 0.15},
     "link": {"units": 16, "decay": 3e-4, "steps": 800, "batch": 256, "jitter": 0.15},
     "place": {"units": 32, "decay": 3e-5, "steps": 2000, "batch": 256, "jitter": 0.1},
-    "trust": {"units": 24, "decay": 1.5e-4, "steps": 1000, "batch": 512, "jitter": 0.2},
+    "trust": {"units": 48, "decay": 3e-5, "steps": 4000, "batch": 512, "jitter": 0.25},
 }
 
 

@@ -209,11 +209,17 @@ def made_up(rng: np.random.Generator) -> list[Side]:
         np.arange(classes) // (1 + (classes > 5 and kinship > 0.3 and rng.random() < 0.5))
     ).astype(str)
 
-    def domain(shift: np.ndarray, size: int) -> Side:
+    # A class may come in several forms, as from several writers, of which the source has one.
+    forms = unit(rng.normal(size=(classes, rng.integers(2, 5), width)))
+    forms *= rng.choice([0, rng.uniform(0.25, 0.6)], p=[0.7, 0.3]) * (1 - kinship) ** 0.5
+
+    def domain(shift: np.ndarray, size: int, shown: int) -> Side:
         labels = np.repeat(np.arange(classes), size)
         rows = centres[labels] + shift + widths[labels] * rng.normal(size=(len(labels), width))
+        rows += forms[labels, rng.integers(shown, size=len(labels))]
         rows += nuisance * rng.normal(size=(len(labels), 3)) @ directions[-3:]
         return Side({block_name("any", EMBEDDING): rows.astype(np.float32)}, names[labels])
 
     size = round(np.exp(rng.uniform(np.log(15), np.log(300))))
-    return [domain(rng.uniform(0, 1.5) * directions[-4], 15), domain(0 * directions[-5], size)]
+    source = domain(rng.uniform(0, 1.5) * directions[-4], 15, 1)
+    return [source, domain(0 * directions[-5], size, forms.shape[1])]
