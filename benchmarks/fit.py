@@ -158,9 +158,9 @@ def main(
         members = _MEMBERS if share == 1 else 1
         nets = fitted(sets, nets, rounds, ["merge", "link", "place"], members, effort)
         print(f"Round {seed + 1} of {len(_ROUNDS)} is done.", flush=True)
-    # It judges the others, so it is fitted once they have stopped changing.
+    # `trust` judges the others, so it waits until their decisions hardly change any more.
     rounds = [*rounds[-1:], recorded(sets, work, nets, len(_ROUNDS), 0.5, effort)]
-    nets = fitted(sets, nets, rounds, ["trust"], _MEMBERS, effort)
+    nets = fitted(sets, nets, rounds, ["merge", "place", "trust"], _MEMBERS, effort)
     (work / "nets.pickle").write_bytes(pickle.dumps(nets))
     ship(nets[-1], out)
     # The plainest rival of each net: a logistic regression on the same inputs.

@@ -50,6 +50,7 @@ _FIRST_SIZE = 5  # Small enough to be pure, and large enough for its mean to say
 _MOST_CLUSTERS = 600  # Or four for each class, since merging costs their square.
 _LEAST_LOGIT = -0.4  # That a merge needs.
 _NEARLY_BEST = 1  # Merges within this of the best logit are made together, for speed.
+_WIDE_GAP = 2  # The log of two clusters' distance, over that within the wider one.
 _HALVINGS = 2
 _REASSIGN = 2
 _NEIGHBOUR_WEIGHT = 0.3  # Beside a row's own, in choosing its cluster.
@@ -292,7 +293,7 @@ def _merged(
         clusters = Clusters(graph, labels, settled=frozen)
         is_free = np.arange(len(clusters)) >= frozen
         pairs = close_pairs(clusters, is_free[:, None] | is_free)
-        logits = merge(merge_inputs(clusters, pairs, reference)) if pairs.size else np.zeros(0)
+        logits = _merge_logits(clusters, pairs, merge, reference) if pairs.size else np.zeros(0)
         least = max(_LEAST_LOGIT, logits.max(initial=0) - _NEARLY_BEST)
         number, taken = np.arange(len(clusters)), set[int]()
         for pair in np.argsort(-logits, kind="stable")[: np.sum(logits > least)]:
@@ -303,6 +304,15 @@ def _merged(
         if not taken:
             return labels
         labels = _compact(np.where(labels < 0, labels, number[labels]), frozen)
+
+
+def _merge_logits(
+    clusters: Clusters, pairs: np.ndarray, merge: Net, reference: Clusters | None
+) -> np.ndarray:
+    """Only labels can say that a category reaches across a wide gap."""
+    inputs = merge_inputs(clusters, pairs, reference)
+    is_apart = np.minimum(inputs["small gap"], inputs["large gap"]) > _WIDE_GAP
+    return np.where(is_apart & (len(clusters.classes) == 0), -np.inf, merge(inputs))
 
 
 def _reassigned(graph: Graph, labels: np.ndarray, free: np.ndarray, frozen: int) -> np.ndarray:
