@@ -54,7 +54,6 @@ _WIDE_GAP = 2  # The log of two clusters' distance, over that within the wider o
 _HALVINGS = 2
 _REASSIGN = 2
 _NEIGHBOUR_WEIGHT = 0.3  # Beside a row's own, in choosing its cluster.
-_LIKELY_PRESENT = 0.7  # A logit. `link` was fitted on tasks of which two in five lack some classes.
 _SURELY = 1  # A logit.
 
 
@@ -209,9 +208,7 @@ def linked(clusters: Clusters, link: Net, *, one_each: bool) -> np.ndarray:
         return found
     classes = close_classes(clusters)
     logits = np.zeros((len(clusters), len(clusters.classes)))
-    inputs = link_inputs(clusters, classes)
-    odds = link(inputs) + _LIKELY_PRESENT * inputs["choose each other"] * (not clusters.settled)
-    np.put_along_axis(logits, classes, odds.clip(min=0), axis=1)
+    np.put_along_axis(logits, classes, link(link_inputs(clusters, classes)).clip(min=0), axis=1)
     rows, columns = np.arange(len(clusters)), logits.argmax(axis=1)
     if one_each:
         rows, columns = linear_sum_assignment(logits * clusters.sizes[:, None], maximize=True)
