@@ -52,6 +52,7 @@ _AFTER_IT: dict[str, dict[str, Any]] = {
     "the whole clustering": {},
     "near-duplicates stay apart": {"graph._NEAR_DUPLICATE": 0},
     "single rows for small clusters": {"discovery._FIRST_SIZE": 1},
+    "no favour for an unrivalled match": {"discovery._UNRIVALLED": 0},
     "no halving": {"discovery._HALVINGS": 0},
     "no k-means steps": {"discovery._REASSIGN": 0},
     "no placing": {"classify.Classifier.settled": lambda self, *_, **__: self},

@@ -54,6 +54,9 @@ _WIDE_GAP = 2  # The log of two clusters' distance, over that within the wider o
 _HALVINGS = 2
 _REASSIGN = 2
 _NEIGHBOUR_WEIGHT = 0.3  # Beside a row's own, in choosing its cluster.
+# A target of two or three classes is centred between them, which lowers all of its cosines. So a
+# match that has no rival by this margin gains this logit.
+_CLEAR_MARGIN, _UNRIVALLED = 0.4, 0.7
 _SURELY = 1  # A logit.
 
 
@@ -208,7 +211,10 @@ def linked(clusters: Clusters, link: Net, *, one_each: bool) -> np.ndarray:
         return found
     classes = close_classes(clusters)
     logits = np.zeros((len(clusters), len(clusters.classes)))
-    np.put_along_axis(logits, classes, link(link_inputs(clusters, classes)).clip(min=0), axis=1)
+    inputs = link_inputs(clusters, classes)
+    margin = np.minimum(inputs["margin over classes"], inputs["margin over clusters"])
+    odds = link(inputs) + _UNRIVALLED * (margin > _CLEAR_MARGIN) * (not clusters.settled)
+    np.put_along_axis(logits, classes, odds.clip(min=0), axis=1)
     rows, columns = np.arange(len(clusters)), logits.argmax(axis=1)
     if one_each:
         rows, columns = linear_sum_assignment(logits * clusters.sizes[:, None], maximize=True)
