@@ -33,6 +33,7 @@ _CHUNK = 2048
 _ROUNDS = 6
 _MARGIN_TO_MOVE = 0.1  # In probability. Without it, rows on a border would never come to rest.
 _REJECTED = 0.7  # The probability of no category. At a half, one good image in twenty is lost.
+_PLAIN_VOTES, _PLAIN_LEAD = 0.8, 0.1  # A share of the neighbours, and a logit.
 _LEAST_SHARE = 1e-3
 
 
@@ -191,8 +192,13 @@ class Classifier:
 
     def scores(self, queries: Queries) -> Scores:
         candidates, inputs = self.place_inputs(queries)
-        shares = softmax(with_column(self.nets.place(inputs), 0))[:, :-1]
-        is_aside = candidates == ASIDE
+        xp, logits, is_aside = namespace(candidates), self.nets.place(inputs), candidates == ASIDE
+        # A stray answer must not draw a new row from where its centre and its neighbours all point.
+        is_plain = (inputs["margin"] > 0) & (inputs["votes"] > _PLAIN_VOTES)
+        is_plain = is_plain & (inputs["closest member"] >= 0) & (queries.homes < 0)[:, None]
+        ceiling = -xp.max(xp.where(is_plain, -logits, -1e4), axis=1, keepdims=True) - _PLAIN_LEAD
+        logits = xp.where(is_plain | is_aside | (logits < ceiling), logits, ceiling)
+        shares = softmax(with_column(logits, 0))[:, :-1]
         aside = (shares * is_aside).sum(axis=1)
         return Scores(candidates, shares.clip(min=1e-12) * ~is_aside, aside, inputs)
 
