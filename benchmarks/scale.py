@@ -136,9 +136,8 @@ def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: i
             atomic.write_json(path / WORDS, words.words)
             words.save(path / BATCHES / added[1].key, rows)
             folder = path / MODELS / new_key()
-            store_fitted(
-                folder, model, {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
-            )
+            sides = {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
+            store_fitted(folder, model, found.labels, *sides)
             del model, task, clustering
         with timing("  the database and the CSV"):
             facts = {"classes": names, "warnings": [], "backbone": primary.backbone.name}

@@ -29,7 +29,7 @@ from cdad.project.metadata import add_metadata
 from cdad.project.opening import open_project
 from cdad.project.store import Project
 from cdad.project.table import assignment_table, catch_up, counted_rows
-from cdad.queries import search
+from cdad.queries import comparison, inspection, search
 from cdad.queries.census import category_quality
 from cdad.queries.counts import counts
 from cdad.queries.evaluate import evaluate
@@ -310,6 +310,7 @@ class Run:
         """Train again, with the checked images as labels. Names, checks and history stay.
 
         `config` is a preset, a YAML file or a mapping, laid over the run's own settings.
+        `{"train.steps": 0}` goes back to the untrained result. `undo` takes either back.
         """
         from cdad.pipeline.retrain import run_retraining
 
@@ -348,12 +349,67 @@ class Run:
         return path
 
     @_reloading
-    def evaluate(self) -> dict[str, Any]:
-        """All, Old, New and Named in percent, and the confusion, from the target's subfolders.
+    def evaluate(self, by: str | None = None) -> dict[str, Any]:
+        """All, Old, New and Named in percent, and the confusion.
 
-        `by_name` is the percentage whose category is called what their subfolder is.
+        The true classes are the target's subfolders, or the metadata's column `by`.
+        `by_name` is the percentage whose category is called what their true class is.
         """
-        return evaluate(*self._now)
+        return evaluate(*self._now, by)
+
+    @_reloading
+    def compare(self, other: "Run | PathLike | None" = None) -> pd.DataFrame:
+        """Each image's `path`, its `category`, and the `other` run's. None is this one untrained.
+
+        `other` is empty for an image that that run lacks, or has set aside. `attrs["verdict"]` says
+        which of the two the answers favour, and `attrs["differences"]` counts what has moved.
+        """
+        (project, assignments), own = self._now, "this run"
+        place = other.path if isinstance(other, Run) else other
+        second = None if place is None else open_project(absolute(place))
+        theirs = comparison.other_sorting(project, assignments, second)
+        table = comparison.comparison_table(project, assignments, theirs)
+        found = comparison.verdict(project, assignments, theirs)
+        name = "the other run" if second else "the untrained sorting"
+        table.attrs["verdict"] = comparison.in_words(found, own, name)
+        table.attrs["differences"] = [
+            (each.other, each.category, len(each.rows))
+            for each in comparison.differences(assignments, theirs)
+        ]
+        return table
+
+    @_reloading
+    def explain(
+        self,
+        path: PathLike,
+        category: str | None = None,
+        *,
+        against: str | None = None,
+        companion: PathLike | None = None,
+        hole: tuple[float, float] | None = None,
+        device: str = "auto",
+    ) -> dict[str, Any]:
+        """Why an image is where it is: `reason`, `runner_up`, `heat`, `fills`, `hole` and more.
+
+        `heat` is what speaks for `category`, by default its own, and not for the one `against`.
+        `companion` takes the similar image's place. `hole` is the middle of that, as (x, y) from
+        0 to 1.
+        """
+        project, assignments = self._now
+        if hole is not None and not (len(hole) == 2 and all(0 <= share <= 1 for share in hole)):
+            raise CdadError(f"hole is (x, y), each from 0 to 1, not {hole!r}.")
+        row, other = _rows_of(project.target, [path, companion or path], "image").tolist()
+        label = int(assignments.labels[row]) if category is None else assignments.find(category).id
+        return inspection.explain(
+            project,
+            assignments,
+            row,
+            label,
+            against=None if against is None else assignments.find(against).id,
+            centre=hole,
+            conditioning=None if companion is None else other,
+            device=device,
+        )
 
     @_reloading
     def quality(self, goal: float = 0.95, *, level: Level = "category") -> dict[str, Any]:

@@ -26,19 +26,21 @@ from cdad.common.errors import CdadError
 from cdad.common.locations import CONFIGS, absolute
 
 _TAG = "tag:yaml.org,2002:"
-PRESETS = ("default", "thorough", "quick", "paper")
+PRESETS = ("default", "thorough", "quick", "dino", "paper")
 GPU_PRESET = "thorough"  # For someone who names none, and has a CUDA GPU.
 AUTO = "auto"
 # The primary and the auxiliary backbone of `backbone: auto`, and their names in a sentence.
 CANDIDATES = {"siglip-base": "SigLIP-B", "dinov2-small": "DINOv2-S"}
 UNTRAINED = {"train.warmup_steps": 0, "train.steps": 0}
+# Left to itself, a run would not train on so few images. Naming the changes spares trying them.
+_DEMO = {"steps": 60, "epoch_steps": 20, "view_share": 1, "changes": ["turn", "hue"]}
 VETTED_IMAGES = 24
 AUTO_STEPS = 100
 _FEWEST_FAST = 500  # Fewer would not repay the trial that comes first.
 Share = Annotated[float, Field(ge=0, le=1)]
 Frames = Literal["none", "changes", "all"]
 BOXED_SIDES = ("none", "source", "target")
-Change = Literal["crop", "warp", "flip", "turn", "light", "colour", "lines"]
+Change = Literal["background", "crop", "warp", "flip", "turn", "light", "colour", "hue", "lines"]
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -148,6 +150,10 @@ class Train(_Section):
         return AUTO_STEPS if self.steps == "auto" else self.steps
 
     @property
+    def may_train(self) -> bool:
+        return bool(self.warmup_steps or self.steps)
+
+    @property
     def may_skip(self) -> bool:
         return self.steps == "auto" and not self.warmup_steps
 
@@ -185,6 +191,7 @@ class Cluster(_Section):
     estimate: Literal["auto", "brent", "elbow"] = "auto"
     pin_threshold: Share = 0.9
     use_vocabulary: bool
+    all_present: bool
     subjects: Literal["auto", "always", "never"]
 
 
@@ -246,6 +253,10 @@ class Config(_Section):
     def allows_fast_pass(self, beyond_sample: int) -> bool:
         """Whether a CPU tries to spare that many images a full pass."""
         return not self.exact and self.cluster.method == "graph" and beyond_sample >= _FEWEST_FAST
+
+    def demo_changes(self) -> dict[str, Any]:
+        """What makes the demo train, unless these settings say whether to."""
+        return {f"train.{key}": value for key, value in _DEMO.items() if self.train.may_skip}
 
     def of_the_machine(self) -> dict[str, Any]:
         """The settings that a server keeps, whichever preset is chosen."""

@@ -32,14 +32,14 @@ train:
   batch_size: 96
   source_share: 0.25  # of a batch
   optimiser: adam  # adam, or sgd with momentum
-  learning_rate: 0.003  # of the trainable blocks, annealed to zero on a cosine
+  learning_rate: 0.005  # of the trainable blocks, annealed to zero on a cosine
   head_learning_rate: 0.002  # of the discriminator, projector and decoder
   tail_blocks: 1  # how many of the last blocks train; an attention pool counts as one
   adapter_rank: 16  # they train through adapters of this rank; 0 trains every weight
   max_images: 800  # a larger job trains on a sample that keeps every class
   view_share: 0.5  # augmentations for each image of that sample; each costs a pass
   max_views: 1200
-  changes: auto  # in an augmentation: any of crop, warp, flip, turn, light, colour and lines; auto asks the labels
+  changes: auto  # in an augmentation: any of background, crop, warp, flip, turn, light, colour, hue and lines; auto asks the labels
   token_share: 0.35  # of an image's patches that a step sees
   centre_domains: true  # subtract each domain's mean before any loss
   whiten: true  # and compare images as the clustering does
@@ -51,19 +51,20 @@ losses:  # a weight of 0 turns a loss off
   alignment_direction: selective  # equation, reversed or selective
   source_contrast: 1.0
   source_temperature: 0.2
-  target_contrast: 0.5
+  target_contrast: 0.3
   mining: memory  # of its pairs: among all images, or in a batch by Eq. 1 profiles
   negatives: 20  # batch only
   profile_over: discovered  # batch only: the known or the discovered categories
-  self_training: 1.0  # Eq. 3 on the target, with the discovered categories as labels
+  self_training: 2.0  # Eq. 3 on the target, with the discovered categories as labels
   inpainting: 1.0
   hinge: 1.0
   hinge_margin: 0.03  # by which a similar conditioning image should win, as a share of full brightness
-  masked_cells: 9  # of a 4 x 4 grid
+  masked_cells: 4  # of a 4 x 4 grid
   dbscan_radius: auto  # of the conditioning images' groups, on unit embeddings; auto takes the categories
 
 cluster:
   use_vocabulary: true  # let nouns, class names and `words` guide the grouping, where there is one
+  all_present: false  # true says that the pile holds every labelled class, so each takes a category
   subjects: auto  # look inside the pile's doubtful images: always, never, or auto if the labelled ones are crops
 
 limits:  # for each of source and target; public.yaml lowers them on a public server

@@ -1,4 +1,4 @@
-# CDAD-Net to the letter. docs/method.md says how the paper is read where it is unclear.
+# CDAD-Net as published. docs/method.md says how the paper is read where it is unclear.
 
 backbone: dino-base
 exact: true
@@ -6,7 +6,7 @@ exact: true
 train:
   warmup_steps: 30
   steps: 500
-  learning_rate: 0.01
+  learning_rate: 0.00001  # its 0.01 is read as the new networks' rate: it destroys a pretrained block
   head_learning_rate: 0.01
   epoch_steps: 20
   batch_size: 64
@@ -16,7 +16,7 @@ train:
   max_images: 2500
   view_share: 1
   changes: [crop, flip, light, colour]
-  centre_domains: false
+  centre_domains: true  # or k-means would find the two domains
   whiten: false
   guard: false
 

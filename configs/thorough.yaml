@@ -2,7 +2,7 @@
 
 train:
   steps: auto  # these three also replace a run's own, when it is trained again
-  learning_rate: 0.003
+  learning_rate: 0.005
   adapter_rank: 16
   max_images: 2500
   view_share: 2

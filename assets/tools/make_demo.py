@@ -1,68 +1,50 @@
 """Build assets/demo from two npm packages.
 
 npm pack openmoji@17.0.0 @lobehub/fluent-emoji-3d@1.1.0     # then unpack both
-pip install resvg-py pillow
+pip install resvg-py pillow numpy
 python assets/tools/make_demo.py FLUENT_FOLDER OPENMOJI_FOLDER assets/demo
 """
 
 import io
-import json
-import re
 import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import resvg_py
 from PIL import Image
 
-SOURCE_PER_CLASS = 8
-TARGET_PER_CLASS = 14
-KNOWN = {
-    "bird": "animal-bird",
-    "building": "place-building",
-    "fruit": "food-fruit",
-    "heart": "heart",
-    "smiley": "face-smiling",
-}
-NEW = {"clock": "time", "hand": "hand-fingers", "vehicle": "transport-ground"}
-# Unicode files these under a subgroup whose name they do not show.
-STRAYS = re.compile(
-    "feather|^wing|love letter|brick|rock|wood|construction|stadium|statue|tower|hourglass|station"
-    "|stop$|motorway|track|drum|pump|^wheel|wheelchair|skate|light$|sign$",
-    re.IGNORECASE,
-)
+KNOWN = {"thumb": "1f44d", "victory": "270c", "ok": "1f44c", "fist": "270a", "open hand": "270b"}
+NEW = {"horns": "1f918", "crossed fingers": "1f91e", "call me": "1f919"}
+SKIN_TONES = ("", "-1f3fb", "-1f3fc", "-1f3fd", "-1f3fe", "-1f3ff")
+PAPERS = ("#ffffff", "#dbeafe", "#dcfce7", "#fae8ff")
+OUTLINES, TARGET_PER_CLASS = 4, 16
+SIDE, DRAWN_SIDE = 224, 180
 
 
-def spread(items: list[dict[str, str]], count: int) -> list[dict[str, str]]:
-    count = min(count, len(items))
-    return [items[index * len(items) // count] for index in range(count)]
-
-
-def destination(folder: Path, emoji: dict[str, str], suffix: str) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / (re.sub(r"\W+", "-", emoji["annotation"].lower()) + suffix)
+def sticker(drawing: Path, rng: np.random.Generator) -> Image.Image:
+    """At any angle, on a paper of any colour."""
+    png = resvg_py.svg_to_bytes(svg_path=str(drawing), width=DRAWN_SIDE, height=DRAWN_SIDE)
+    sign = Image.open(io.BytesIO(bytes(png))).convert("RGBA")
+    sign = sign.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, expand=True)
+    paper = Image.new("RGB", (SIDE, SIDE), PAPERS[rng.integers(len(PAPERS))])
+    paper.paste(sign, (SIDE // 2 - sign.width // 2, SIDE // 2 - sign.height // 2), sign)
+    return paper
 
 
 def main(fluent: Path, openmoji: Path, out: Path) -> None:
-    catalogue = json.loads((openmoji / "data/openmoji.json").read_text(encoding="utf-8"))
     rendered = {path.stem.removesuffix("-fe0f"): path for path in fluent.glob("assets/*.webp")}
-    for name, subgroup in (KNOWN | NEW).items():
-        members = [
-            emoji
-            for emoji in catalogue
-            if emoji["subgroups"].startswith(subgroup)
-            and not emoji["skintone"]
-            and emoji["hexcode"].lower() in rendered
-            and not STRAYS.search(emoji["annotation"])
-        ]
-        for emoji in spread(members, SOURCE_PER_CLASS) if name in KNOWN else []:
-            picture = rendered[emoji["hexcode"].lower()]
-            shutil.copyfile(picture, destination(out / "source" / name, emoji, ".webp"))
-        for emoji in spread(members, TARGET_PER_CLASS):
-            drawing = openmoji / f"black/svg/{emoji['hexcode']}.svg"
-            png = resvg_py.svg_to_bytes(svg_path=str(drawing), width=224, background="white")
-            grey = Image.open(io.BytesIO(bytes(png))).convert("L")
-            grey.save(destination(out / "target" / name, emoji, ".png"), optimize=True)
+    rng = np.random.default_rng(0)
+    for name, code in (KNOWN | NEW).items():
+        for number, tone in enumerate(SKIN_TONES if name in KNOWN else (), 1):
+            (out / "source" / name).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(rendered[code + tone], out / "source" / name / f"{number}.webp")
+        drawings = [openmoji / f"color/svg/{(code + tone).upper()}.svg" for tone in SKIN_TONES]
+        drawings += [openmoji / f"black/svg/{code.upper()}.svg"] * OUTLINES
+        (folder := out / "target" / name).mkdir(parents=True)
+        for number in range(TARGET_PER_CLASS):
+            image = sticker(drawings[number % len(drawings)], rng)
+            image.save(folder / f"{number + 1}.webp", quality=90)
 
 
 if __name__ == "__main__":

@@ -114,8 +114,14 @@ def demo(
     words: WordFile = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Discover on the bundled images: 3D emoji as labels, line drawings to sort."""
+    """Train on the bundled hand signs: upright in 3D as labels, and drawn at any angle to sort."""
+    changes = [*_demo_changes(config), *(changes or [])]
     discover([DEMO_SOURCE, DEMO_TARGET], **locals())
+
+
+def _demo_changes(preset: str | None) -> list[str]:
+    changes = resolve_settings(preset, None, {}).demo_changes()
+    return [f"{key}={json.dumps(value)}" for key, value in changes.items()]
 
 
 @app.command()
@@ -273,9 +279,12 @@ def export(
 def evaluate(
     run: RunPath,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with the confusion.")] = False,
+    by: Annotated[
+        str | None, Option(help="A column of the metadata with the true classes.")
+    ] = None,
 ) -> None:
-    """Score a run against its target's subfolder names."""
-    result = cdad.Run.open(run).evaluate()
+    """Score a run against its target's subfolder names, or against a column."""
+    result = cdad.Run.open(run).evaluate(by)
     if as_json:
         print(json.dumps(result, indent=1))
         return

@@ -71,6 +71,22 @@ def quality(run: RunPath, level: AtLevel = "category", as_csv: AsCsv = False) ->
     _show(table, as_csv, "There are no categories.")
 
 
+def compare(
+    run: RunPath,
+    other: Annotated[
+        Path | None, Argument(help="Another run of the pile. By default RUN without training.")
+    ] = None,
+    as_csv: AsCsv = False,
+) -> None:
+    """Show what two sortings of one pile do differently, and which the answers favour."""
+    import pandas as pd
+
+    table = cdad.Run.open(run).compare(other)
+    moves = pd.DataFrame(table.attrs["differences"], columns=["other", "category", "images"])
+    _show(table if as_csv else moves, as_csv, "The two sort every image alike.")
+    print(table.attrs["verdict"], file=sys.stderr if as_csv else sys.stdout)
+
+
 def metadata(
     run: RunPath,
     table: Annotated[Path, Argument(help="A table with a column of file names.")],
@@ -112,4 +128,4 @@ def _show(table: "pd.DataFrame", as_csv: bool, if_empty: str) -> None:
         print(if_empty if table.empty else text)
 
 
-COMMANDS = (predict, findings, search, counts, quality, metadata, group)
+COMMANDS = (predict, findings, search, counts, quality, compare, metadata, group)

@@ -10,11 +10,12 @@ STAGES = {
     "probe": "Weighing the features",
     "views": "Making views to train on",
     "train": "Training",
-    "embed": "Embedding with the trained model",
+    "embed": "Looking at the remaining images",
     "cluster": "Finding the categories",
     "map": "Drawing the map",
     "save": "Saving",
 }
+TRAINING_STAGES = ("views", "train")
 HELD_OUT = "held_out"  # Among the losses: the accuracy on labelled images that are not trained on.
 
 
@@ -51,6 +52,7 @@ class Update:
     seconds_left: float | None = None
     device: str = ""  # In a sentence.
     first_look: FirstLook | None = None  # Told once.
+    skips_training: bool = False  # Once that is settled.
 
 
 Report = Callable[[Update], None]

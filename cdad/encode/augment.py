@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import interpolate, max_pool2d
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as T
 
@@ -26,14 +26,37 @@ def _crop(pixels: Tensor, rng: Rng) -> Tensor:
 
 
 def _warp(pixels: Tensor, rng: Rng) -> Tensor:
-    side, margin = pixels.shape[-1], pixels.shape[-1] // 4
     angle, *shear = rng.uniform(-12, 12, 3).tolist()
-    shift = (side * rng.uniform(-0.05, 0.05, 2)).tolist()
-    # The edge is carried outwards, since empty corners would be something to learn.
-    padded = T.pad(pixels, [margin], padding_mode="edge")
-    scale = rng.uniform(0.85, 1.1)
+    shift = (pixels.shape[-1] * rng.uniform(-0.05, 0.05, 2)).tolist()
+    return _affine(pixels, angle, shift, rng.uniform(0.85, 1.1), shear)
+
+
+def _turn(pixels: Tensor, rng: Rng) -> Tensor:
+    return _affine(pixels, rng.uniform(30, 330), [0, 0], 1, [0, 0])
+
+
+def _affine(
+    pixels: Tensor, angle: float, shift: list[float], scale: float, shear: list[float]
+) -> Tensor:
+    """The edge is carried outwards, since empty corners would be something to learn."""
+    side = pixels.shape[-1]
+    padded = T.pad(pixels, [side // 4], padding_mode="edge")
     warped = T.affine(padded, angle, shift, scale, shear, InterpolationMode.BILINEAR)
     return T.center_crop(warped, [side, side])
+
+
+def _background(pixels: Tensor, rng: Rng) -> Tensor:
+    """Blotches take the place of the edge's usual colour, as if the subject lay in a real scene."""
+    image, ground = pixels.float(), torch.from_numpy(rng.uniform(60, 200, (3, 1, 1)))
+    for cells, strength in ((3, 30), (8, 22), (28, 12)):
+        noise = rng.normal(size=(1, 1, cells, cells)) + 0.4 * rng.normal(size=(1, 3, cells, cells))
+        ground = ground + strength * interpolate(
+            torch.from_numpy(noise), image.shape[-1], mode="bicubic"
+        )
+    edge = torch.cat([image[:, 0], image[:, -1], image[:, :, 0], image[:, :, -1]], dim=1)
+    unlike = (image - edge.median(dim=1).values[:, None, None]).abs().amax(dim=0)
+    plain = (1.5 - unlike / 24).clamp(0, 1)
+    return torch.lerp(image, ground[0].float().to(image.device), plain).clamp(0, 255).byte()
 
 
 def _light(pixels: Tensor, rng: Rng) -> Tensor:
@@ -46,6 +69,13 @@ def _colour(pixels: Tensor, rng: Rng) -> Tensor:
     return T.adjust_saturation(shifted, rng.uniform(0.2, 1.4))
 
 
+def _hue(pixels: Tensor, rng: Rng) -> Tensor:
+    """Any other colours, or none."""
+    if rng.random() < 0.4:
+        return T.rgb_to_grayscale(pixels, 3)
+    return T.adjust_hue(pixels, rng.uniform(-0.5, 0.5))
+
+
 def _lines(pixels: Tensor, rng: Rng) -> Tensor:
     """Dark lines grow or shrink by a pixel, as with another pen or another focus."""
     sign = -1 if rng.random() < 0.5 else 1
@@ -55,15 +85,18 @@ def _lines(pixels: Tensor, rng: Rng) -> Tensor:
 
 
 CHANGES: dict[Change, Callable[[Tensor, Rng], Tensor]] = {
+    "background": _background,
     "crop": _crop,
     "warp": _warp,
     "flip": lambda pixels, _: pixels.flip(-1),
-    "turn": lambda pixels, rng: pixels.rot90(int(rng.integers(1, 4)), (-2, -1)),
+    "turn": _turn,
     "light": _light,
     "colour": _colour,
+    "hue": _hue,
     "lines": _lines,
 }
-_CHANCE = 0.6  # Of each change, in an augmentation that may have several.
+_VERSION = 2  # Raise it when a change makes something else of the same picture.
+_CHANCE = 0.4  # Of each change, in an augmentation that may have several.
 
 
 @dataclass(frozen=True)
@@ -83,7 +116,7 @@ class Augmentation:
 
     @property
     def key(self) -> str:
-        named = [*self.changes, str(self.draw)] if self.changes else []
+        named = [*self.changes, f"v{_VERSION}", str(self.draw)] if self.changes else []
         return "-".join([self.picture.digest, *named])
 
     def changed(self, pixels: Tensor) -> Tensor:

@@ -100,10 +100,7 @@ class Runner:
 
     def compute(self, pixels: Tensor, fast: bool = False) -> Tensor:
         """The frozen blocks, on this process alone. The packed tokens stay on its device."""
-        if not self._settled:  # Only now, since a warm run may never need it.
-            hardware = self.hardware
-            self.backbone.frozen.settle(hardware.device, hardware.dtype, self.eight_bits)
-            self._settled = True
+        self._settle()
 
         def forward(batch: Tensor) -> Tensor:
             with torch.no_grad():
@@ -113,6 +110,17 @@ class Runner:
             # A fast pass has fewer tokens, and would spend its time fetching the weights.
             return _in_streams(forward, pixels.split(self._batches.size * (2 if fast else 1)))
         return self._batches.through(forward, pixels)
+
+    @torch.no_grad()
+    def layers(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """For a few images: the last tokens, and the middle block's patches."""
+        self._settle()
+        return self.backbone.frozen.layers(self.hardware.upload(pixels))
+
+    def _settle(self) -> None:
+        if not self._settled:  # Only now, since a warm run may never need it.
+            self.backbone.frozen.settle(self.hardware.device, self.hardware.dtype, self.eight_bits)
+            self._settled = True
 
     def _load(self, chunk: Sequence[Augmentation], fast: bool) -> _Loaded:
         def load(augmentation: Augmentation) -> Tensor:

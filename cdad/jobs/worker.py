@@ -10,7 +10,7 @@ from typing import Any
 
 from cdad.common import atomic
 from cdad.common.errors import Cancelled, CdadError, Enough, plain_file_errors
-from cdad.common.progress import FirstLook, Update
+from cdad.common.progress import TRAINING_STAGES, FirstLook, Update
 from cdad.intake.inputs import PACKED, Part, pack, splitting_of
 from cdad.jobs.job import MOVED, SIDES, Job
 from cdad.settings import Input, Limits, load_config
@@ -52,6 +52,7 @@ class StatusWriter:
                     seconds_left=update.seconds_left,
                     losses=self.losses,
                     device=update.device,
+                    skipped=TRAINING_STAGES if update.skips_training else (),
                     first_look=self.job.first_look.exists(),
                 )
 

@@ -14,7 +14,7 @@ Array: TypeAlias = Any
 
 
 def is_traced(array: Array) -> bool:
-    """Whether it is a tensor, which only an export passes."""
+    """Whether it is a tensor, which only an export and Grad-CAM pass."""
     return not isinstance(array, np.ndarray | np.generic | float | int)
 
 
@@ -22,7 +22,7 @@ def namespace(array: Array) -> Any:
     """The library of `array`, with the functions of the array API standard."""
     if not is_traced(array):
         return np
-    from array_api_compat import array_namespace  # Only an export needs it.
+    from array_api_compat import array_namespace  # Only tensors need it.
 
     return array_namespace(array)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cdad.common import spill
-from cdad.model.arrays import Array, floats, like
+from cdad.model.arrays import Array, floats, is_traced, like, namespace
 from cdad.model.vocabulary import Vocabulary, name_cosines
 
 Domain = Literal["source", "target"]
@@ -76,7 +76,8 @@ class Embeddings:
 
     def with_auxiliary(self, other: "Embeddings") -> "Embeddings":
         texture = other.middle[:, : 2 * other.before.shape[1]]
-        return replace(self, auxiliary=np.hstack([other.before, texture], dtype=np.float16))
+        joined = namespace(texture).concat([other.before, texture], axis=1)
+        return replace(self, auxiliary=joined if is_traced(joined) else joined.astype(np.float16))
 
     def without_auxiliary(self) -> "Embeddings":
         return replace(self, auxiliary=None)

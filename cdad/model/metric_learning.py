@@ -16,8 +16,10 @@ from cdad.model.embeddings import (
     EMBEDDING,
     LAYOUT,
     MEAN,
+    MIDDLE,
     NAMES,
     OUTPUT,
+    PRIMARY,
     PROFILE,
     Blocks,
     Embeddings,
@@ -79,32 +81,25 @@ _ACROSS_DOMAINS = 1.5  # The worth of an example's finding its class in the sour
 _NAMES_WEIGHT = 0.3  # Of a cosine, where the names are wholly reliable,
 _NAMES_VOTE = 0.5  # and of a class's score.
 
+_TRAINED_WEIGHT = 0.75  # Of the weight that the output had earned before training.
+
 _SOURCE_WEIGHT = 3  # In the whitening, beside a target row's differences from its neighbours.
 _EXAMPLE_WEIGHT = 30  # Likewise, times the square of how often neighbours disagree on the class.
 _TOLD_WEIGHT = 3  # Likewise, for rows whose categories a person has worked on.
 _EXAMPLE_SHARES = (0.2, 0.7)  # Within these, as much of the target is taken as disagrees.
 
 
-def fit_space(
-    task: Task,
-    words: Vocabulary | None,
-    untrained: Space | None = None,
-    told: np.ndarray | None = None,
-) -> Space:
-    """The space of a task. Its blocks keep the weights and words of `untrained`, if that is given.
+def fit_space(task: Task, words: Vocabulary | None, told: np.ndarray | None = None) -> Space:
+    """The space of a task. `told` has each target row's category in a project, and else -1.
 
     Features that were trained on the labels overrate them, so the untrained ones are weighed.
-    `told` has each target row's category, if a project has one for it, and else -1.
     """
     rows = evenly_spaced(len(task.target), MOST_FITTED)
     task, weights = task._replace(target=task.target.take(rows)), None
     told = None if told is None else told[rows]
-    if not untrained:
-        words = words and words.fitted(task.source.before, task.target.before)
-        if not np.array_equal(task.target.before, task.target.after):
-            untrained = replace(_learner(task.untrained(), words, told).space(), vocabulary=words)
-    if untrained:
-        words, weights = untrained.vocabulary, untrained.weights()
+    words = words and words.fitted(task.source.before, task.target.before)
+    if not np.array_equal(task.target.before, task.target.after):
+        weights = _learner(task.untrained(), words, told).space().weights()
     return replace(_learner(task, words, told).space(weights), vocabulary=words)
 
 
@@ -125,19 +120,24 @@ def output_whitening(
     return whitening(scatter, len(target))
 
 
-def output_space(task: Task, white: np.ndarray) -> Space:
-    """Of the trained output alone, with the whitening in which it was trained.
+def trained_space(task: Task, untrained: Space, white: np.ndarray) -> Space:
+    """The trained output, with the whitening that it was trained in, beside the `untrained` space.
 
-    Whitening it again would fit it to the sample.
+    Together they err less than either. Whitening the output again would fit it to the sample.
     """
-    source, target = task.source.after, task.target.after
-    transform = centred_transform(white, source, task.labels, target)
-    space = Space({OUTPUT: transform}, target.mean(axis=0, keepdims=True))
-    rows = [
-        space.transform({OUTPUT: source}, "source"),
-        space.transform({OUTPUT: target}, "target"),
-    ]
-    axes = principal_axes(np.concatenate(rows), _width(task.labels))
+    rows = class_sample(task.labels, MOST_FITTED)
+    source, labels = task.source.take(rows), task.labels[rows]
+    target = task.target.take(evenly_spaced(len(task.target), MOST_FITTED))
+    output = centred_transform(white, source.after, labels, target.after)
+    earned = sum(
+        weight
+        for name, weight in untrained.weights().items()
+        if backbone_of(name) == PRIMARY and kind_of(name) not in MIDDLE
+    )
+    transforms = {OUTPUT: replace(output, weight=_TRAINED_WEIGHT * earned)}
+    space = Space(transforms, target.after.mean(axis=0, keepdims=True), untrained=untrained)
+    joined = [space.features(source, "source"), space.features(target, "target")]
+    axes = principal_axes(np.concatenate(joined), _width(labels))
     origin = np.zeros((1, axes.shape[1]), np.float32)
     return replace(space, joint=Transform(axes, origin[0], origin))
 

@@ -12,6 +12,8 @@ from cdad.model.embeddings import Blocks, Domain, Embeddings, backbone_of
 from cdad.model.geometry import unit
 from cdad.model.vocabulary import Vocabulary
 
+_UNTRAINED = "untrained_"  # Before the stored names of that space's arrays.
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -42,6 +44,8 @@ class Space:
     subdomains: np.ndarray  # [subdomains, D]: the mean of each within the target, in block one.
     joint: Transform | None = None  # From the joined blocks to their whitened principal axes.
     vocabulary: Vocabulary | None = None
+    # After training, the space from before it is one more block, with the weight that is left.
+    untrained: "Space | None" = None
 
     def features(
         self, embeddings: Embeddings, domain: Domain, dtype: DTypeLike = np.float32
@@ -49,14 +53,19 @@ class Space:
         """Unit rows. They are filled in place, since joining batches takes the memory twice."""
         features, start = np.empty(0), 0
         for batch in embeddings.batches():
-            part = self.transform(batch.blocks(self.vocabulary, domain), domain)
+            part = self.of_batch(batch, domain)
             if not start:
                 features = np.empty((len(embeddings), part.shape[1]), dtype)
             features[start : start + len(part)], start = part, start + len(part)
         return features
 
-    def transform(self, blocks: Blocks, domain: Domain) -> Array:
-        """As `features`, from the feature blocks of a few rows."""
+    def of_batch(self, batch: Embeddings, domain: Domain) -> Array:
+        """As `features`, for a few rows, which may be tensors."""
+        untrained = self.untrained and self.untrained.of_batch(batch.untrained(), domain)
+        return self.transform(batch.blocks(self.vocabulary, domain), domain, untrained)
+
+    def transform(self, blocks: Blocks, domain: Domain, untrained: Array = None) -> Array:
+        """From the feature blocks of a few rows, and their features in the `untrained` space."""
         first = blocks[next(iter(self.transforms))]
         subdomains = nearest_subdomain(first, self.subdomains) if domain == "target" else None
         parts = [
@@ -64,23 +73,27 @@ class Space:
             for name, transform in self.transforms.items()
             if transform.weight
         ]
+        if untrained is not None:
+            parts.append(untrained * float(1 - sum(self.weights().values())) ** 0.5)
         joined = namespace(first).concat(parts, axis=1)
         return self.joint.features(joined, subdomains) if self.joint else joined
 
     def weights(self) -> dict[str, float]:
         return {name: transform.weight for name, transform in self.transforms.items()}
 
-    def backbone_weights(self) -> dict[str, float]:
-        found = dict.fromkeys(map(backbone_of, self.transforms), 0.0)
-        for name, transform in self.transforms.items():
-            found[backbone_of(name)] += transform.weight
-        return found
+    def backbones(self) -> set[str]:
+        """Those whose blocks it takes."""
+        own = set(map(backbone_of, self.transforms))
+        return own | self.untrained.backbones() if self.untrained else own
 
     def to_arrays(self) -> dict[str, Any]:
         """All of it as named arrays, for a file that holds no pickle."""
         parts: dict[str, Any] = {f"block{n}": t for n, t in enumerate(self.transforms.values())}
         parts |= {"joint": self.joint, "vocabulary": self.vocabulary}
-        return {"views": list(self.transforms), "styles": self.subdomains} | {
+        inner = self.untrained.to_arrays() if self.untrained else {}
+        arrays = {_UNTRAINED + name: value for name, value in inner.items()}
+        arrays |= {"views": list(self.transforms), "styles": self.subdomains}
+        return arrays | {
             _stored_name(prefix, name): value
             for prefix, part in parts.items()
             if part
@@ -104,7 +117,9 @@ class Space:
         if (axes := arrays.get("reduction")) is not None:  # Up to format 3, it was only cut.
             origins = np.zeros((len(subdomains), axes.shape[1]), np.float32)
             joint = Transform(axes, origins[0], origins)
-        return cls(transforms, subdomains, joint, read(Vocabulary, "vocabulary"))
+        inner = {n.removeprefix(_UNTRAINED): arrays[n] for n in arrays if n.startswith(_UNTRAINED)}
+        untrained = cls.from_arrays(inner) if inner else None
+        return cls(transforms, subdomains, joint, read(Vocabulary, "vocabulary"), untrained)
 
 
 def nearest_subdomain(rows: Array, means: np.ndarray) -> Array:

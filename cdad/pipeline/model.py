@@ -7,7 +7,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from safetensors import SafetensorError
@@ -34,8 +34,8 @@ from cdad.model.graph import FEWEST_TO_CLUSTER, MOST_POOLED
 from cdad.model.metric_learning import (
     fit_space,
     has_domain_shift,
-    output_space,
     output_whitening,
+    trained_space,
 )
 from cdad.model.outliers import Images, JunkDetector, NoveltyDetector
 from cdad.model.space import Space
@@ -53,7 +53,7 @@ from cdad.train.data import Dataset, TrainingData
 from cdad.train.decoder import Decoder
 from cdad.train.objective import CdadNet, MakeObjective
 from cdad.train.pseudo_labels import Guide
-from cdad.train.selection import has_enough_categories, should_keep, should_train
+from cdad.train.selection import should_keep, should_train
 from cdad.train.trainer import Trainer, TrainingSummary, train
 
 _TEXTURED = 0.15  # Of the weight, for the middle block's features.
@@ -67,6 +67,13 @@ class Embedded:
     features: np.ndarray  # Unit rows in the model's space.
     junk: np.ndarray
     subjects: np.ndarray  # [N, 4]: the window that stands for a picture, or zeros for all of it.
+
+
+class UntrainedSorting(NamedTuple):
+    """What the same run would have found without training."""
+
+    space: Space
+    labels: np.ndarray  # Of the target.
 
 
 class Model:
@@ -87,7 +94,7 @@ class Model:
         self.junk_detector: JunkDetector | None = None
         self.novelty_detector: NoveltyDetector | None = None  # Once it is `taught`.
         self.subject_search: SubjectSearch | None = None
-        self.untrained_space: Space | None = None  # If training has replaced it.
+        self.untrained_sorting: UntrainedSorting | None = None  # If training has replaced it.
         self.curves: dict[str, Any] = {}
         self.record: dict[str, Any] = {}  # What `fit` did, for the user.
         self._labels: ModelLabels | None = None
@@ -100,7 +107,12 @@ class Model:
         """For a source with these class names. `backbone: auto` chooses `auxiliary` by itself."""
         primary = _runner(config.primary, config.train.tail_blocks, config, hardware)
         encoder = Encoder(primary, _runner(auxiliary, 1, config, hardware) if auxiliary else None)
-        clusterer = Clusterer(guiding_words(primary, classes, config), config.clusters)
+        clusterer = Clusterer(
+            guiding_words(primary, classes, config),
+            config.clusters,
+            None,
+            config.cluster.all_present,
+        )
         if config.is_baseline:
             from cdad.research.baselines import Baseline
 
@@ -127,14 +139,14 @@ class Model:
             self.clusterer = replace(self.clusterer, assigned=assigned.first(len(sample.target)))
         tokens, embeddings = self._embed_sample(sample, progress)
         task = sample.task(embeddings)
-        clustering = self._cluster_across_domains(task) if tokens else None
+        clustering = self._first_clustering(task) if tokens else None
 
-        trains, reason = should_train(settings, clustering)
+        trains, reason = should_train(settings, clustering, has_domain_shift(task))
         progress.expect(trains=trains)
         self.record = {"course": asdict(TrainingSummary()), "reason": reason}
-        space = None
+        untrained, whitening = clustering, None
         if tokens and trains:
-            embeddings, clustering, space = self._train(tokens, clustering, progress)
+            embeddings, clustering, whitening = self._train(tokens, untrained, progress)
         del tokens
 
         embeddings, self.record["glanced"] = embed_rest(
@@ -142,15 +154,17 @@ class Model:
         )
         advance = counter(progress, "cluster", 1)
         task, junk = data.task(embeddings), self._fit_junk(data, embeddings)
-        if clustering is None or len(rows) < len(embeddings) or junk.any():
-            clustering = self._cluster(task, space, junk)
+        if not (clustering and untrained) or len(rows) < len(embeddings) or junk.any():
+            clustering = self._cluster(task, whitening, junk)
+        elif self.encoder.trained:
+            self.untrained_sorting = UntrainedSorting(untrained.space, untrained.predictions.labels)
 
         subjects = np.zeros((len(data.target), 4), np.float32)
         if data.has_scenes:
             subjects = self._find_subjects(data, task.target, clustering, advance)
         if subjects.any():
             junk = self._fit_junk(data, embeddings)
-            clustering = self._cluster(task, space, junk)
+            clustering = self._cluster(task, whitening, junk)
 
         self._fitted = clustering
         self.space, self.classifier = clustering.space, clustering.classifier
@@ -218,7 +232,7 @@ class Model:
             blocks = {key.split(".")[2] for key in state if key.startswith("tail.blocks.")}
             primary = _runner(name, 1 + len(blocks), config, hardware)
             trained = copy.deepcopy(primary.backbone.trainable)
-            decoder = Decoder(primary.backbone.width) if "decoder.sketch.bias" in state else None
+            decoder = Decoder(primary.backbone.width) if "decoder.gains" in state else None
             networks = _stored(trained, decoder)
             networks.load_state_dict({key: state[key] for key in networks.state_dict()})
         except (OSError, KeyError, RuntimeError, SafetensorError) as error:
@@ -226,7 +240,7 @@ class Model:
                 f"The run's trained weights are missing, damaged or not for {name}."
             ) from error
         space, auxiliary = load_space(folder), None
-        if AUXILIARY in space.backbone_weights():
+        if AUXILIARY in space.backbones():
             auxiliary = _runner(project.manifest["companion"], 1, config, hardware)
         model = cls(config, Encoder(primary, auxiliary, trained), Clusterer())
         model.space, model.decoder = space, decoder
@@ -258,7 +272,7 @@ class Model:
         """With the sample's tokens, if the settings allow training."""
         settings, pictures, tokens = self.config.train, sample.pictures, None
         advance = counter(progress, "trunk", len(pictures))
-        if settings.warmup_steps or settings.steps:
+        if settings.may_train:
             tokens = TrainingData(sample, self.encoder.primary, self.config, advance)
             embeddings = tokens.untrained
         else:
@@ -282,17 +296,17 @@ class Model:
             sum(w for name, w in weights.items() if kind_of(name) in (MEAN, DEVIATION)) >= _TEXTURED
         )
 
-    def _cluster_across_domains(self, task: Task) -> Clustering | None:
-        """Training is judged by it, and that pays only across domains."""
-        return self.clusterer.cluster(task) if has_domain_shift(task) else None
+    def _first_clustering(self, task: Task) -> Clustering | None:
+        """Of the untrained sample. Training learns from it, and is judged by it."""
+        return self.clusterer.cluster(task)
 
     def _train(
         self, data: TrainingData, untrained: Clustering | None, progress: Progress
-    ) -> tuple[Embeddings, Clustering | None, Space | None]:
-        """The sample's embeddings and clustering after it, and the space if that is now settled."""
+    ) -> tuple[Embeddings, Clustering | None, np.ndarray | None]:
+        """The sample's embeddings and clustering after it, and any whitening that it was in."""
         settings, task, guide = self.config.train, data.sample.task(data.untrained), None
         data.augment(progress)
-        if untrained and settings.whiten and has_enough_categories(untrained):
+        if untrained and settings.whiten:
             guide = Guide(untrained, output_whitening(task, untrained.space, data.pairs()))
         trainer = train(self.objective, data, self.clusterer, guide, self.config, progress)
         self._note(trainer)
@@ -301,27 +315,18 @@ class Model:
 
         embeddings = replace(data.untrained, after=trainer.embeddings)
         task = data.sample.task(embeddings)
-        space = output_space(task, guide.whitening) if guide and guide.output_suffices else None
-        trained = self.clusterer.cluster(task, space) if trainer.first else None
-        if trained and not should_keep(settings, untrained, trained):
+        space = guide.space_of(task) if guide else None
+        trained = untrained and self.clusterer.cluster(task, space)
+        if untrained and trained and not should_keep(settings, untrained, trained):
             self.record["course"] |= {"kept": 0, "harm": "lost"}
-            self.decoder = None
             return data.untrained, untrained, None
-
         self.encoder = replace(self.encoder, trained=merged_copy(trainer.objective.trainable))
-        if trainer.first:
-            self.untrained_space = trainer.first.space
-        if space:  # The other blocks have shaped it, and would now only add the domain's looks.
-            self.encoder = replace(self.encoder, auxiliary=None)
-            progress.expect(auxiliary=False)
-            embeddings = embeddings.without_auxiliary()
-        return embeddings, trained, space
+        return embeddings, trained, guide.whitening if guide else None
 
     def _note(self, trainer: Trainer) -> None:
         self.curves, self.record["course"] = trainer.curves, asdict(trainer.summary)
         if isinstance(trainer.objective, CdadNet) and "inpainting" in trainer.curves:
             self.decoder = trainer.objective.decoder
-            self.decoder.fit_sketch(trainer.embeddings, trainer.data.small)
 
     def _fit_junk(self, data: Dataset, embeddings: Embeddings) -> np.ndarray:
         if data.traits is None:
@@ -335,9 +340,16 @@ class Model:
         self.junk_detector = JunkDetector(target, source, data.labels)
         return self.junk_detector.reasons(target) > 0
 
-    def _cluster(self, task: Task, space: Space | None, junk: np.ndarray) -> Clustering:
-        has_enough = np.sum(~junk) >= (self.config.clusters or 1)
-        return self.clusterer.cluster(task, space, junk if has_enough else None)
+    def _cluster(self, task: Task, whitening: np.ndarray | None, junk: np.ndarray) -> Clustering:
+        """The whole target: without training first, so that the user can compare the two."""
+        excluded = junk if np.sum(~junk) >= (self.config.clusters or 1) else None
+        found = self.clusterer.cluster(task.untrained(), None, excluded)
+        if not self.encoder.trained:
+            return found
+        self.untrained_sorting = UntrainedSorting(found.space, found.predictions.labels)
+        space = None if whitening is None else trained_space(task, found.space, whitening)
+        del found  # A large target's features are most of the memory.
+        return self.clusterer.cluster(task, space, excluded)
 
     def _find_subjects(
         self, data: Dataset, target: Embeddings, clustering: Clustering, advance: Advance

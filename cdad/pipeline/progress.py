@@ -94,7 +94,8 @@ class Progress:
     def __call__(self, update: Update) -> None:
         now = time.perf_counter()
         self.seconds[self._update.stage] += now - self._last
-        self._update, self._last = replace(update, device=self.device), now
+        skips = self._workload.trains is False or not self.config.train.may_train
+        self._update, self._last = replace(update, device=self.device, skips_training=skips), now
         if self._work:
             left = sum(self._rate(kind) * self._amounts(kind)[1] for kind in _FIRST_RATES)
             if self._compiling and self._work["map"]:

@@ -22,7 +22,16 @@ from cdad.intake.pixels.formats import Unreadable
 from cdad.intake.thumbnails import Thumbnails
 from cdad.model.layout import layout
 from cdad.project import folder
-from cdad.project.arrays import AFTER, BEFORE, FEATURES, MAP, UNTRAINED, save_arrays, save_rows
+from cdad.project.arrays import (
+    AFTER,
+    BEFORE,
+    FEATURES,
+    MAP,
+    SORTINGS,
+    UNTRAINED,
+    save_arrays,
+    save_rows,
+)
 from cdad.project.batches import CONTENT, TRAITS, Batch, Items, content_of
 from cdad.project.database import Database
 from cdad.project.folder import (
@@ -45,6 +54,7 @@ from cdad.project.upkeep import WORK_LOCK, complete_commit, keys_in
 _NO_WORDS = "It was given up, and with it the suggested names."
 _DISPENSABLE = {
     UNTRAINED: "It was given up, and with it the map from before training.",
+    SORTINGS: "It was given up, and with it the comparison with the untrained sorting.",
     "subjects": "It was given up, so the batch's images count as whole pictures.",
     NUMBERS: _NO_WORDS,
     SHARES: _NO_WORDS,

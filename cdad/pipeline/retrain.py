@@ -1,8 +1,8 @@
-"""Train a project's model again, with what a person has checked as labels."""
+"""Fit a project's model again: trained, with what a person has checked as labels, or untrained."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,12 @@ from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import store_fitted
 from cdad.project.assignments import Assignments, Placed
 from cdad.project.editor import Editor
-from cdad.project.edits import teaching
+from cdad.project.edits import naming, teaching
+from cdad.project.edits.corrections import images
+from cdad.project.edits.resorting import UNKNOWN, Sorting, adopted, stored_sortings
 from cdad.project.fitted import ModelLabels, features_of, placed_by, representatives, rescored
 from cdad.project.folder import MODELS, new_key
+from cdad.project.log import STANDING
 from cdad.project.opening import open_project
 from cdad.project.store import Project
 from cdad.project.upkeep import working
@@ -49,6 +52,7 @@ def run_retraining(
     from cdad.model.clustering import Assigned
     from cdad.pipeline.model import Model, check_weights
     from cdad.pipeline.recall import recall
+    from cdad.pipeline.words import reader_of
     from cdad.train.data import Dataset
 
     with working(open_project(run), wait=False) as scratch, ExitStack() as stack:
@@ -71,9 +75,12 @@ def run_retraining(
             target.placed == Placed.BY_HAND,
         )
         data = Dataset(source, labels, target.pictures, target.labels == ASIDE, checked)
-        assigned = Assigned(
-            target.labels, checked, target.placed == Placed.BY_MODEL, target.doubted
-        )
+        trains, assigned = config.train.may_train, None
+        if not _sorts_afresh(project, assignments, trains):
+            movable = target.placed == Placed.BY_MODEL
+            assigned = Assigned(target.labels, checked, movable, target.doubted)
+        elif len(project.target.batches) == 1:
+            config = config.updated({"clusters": project.manifest["config"]["clusters"]})
 
         counter(progress, "load", 1)
         start_umap()
@@ -85,14 +92,14 @@ def run_retraining(
         model.fit(data, progress, assigned)
 
         counter(progress, "map", 1)
-        model.record |= {
-            "config": config.model_dump(),
-            "taught": int(np.sum(checked & ~data.excluded)),
-        }
+        found, taught = model.predict(model.target), checked & ~data.excluded
+        model.record |= {"config": config.model_dump(), "classes": assignments.classes.tolist()}
+        model.record |= {"taught": int(taught.sum())} if assigned else {}
         folder = project.path / MODELS / new_key()
         store_fitted(
             folder,
             model,
+            np.where(taught, UNKNOWN, found.labels),
             {batch.key: project.source.rows(batch) for batch in project.source.batches},
             {batch.key: target.own[project.target.rows(batch)] for batch in project.target.batches},
         )
@@ -101,14 +108,45 @@ def run_retraining(
             project.inherited.save_features(folder, features)
         counter(progress, "save", 1)
 
-        def change(now: Assignments, trained: Project) -> Assignments:
-            return rescored(trained, teaching.after_retraining(now, trained))
+        sorting = Sorting.of_model(found.labels[target.own], model.record["classes"])
+        # What the user has been shown, which a second clustering might not quite repeat.
+        if not trains and (stored := stored_sortings(project)) and stored[0].labels.min() >= 0:
+            sorting = stored[0]
+
+        def change(now: Assignments, fitted: Project) -> Assignments:
+            if assigned:
+                return rescored(fitted, teaching.after_retraining(now, fitted))
+            result = adopted(now, sorting, found.rejected[target.own])
+            if len(naming.waiting_classes(result)) and model.encoder.primary.backbone.has_text:
+                read, every = (
+                    reader_of(fitted, model.encoder.primary),
+                    np.ones(len(now.labels), bool),
+                )
+                result = naming.with_waiting_classes(result, fitted, read, every)
+            if now.checked.any():
+                result = teaching.after_retraining(result, fitted)
+            moved = tuple(np.flatnonzero(result.labels != now.labels).tolist())
+            done = "Trained" if trains else "Used the untrained result"
+            action = f"{done}, which moved {images(moved)}"
+            return rescored(fitted, replace(result, action=action, moved=moved))
 
         Editor(project, reviewer).rearrange("training", change, model=folder.name)
 
 
+def _sorts_afresh(project: Project, assignments: Assignments, trains: bool) -> bool:
+    """Whether the categories are found anew, or are those that the project has."""
+    if len(project.inherited) or not len(assignments.classes):
+        return False
+    is_worked_on = np.any((assignments.placed != Placed.BY_MODEL) & (assignments.labels != ASIDE))
+    is_regrouped = project.log.entries(f"kind = 'regroup' AND {STANDING}", most=1)
+    return not (trains and (is_worked_on or is_regrouped or project.course.get("kept")))
+
+
 def retraining_settings(project: Project, changes: Mapping[str, Any]) -> Config:
-    """The run's own, with `changes`. The backbone stays, and a run that did not train now does."""
+    """The run's own, with `changes`. The backbone stays, and a run that did not train now does.
+
+    With no steps among the `changes`, it does not.
+    """
     config = project.config
     settings = {
         "train.steps": config.train.step_count or AUTO_STEPS,

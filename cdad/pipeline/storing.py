@@ -21,7 +21,7 @@ from cdad.model.geometry import evenly_spaced
 from cdad.model.graph import MOST_POOLED
 from cdad.model.layout import Kind, layout, placed_among
 from cdad.pipeline.progress import Progress
-from cdad.project.arrays import SEEKS, mapped_count, save_arrays
+from cdad.project.arrays import SEEKS, SORTINGS, mapped_count, save_arrays, save_rows
 from cdad.project.assignments import Assignments, first_assignments, with_flawed
 from cdad.project.batches import (
     SOURCE_NAMES,
@@ -99,7 +99,8 @@ def store_first_run(
     save_subjects(draft, batch.key, model.target.subjects[rows])
     folder, of_source = draft / MODELS / new_key(), np.arange(len(source.labels))
     batches = {each.key: of_source for each in examples}, {batch.key: rows}
-    store_fitted(folder, model, *batches, "umap" if maps else "flat")
+    model.record["classes"] = list(range(len(classes)))
+    store_fitted(folder, model, predictions.labels, *batches, "umap" if maps else "flat")
 
     counter(progress, "save", 1)
     facts = _facts(model, source.warnings, int(model.target.subjects[rows].any(axis=1).sum()))
@@ -126,9 +127,17 @@ def store_first_run(
 
 
 def store_fitted(
-    folder: Path, model: "Model", source: RowsByBatch, target: RowsByBatch, kind: Kind = "umap"
+    folder: Path,
+    model: "Model",
+    labels: np.ndarray,
+    source: RowsByBatch,
+    target: RowsByBatch,
+    kind: Kind = "umap",
 ) -> None:
-    """Save a model that has just been fitted, with every batch's features and map."""
+    """Save a model that has just been fitted, with every batch's features and map.
+
+    If it was trained, its `labels` for the target are kept beside the untrained ones.
+    """
     model.save(folder)
     places = layout(model.source.features, model.target.features, kind, model.config.seed)
     sides: list[tuple[Domain, Embedded, RowsByBatch]] = [
@@ -139,11 +148,13 @@ def store_fitted(
         total = sum(map(len, batches.values()))
         for key, rows in batches.items():
             store_rows(folder / key, embedded, rows, on_map)
-            if model.encoder.trained:  # For the map from before training.
+            if before := model.untrained_sorting:
                 some = embedded.embeddings.take(rows[: mapped_count(len(rows), total)]).untrained()
-                space = model.untrained_space
-                untrained = space.features(some, domain) if space else some.before
-                save_arrays(folder / key, np.arange(len(some)), untrained=untrained)
+                features = before.space.features(some, domain)  # For the map from before training.
+                save_arrays(folder / key, np.arange(len(some)), untrained=features)
+                if domain == "target":
+                    both = np.stack([before.labels[rows], labels[rows]], axis=1)
+                    save_rows(folder / key / f"{SORTINGS}.npy", both.astype(np.int32))
 
 
 def store_rows(folder: Path, embedded: "Embedded", rows: np.ndarray, places: np.ndarray) -> None:

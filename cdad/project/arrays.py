@@ -18,6 +18,7 @@ from cdad.project.folder import BATCHES, DATABASE, LEARNED, MODELS, THUMBNAILS, 
 # mapped rows of a batch that was trained on also have those as they would have been without that.
 BEFORE, AFTER, FEATURES, UNTRAINED = "before", "after", "features", "untrained"
 MAP = "map"
+SORTINGS = "sortings"  # If it was trained on: each row's first label, without training and with it.
 
 SEEKS = "seeks_subjects"  # In the manifest.
 _PART = 8192

@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cdad.intake.pixels.decode import original_size
 from cdad.model.geometry import nearest_in_cells
 from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.batches import Batch
@@ -177,10 +178,7 @@ def _duplicated(project: Project) -> pd.DataFrame:
 
 
 def _pixels(thumbnail: bytes) -> int:
-    """Of the original, whose size is the thumbnail's comment. An older thumbnail has none."""
-    image = Image.open(io.BytesIO(thumbnail))
-    size = image.info["comment"].split(b"x") if "comment" in image.info else image.size
-    return math.prod(map(int, size))
+    return math.prod(original_size(Image.open(io.BytesIO(thumbnail))))
 
 
 def are_known(project: Project) -> bool:

@@ -212,6 +212,14 @@ class ProjectClassifier:
     def ranked(self, rows: np.ndarray) -> np.ndarray:
         return self.labels.ids(self.classifier.ranked(self._among(rows)))
 
+    def weighed(self, row: int, label: int) -> tuple[np.ndarray, ...]:
+        """What decides about a row: the candidates' ids, shares and cosines, and its neighbours."""
+        own = self._among(np.array([row]))
+        queries = self.classifier.queries(own, self.labels.of(np.array([label])))
+        scores = self.classifier.scores(queries)
+        found = self.labels.ids(scores.candidates[0]), scores.shares[0], scores.inputs["centre"]
+        return *found[:2], np.ravel(found[2]), self.rows[queries.neighbours[0]]
+
     def _among(self, rows: np.ndarray) -> np.ndarray:
         return self._order[np.searchsorted(self.rows, rows, sorter=self._order)]
 

@@ -1,4 +1,4 @@
-"""Score a run against the subfolders that its target came in."""
+"""Score a run against the subfolders that its target came in, or against a column."""
 
 import re
 from collections.abc import Collection
@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from cdad.common.errors import CdadError
+from cdad.intake.layouts.classes import clean_name
 from cdad.intake.layouts.folders import folder_classes
 from cdad.model.geometry import evenly_spaced
 from cdad.model.scoring import matched, scores
 from cdad.project.assignments import ASIDE, Assignments
+from cdad.project.columns import spelled_as_in
 from cdad.project.edits.naming import waiting_classes
 from cdad.project.store import Project
+from cdad.queries.levels import BATCH, values_of
 
 _MOST_PROBED = 2000
 
@@ -23,11 +26,22 @@ def has_true_classes(project: Project) -> bool:
     return len(set(_true_classes(project, rows)) - {None}) > 1
 
 
-def evaluate(project: Project, assignments: Assignments) -> dict[str, Any]:
-    subfolder = _true_classes(project, np.arange(len(assignments.labels)))
-    table = pd.DataFrame({"truth": subfolder, "label": assignments.labels}).dropna()
+def evaluate(project: Project, assignments: Assignments, by: str | None = None) -> dict[str, Any]:
+    """`by` is a column of the metadata. Images without a value in it are left out."""
+    rows = np.arange(len(assignments.labels))
+    if by is None:
+        classes = _true_classes(project, rows)
+    else:
+        values = values_of(
+            project, spelled_as_in([BATCH, *project.column_names()], by), rows.tolist()
+        )
+        classes = [clean_name(value) or None for value in values]
+    table = pd.DataFrame({"truth": classes, "label": assignments.labels}).dropna()
     if table.empty:
-        raise CdadError("The target has no class subfolders, so there is nothing to score against.")
+        lack = "The target has no class subfolders" if by is None else f"The column {by!r} is empty"
+        raise CdadError(f"{lack}, so there is nothing to score against.")
+    if by is not None and table["truth"].nunique() > project.config.limits.classes:
+        raise CdadError(f"The column {by!r} has too many different values to be the classes.")
     subfolders, names = set(table["truth"]), assignments.names()
     called = {
         category.id: found

@@ -20,12 +20,14 @@ Curves = dict[str, list[tuple[float, float]]]  # Each one's steps and values.
 _MOST_LISTED = 24  # Of one entry's moves.
 _LABELS: dict[Role, str] = {"source": "source", "target": "labels"}
 _CHANGE_NAMES = {
+    "background": "on other backgrounds",
     "crop": "cropped",
     "warp": "warped",
     "flip": "mirrored",
     "turn": "turned",
     "light": "relit",
     "colour": "recoloured",
+    "hue": "in grey or in other hues",
     "lines": "with other line widths",
 }
 

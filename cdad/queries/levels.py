@@ -58,6 +58,10 @@ def has_column(project: Project, name: str) -> bool:
     return name in (BATCH, FILE) or name in project.column_names()
 
 
+def shown_columns(project: Project) -> list[str]:
+    return [name for name in project.column_names() if name not in ("box_x", "box_y")]
+
+
 def values_of(project: Project, name: str, rows: list[int]) -> list[str]:
     """As they were given."""
     if name == BATCH:

@@ -44,6 +44,18 @@ def positions(project: Project, kind: Kind, when: When) -> list[Points]:
     return list(map(Points, rows, places))
 
 
+def mapped_features(project: Project, when: When) -> list[np.ndarray]:
+    """The source's and the target's, in the order of `positions`."""
+    found = []
+    for side in (project.source, project.target):
+        if when == "before" and has_before(project):
+            parts = [features for _, features in _untrained(project, side)]
+            found.append(np.concatenate(parts or [np.zeros((0, 0))], dtype=np.float32))
+        else:
+            found.append(side.features[mapped_rows(side)])
+    return found
+
+
 def _untrained_files(project: Project, items: Items) -> list[Path]:
     return [project.model_folder / batch.key / f"{UNTRAINED}.npy" for batch in items.batches]
 
@@ -69,10 +81,7 @@ def _drawn(
     ids = np.concatenate([side.ids[own] for own, side in zip(rows, sides, strict=True)])
 
     def draw() -> np.ndarray:
-        if name == "before":
-            parts = [features for side in sides for _, features in _untrained(project, side)]
-        else:
-            parts = [side.features[own] for own, side in zip(rows, sides, strict=True) if len(own)]
+        parts = [features for features in mapped_features(project, name) if len(features)]
         source, target = np.split(np.concatenate(parts), [len(rows[0])])
         placed = layout(source, target, kind, project.manifest["seed"])
         return np.concatenate(

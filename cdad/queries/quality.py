@@ -10,6 +10,7 @@ from cdad.project.edits.spot_check import Interval, interval
 from cdad.project.store import Project
 from cdad.queries import findings
 from cdad.queries.history import reason, setback
+from cdad.queries.maps import has_before
 
 _LOW_EXPECTED = 0.6
 _FEWEST_TO_ESTIMATE = 8  # Confidence compares an image with others, and is noise without them.
@@ -39,6 +40,16 @@ def review(
         filter(None, (describe_features(project), reason(project), setback(project)))
     )
     return Quality(expected, warnings + project.manifest["warnings"], features, proven)
+
+
+def in_brief(project: Project, assignments: Assignments) -> str:
+    """For a list of runs."""
+    facts = ["Trained" if has_before(project) else "Not trained"]
+    if proven := interval(assignments, 0.95):
+        facts.append(f"{proven.low:.0%} to {proven.high:.0%} right by a spot check")
+    elif (expected := _expected(project, assignments)) is not None:
+        facts.append(f"about {expected:.0%} likely to be right, by its own estimate")
+    return " · ".join(facts)
 
 
 def _expected(project: Project, assignments: Assignments) -> float | None:

@@ -43,9 +43,9 @@ class Baseline(Model):
         objectives: dict[str, MakeObjective] = {"cdad": CdadVariant, "gcd": Gcd, "simgcd": simgcd}
         self.objective = objectives[config.train.objective]
 
-    def _cluster_across_domains(self, task: Task) -> Clustering | None:
+    def _first_clustering(self, task: Task) -> Clustering | None:
         is_default = self.config.cluster.method == "graph"
-        return super()._cluster_across_domains(task) if is_default else None
+        return super()._first_clustering(task) if is_default else None
 
     def _note(self, trainer: Trainer) -> None:
         super()._note(trainer)
@@ -81,11 +81,10 @@ class BaselineClusterer(Clusterer):
             count = self.category_count(task)
             if settings.method == "kmeans":
                 return named_groups(task, partition(target, count, seed))
-            pin = settings.pin_threshold
-            found, _ = semi_supervised_kmeans(
-                task.source.after, task.labels, target, count, pin, seed
-            )
-            return Clustering.of_labels(task, _centring(task, False), found)
+            space, pin = _centring(task, self.config.train.centre_domains), settings.pin_threshold
+            sides = space.features(task.source, "source"), space.features(task.target, "target")
+            found, _ = semi_supervised_kmeans(sides[0], task.labels, sides[1], count, pin, seed)
+            return Clustering.of_labels(task, space, found)
 
     def category_count(self, task: Task) -> int:
         config, labels = self.config, task.labels

@@ -31,13 +31,15 @@ from cdad.encode.encoder import Encoder
 from cdad.encode.hardware import Hardware, choose_hardware
 from cdad.encode.runner import Runner
 from cdad.intake.scan import Picture, in_threads
+from cdad.model.embeddings import OUTPUT
 from cdad.model.layout import layout
+from cdad.model.space import Space, Transform
 from cdad.pipeline.discover import run_discovery
 from cdad.project.store import Project
-from cdad.queries.explanations import explain_picture
+from cdad.queries.heat import heat_maps
+from cdad.queries.inpainting import fill_hole, hole_mask
 from cdad.run import Run
 from cdad.settings import Config
-from cdad.train.decoder import Decoder
 
 SHAPE: dict[str, Any] = {"architecture": "vit_base_patch16_siglip_224", "model_args": {}}
 _KNOWN, _CLASSES, _LABELLED_SHARE = 4, 7, 0.16  # As from PACS's photos to its sketches.
@@ -89,23 +91,17 @@ def _results(config: Config, hardware: Hardware) -> dict[str, Tensor]:
         trainable = trainable_copy(backbone.trainable, config.train.adapter_rank).to(
             hardware.device
         )
-        decoder = Decoder(backbone.width).to(hardware.device)
     runner = Runner(backbone, hardware, 0)
     tokens = unpack(runner.packed(augmented, lambda _: None))[0]
     with hardware.autocast():
         embeddings = trainable(hardware.upload(tokens).float()).float()
     embeddings[0, ::2].sum().backward()
 
-    rows = F.normalize(embeddings.detach(), dim=1).numpy(force=True)
-    points = np.random.default_rng(0).normal(size=(2, backbone.width)).astype(np.float32)
-    shown = explain_picture(
-        Encoder(runner, trained=trainable),
-        decoder,
-        pixels,
-        origin=0 * points[0],
-        centre=points[1],
-        conditions=rows[:2],
-    )
+    encoder, image = Encoder(runner, trained=trainable), _made_up(0, 0)
+    ones = np.ones((1, backbone.width), np.float32)
+    space = Space({OUTPUT: Transform(ones[0], 0 * ones[0], 0 * ones)}, ones)
+    (heat,) = heat_maps(encoder, space, image, np.random.default_rng(0).normal(size=ones.shape))
+    (fill,) = fill_hole(encoder, None, image, hole_mask(image.size, (0.5, 0.5)), [image])
     return {
         "the frozen blocks' tokens": tokens[0],
         "those of augmentations": tokens[1:],
@@ -113,8 +109,8 @@ def _results(config: Config, hardware: Hardware) -> dict[str, Tensor]:
         "the gradient": torch.cat(
             [p.grad.flatten() for p in trainable.parameters() if p.grad is not None]
         ),
-        "Grad-CAM": torch.from_numpy(shown.heat),
-        "the inpainting": shown.fills[0].pixels,
+        "Grad-CAM": torch.from_numpy(heat),
+        "the inpainting": torch.from_numpy(np.array(fill)),
     }
 
 

@@ -1,22 +1,13 @@
 """What is measured on a finished run, given the true classes, also with a simulated person."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-import torch
-from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from cdad.encode.backbones.backbone import unpack
-from cdad.encode.backbones.trainable import last_step
-from cdad.encode.encoder import Encoder
-from cdad.intake.containers.entries import Entry
-from cdad.intake.pixels.decode import decode, square
-from cdad.model.geometry import evenly_spaced, unit
 from cdad.model.scoring import named_right, scores
 from cdad.project.assignments import Assignments, Placed
 from cdad.project.edits import corrections as edits
@@ -24,16 +15,11 @@ from cdad.project.edits import teaching
 from cdad.project.fitted import rescored
 from cdad.project.store import Project
 from cdad.project.table import suggestions
-from cdad.queries.explanations import category_score, fill_hole, grad_cam, mean_colour_fill
-from cdad.queries.inspection import decoder_of
-from cdad.queries.seeing import model_of
-from cdad.train.decoder import MASK_GREY, random_hole
 
 ANSWERS = (0, 1, 2, 3, 5)  # For each true category.
 _ROUNDS_PER_ANSWER = 2
 _CORRECTED_SHARE = 0.03
 Chooser = Callable[[Assignments, int], np.ndarray]
-PROBES = 32
 
 
 def names_of(assignments: Assignments) -> np.ndarray:
@@ -143,69 +129,3 @@ def name_hits(cards: dict[str, list[str]]) -> float | None:
         if any(cards.values())
         else None
     )
-
-
-@torch.no_grad()
-def grad_cam_drops(
-    project: Project, assignments: Assignments, count: int = PROBES
-) -> dict[str, float]:
-    """How far the category score falls when a fifth of the patches is greyed out."""
-    encoder = model_of(project, "cpu").encoder
-    assert encoder.trained
-    backbone, rng = encoder.primary.backbone, np.random.default_rng(0)
-    after = torch.from_numpy(project.target.embeddings[:])
-    patches, patch_of = (
-        backbone.grid**2,
-        torch.arange(backbone.side) * backbone.grid // backbone.side,
-    )
-    drops = []
-    for row in evenly_spaced(len(after), count):
-        image = Image.open(io.BytesIO(project.target.thumbnail(row)))
-        pixels = torch.from_numpy(square(image, backbone.side))
-        points = after.mean(dim=0), after[assignments.labels == assignments.labels[row]].mean(dim=0)
-        tokens = _tokens(encoder, pixels[None])
-        end, pooled = last_step(encoder.trained, tokens)
-        heat = grad_cam(end, pooled[0], *points, backbone.grid).flatten()
-        blanked = []
-        for order in (heat.argsort(descending=True), torch.from_numpy(rng.permutation(patches))):
-            hidden = torch.zeros(patches, dtype=torch.bool).index_fill(
-                0, order[: patches // 5], True
-            )
-            mask = hidden.view(backbone.grid, -1)[patch_of][:, patch_of]
-            blanked.append(pixels.masked_fill(mask, MASK_GREY))
-        tokens = torch.cat([tokens, _tokens(encoder, torch.stack(blanked))])
-        score = category_score(encoder.trained, tokens, *points)
-        drops.append(score[0] - score[1:])
-    hottest, random = torch.stack(drops).mean(dim=0).tolist()
-    return {"drop_hottest": hottest, "drop_random": random}
-
-
-@torch.no_grad()
-def inpainting_psnr(project: Project, unseen: list[Entry]) -> dict[str, float]:
-    """Mean PSNR over a random hole of images that the run never saw."""
-    encoder, decoder = model_of(project, "cpu").encoder, decoder_of(project, "cpu")
-    assert encoder.trained
-    backbone, rng = encoder.primary.backbone, np.random.default_rng(0)
-    after = project.target.embeddings[:]
-    results = []
-    for entry in unseen:
-        pixels = torch.from_numpy(
-            square(decode(entry.read(), project.config.limits.pixels), backbone.side)
-        )
-        hole = random_hole(project.config.losses.masked_cells, backbone.side, rng)
-        own = encoder.trained(_tokens(encoder, pixels[None]))[0]
-        likeness = after @ unit(own.numpy())
-        conditions = torch.from_numpy(
-            np.stack([own, after[likeness.argmax()], after[likeness.argmin()]])
-        )
-        fills = [
-            *fill_hole(decoder, pixels, hole, conditions),
-            mean_colour_fill(pixels, hole),
-        ]
-        results.append([fill.psnr for fill in fills])
-    names = ("psnr_itself", "psnr_similar", "psnr_different", "psnr_mean_colour")
-    return dict(zip(names, np.mean(results, axis=0).tolist(), strict=True))
-
-
-def _tokens(encoder: Encoder, pixels: torch.Tensor) -> torch.Tensor:
-    return unpack(encoder.primary.compute(pixels))[0].float()

@@ -15,10 +15,11 @@ from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.common.progress import Report
 from cdad.intake.containers.entries import Entry, Listing
+from cdad.intake.pixels.decode import decode
 from cdad.pipeline.discover import fill_run
 from cdad.project.store import Project
 from cdad.queries.quality import review
-from cdad.research import measures
+from cdad.research import measures, previews
 from cdad.research.measures import ANSWERS, refit_gain, teaching_curves
 from cdad.research.protocol import (
     ROOMY_LIMITS,
@@ -48,7 +49,11 @@ _EXTRA_COLUMNS = {
     "psnr_similar": ("PSNR similar", ".2f"),
     "psnr_different": ("PSNR different", ".2f"),
     "psnr_mean_colour": ("PSNR mean colour", ".2f"),
+    "beats_different": ("Beats different", ".0f"),
+    "beats_mean_colour": ("Beats mean colour", ".0f"),
+    "own_half": ("Own half", ".1f"),
     "drop_hottest": ("Drop, hottest", ".3f"),
+    "drop_plain": ("Drop, plain Grad-CAM", ".3f"),
     "drop_random": ("Drop, random", ".3f"),
     "looked_at": ("Looked at", ".1f"),
     "corrected": ("Corrected", ".1f"),
@@ -180,7 +185,7 @@ def run_bench(
 def run_task(task: Problem, variant: Variant, report: Report) -> Record:
     task = SCENARIOS[variant.scenario](task)
     images = shuffled([(name, entry) for name, found in task.target.items() for entry in found])
-    held_out = min(measures.PROBES, len(images) // 4) if variant.study == "hinge" else 0
+    held_out = min(previews.PROBES, len(images) // 4) if variant.study == "hinge" else 0
     unseen, images = images[:held_out], images[held_out:]
     (source, target), config = listings(task, [entry for _, entry in images]), variant.config
     if variant.give_k:
@@ -210,9 +215,11 @@ def run_task(task: Problem, variant: Variant, report: Report) -> Record:
             "training": project.course,
         }
         if variant.study == "hinge":
-            record |= measures.inpainting_psnr(project, [entry for _, entry in unseen])
+            record |= previews.inpainting_scores(
+                project, [decode(entry.read(), config.limits.pixels) for _, entry in unseen]
+            )
         elif variant.study == "grad-cam":
-            record |= measures.grad_cam_drops(project, assignments)
+            record |= previews.heat_scores(project, assignments)
         elif variant.study == "refit":
             record |= refit_gain(project, assignments, truth)
         elif variant.study == "teach":

@@ -21,7 +21,7 @@ from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import class_sample, evenly_spaced, sums, unit
 from cdad.model.metric_learning import fit_space
 from cdad.settings import VETTED_IMAGES, Change, Config
-from cdad.train.decoder import SIDE
+from cdad.train.decoder import SIDE, Patches
 
 _CHUNK, _GPU_CHUNK = 16, 64
 _HELD_OUT_EVERY = 5
@@ -232,13 +232,15 @@ class TrainingData:
         ]
         return _take(torch.cat(parts), np.argsort(np.argsort(picks >= 0, kind="stable"))).float()
 
-    def small(self, rows: np.ndarray) -> Tensor:
-        """The images as the decoder sees them."""
+    def patches(self, rows: np.ndarray) -> Patches:
+        """The images as the decoder sees them, with small pictures."""
         missing = np.setdiff1d(rows, list(self._small)).astype(int).tolist()
         decoded = in_threads(lambda row: self._pictures[row].pixels(SIDE), missing)
         for row, pixels in zip(missing, decoded, strict=True):
             self._small[row] = torch.from_numpy(pixels) / 255
-        return self.hardware.upload(torch.stack([self._small[row] for row in rows.tolist()]))
+        small = torch.stack([self._small[row] for row in rows.tolist()])
+        tokens = unpack(_take(self._tokens, rows))[0][:, self.runner.backbone.prefix :]
+        return Patches(self.hardware.upload(small), self.hardware.upload(tokens).float())
 
 
 def _take(values: Tensor, rows: np.ndarray) -> Tensor:

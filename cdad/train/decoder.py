@@ -1,144 +1,174 @@
-"""The inpainting decoder, which fills a hole from the embedding of a conditioning image."""
+"""The inpainting decoder, which fills a hole from the patches of a conditioning image.
 
-from collections.abc import Callable
+The visible patches attend to the conditioning image's, and so vote on where it should lie: shifted,
+scaled and perhaps mirrored. The hole takes its pixels from the best placements. A second attention,
+from each of those pixels to visible ones of its colour, tints it to match its surroundings.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdad.model.geometry import evenly_spaced
-
-SIDE = 64
-GRID = 4  # A hole is made of the cells of such a grid.
+SIDE = 32  # Of the pictures in training.
+GRID = 4  # In training, a hole is made of the cells of such a grid.
 MASK_GREY = 128
-SKETCH_SIDE = 16
-_CHANNELS = (8, 16, 32)
-_MOST_SKETCHED = 500
-_CODE = 32
-_EDGE = 11  # Pixels across the band in which the surroundings have a say.
+_SCALES = (1, 0.85, 1.18, 0.7, 1.4)
+_SHIFTS = 0.075 * np.array(sorted(range(-8, 9), key=abs))  # In halves of the side.
+_PLACEMENTS = 12  # The first is always the image as it lies.
+_RANK = 8
+_MOST_TINTED = 20  # The side of the colours that a fill is tinted by.
+_PIXELS_AT_ONCE = 8192
 
 
-def shrink(pixels: Tensor) -> Tensor:
-    """Bytes [B, 3, H, W] -> values in 0..1 at the decoder's size."""
-    return F.adaptive_avg_pool2d(pixels.float() / 255, SIDE)
+class Patches(NamedTuple):
+    """Some images, with the frozen blocks' token for each patch."""
+
+    pixels: Tensor  # [B, 3, side, side], from 0 to 1.
+    tokens: Tensor  # [B, patches, D]
 
 
-def enlarged(squares: Tensor, side: int) -> Tensor:
-    """Bilinear, as matrix products: on CUDA, `interpolate`'s gradient differs from run to run."""
-    each_pixel = torch.eye(squares.shape[-1], device=squares.device)[None]
-    with torch.autocast(squares.device.type, enabled=False):
-        spread = F.interpolate(each_pixel, side, mode="linear")[0]
-        return spread.T @ squares.float() @ spread
-
-
-def cell_mask(cells: list[int], side: int) -> Tensor:
-    """[1, side, side], true inside the given cells."""
-    coarse = torch.zeros(GRID * GRID, dtype=torch.bool)
-    coarse[cells] = True
+def random_hole(cells: int, side: int, rng: np.random.Generator) -> Tensor:
+    """[1, side, side], true inside. It is in one piece, of any place and shape."""
+    places = np.indices((GRID, GRID)).reshape(2, -1).T + 0.5
+    offsets = (places - rng.uniform(0, GRID, 2)) * np.exp(rng.uniform(-0.6, 0.6, 2))
+    coarse = torch.from_numpy(np.square(offsets).sum(axis=1).argsort().argsort() < cells)
     cell_of = torch.arange(side) * GRID // side
     return coarse.view(GRID, GRID)[cell_of][:, cell_of][None]
 
 
-def random_hole(cells: int, side: int, rng: np.random.Generator) -> Tensor:
-    """In one piece, of any place and shape."""
-    places = np.indices((GRID, GRID)).reshape(2, -1).T + 0.5
-    offsets = (places - rng.uniform(0, GRID, 2)) * np.exp(rng.uniform(-0.6, 0.6, 2))
-    return cell_mask(np.argsort(np.square(offsets).sum(axis=1))[:cells].tolist(), side)
-
-
-def smooth_fill(image: Tensor, hole: Tensor) -> Tensor:
-    """Spread the visible colours into the hole, from coarse to fine."""
-    visible = 1 - hole
-    levels = [torch.cat([image * visible, visible], dim=1)]
-    for factor in (2, 2, 2, 2, 4):
-        levels.append(F.avg_pool2d(levels[-1], factor))
-    known, coverage = levels.pop().split([3, 1], dim=1)
-    fill = known / coverage
-    for level in reversed(levels):
-        known, coverage = level.split([3, 1], dim=1)
-        fill = known + (1 - coverage) * enlarged(fill, level.shape[-1])
-    return fill
-
-
-class Refiner(nn.Module):
-    """Deconvolutions that correct a rough fill, with a hint at every level."""
-
-    def __init__(self, hint_width: int) -> None:
-        super().__init__()
-        inputs = (4, *_CHANNELS[:-1])
-        self.down = nn.ModuleList(
-            nn.Conv2d(a, b, 4, stride=2, padding=1) for a, b in zip(inputs, _CHANNELS, strict=True)
-        )
-        self.middle = nn.Conv2d(_CHANNELS[-1], _CHANNELS[-1], 3, padding=1)
-        self.code = nn.Linear(hint_width, _CODE)
-        self.condition = nn.ModuleList(nn.Linear(_CODE, 2 * c) for c in reversed(_CHANNELS))
-        outputs = (*_CHANNELS[-2::-1], 3)
-        up = [
-            nn.ConvTranspose2d(a, b, 4, stride=2, padding=1)
-            for a, b in zip(reversed(_CHANNELS), outputs, strict=True)
-        ]
-        self.up = nn.ModuleList(up)
-        with torch.no_grad():
-            for parameter in up[-1].parameters():
-                parameter.mul_(0.01)
-
-    def refined(self, rough: Tensor, hole: Tensor, hint: Tensor) -> Tensor:
-        features, skips = torch.cat([rough - 0.5, hole], dim=1), []
-        for layer in self.down:
-            features = F.gelu(layer(features))
-            skips.append(features)
-        features, code = self.middle(features), F.gelu(self.code(hint))
-        for layer, condition in zip(self.up, self.condition, strict=True):
-            gain, shift = condition(code)[..., None, None].chunk(2, dim=1)
-            features = layer(F.gelu((features + skips.pop()) * (1 + gain) + shift))
-        return rough + features * hole
-
-
-def linear_decoder(embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> "Decoder":
-    """A decoder that needs no training: `fit_sketch` alone, and deconvolutions that add nothing."""
-    with torch.random.fork_rng(devices=[]):
-        decoder = Decoder(embeddings.shape[1])
-    for parameter in decoder.parameters():
-        nn.init.zeros_(parameter)
-    decoder.fit_sketch(embeddings, images)
-    return decoder
-
-
-class Decoder(Refiner):
-    """Away from the hole's edge it has only the conditioning image, and so it must use that."""
+class Decoder(nn.Module):
+    """It fills well as it starts out, so a run that did not train has previews too."""
 
     def __init__(self, width: int) -> None:
-        super().__init__(width)
-        # Solved for, since a few hundred steps would not get there.
-        self.sketch = nn.Linear(width, 3 * SKETCH_SIDE**2).requires_grad_(False)
+        super().__init__()
+        down, up = torch.randn(2, _RANK, width, generator=torch.Generator().manual_seed(0))
+        # Which channels count in a match, as the conditioning image's embedding sees it.
+        self.gains = nn.Parameter(torch.zeros(width))
+        self.down, self.up = nn.Parameter(down), nn.Parameter(0.01 * up)
+        # Logarithms of the weights of: a match, the seam, and colour, distance and misfit in tints.
+        self.log_weights = nn.Parameter(torch.tensor([40.0, 20, 30, 12, 6]).log())
 
-    @torch.no_grad()
-    def fit_sketch(self, embeddings: np.ndarray, images: Callable[[np.ndarray], Tensor]) -> None:
-        """Ridge regression from unit embeddings to small copies of the `images` of some rows."""
-        from sklearn.linear_model import RidgeCV  # Slow to import, and only training needs it.
+    def forward(
+        self, image: Patches, hole: Tensor, conditioning: Patches, embeddings: Tensor
+    ) -> Tensor:
+        """The images with their holes filled, whose own pixels are never read.
 
-        rows = evenly_spaced(len(embeddings), _MOST_SKETCHED)
-        inputs = embeddings[rows].astype(float)
-        small = F.adaptive_avg_pool2d(images(rows), SKETCH_SIDE).flatten(1).numpy(force=True)
-        spread = max(float(inputs.var(axis=0).sum()), 1e-9)
-        ridge = RidgeCV([spread * share for share in (0.1, 0.3, 1, 3)]).fit(inputs, small)
-        self.sketch.weight.copy_(torch.from_numpy(ridge.coef_).float())
-        self.sketch.bias.copy_(torch.from_numpy(ridge.intercept_).float())
-
-    def forward(self, image: Tensor, hole: Tensor, conditions: Tensor) -> Tensor:
-        """image [B, 3, 64, 64], hole [B, 1, 64, 64], conditions [C, B, D] -> [C, B, 3, 64, 64].
-
-        The pixels inside the hole are never read.
+        `hole` is [B, 1, side, side] and 1 inside. `embeddings` are the conditioning images'.
         """
-        count, hint = len(conditions), F.normalize(conditions.flatten(0, 1), dim=-1)
-        near = 1 - hole
-        for window in ((_EDGE, 1), (1, _EDGE)):
-            padding = [length // 2 for length in window]
-            near = F.avg_pool2d(near, window, 1, padding, count_include_pad=False)
-        near = torch.maximum((2 * near).clamp(max=1), 1 - hole)
-        image, hole, near = (part.repeat(count, 1, 1, 1) for part in (image, hole, near))
-        sketch = self.sketch(hint).view(-1, 3, SKETCH_SIDE, SKETCH_SIDE)
-        sketch = enlarged(sketch, SIDE)
-        rough = sketch + near * smooth_fill(image - sketch, hole)
-        return self.refined(rough, hole, hint).unflatten(0, (count, -1))
+        with torch.autocast(hole.device.type, enabled=False):
+            visible, (match, seam, *tinting) = image.pixels * (1 - hole), self.log_weights.exp()
+            gains = 1 + self.gains + F.normalize(embeddings.float()) @ self.down.T @ self.up
+            votes, placements = _placements(image.tokens, conditioning.tokens, gains, hole)
+            placed = _placed(conditioning.pixels, placements)
+            border = _nearness(hole, hole.shape[-1]) ** 2
+            border = (border / border.sum((1, 2, 3), keepdim=True).clamp(min=1e-6))[:, None]
+            misfits = ((placed - visible[:, None]).abs() * border).sum((2, 3, 4)) / 3
+            # Beside a misfit of nothing, no vote counts.
+            logits = match * votes - seam / 10 * (misfits + 1e-3).log()
+            # A blend has a gradient, but shows double.
+            shares = logits.softmax(1) if self.training else _one_hot(logits)
+            fill = torch.einsum("bk,bkcyx->bcyx", shares, placed)
+            return visible + hole * (fill + _tint(fill, visible, hole, *tinting)).clamp(0, 1)
+
+
+def _one_hot(logits: Tensor) -> Tensor:
+    return (
+        torch.arange(logits.shape[1], device=logits.device) == logits.argmax(1)[:, None]
+    ).float()
+
+
+def _resized(squares: Tensor, side: int) -> Tensor:
+    """By matrix products, since Apple's GPU pools only by whole factors."""
+    edges = torch.arange(side + 1, device=squares.device) * squares.shape[-1] / side
+    pixels = torch.arange(squares.shape[-1], device=squares.device)
+    overlaps = (edges[:, None] - pixels).clamp(0, 1).diff(dim=0)
+    overlaps = overlaps / overlaps.sum(dim=1, keepdim=True)
+    return overlaps @ squares @ overlaps.T
+
+
+def _centres(side: int, device: torch.device) -> Tensor:
+    """Of that many cells in a row, from -1 to 1."""
+    return (2 * torch.arange(side, device=device) + 1) / side - 1
+
+
+def _nearness(hole: Tensor, side: int) -> Tensor:
+    """For each of side by side cells: 0 in the hole, and else more the nearer that is."""
+    hole, centres = _resized(hole, side), _centres(side, hole.device)
+    blur = torch.exp(-12 * (centres[:, None] - centres) ** 2)
+    return blur @ hole @ blur.T / blur.sum(dim=1).max() ** 2 * (hole < 0.1)
+
+
+@cache
+def _axis_maps(grid: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Ways to place one axis, the mirrored last: [ways, 2] scale and shift, and [ways, grid, grid].
+
+    The latter has, for each patch, the weights of the conditioning image's patches that lie on it.
+    """
+    ways = [(sign * scale, shift) for sign in (1, -1) for scale in _SCALES for shift in _SHIFTS]
+    maps, centres = torch.tensor(ways, dtype=torch.float32).to(device), _centres(grid, device)
+    lands = maps[:, :1] * centres + maps[:, 1:]
+    return maps, (1 - (lands[:, :, None] - centres).abs() * grid / 2).relu()
+
+
+def _placements(own: Tensor, theirs: Tensor, gains: Tensor, hole: Tensor) -> tuple[Tensor, Tensor]:
+    """The best placements' votes [B, K], and the scale and shift of their x and y [B, K, 2, 2]."""
+    grid = math.isqrt(own.shape[1])
+    own, theirs = (F.normalize(each - each.mean(1, keepdim=True), dim=2) for each in (own, theirs))
+    weights = _nearness(hole, grid) + 0.1 * (_resized(hole, grid) < 0.1)
+    weights = weights / weights.sum((1, 2, 3), keepdim=True).clamp(min=1e-6)
+    cosines = (own * gains[:, None]) @ theirs.mT * weights.view(len(own), -1, 1)
+    by_axis = cosines.view(-1, *[grid] * 4).transpose(2, 3).reshape(cosines.shape)
+
+    across, spread = _axis_maps(grid, hole.device)
+    down = across[: len(across) // 2]
+    votes = spread[: len(down)].flatten(1) @ by_axis @ spread.flatten(1).T
+    # The hole must land inside the conditioning image, and its shape should hardly change.
+    inside, cells = spread.sum(dim=2), _resized(hole, grid)[:, 0]
+    covered = inside[: len(down)] @ cells @ inside.T / cells.sum((1, 2), keepdim=True)
+    stretch = (down[:, :1] / across[:, 0].abs()).log() ** 2
+    votes = (votes + 0.5 * covered - 0.15 * stretch).flatten(1)
+
+    best = F.pad(1 + votes[:, 1:].topk(_PLACEMENTS - 1).indices, (1, 0))
+    placements = torch.stack([across[best % len(across)], down[best // len(across)]], dim=2)
+    return votes.gather(1, best), placements
+
+
+def _placed(pixels: Tensor, placements: Tensor) -> Tensor:
+    """[B, K, 3, side, side]. Beyond its edge, an image goes on in the edge's colours."""
+    side = pixels.shape[-1]
+    centres = _centres(side, pixels.device)
+    lands = (placements[..., :1] * centres + placements[..., 1:]).clamp(1 / side - 1, 1 - 1 / side)
+    across, down = (1 - (lands[..., None] - centres).abs() * side / 2).relu().split(1, dim=2)
+    return down @ pixels[:, None] @ across.mT
+
+
+def _tint(
+    fill: Tensor, visible: Tensor, hole: Tensor, colour: Tensor, distance: Tensor, misfit: Tensor
+) -> Tensor:
+    """Each pixel's change: that which the fill needs where it is visible, near and of that colour.
+
+    A large misfit is another object, and no tint.
+    """
+
+    def keys_of(pixels: Tensor) -> Tensor:
+        centres = _centres(pixels.shape[-1], pixels.device)
+        places = torch.cartesian_prod(centres, centres).expand(len(pixels), -1, -1)
+        return torch.cat([pixels.flatten(2).mT * colour.sqrt(), places * distance.sqrt()], dim=2)
+
+    side = min(fill.shape[-1] // 4, _MOST_TINTED)
+    small = _resized(fill, side)
+    keys, changes = keys_of(small), (_resized(visible, side) - small).flatten(2).mT
+    is_hidden = _resized(hole, side).flatten(1) > 0
+    doubts = keys.square().sum(2) + misfit * changes.square().sum(2) + 1e4 * is_hidden
+    found = []
+    for queries in keys_of(fill).split(_PIXELS_AT_ONCE, dim=1):
+        logits = 2 * queries @ keys.mT - queries.square().sum(2, keepdim=True) - doubts[:, None]
+        # The last column is for no change.
+        logits = F.pad(logits.clamp(min=-30), (0, 1), value=-6)  # Denormal numbers are slow.
+        found.append(logits.softmax(dim=2)[..., :-1] @ changes)
+    return torch.cat(found, dim=1).mT.reshape(fill.shape)

@@ -90,12 +90,6 @@ def inpainting_loss(
     return (hinge * (similar - different + margin).relu() + own).mean()
 
 
-def hole_psnr(filled: Tensor, original: Tensor, hole: Tensor) -> Tensor:
-    """Decibels inside the hole, [B], for values in 0..1. A perfect fill reads 60."""
-    squared = ((filled - original).square().mean(dim=1, keepdim=True) * hole).sum((1, 2, 3))
-    return -10 * torch.log10((squared / hole.sum((1, 2, 3))).clamp(min=1e-6))
-
-
 def dense_groups(unit_embeddings: np.ndarray, radius: float) -> np.ndarray:
     """DBSCAN labels, -1 for noise."""
     return DBSCAN(eps=radius, min_samples=_CORE_SIZE).fit_predict(unit_embeddings)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from cdad.model.whitening import centred_transform
 from cdad.settings import Config
 from cdad.train.data import TrainingData
-from cdad.train.decoder import SIDE, Decoder, random_hole
+from cdad.train.decoder import SIDE, Decoder, Patches, random_hole
 from cdad.train.losses import (
     dense_groups,
     draw_conditions,
@@ -33,7 +33,7 @@ Losses = dict[str, Tensor]
 Stage = Callable[[int], Losses]  # From a batch size to its weighted losses.
 MakeObjective = Callable[[nn.Module, TrainingData, Config, PseudoLabels | None], "Objective"]
 _SURE = 0.6
-_INPAINTED = 6  # Images in a step.
+_INPAINTED = 2  # Images in a step.
 
 
 def mlp(inputs: int, outputs: int) -> nn.Module:
@@ -159,7 +159,6 @@ class CdadNet(Objective):
             self.groups = dense_groups(memory, losses.dbscan_radius)
         elif pseudo:  # A class does not look the same in both domains.
             self.groups = np.concatenate([data.sample.labels, data.classes + pseudo.categories])
-        self.decoder.fit_sketch(embeddings, data.small)
 
     def alignment(self, size: int) -> Losses:
         """Eq. 2. The discriminator also learns the source's classes, which keeps it meaningful."""
@@ -229,12 +228,12 @@ class CdadNet(Objective):
         losses = self.config.losses
         anchors = self.rng.permutation(len(rows))[:_INPAINTED]
         similar, different, valid = draw_conditions(self.groups[rows], anchors, self.rng)
-        image = self.data.small(rows[anchors])
         drawn = [random_hole(losses.masked_cells, SIDE, self.rng) for _ in anchors]
-        hole = self.data.hardware.upload(torch.stack(drawn)).float()
-        # The decoder gets plain embeddings, so that a finished run needs no origin to use it.
-        conditions = outputs[self.data.tensor(np.stack([anchors, similar, different]))]
-        fills = self.decoder(image, hole, conditions)
-        own, alike, unlike = (hole_error(fill, image, hole) for fill in fills)
+        hole = self.data.hardware.upload(torch.stack(drawn * 3)).float()
+        given = np.concatenate([anchors, similar, different])
+        conditioning = self.data.patches(rows[given])
+        image = Patches(*(torch.cat([part[: len(anchors)]] * 3) for part in conditioning))
+        fills = self.decoder(image, hole, conditioning, outputs[self.data.tensor(given)])
+        own, alike, unlike = hole_error(fills, image.pixels, hole).chunk(3)
         hinge = losses.hinge * self.data.tensor(valid)
         return inpainting_loss(own, alike, unlike, hinge, losses.hinge_margin)

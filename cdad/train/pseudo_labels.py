@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdad.model.clustering import Clusterer, Clustering
-from cdad.model.embeddings import MIDDLE, PRIMARY, Embeddings, Task, backbone_of, kind_of
+from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import nearest, renumber, sums, unit
-from cdad.model.metric_learning import fit_space, output_space, output_whitening
+from cdad.model.metric_learning import output_whitening, trained_space
 from cdad.model.space import Space
 from cdad.model.whitening import centred_transform
 from cdad.settings import Config
 from cdad.train.data import TrainingData
 
-_ENOUGH_WEIGHT = 0.5
 _NEIGHBOURS = (3, 20)
 _NEIGHBOUR_SHARE = 0.1  # Of the usual category.
 
@@ -22,7 +21,6 @@ _NEIGHBOUR_SHARE = 0.1  # Of the usual category.
 class PseudoLabels:
     """The sample's clustering as the losses use it."""
 
-    space: Space
     whitening: np.ndarray  # Of the trained output alone, as it was fitted before training.
     categories: np.ndarray  # Of each target row, numbered without gaps.
     known: np.ndarray  # Whether that is a source class.
@@ -33,17 +31,13 @@ class PseudoLabels:
 
 @dataclass(frozen=True)
 class Guide:
-    """Across domains: what all feature blocks made of the sample, for the output to learn."""
+    """What all feature blocks made of the sample, for the output to learn."""
 
     clustering: Clustering
     whitening: np.ndarray  # Of the output alone. It is blind to the augmentations.
 
-    @property
-    def output_suffices(self) -> bool:
-        """If textures or the layout tell the classes apart, it only learns the sample by heart."""
-        weights = self.clustering.space.weights()
-        of_output = [n for n in weights if backbone_of(n) == PRIMARY and kind_of(n) not in MIDDLE]
-        return sum(weights[name] for name in of_output) >= _ENOUGH_WEIGHT
+    def space_of(self, task: Task) -> Space:
+        return trained_space(task, self.clustering.space, self.whitening)
 
 
 def pseudo_labels(
@@ -55,15 +49,11 @@ def pseudo_labels(
 ) -> PseudoLabels:
     """Cluster the sample without its held-out images, so that those can judge the result.
 
-    The first pseudo-labels are the `guide`'s. Later, only the trained output is compared if that
-    suffices. Otherwise the blocks keep the weights that they had for the `first`.
+    The `first` pseudo-labels are the `guide`'s.
     """
     source, target = embeddings.split(data.sources)
-    task, space = Task(source.take(data.shown), data.sample.labels[data.shown], target), None
-    if guide and guide.output_suffices:
-        space = output_space(task, guide.whitening)
-    elif (earlier := first or (guide and guide.clustering)) and len(earlier.space.transforms) > 1:
-        space = fit_space(task, None, earlier.space)
+    task = Task(source.take(data.shown), data.sample.labels[data.shown], target)
+    space = guide.space_of(task) if guide else None
     clustering = guide.clustering if guide and not first else clusterer.cluster(task, space)
     found, space, features = clustering.predictions, space or clustering.space, clustering.features
     whitening = settled.whitening if (settled := first or guide) else output_whitening(task, space)
@@ -79,7 +69,6 @@ def pseudo_labels(
     sizes = np.bincount(found.labels)[found.labels]
     count = int(np.clip(np.median(sizes) * _NEIGHBOUR_SHARE, *_NEIGHBOURS))
     return PseudoLabels(
-        space=space,
         whitening=whitening,
         categories=renumber(found.labels),
         known=found.labels < data.classes,

@@ -7,51 +7,46 @@ import numpy as np
 from cdad.model.clustering import Clustering
 from cdad.settings import Train
 
-_FEWEST_CATEGORIES = 4
+_FEWEST_CATEGORIES = (
+    4  # A target of fewer has no centre of its own, and its neighbours are all alike.
+)
 _FEWEST_IMAGES = 200  # Targets of 96 to 136 gained 2 points at best, and lost up to 10.
-_WORTH_TRAINING = (0.45, 0.95)  # The share that is expected to be right.
+_NOTHING_TO_GAIN = 0.95  # The share that is expected to be right.
 _MOST_LOST = 0.1  # Of the target. Training that paid lost 0.02 at most, and harmful 0.27 or more.
 _CHANCE_IMAGES = 1.5  # Among a few, one image more or less says nothing.
 _COLLAPSE = 0.75  # Of the categories that were found before training.
 
 
-def should_train(settings: Train, untrained: Clustering | None) -> tuple[bool, str]:
+def should_train(
+    settings: Train, untrained: Clustering | None, has_domain_shift: bool
+) -> tuple[bool, str]:
     """With the reason for the user, if the settings leave it open.
 
-    `untrained` is the sample's clustering, or None if the target is in the source's domain.
+    `untrained` is the sample's clustering.
     """
     if not settings.may_skip:
-        return bool(settings.warmup_steps or settings.steps), ""
-    if untrained is None:
+        return settings.may_train, ""
+    if untrained is None or not has_domain_shift:
         return False, "It did not train, since the pile is in the style of the labelled images."
-    expected, (least, most) = float(untrained.predictions.confidence.mean()), _WORTH_TRAINING
-    found = f"the pile is in another style, and {expected:.0%} of it seemed right without training"
-    if not has_enough_categories(untrained):
+    if len(np.unique(untrained.predictions.labels)) < _FEWEST_CATEGORIES:
         return False, "It did not train, since the pile has too few categories to learn from."
     if len(untrained.predictions.labels) < _FEWEST_IMAGES:
         return False, "It did not train, since the pile has too few images to learn from."
-    if expected < least:
-        return False, f"It did not train: {found}, which is too little to learn from."
-    if expected > most:
-        return False, f"It did not train: {found}, which leaves little to gain."
-    return True, f"It trained, since {found}."
+    if untrained.predictions.confidence.mean() > _NOTHING_TO_GAIN:
+        return False, "It did not train, since nearly all of the pile seemed right without that."
+    return True, "It trained, since the pile is in another style than the labelled images."
 
 
-def should_keep(settings: Train, untrained: Clustering | None, trained: Clustering) -> bool:
+def should_keep(settings: Train, untrained: Clustering, trained: Clustering) -> bool:
     """Not if training was cdad's own choice, and has emptied the source's classes.
 
     The trained output alone can miss a class that only its texture had given away.
     """
-    if not (untrained and settings.may_skip and settings.guard):
+    if not (settings.may_skip and settings.guard):
         return True
     classes = len(untrained.classifier.graph.classes)
     before, after = (np.mean(each.predictions.labels < classes) for each in (untrained, trained))
     return bool(before - after <= _MOST_LOST)
-
-
-def has_enough_categories(clustering: Clustering) -> bool:
-    """A target of few categories has no centre of its own, and its neighbours are all alike."""
-    return len(np.unique(clustering.predictions.labels)) >= _FEWEST_CATEGORIES
 
 
 @dataclass
@@ -76,7 +71,7 @@ class CheckpointSelection:
             better = bool((accuracies > first + self._chance(first)).any())
         self.categories = self.categories or categories
         # Easy source classes stay right while the new ones run together.
-        collapsed = categories < _COLLAPSE * self.categories and not better
+        collapsed = categories <= _COLLAPSE * self.categories and not better
         self.harm = "accuracy" if worse else "collapse" if collapsed else ""
         if not self.harm:
             self.kept_step = step

@@ -208,6 +208,7 @@ def _finish_demo(config: Config) -> Path:
     for earlier in root.glob(HEX * 32):
         shutil.rmtree(earlier, ignore_errors=True)
     request = {side: {"name": side, "path": str(place)} for side, place in sides.items()}
+    config = config.updated(config.demo_changes())
     job = Job.create(root, request | {"config": config.model_dump(mode="json")}, {})
     start_worker(job).wait()
     if (status := job.status())["state"] != "done":

@@ -12,14 +12,15 @@ from cdad.common.text_files import as_csv, split_words
 from cdad.encode.backbones.weights import ALIASES, CONFIG, fetch, full_name
 from cdad.intake.layouts.classes import some
 from cdad.project.edits.naming import distinct_names
-from cdad.settings import Config, Input, load_config, parse_assignments
+from cdad.settings import AUTO_STEPS, UNTRAINED, Config, Input, load_config, parse_assignments
 from cdad.ui.access import Refusal
 
-Preset = Literal["default", "thorough", "quick", "paper"]
+Preset = Literal["default", "thorough", "quick", "dino", "paper"]
 _PRESETS: dict[Preset, str] = {
     "default": "Default",
     "thorough": "Thorough",
     "quick": "Quick look",
+    "dino": "On the paper's backbone",
     "paper": "As in the paper",
 }
 _LARGEST_SEED = 2**32 - 1
@@ -28,6 +29,7 @@ _MOST_WORDS, _LONGEST_PROMPT = 5000, 190
 
 class Settings(BaseModel, json_schema_serialization_defaults_required=True):
     preset: Preset = "default"
+    train: Literal["auto", "yes", "no"] = "auto"
     backbone: str = ""
     clusters: str = ""
     seed: str = ""
@@ -57,6 +59,7 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
         words, classes = split_words(self.words), split_words(self.classes)
         facts = [
             self.preset != "default" and _PRESETS[self.preset],
+            {"yes": "told to train", "no": "told not to train"}.get(self.train),
             self.backbone.strip(),
             self.clusters.strip() and f"{self.clusters.strip()} categories asked for",
             self.seed.strip() and f"seed {self.seed.strip()}",
@@ -76,7 +79,7 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
         if self.preset != "default":
             machine = server.of_the_machine()
             config = load_config(self.preset, **machine)
-        chosen = {
+        chosen: dict[str, Any] = {
             "backbone": backbone or None,
             "clusters": self._clusters(),
             "seed": self._seed(),
@@ -84,6 +87,9 @@ class Settings(BaseModel, json_schema_serialization_defaults_required=True):
             "classes": _names("classes", self.classes, config.limits.classes),
             "prompt": self.prompt.strip()[:_LONGEST_PROMPT] or None,
         }
+        if self.train != "auto":
+            steps = {"train.steps": config.train.step_count or AUTO_STEPS}
+            chosen |= steps if self.train == "yes" else UNTRAINED
         config = self._with_extra(
             config.updated({key: value for key, value in chosen.items() if value is not None})
         )

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import make_backbone
+from helpers import DRAWINGS, make_backbone
 from timm.layers import get_act_layer
 from timm.models.vision_transformer import Block
 
 import cdad
 from cdad import CdadError
-from cdad.common.locations import DEMO_TARGET
 from cdad.encode.backbones.backbone import load_backbone
 from cdad.encode.backbones.eight_bit import can_fuse, fuse
 from cdad.encode.backbones.text import encode, everyday_nouns, word_vectors
@@ -82,7 +81,7 @@ def test_fusing_changes_nothing(activation, bias):
 @pytest.mark.parametrize("name", ["siglip-base", "dinov2-small"])
 def test_the_fused_trunk_in_bfloat16_stays_close(name):
     backbone = load_backbone(name)
-    images = [decode(file.read_bytes(), 10**6) for file in sorted(DEMO_TARGET.rglob("*.*"))[::30]]
+    images = [decode(file.read_bytes(), 10**6) for file in sorted(DRAWINGS.rglob("*.*"))[::30]]
     pixels = torch.from_numpy(np.stack([square(image, 224) for image in images]))
     exact = through(backbone, pixels)
     backbone.frozen.settle(CPU, torch.bfloat16)

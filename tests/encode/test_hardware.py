@@ -98,7 +98,7 @@ def test_the_device_check_keeps_to_what_apples_gpu_can_do(cli, small_shape, monk
             "check-gpu", "--device", "mps", "--images", 70, *set_flags(settings)
         )
     assert code == 0 and "70 made-up images took" in said, errors
-    assert used >= {"conv2d", "index_select", "conv_transpose2d"}
+    assert used >= {"conv2d", "index_select", "topk"}
 
 
 def test_the_device_check_fails_where_the_device_is_wrong(cli, small_shape, monkeypatch):

@@ -26,6 +26,7 @@ from cdad.model.clustering import Clusterer
 from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import unit
 from cdad.model.graph import ASIDE, UNASSIGNED, SourceClasses
+from cdad.model.metric_learning import trained_space
 from cdad.model.vocabulary import Vocabulary
 
 ALONE = """
@@ -158,20 +159,21 @@ def weights_in(file):
     return sum(len(weight.raw_data) for weight in onnx.load(file).graph.initializer)
 
 
-def test_a_space_with_words_and_an_auxiliary_backbone_survives_the_exporter(tmp_path):
+def test_a_trained_space_with_words_and_an_auxiliary_backbone_survives_the_exporter(tmp_path):
     def embeddings(rows):
         return Embeddings(unit(rows), unit(rows), rows[:, :64], rows[:, 6:])
 
     (source, labels), (target, _) = draw([8] * 3, 0), draw([12] * 6, 1)
     words = Vocabulary(unit(CENTRES[:20]) / 4, np.zeros(20))
-    found = Clusterer(words).cluster(Task(embeddings(source), labels, embeddings(target)))
-    assert len(found.space.transforms) == 8
+    task = Task(embeddings(source), labels, embeddings(target))
+    untrained = Clusterer(words).cluster(task).space
+    space = trained_space(task, untrained, np.eye(source.shape[1], dtype=np.float32))
+    found = Clusterer(words).cluster(task, space)
+    assert len(untrained.transforms) == 8
 
     class Traced(torch.nn.Module):
         def forward(self, row):
-            features = found.space.transform(
-                embeddings(row).blocks(found.space.vocabulary, "target"), "target"
-            )
+            features = space.of_batch(embeddings(row), "target")
             return found.classifier.probabilities(features, rejecting=True)[0]
 
     rows = np.concatenate([draw([1] * 8, 1, seed=3)[0], target[:2]])

@@ -17,6 +17,7 @@ from cdad.model.discovery import find_categories
 from cdad.model.embeddings import Embeddings, Task
 from cdad.model.geometry import class_sample, nearest, unit
 from cdad.model.graph import SourceClasses
+from cdad.model.matching import matched_groups
 from cdad.model.net import shipped
 from cdad.model.scoring import scores
 from cdad.model.vocabulary import Vocabulary
@@ -265,3 +266,15 @@ def test_a_pile_without_a_source_keeps_a_category_even_if_no_row_fits_one():
     rejecting = replace(nets, place=replace(nets.place, bias=np.float32(-1000)))
     found = find_categories(rows, SourceClasses.of(rows[:0], np.zeros(0, int)), rejecting)
     assert found.place(np.arange(len(rows))).labels.min() >= 0
+
+
+def test_a_target_that_is_said_to_hold_every_class_gives_each_its_own_category():
+    (source, labels), (target, truth) = draw([8] * 4, 0), draw([12] * 7, 1)
+    shifted = target + 3 * np.random.default_rng(0).normal(size=target.shape[1])
+    assert matched_groups(source, labels, shifted, 6 - truth).tolist() == [6, 5, 4, 3]
+    # Unrelated categories get no class's name, unless the target is said to hold them all.
+    strangers = target[truth >= 2]
+    sides = [Embeddings(unit(rows), unit(rows), rows[:, :0]) for rows in (source, strangers)]
+    for all_present, expected in ((False, {2, 3}), (True, {0, 1, 2, 3})):
+        found = Clusterer(all_present=all_present).cluster(Task(sides[0], labels, sides[1]))
+        assert set(found.predictions.labels) & {0, 1, 2, 3} == expected

@@ -6,26 +6,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from helpers import COLOURS, blob, encoded, target_files, write
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import cdad
 from cdad.encode.runner import Runner
-from cdad.intake.pixels.decode import square
 from cdad.model.classify import Predictions
 from cdad.model.embeddings import OUTPUT
 from cdad.pipeline import model
 from cdad.project.arrays import load_space
 from cdad.project.opening import open_project
-from cdad.queries.explanations import fill_hole
 from cdad.queries.history import account
-from cdad.queries.inspection import decoder_of
 from cdad.queries.quality import review
 from cdad.settings import load_config
-from cdad.train import pseudo_labels, selection
-from cdad.train.decoder import SIDE, random_hole
+from cdad.train import selection
 
 
 @pytest.fixture
@@ -33,7 +28,7 @@ def seen(monkeypatch, home):
     """How many images each backbone has looked at."""
     counts, compute = Counter(), Runner.compute
 
-    def counting(runner, pixels, fast):
+    def counting(runner, pixels, fast=False):
         counts[runner.backbone.name] += len(pixels)
         return compute(runner, pixels, fast)
 
@@ -68,31 +63,33 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
         "It did not train, since the pile is in the style of the labelled images."
     ]
     assert account(project)[0] in review(project, project.assignments()).features
-    hole, after = random_hole(9, SIDE, np.random.default_rng(0)), project.target.embeddings[:]
-    red, blue = (project.target.paths.index(f"{name}/0.png") for name in ("red", "blue"))
-    pixels = torch.from_numpy(square(Image.open(target / "red/1.png"), SIDE))
-    conditions = torch.from_numpy(after[[red, blue]])
-    alike, unlike = fill_hole(decoder_of(project, "cpu"), pixels, hole, conditions)
-    assert alike.psnr > unlike.psnr + 3
+    assert run.compare().eval("category == other").all()
+    shown, original = run.explain("red/1.png"), np.array(Image.open(target / "red/1.png"), float)
+    own, alike, unlike = (
+        np.abs(fill - original)[shown["hole"]].mean() for fill in shown["fills"].values()
+    )
+    assert own < alike < unlike and shown["untrained"] is None
 
 
 @pytest.mark.parametrize(
     ("categories", "images", "expected", "pays", "said"),
     [
-        (6, 240, 0.8, True, "It trained, since the pile is in another style, and 80% of it"),
-        (6, 240, 0.3, False, "too little to learn from"),
-        (6, 240, 0.98, False, "little to gain"),
+        (6, 240, 0.8, True, "It trained, since the pile is in another style"),
+        (6, 240, 0.3, True, "It trained"),
+        (6, 240, 0.98, False, "nearly all of the pile seemed right"),
         (3, 240, 0.8, False, "too few categories"),
         (6, 100, 0.8, False, "too few images"),
     ],
 )
-def test_across_styles_it_takes_doubt_but_not_too_much(categories, images, expected, pays, said):
+def test_across_styles_it_trains_where_there_is_doubt_and_enough_to_learn_from(
+    categories, images, expected, pays, said
+):
     labels = np.arange(images) % categories
     placement = Predictions(labels, np.full(images, expected), labels, labels < 0)
     found, reason = selection.should_train(
-        load_config().train, SimpleNamespace(predictions=placement)
+        load_config().train, SimpleNamespace(predictions=placement), True
     )
-    assert found == pays and said in reason
+    assert found == pays and said in reason and "%" not in reason  # A figure would read as a gain.
 
 
 def use_backbones(monkeypatch, candidates):
@@ -100,25 +97,24 @@ def use_backbones(monkeypatch, candidates):
         monkeypatch.setattr(f"cdad.{module}.CANDIDATES", candidates)
 
 
-def test_across_styles_the_trained_output_is_all_that_later_images_need(
-    source, restyled, tiny, tmp_path, monkeypatch, seen
+def test_across_styles_the_trained_output_joins_the_untrained_space(
+    source, restyled, tiny, tmp_path, monkeypatch
 ):
     twin = str(shutil.copytree(tiny["backbone"], tmp_path / "twin"))
     use_backbones(monkeypatch, {tiny["backbone"]: "First", twin: "Second"})
     monkeypatch.setattr(model, "_TEXTURED", 0)
-    monkeypatch.setattr(pseudo_labels, "_ENOUGH_WEIGHT", 0)
-    monkeypatch.setattr(selection, "_WORTH_TRAINING", (0, 1))
+    monkeypatch.setattr(selection, "_NOTHING_TO_GAIN", 1)
     monkeypatch.setattr(selection, "_FEWEST_IMAGES", 0)
     settings = auto(tiny, backbone="auto") | {"train.view_share": 1, "train.max_images": 64}
     run = cdad.discover(source, restyled, tmp_path / "run", settings | {"train.guard": False})
     project = open_project(run.path)
     assert account(project)[0].startswith("It trained, since") and project.course["kept"] == 100
-    assert list(load_space(project.model_folder).transforms) == [OUTPUT]
-    assert seen[twin] == 64 and project.manifest["companion"] is None
+    space = load_space(project.model_folder)
+    assert list(space.transforms) == [OUTPUT] and "lead/layout" in space.untrained.transforms
+    assert project.manifest["companion"] == twin
     assert run.evaluate()["all"] == 100
     sorted_as = run.assignments().set_index("path")["category"]
     assert run.predict(restyled / "red/0.png")["category"].item() == sorted_as["red/0.png"]
-    assert seen[twin] == 64
 
 
 def test_across_styles_an_auxiliary_backbone_that_is_not_wanted_sees_nothing(
@@ -130,16 +126,6 @@ def test_across_styles_an_auxiliary_backbone_that_is_not_wanted_sees_nothing(
     run = cdad.discover(source, restyled, tmp_path / "run", settings)
     assert open_project(run.path).manifest["features"] == "The features are those of First."
     assert seen == {tiny["backbone"]: 24 + 12 * len(COLOURS)}
-
-
-def test_where_the_layout_or_the_texture_counts_they_stay_beside_the_trained_output(
-    source, restyled, tiny, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(pseudo_labels, "_ENOUGH_WEIGHT", 2)
-    run = cdad.discover(source, restyled, tmp_path / "run", tiny | {"train.guard": False})
-    project = open_project(run.path)
-    assert project.course["kept"] and "lead/layout" in load_space(project.model_folder).transforms
-    assert run.evaluate()["all"] == 100
 
 
 def test_within_a_style_the_two_are_joined_for_as_long_as_the_run_lives(
@@ -177,7 +163,7 @@ def test_a_derived_project_is_as_sure_as_its_parent(source, target, tiny, tmp_pa
 def test_training_that_empties_the_known_classes_is_undone_and_that_is_said(
     source, restyled, tiny, tmp_path, monkeypatch
 ):
-    for name, value in {"_WORTH_TRAINING": (0, 1), "_FEWEST_IMAGES": 0, "_MOST_LOST": -1}.items():
+    for name, value in {"_NOTHING_TO_GAIN": 1, "_FEWEST_IMAGES": 0, "_MOST_LOST": -1}.items():
         monkeypatch.setattr(selection, name, value)
     project = open_project(cdad.discover(source, restyled, tmp_path / "run", auto(tiny)).path)
     assert "took many images out of the known classes, so the untrained" in account(project)[1]

@@ -1,11 +1,8 @@
-"""The default preset, with real pretrained weights, on the bundled demo."""
-
-import io
+"""The default preset, with real pretrained weights, on the demo and on other drawings."""
 
 import numpy as np
 import pytest
-import torch
-from helpers import encoded, write
+from helpers import DRAWINGS, EMOJI, encoded, write
 from PIL import Image
 from projects import opened
 from scipy.ndimage import gaussian_filter
@@ -13,22 +10,28 @@ from scipy.ndimage import gaussian_filter
 import cdad
 from cdad.cli import main
 from cdad.encode.backbones.text import everyday_nouns, unwelcome_names
-from cdad.intake.pixels.decode import square
+from cdad.intake.pixels.decode import decode
 from cdad.pipeline.words import guiding_words
 from cdad.project.opening import open_project
 from cdad.project.table import stored_words
-from cdad.queries.explanations import busiest_hole, fill_hole
-from cdad.queries.inspection import decoder_of
 from cdad.queries.seeing import model_of
-from cdad.research import measures
+from cdad.research import measures, previews
+
+
+def test_the_demo_trains_and_gains(tmp_path):
+    with pytest.raises(SystemExit, match="0"):
+        main(["demo", "--out", str(tmp_path / "run")])
+    run = cdad.Run.open(tmp_path / "run")
+    trained = run.evaluate()["named"]
+    run.retrain({"train.steps": 0})
+    assert trained >= 92 and trained >= run.evaluate()["named"] + 4
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    out = tmp_path_factory.mktemp("demo") / "run"
-    with pytest.raises(SystemExit, match="0"):
-        main(["demo", "--out", str(out)])
-    folder = open_project(out)
+    folder = open_project(
+        cdad.discover(EMOJI, DRAWINGS, tmp_path_factory.mktemp("run") / "run").path
+    )
     return folder, folder.assignments()
 
 
@@ -50,25 +53,19 @@ def test_unwelcome_nouns_are_never_offered(demo):
     assert set(everyday_nouns()) - offered == set(unwelcome_names()) != set()
 
 
-def test_blanking_grad_cams_hottest_fifth_hurts_more_than_a_random_fifth(demo):
-    drops = measures.grad_cam_drops(*demo, count=12)
-    assert drops["drop_hottest"] > max(drops["drop_random"], 0)
+def test_heat_lies_on_its_own_half_and_matters_more_than_plain_grad_cams(demo):
+    found = previews.heat_scores(*demo, count=12)
+    assert found["own_half"] > 85
+    assert found["drop_hottest"] > max(found["drop_plain"], found["drop_random"], 0)
 
 
-def test_a_similar_companion_helps_the_decoder(demo):
-    folder, decoder = demo[0], decoder_of(demo[0], "cpu")
-    after = torch.from_numpy(folder.source.embeddings[:])
-    leads = []
-    for row in range(0, len(after), 8):
-        image = Image.open(io.BytesIO(folder.source.thumbnail(row)))
-        pixels, ranked = torch.from_numpy(square(image, 224)), (after @ after[row]).argsort()
-        hole = busiest_hole(pixels, 3)
-        similar, different = fill_hole(decoder, pixels, hole, after[ranked[[-2, 0]]])
-        leads.append(similar.psnr - different.psnr)
-    assert np.mean(leads) > 1
+def test_a_hole_is_filled_best_from_the_image_itself_and_then_from_a_similar_one(demo):
+    unseen = [decode(file.read_bytes(), 10**6) for file in sorted(EMOJI.rglob("*.webp"))[::4]]
+    found = previews.inpainting_scores(demo[0], unseen)
+    assert found["psnr_itself"] > 25 and found["beats_different"] >= 80
 
 
-def test_it_is_sure_enough_not_to_train_and_says_so(demo):
+def test_a_small_pile_is_not_trained_on_and_that_is_said(demo):
     assert not demo[0].course["planned"]
     assert "It did not train" in demo[0].training_facts["reason"]
 

@@ -1,14 +1,13 @@
-"""Classes that are only a name, with real pretrained weights on the bundled demo's pictures."""
+"""Classes that are only a name, with real pretrained weights on line drawings."""
 
 import shutil
 
 import pytest
-from helpers import write
+from helpers import DRAWINGS, write
 from projects import categories, opened
 
 import cdad
 from cdad import CdadError
-from cdad.common.locations import DEMO_TARGET
 from cdad.pipeline.words import in_words
 from cdad.settings import load_config
 
@@ -19,7 +18,7 @@ def pictures(*kinds, part=slice(12)):
     return {
         f"{kind}/{file.name}": file.read_bytes()
         for kind in kinds
-        for file in sorted((DEMO_TARGET / kind).iterdir())[part]
+        for file in sorted((DRAWINGS / kind).iterdir())[part]
     }
 
 

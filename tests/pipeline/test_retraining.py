@@ -14,7 +14,6 @@ from cdad.pipeline.retrain import retraining_settings, run_retraining
 from cdad.project.log import Log
 from cdad.project.upkeep import working
 from cdad.queries.history import account
-from cdad.queries.inspection import explain
 from cdad.queries.maps import has_before, positions
 from cdad.settings import read_layer
 from cdad.train.objective import CdadNet
@@ -90,7 +89,7 @@ def test_a_deeper_cut_without_the_originals(tiny, tmp_path, cli):
     assert code == 0 and "It also saw the images" in said
     folder = opened(run)
     assert b"tail.blocks.1." in model_of(run) and run.evaluate()["named"] == 100
-    assert explain(folder, folder.assignments(), 0)["inpainting"][-1]["psnr"] > 0
+    assert run.explain("red/0.png")["heat"].max() > 0
     assert has_before(folder) and len(positions(folder, "tsne", "before")[1].places) == 60
     assert cdad.apply(run, batch, tmp_path / "later").evaluate()["named"] == 100
 

@@ -22,7 +22,7 @@ def test_the_pages_stored_runs_open_whole(version, server, new_page, tiny):
         open_card(page, "lemon")
         page.locator(".look").first.click()
         expect(page.locator(".inspector img.grad-cam")).to_be_visible()
-        expect(page.locator(".inpainting")).to_contain_text("dB")
+        expect(page.locator(".inpainting .fill")).to_have_count(3)
         button(page, "Close").click()
         # Format 2 knew which batches belong together, and they are one project now.
         is_joined = version == 2

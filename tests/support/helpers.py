@@ -16,11 +16,11 @@ import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
-from cdad.common.locations import DEMO_TARGET
 from cdad.intake.inputs import open_inputs
 from cdad.settings import load_config
 
 ROOT = Path(__file__).parents[2]
+EMOJI, DRAWINGS = (ROOT / "tests" / "images" / name for name in ("emoji", "drawings"))
 COLOURS = {
     "red": (210, 30, 30),
     "green": (30, 170, 50),
@@ -77,7 +77,7 @@ def target_files(count=12, first=100):
     }
 
 
-def read_inputs(source, target=DEMO_TARGET, limits=None, **answers):
+def read_inputs(source, target=DRAWINGS, limits=None, **answers):
     """The listings that a run would get. A ZIP's files can no longer be read."""
     config = load_config({"input": answers, "limits": limits or {}})
     with open_inputs(source, target, config) as sides:

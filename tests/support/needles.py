@@ -10,7 +10,7 @@ import torch
 from helpers import COLOURS
 
 from cdad.common.progress import silent
-from cdad.encode.backbones.backbone import load_backbone
+from cdad.encode.backbones.backbone import STATISTICS, load_backbone
 from cdad.encode.hardware import choose_hardware
 from cdad.encode.runner import Runner
 from cdad.intake.scan import Picture
@@ -42,8 +42,8 @@ class MadeUp(Runner):
     def _tokens(self, view):
         kind, number = map(int, view.picture.digest.split("-"))
         rng = np.random.default_rng([kind, number, view.draw, len(view.changes)])
-        tokens = rng.normal(size=(1 + 16 + 2, 24))
-        tokens[0], tokens[-2:] = 0, 0
+        tokens = rng.normal(size=(1 + 16 + STATISTICS, 24))
+        tokens[0], tokens[-STATISTICS:] = 0, 0
         tokens[1 + rng.choice(16, 3, replace=False)] = _MARK + _SIGNS[kind]
         return tokens
 

@@ -106,7 +106,6 @@ def test_eq_4():
     expected = np.mean([valid[i] * hinges[i] + error(fills[0], i) for i in range(4)])
     errors = [losses.hole_error(fill, original, hole) for fill in fills]
     close(losses.inpainting_loss(*errors, torch.tensor(valid)), expected)
-    close(losses.hole_psnr(original + 0.1 * hole, original, hole), [20] * 4)
 
 
 def test_companions_share_and_differ_in_group_and_leave_noise_out():

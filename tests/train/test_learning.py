@@ -3,7 +3,6 @@
 import needles
 import numpy as np
 import pytest
-import torch
 from needles import KNOWN, LABELS, LOSSES, TRUTH, only, precision, trained
 
 from cdad.common.errors import Enough
@@ -12,8 +11,6 @@ from cdad.encode.backbones.trainable import merged_copy
 from cdad.model.clustering import Clusterer
 from cdad.model.geometry import means, unit
 from cdad.train import objective, stepper
-from cdad.train.decoder import SIDE, random_hole
-from cdad.train.losses import hole_psnr
 from cdad.train.selection import CheckpointSelection
 
 UNGUARDED = {"train.guard": False}
@@ -26,7 +23,6 @@ HALF = np.arange(len(TRUTH)) < len(TRUTH) // 2
         ("source_contrast", None, TRUTH < KNOWN),
         ("target_contrast", None, slice(None)),
         ("self_training", HALF, ~HALF),
-        ("inpainting", HALF, slice(None)),
     ],
 )
 def test_a_loss_alone_brings_class_mates_together(tiny, loss, told, judged_on):
@@ -65,15 +61,6 @@ def test_all_losses_together_and_the_held_out_images_show_it(tiny, rank):
     np.testing.assert_array_equal(
         data.embed_all(data.runner.backbone.trainable), data.untrained.after
     )
-
-    result.objective.decoder.fit_sketch(result.embeddings, data.small)
-    rows = np.arange(len(LABELS), len(LABELS) + 20)
-    image, rng = data.small(rows), np.random.default_rng(0)
-    hole = torch.stack([random_hole(9, SIDE, rng) for _ in rows]).float()
-    conditions = torch.from_numpy(result.embeddings[np.stack([rows + 5, rows + 1])])
-    fills = result.objective.decoder(image, hole, conditions)
-    similar, different = (hole_psnr(fill, image, hole).mean() for fill in fills)
-    assert similar > different + 3
 
 
 def test_pseudo_labels_follow_the_features(tiny):
@@ -122,7 +109,7 @@ def test_selection_keeps_the_latest_state_that_is_about_the_best(accuracies, kep
 
 
 @pytest.mark.parametrize(
-    ("accuracy", "categories", "harm"), [(0.6, 7, ""), (0.6, 4, "collapse"), (0.9, 4, "")]
+    ("accuracy", "categories", "harm"), [(0.6, 7, ""), (0.6, 6, "collapse"), (0.9, 4, "")]
 )
 def test_categories_may_join_only_for_a_gain(accuracy, categories, harm):
     guard = CheckpointSelection(20)

@@ -25,7 +25,6 @@ from cdad.research.baselines import Baseline
 from cdad.settings import load_config
 from cdad.train import trainer
 from cdad.train.data import Dataset, TrainingData
-from cdad.train.decoder import Decoder, enlarged, random_hole
 from cdad.train.objective import CdadNet
 from cdad.train.stepper import rate_share, schedule
 
@@ -181,15 +180,6 @@ def test_views_are_real_repeatable_and_of_both_domains(tiny):
         assert len(drawn.double().sum(dim=(1, 2)).round(decimals=3).unique()) >= 3
 
 
-def test_holes_vary_and_their_pixels_never_reach_the_decoder():
-    holes = torch.stack([random_hole(9, 64, np.random.default_rng(n)) for n in range(12)]).float()
-    assert (holes.sum(dim=(1, 2, 3)) == 9 * 16 * 16).all() and len(holes.unique(dim=0)) > 6
-    decoder, image, conditions = Decoder(4), torch.rand(12, 3, 64, 64), torch.randn(2, 12, 4)
-    fills = decoder(image, holes, conditions)
-    assert torch.equal(fills, decoder(image * (1 - holes), holes, conditions))
-    assert not torch.equal(fills[0], fills[1])
-
-
 def test_a_nan_loss_stops_with_a_message(tiny, monkeypatch):
     _, data, config = prepare(tiny)
     monkeypatch.setattr("cdad.train.objective.memory_contrast", lambda x, *_: x.sum() * torch.nan)
@@ -244,16 +234,9 @@ def test_on_a_gpu_no_gradient_is_summed_in_an_order_left_to_chance(tiny, tmp_pat
     for node in nodes:
         nodes += {earlier for earlier, _ in node.next_functions if earlier and earlier not in nodes}
     seen = {node.name() for node in nodes}
-    assert {"ConvolutionBackward0", "NativeLayerNormBackward0"} <= seen
+    assert {"GatherBackward0", "NativeLayerNormBackward0"} <= seen
     unsteady = "Upsample|Adaptive|ScaledDot|IndexSelect|RepeatInterleave|Pad[123]d|GridSampler"
     assert not [name for name in seen if re.search(unsteady, name)]
-
-
-@pytest.mark.parametrize(("small", "large"), [(1, 4), (16, 64), (32, 64)])
-def test_enlarging_by_matrix_products_is_bilinear(small, large):
-    squares = torch.rand(2, 3, small, small, generator=torch.Generator().manual_seed(0))
-    bilinear = torch.nn.functional.interpolate(squares, large, mode="bilinear")
-    torch.testing.assert_close(enlarged(squares, large), bilinear)
 
 
 def test_bfloat16_tokens_stay_close_to_float32(tiny):

@@ -73,8 +73,7 @@ def test_from_two_folders_to_the_csv(server, new_page, source, tmp_path):
     expect(page.locator(".tile")).to_have_count(12)
     page.locator(".look").first.click()
     expect(page.locator(".inspector img.grad-cam")).to_be_visible()
-    expect(page.locator(".inpainting img")).to_have_count(5 + 3)  # With the companions.
-    assert page.locator(".inpainting").inner_text().count("dB") == 3
+    expect(page.locator(".inpainting img")).to_have_count(3 + 3)  # With the companions.
     button(page, "Close").click()
     table = csv(page)
     assert set(table.index) == {f"pile/{p}" for p in files} | {f"late/{p}" for p in zipped}

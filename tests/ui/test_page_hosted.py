@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import browsing
 import pytest
-from helpers import ROOT, wait_for
+from helpers import DRAWINGS, ROOT, wait_for
 from hosts import own_site
 from playwright.sync_api import expect
 
@@ -119,7 +119,7 @@ def test_behind_nginx(locked, browser, tmp_path, place, secure):
             browsing.finished(page)
             assert len(browsing.csv(page)) == 60
             browsing.link(page, "Add images").click()
-            browsing.choose(page, "target", ROOT / "assets" / "demo" / "target")
+            browsing.choose(page, "target", DRAWINGS)
             expect(page.locator(".found")).to_have_count(1)
     finally:
         proxy.kill()

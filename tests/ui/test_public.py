@@ -62,7 +62,8 @@ def test_on_zero_gpu_the_demo_is_trained_and_explained(space, new_page):
     assert "/startup-report" in space.reported
     page, run = visit(space, new_page)
     assert call(page, "status", run=run)["value"]["losses"]
-    assert call(page, "explain", run=run, row=0)["value"]["inpainting"]
+    assert call(page, "inpaint", run=run, row=0)["value"]["fills"]
+    assert call(page, "heat", run=run, row=0)["value"]
     assert call(page, "retraining_offer", run=run)["value"]["seconds"]
 
 

@@ -38,7 +38,7 @@ from cdad.encode.backbones.weights import (
 _MIDDLE_DEPTH = 2 / 3
 _FREQUENCIES, _LAYOUT_ROWS = 5, 4  # Fewer of either, and digits on photographs are told less well.
 STATISTICS = 2 + _LAYOUT_ROWS
-_TOKEN_VERSION = 3  # Raise it when `square` or `_pack` makes something else of the same file.
+_TOKEN_VERSION = 3  # Raise it when `square` or `pack` makes something else of the same file.
 _FAST_SIDE = 0.625  # At half of the side, a fast pass misplaces too many images.
 
 
@@ -79,11 +79,15 @@ class FrozenBlocks(nn.Module):
     def packed(self, pixels: Tensor, fast: bool = False) -> Tensor:
         """The tokens, then the mean, the deviation and the layout of a middle block's patches."""
         standard = self._standard(pixels)
-        return _pack(*(self._fast(standard) if fast else self._full(self.model, standard)))
+        return pack(*(self._fast(standard) if fast else self._full(self.model, standard)))
+
+    def layers(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """What `packed` is made of: the last tokens, and the middle block's patches."""
+        return self._full(self.model, self._standard(pixels))
 
     def merged(self, pixels: Tensor, kept: float) -> Tensor:
         """As `packed`, where each block keeps that share of the tokens."""
-        return _pack(*self._merging(self._standard(pixels), kept))
+        return pack(*self._merging(self._standard(pixels), kept))
 
     def _standard(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
@@ -117,10 +121,11 @@ class FrozenBlocks(nn.Module):
         return spread(model.norm(tokens), owners), spread(*states[self._middle])
 
 
-def _pack(tokens: Tensor, patches: Tensor) -> Tensor:
+def pack(tokens: Tensor, patches: Tensor) -> Tensor:
+    """The tokens, and after them the statistics of a middle block's patches."""
     patches = F.layer_norm(patches.float(), patches.shape[-1:])
     mean = patches.mean(dim=1, keepdim=True)
-    deviation = (patches - mean).square().mean(dim=1, keepdim=True).sqrt()
+    deviation = (patches - mean).square().mean(dim=1, keepdim=True).clamp(min=1e-20).sqrt()
     largest = torch.finfo(torch.float16).max
     parts = [tokens.float(), mean, deviation, _layout(patches)]
     return torch.cat(parts, dim=1).clamp(-largest, largest).half()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -104,13 +103,10 @@ class Traceable(nn.Module):
         self.auxiliary = encoder.auxiliary and _Embedder(encoder.auxiliary.backbone, None)
 
     def forward(self, image: Tensor) -> Tensor:
-        space, auxiliary = self._space, None
+        embeddings = Embeddings(*self.primary(image))
         if self.auxiliary:
-            _, embedding, middle = self.auxiliary(image)
-            auxiliary = torch.cat([embedding, middle[:, : 2 * embedding.shape[1]]], dim=1)
-        before, after, middle = self.primary(image)
-        blocks = Embeddings(before, after, middle, auxiliary).blocks(space.vocabulary, "target")
-        features = space.transform(blocks, "target")
+            embeddings = embeddings.with_auxiliary(Embeddings(*self.auxiliary(image)))
+        features = self._space.of_batch(embeddings, "target")
         return self._classifier.probabilities(features, rejecting=True)[0]
 
 

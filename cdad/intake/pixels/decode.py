@@ -199,6 +199,12 @@ def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
     return buffer.getvalue()
 
 
+def original_size(small: Image.Image) -> tuple[int, int]:
+    """Of a thumbnail's original. An older thumbnail does not say, and stands for it."""
+    width, height = small.info["comment"].split(b"x") if "comment" in small.info else small.size
+    return int(width), int(height)
+
+
 def shown_from(stored: Stored, scales: Sequence[Scale]) -> Shown:
     """Apply what a file says about showing its picture: levels, colours, transparency, rotation."""
     content, profile, extent = stored.content, stored.profile, None

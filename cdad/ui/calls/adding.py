@@ -29,10 +29,10 @@ from cdad.ui.settings import Settings
 from cdad.ui.site import Place, Site
 from cdad.ui.uploads import UploadBatch
 
-DEMO_NAME = "Demo: 3D emoji to line drawings"
+DEMO_NAME = "Demo: hand signs, from 3D to drawings at any angle"
 _DEMO = {
-    "source": Place(name="3D emoji", demo="source"),
-    "target": Place(name="line drawings", demo="target"),
+    "source": Place(name="3D hand signs", demo="source"),
+    "target": Place(name="drawn hand signs", demo="target"),
 }
 Places = Annotated[list[Place], Field(min_length=1, max_length=2000)]
 
@@ -143,6 +143,7 @@ def start(
     config = settings.resolve(site.config, site.public, pile["different"])
     sides = {side: places for side, places in zip(SIDES, (source, target), strict=True) if places}
     is_demo = source and all(place.demo for places in sides.values() for place in places)
+    config = config.updated(config.demo_changes()) if is_demo else config
     own_images = "its unlabelled images" if known and known["rest"] else "itself"
     names = [*map(_short, sides.values()), *([] if target else [own_images])]
     request = {

@@ -15,7 +15,7 @@ from pydantic_core import from_json
 from cdad.common.errors import CdadError, Damaged, plain_file_errors
 from cdad.jobs.queue import NoSuchRun
 from cdad.ui.access import Refusal, RefusalDetails
-from cdad.ui.calls import adding, checking, edits, project, review, runs
+from cdad.ui.calls import adding, checking, comparing, edits, inspecting, project, review, runs
 
 _log = logging.getLogger(__name__)
 _OUT_OF_DATE = "The server did not understand the page. Reload it, and try again."
@@ -62,5 +62,5 @@ app = FastAPI(
     exception_handlers=dict.fromkeys((CdadError, RequestValidationError, 400, 404), _refuse),
     responses={"4XX": {"model": Refused}},
 )
-for subject in (adding, runs, review, edits, checking, project):
+for subject in (adding, runs, review, inspecting, comparing, edits, checking, project):
     app.include_router(subject.router)

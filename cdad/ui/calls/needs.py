@@ -103,6 +103,10 @@ def existing_rows(items: Items, rows: list[int]) -> np.ndarray:
     return np.array(rows, dtype=int)
 
 
+def with_labels(assignments: Assignments, rows: np.ndarray) -> Images:
+    return list(zip(rows.tolist(), assignments.labels[rows].tolist(), strict=True))
+
+
 def without_unknown(assignments: Assignments, rows: list[int]) -> list[int]:
     """An address may name rows that the run does not have."""
     return [row for row in rows if 0 <= row < len(assignments.labels)]

@@ -155,8 +155,8 @@ class Score(TypedDict):
 
 
 @router.post("/score", response_model=Score)
-def score(desk: Exporter) -> dict[str, Any]:
-    return evaluate(desk.project, desk.project.assignments())
+def score(desk: Exporter, by: Posted[str | None] = None) -> dict[str, Any]:
+    return evaluate(desk.project, desk.project.assignments(), by)
 
 
 class Download(TypedDict):

@@ -1,4 +1,4 @@
-"""The page's calls for looking at a finished run: its cards, gallery, searches, map and images."""
+"""The page's calls for looking at a finished run: its cards, gallery, searches and map."""
 
 import secrets
 from dataclasses import dataclass
@@ -18,19 +18,17 @@ from cdad.project.edits.arrivals import merges_to_offer
 from cdad.project.edits.cleaning import Side
 from cdad.project.fitted import ProjectClassifier
 from cdad.project.store import Project
-from cdad.queries import inspection, maps, overview, predict, quality, search, seeing
+from cdad.queries import maps, overview, quality, search, seeing
 from cdad.queries.checks import source_labels
 from cdad.queries.evaluate import has_true_classes
-from cdad.queries.gallery import Gallery, Query, Tile, gallery, matching, needs_review, tiles
-from cdad.queries.levels import levels_of, values_of
-from cdad.queries.likeness import products
+from cdad.queries.gallery import Gallery, Query, gallery, matching, needs_review
+from cdad.queries.levels import levels_of, shown_columns
 from cdad.queries.overview import data_url
-from cdad.ui.calls.needs import Desk, Images, Posted, Viewer, existing_rows
+from cdad.ui.calls.needs import Desk, Images, Posted, Viewer, existing_rows, with_labels
 
 _MOST_SEARCHES = 12  # Their scores are kept, so that paging and editing do not search again.
 _SECONDS_A_CALL = 2
 _MOST_VALUES = 1000  # Of a column.
-_NEAREST = 5
 router = APIRouter()
 
 
@@ -114,7 +112,7 @@ class Matches(TypedDict):
 def every_image(desk: Viewer, query: Posted[Query]) -> Matches:
     entry, assignments = desk.project.log.latest()
     rows = matching(desk.editor, assignments, query)
-    return {"version": desk.version(entry), "images": _with_labels(assignments, rows)}
+    return {"version": desk.version(entry), "images": with_labels(assignments, rows)}
 
 
 class Notes(TypedDict):
@@ -177,67 +175,6 @@ def pictures(
     return list(map(data_url, items.thumbnails(existing_rows(items, rows))))
 
 
-class Inspected(Tile, inspection.Resemblance):
-    facts: list[tuple[str, str]]
-    scene: inspection.Scene | None
-
-
-@router.post("/inspect")
-def inspect(desk: Viewer, row: Posted[int]) -> Inspected:
-    project, assignments = desk.project, desk.project.assignments()
-    existing_rows(project.target, [row])
-    facts = {name: values_of(project, name, [row])[0] for name in _shown_columns(project)}
-    return {
-        **tiles(project, assignments, [row])[0],
-        **inspection.describe(project, assignments, project.target.features[row]),
-        "facts": [(name, value) for name, value in facts.items() if value],
-        "scene": inspection.surroundings(project, row),
-    }
-
-
-@router.post("/explain")
-def explain(desk: Viewer, row: Posted[int]) -> inspection.Explanation:
-    project = desk.project
-    existing_rows(project.target, [row])
-    with desk.site.heavy:
-        return inspection.explain(project, project.assignments(), row, desk.site.config.device)
-
-
-class Tried(inspection.Resemblance):
-    name: str
-    picture: str
-    gradCam: str
-    scene: inspection.Scene | None
-    label: int
-    confidence: float
-    rejected: bool
-    alike: Images  # The nearest of the project's own.
-
-
-@router.post("/try_image")
-def try_image(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> Tried:
-    """What the project makes of one image from anywhere."""
-    project, assignments, site = desk.project, desk.project.assignments(), desk.site
-    with site.heavy:
-        found, jpeg = predict.one_image(project, assignments, data, name, site.config)
-        label, feature = int(found.predictions.labels[0]), found.features[0]
-        heat = inspection.explain_thumbnail(
-            project, assignments, jpeg, label, [], site.config.device
-        )
-    alike = np.argsort(-products(project.target.features, feature))[:_NEAREST]
-    return {
-        **inspection.describe(project, assignments, feature),
-        "name": name,
-        "picture": data_url(jpeg),
-        "gradCam": heat["gradCam"],
-        "scene": inspection.sought_in(jpeg, found.subjects[0]),
-        "label": label,
-        "confidence": float(found.predictions.confidence[0]),
-        "rejected": bool(found.predictions.rejected[0]),
-        "alike": _with_labels(assignments, alike),
-    }
-
-
 @router.post("/search_picture")
 def search_picture(desk: Viewer, name: Posted[str], data: Posted[Base64Bytes]) -> str:
     """Returns what a query knows it by."""
@@ -273,7 +210,7 @@ def _overview(desk: Desk, version: str, assignments: Assignments) -> Overview:
         "batches": [{"name": b.name, "key": b.key} for b in project.target.batches],
         "columns": [
             {"name": name, "key": keys[name][-1] + str(len(keys[name])) if name in keys else ""}
-            for name in _shown_columns(project)
+            for name in shown_columns(project)
         ],
         "cards": _cards(project, assignments),
         "merges": merges_to_offer(assignments, project),
@@ -320,14 +257,6 @@ def _cards(project: Project, assignments: Assignments) -> list[ReviewCard]:
         )
         for card in overview.cards(project, assignments, samples=4)
     ]
-
-
-def _shown_columns(project: Project) -> list[str]:
-    return [name for name in project.column_names() if name not in ("box_x", "box_y")]
-
-
-def _with_labels(assignments: Assignments, rows: np.ndarray) -> Images:
-    return list(zip(rows.tolist(), assignments.labels[rows].tolist(), strict=True))
 
 
 _Result = tuple[np.ndarray | None, Searched]  # With the scores, once there are any.

@@ -12,19 +12,22 @@ from typing_extensions import TypedDict
 from cdad.common import atomic
 from cdad.common.errors import CdadError
 from cdad.common.locations import on_space
-from cdad.common.progress import STAGES
+from cdad.common.progress import STAGES, TRAINING_STAGES
 from cdad.jobs.job import ACTIVE, Job
 from cdad.model.geometry import evenly_spaced
 from cdad.pipeline.progress import seconds_for
 from cdad.pipeline.retrain import retraining_settings
 from cdad.project.editor import checked_reviewer
 from cdad.project.edits.corrections import images
+from cdad.project.edits.resorting import has_sortings
 from cdad.project.folder import DATABASE, MANIFEST
 from cdad.project.opening import open_project
 from cdad.project.store import Project
 from cdad.queries.history import Curves, account, curves
+from cdad.queries.maps import has_before
 from cdad.queries.overview import summary
-from cdad.settings import Limits, read_layer
+from cdad.queries.quality import in_brief
+from cdad.settings import UNTRAINED, Limits, read_layer
 from cdad.ui import access
 from cdad.ui.access import GUEST, Caller
 from cdad.ui.calls.needs import Anyone, OwnJob, Posted
@@ -32,6 +35,7 @@ from cdad.ui.settings import Settings
 from cdad.ui.site import Site
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "missing", "removed"]
+_Result = tuple[str, str]  # What it found, and how good that is.
 router = APIRouter()
 
 
@@ -56,6 +60,7 @@ class ListedRun(BaseModel):
     trains: bool
     settings: list[str]
     result: str | None
+    quality: str | None
 
 
 class RunProgress(BaseModel, json_schema_serialization_defaults_required=True):
@@ -76,6 +81,7 @@ class RunProgress(BaseModel, json_schema_serialization_defaults_required=True):
     losses: Curves = {}
     device: str = ""
     first_look: bool = False
+    skipped: list[str] = []  # Stages.
 
 
 class RunSummary(RunProgress, ListedRun):
@@ -85,6 +91,8 @@ class RunSummary(RunProgress, ListedRun):
     made: str = ""
     newestBatch: str = ""
     account: list[str] = []
+    trained: bool = False
+    comparable: bool = False  # Whether it has kept its untrained sorting.
     work: list[RunProgress] = []  # Trainings and batches that have not finished.
     damage: list[str] = []  # A sentence about each file that a check has found damaged.
     shared: bool = False
@@ -134,12 +142,15 @@ def status(caller: Anyone, run: Posted[str]) -> RunSummary:
     work = [_progress(site, each) for each in site.queue.work_on(job)] if is_own else []
     project = site.project(job)
     progress.losses = curves(project)
+    progress.skipped = list(TRAINING_STAGES) if project.course.get("planned") == 0 else []
     return RunSummary(
         **dict(progress) | dict(_listed(caller, job, "done", _result(project))),
         version=f"{project.stamp} {project.log.last_id()}",
         made=project.stamp,
         newestBatch=project.target.batches[-1].name,
         account=account(project),
+        trained=has_before(project),
+        comparable=has_sortings(project),
         work=[each for each in work if each.state not in ("done", "removed")],
         damage=list(map(str, site.damage.get(job.run_path, ()))),
         shared=site.is_shared(job),
@@ -195,7 +206,9 @@ def retraining_offer(caller: Anyone, job: OwnJob) -> Offer:
 
 
 @router.post("/retrain")
-def retrain(caller: Anyone, job: OwnJob, preset: Posted[Literal["same", "thorough"]]) -> None:
+def retrain(
+    caller: Anyone, job: OwnJob, preset: Posted[Literal["same", "thorough", "untrained"]]
+) -> None:
     site, queue = caller.site, caller.site.queue
     site.project(job)
     for earlier in [other for other in queue.work_on(job) if other.kind == "training"]:
@@ -250,6 +263,8 @@ def _progress(site: Site, job: Job) -> RunProgress:
     status = job.status()
     if status["state"] == "missing" and site.public:  # Its message has a path.
         status |= {"message": "This run has been moved. Its owner can open it again."}
+    if job.kind == "training" and job.request["config"].get("train.steps") == 0:
+        status |= {"skipped": TRAINING_STAGES}
     return RunProgress(
         **status,
         id=job.id,
@@ -261,10 +276,15 @@ def _progress(site: Site, job: Job) -> RunProgress:
 
 
 def _retraining(site: Site, preset: str) -> dict[str, Any]:
-    return ({} if preset == "same" else read_layer(preset)) | site.config.of_the_machine()
+    changes: dict[str, dict[str, Any]] = {
+        "same": {},
+        "untrained": UNTRAINED,
+        "thorough": read_layer("thorough"),
+    }
+    return changes[preset] | site.config.of_the_machine()
 
 
-def _listed(caller: Caller, job: Job, state: State, result: str | None = None) -> ListedRun:
+def _listed(caller: Caller, job: Job, state: State, result: _Result | None = None) -> ListedRun:
     settings = []
     with suppress(CdadError, OSError):  # Opening a damaged run says what is wrong with it.
         settings = settings_of(job).in_words() if caller.owns(job) else []
@@ -282,16 +302,19 @@ def _listed(caller: Caller, job: Job, state: State, result: str | None = None) -
         folder=None if caller.site.public else job.request.get("folder"),
         trains=job.request.get("source", True) is not None,
         settings=settings,
-        result=result,
+        result=result and result[0],
+        quality=result and result[1],
     )
 
 
-def _result(project: Project) -> str:
+def _result(project: Project) -> _Result:
     assignments, batches = project.assignments(), len(project.target.batches)
     where = f" in {batches} batches" if batches > 1 else ""
-    return f"{images(assignments.labels)}{where}: {summary(assignments)}"
+    return f"{images(assignments.labels)}{where}: {summary(assignments)}", in_brief(
+        project, assignments
+    )
 
 
 @lru_cache(maxsize=1024)
-def _stored_result(path: Path, edited: int) -> str:
+def _stored_result(path: Path, edited: int) -> _Result:
     return _result(open_project(path))

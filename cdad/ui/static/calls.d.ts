@@ -31,7 +31,6 @@ type Item = Schema["Tile"];
 type Subgroup = Schema["Subgroup"];
 type Inspected = Schema["Inspected"];
 type Tried = Schema["Tried"];
-type Explanation = Schema["Explanation"];
 type Notes = Schema["Notes"];
 type Score = Schema["Score"];
 type Batch = Schema["ListedBatch"];

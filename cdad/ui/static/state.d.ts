@@ -46,12 +46,17 @@ interface Place {
   shares: boolean;
   level: Level;
   focus: number | null;
+  /** The run that this one is compared with, and the column that it is scored against. */
+  other: string | null;
+  truth: string | null;
   /** The class whose labelled images are shown. */
   labelled: number | null;
   /** The page of those, or of the history. */
   sheet: number;
   like: number | null;
   lasso: string | null;
+  /** What the lassoed images are, if they do not come from the map. */
+  note: string | null;
   filter: string;
   sort: Required<Schema["Query"]>["sort"];
   page: number;
@@ -83,7 +88,6 @@ interface Bench {
   asking: Asking | null;
   notes: Notes;
   inspected: Inspected | null;
-  score: Score | null;
   batches: Batch[] | null;
   labelled: Reply<"labelled"> | null;
   log: Log | null;

@@ -10,7 +10,14 @@ import { addCandidates, changeSettings, discard } from "./draft.js";
 import { filePicker } from "./file-picker.js";
 import { checkLimits, chosenFiles, upload } from "./upload.js";
 
-const PRESETS = { default: "Default", thorough: "Thorough", quick: "Quick look", paper: "As in the paper" };
+const PRESETS = {
+  default: "Default",
+  thorough: "Thorough",
+  quick: "Quick look",
+  dino: "On the paper's backbone",
+  paper: "As in the paper",
+};
+const TRAINING = { auto: "Decide for me", yes: "Train", no: "Don't train" };
 const BACKBONES = {
   "": "Choose for me",
   "siglip-base": "SigLIP-B: suggests names",
@@ -85,9 +92,17 @@ export function settingsView() {
     h(
       ".fields",
       field(
+        "train",
+        "Training",
+        "It takes labelled images. You can also train later, or go back to the untrained result.",
+        "select",
+        {},
+        choices(TRAINING),
+      ),
+      field(
         "preset",
         "Preset",
-        "Default trains where that pays. Thorough does so on more images. A quick look is less accurate.",
+        "Thorough trains on more images. A quick look is less accurate.",
         "select",
         {},
         choices(presets),

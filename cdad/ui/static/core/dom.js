@@ -1,7 +1,7 @@
 // Describing elements, and bringing the document into line with a description. Elements that stay are
 // kept, and so are their focus, scroll and typing. Strings only become text, so no name is read as markup.
 
-const SVG_TAGS = new Set(["svg", "polyline"]);
+const SVG_TAGS = new Set(["svg", "polyline", "path"]);
 /** Not attributes: `key` tells siblings apart, `mounted` gets the new element, `foreign` leaves its children alone. */
 const OWN = new Set(["key", "mounted", "foreign", "value", "checked"]);
 

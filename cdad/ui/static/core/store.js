@@ -14,6 +14,7 @@ export const eachZone = (make) =>
 /** @type {Settings} */
 const NO_SETTINGS = {
   preset: "default",
+  train: "auto",
   backbone: "",
   clusters: "",
   seed: "",

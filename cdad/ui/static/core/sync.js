@@ -112,7 +112,7 @@ async function load(place) {
 }
 
 /** Fetches only what has changed. @param {Place} place @param {Run} status @returns {Promise<Bench>} */
-async function loadBench(place, { id: run, made, version, exports }) {
+async function loadBench(place, { id: run, made, version }) {
   const identity = `${run} ${made}`;
   const old = state.bench?.identity === identity ? state.bench : null;
   const edited = old?.overview.version !== version;
@@ -129,7 +129,6 @@ async function loadBench(place, { id: run, made, version, exports }) {
     edited && selected.rows.length > 0 ? call("every_image", { run, query: selected }) : null,
   ]);
   const overview = /** @type {Overview} */ (review.overview ?? old?.overview);
-  const score = old?.overview === overview ? old.score : null;
   if (!old) call("warm_up", { run }).catch(() => {}); // The inspector says why, if the backbone is missing.
   return {
     identity,
@@ -147,7 +146,6 @@ async function loadBench(place, { id: run, made, version, exports }) {
     findings: whole.findings,
     counts: whole.counts,
     measured: whole.measured,
-    score: score ?? (place.step === "export" && exports && notes.scorable ? await call("score", { run }) : null),
   };
 }
 

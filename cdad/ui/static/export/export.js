@@ -101,13 +101,13 @@ const offer = ([format, [title, hint]]) =>
   );
 
 /** @param {Bench} bench */
-export const exportStep = ({ score, overview }) =>
+export const exportStep = (bench) =>
   h(
     ".narrow.export",
     h(
       "section.panel",
       h("h2", "Take the result away"),
-      choicesView(overview),
+      choicesView(bench.overview),
       h("ul", Object.entries(FORMATS).map(offer)),
     ),
     h(
@@ -123,5 +123,5 @@ export const exportStep = ({ score, overview }) =>
         link({ step: "project" }, { class: "inline" }, "Sort another batch"),
         " into this project.",
       ),
-    score && scoreView(score),
+    scoreView(bench),
   );

@@ -1,12 +1,17 @@
-// A run's score against the subfolders that its images came in.
+// A run's score against the subfolders that its images came in, or against a column of its metadata.
+import { call } from "../core/api.js";
+import { columnNames, optionsOf } from "../core/columns.js";
+import { problem, select } from "../core/controls.js";
 import { h } from "../core/dom.js";
+import { fetched } from "../core/fetched.js";
+import { go } from "../core/sync.js";
 import { count } from "../core/words.js";
 
 const SCORES = /** @type {const} */ ([
   ["all", "All", "grouped correctly"],
   ["old", "Old", "of known classes"],
   ["new", "New", "of new classes"],
-  ["by_name", "By name", "under their subfolder's name"],
+  ["by_name", "By name", "under their true name"],
 ]);
 const MOST_CELLS = 20_000;
 
@@ -46,7 +51,7 @@ function confusionTable(confusion) {
   );
   return h(
     ".scroll",
-    { tabindex: 0, role: "group", "aria-label": "Subfolders against categories" },
+    { tabindex: 0, role: "group", "aria-label": "True classes against categories" },
     h("table.confusion", head, rows.map(line)),
   );
 }
@@ -55,13 +60,10 @@ function confusionTable(confusion) {
 const tables = new WeakMap();
 
 /** @param {Score} score */
-export function scoreView(score) {
+function figuresView(score) {
   if (!tables.has(score)) tables.set(score, confusionTable(score.confusion));
   const aside = score.set_aside ? ` Not counted: ${count(score.set_aside, "image")} set aside.` : "";
-  return h(
-    "section.panel.stack",
-    h("h2", "Score"),
-    h("p.muted", "Your images came in subfolders. If those are their true classes, this is how the result compares."),
+  return [
     h(
       ".scores",
       SCORES.map(([key, name, meaning]) =>
@@ -75,8 +77,34 @@ export function scoreView(score) {
     ),
     h(
       "p.muted",
-      `${count(score.images, "image")}, with your corrections.${aside} Rows are subfolders, and columns are categories.`,
+      `${count(score.images, "image")}, with your corrections.${aside} Rows are true classes, and columns are categories.`,
     ),
     tables.get(score),
+  ];
+}
+
+/** @param {Bench} bench */
+export function scoreView({ identity, place, overview, notes }) {
+  const columns = columnNames(overview).filter((name) => name !== "subfolder" && name !== "batch");
+  const by = columns.find((name) => name === place.truth) ?? null;
+  if (!notes.scorable && !columns.length) return null;
+  const load = () => call("score", { run: place.run, by });
+  const { found, error } = by || notes.scorable ? fetched("score", identity, [overview.version, by], load) : {};
+  const options = { "": notes.scorable ? "The subfolders" : "Choose a column…", ...optionsOf(columns) };
+  const choose = (/** @type {string} */ chosen) => go({ truth: chosen.slice(1) || null });
+  return h(
+    "section.panel.stack",
+    h(
+      ".row.wrap",
+      h("h2.grow", "Score"),
+      columns.length > 0 && select("True classes", options, by ? `/${by}` : "", choose),
+    ),
+    h(
+      "p.muted",
+      by || !notes.scorable
+        ? "If a column of the metadata holds the true classes, this is how the result compares."
+        : "Your images came in subfolders. If those are their true classes, this is how the result compares.",
+    ),
+    error ? problem(error) : found && figuresView(found),
   );
 }

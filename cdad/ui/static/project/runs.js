@@ -42,7 +42,7 @@ const askDelete = ({ id: run, name, folder }) =>
 
 /** @param {ListedRun} run */
 function row(run) {
-  const { id, name, created, expires, folder, own, result } = run;
+  const { id, name, created, expires, folder, own, result, quality } = run;
   const dates = [
     STATES[run.state],
     `${folder ? "first opened" : "started"} ${when(created)}`,
@@ -52,7 +52,14 @@ function row(run) {
   return h(
     "li.row.wrap.run",
     { key: id },
-    h(".about", h("strong", name), result && h("p", result), settingsLine(run), h("p.muted", joined(dates))),
+    h(
+      ".about",
+      h("strong", name),
+      result && h("p", result),
+      quality && h("p", quality),
+      settingsLine(run),
+      h("p.muted", joined(dates)),
+    ),
     h(
       ".row.wrap",
       link(id === state.place.run ? { step: null } : { ...NOWHERE, run: id }, { class: "button primary" }, "Open"),

@@ -30,6 +30,7 @@ import { revealGallery, showView } from "./focus.js";
 import { searchNote, searchView } from "./search.js";
 import { subgroupsView } from "./subgroups.js";
 import { tileView } from "./tiles.js";
+import { typicalView } from "./typical.js";
 
 /** @param {number} step */
 export function turnPage(step) {
@@ -45,7 +46,7 @@ export const confirmPage = () => unchecked().length && confirm(asSeen(unchecked(
 const LIKE_CATEGORIES = { [ASIDE]: "Set aside", [NO_FIT]: "No fit" };
 
 /** @param {Place} place */
-function viewName({ category, doubtful, moved, disputed, like, lasso, group, words, picture: sought }) {
+function viewName({ category, doubtful, moved, disputed, like, lasso, note, group, words, picture: sought }) {
   if (group !== null) return group;
   if (words) return `Most like “${words}” first`;
   if (sought) return "Most like your picture first";
@@ -53,7 +54,7 @@ function viewName({ category, doubtful, moved, disputed, like, lasso, group, wor
   if (doubtful) return "Needs review";
   if (disputed) return "To decide";
   if (moved) return "Moved by cdad";
-  if (lasso) return "Lassoed on the map";
+  if (lasso) return note ?? "Lassoed on the map";
   return like === null ? "All images" : "Most similar first";
 }
 
@@ -207,7 +208,7 @@ export function galleryView(bench) {
     { "aria-label": "Images" },
     h(".row.wrap.gallery-top", headView(bench, card), toolsView(bench)),
     searchNote(bench),
-    card && [qualityLine(bench, card), subgroupsView(bench, card)],
+    card && [qualityLine(bench, card), subgroupsView(bench, card), typicalView(bench, card)],
     items.length
       ? h(
           "ul.tiles",

@@ -1,8 +1,9 @@
 // Why one image is where it is. It has a column of its own, or on a narrow screen a place above the gallery.
 import { call } from "../core/api.js";
 import { categoryOf, reviewerOf } from "../core/categories.js";
-import { button, dot, problem } from "../core/controls.js";
+import { button, dot, problem, select } from "../core/controls.js";
 import { find, h } from "../core/dom.js";
+import { fetched } from "../core/fetched.js";
 import { picture } from "../core/pictures.js";
 import { asSeen } from "../core/selection.js";
 import { state, update } from "../core/store.js";
@@ -10,9 +11,10 @@ import { go } from "../core/sync.js";
 import { percent } from "../core/words.js";
 import { ASIDE, askMove, bringBack, confirm } from "../edit/edits.js";
 import { focusTile, showView } from "./focus.js";
+import { inpaintingView } from "./inpainting.js";
 
-/** It needs the backbone and takes a while, so nothing waits for it. @type {{ key: string, found?: Explanation, error?: string }} */
-let explanation = { key: "" };
+/** The category that an image's heat is set against. @type {{ of: string, against: number } | null} */
+let rival = null;
 
 /** @param {number} row */
 export async function inspect(row) {
@@ -26,22 +28,6 @@ export async function inspect(row) {
 }
 
 export const closeInspector = () => go({ image: null }).then(focusTile);
-
-/** @param {Bench} bench @param {Item} item */
-function explained({ identity, place }, { row, label }) {
-  const key = `${identity} ${row} ${label} ${state.connection}`;
-  if (explanation.key !== key) {
-    const mine = { key };
-    explanation = mine;
-    call("explain", { run: place.run, row })
-      .then(
-        (found) => ({ found }),
-        (error) => ({ error: error.message }),
-      )
-      .then((result) => update(void Object.assign(mine, result)));
-  }
-  return explanation;
-}
 
 /** @param {Child} shown @param {Child[]} caption */
 export const figure = (shown, ...caption) => h("figure", shown, h("figcaption.small", caption));
@@ -70,44 +56,71 @@ export function sceneView({ picture: src, box, sought }) {
   );
 }
 
-/** @param {[number, number]} share */
-function shareView([id, share]) {
-  const { name, colour } = categoryOf(id);
+/** @param {Inspected} item */
+function candidatesView({ candidates, neighbours }) {
+  /** @param {Inspected["candidates"][number]} candidate */
+  function row({ label, share, cosine, neighbours: votes }) {
+    const { name, colour } = categoryOf(label);
+    const cells = [cosine.toFixed(2), `${votes} of ${neighbours.length}`, percent(share)];
+    return h(
+      "tr",
+      h("th", { scope: "row" }, h(".row", dot(colour), h("span.name", name))),
+      cells.map((cell) => h("td", cell)),
+    );
+  }
+  const head = ["Category", "Likeness to its centre", "Neighbours in it", "Odds"];
   return h(
-    ".share.small",
-    h("span.name", name),
-    h(".track", h("", { style: `width:${100 * share}%;background:${colour}` })),
-    h("span.muted", percent(share)),
-  );
-}
-
-/** @param {typeof explanation} explanation */
-function inpaintingView({ found, error }) {
-  if (error) return problem(error);
-  if (!found?.inpainting.length)
-    return h("p.muted.small", found ? "This run did not train a decoder." : "Working it out…");
-  return h(
-    ".five.inpainting",
-    found.inpainting.map(({ caption, picture: src, psnr, conditioning }) =>
-      figure(
-        h("img", { src, alt: "" }),
-        caption,
-        psnr !== null && h(".muted", `${psnr.toFixed(1)} dB`),
-        conditioning !== undefined && h(".companion", picture(conditioning, "target", { alt: "The companion" })),
-      ),
+    "table.weighed.small",
+    h(
+      "tr",
+      head.map((title) => h("th.muted", { scope: "col" }, title)),
     ),
+    candidates.map(row),
   );
 }
 
 /** @param {Bench} bench @param {Inspected} item */
+function heatView({ identity, place, overview, cards }, { row, label, candidates }) {
+  const of = `${identity} ${row} ${label}`;
+  const against = rival?.of === of && cards.has(rival.against) ? rival.against : null;
+  const { found, error } = fetched("heat", of, [against], () => call("heat", { run: place.run, row, against }));
+  /** @param {number} index @param {string} caption */
+  const heat = (index, caption) =>
+    figure(
+      found
+        ? h("img.grad-cam", { src: found[index], alt: "Grad-CAM overlay" })
+        : h(".pending.muted.small", error ? "Not available" : "Working it out…"),
+      caption,
+    );
+  const [own, other] = [label, against ?? label].map((id) => categoryOf(id).name);
+  const ids = new Set([...candidates.map((each) => each.label), ...overview.cards.map(({ id }) => id)]);
+  const options = Object.fromEntries([
+    ["", "Why not…"],
+    ...[...ids].filter((id) => id !== label).map((id) => [`/${id}`, `Why not ${categoryOf(id).name}?`]),
+  ]);
+  /** @param {string} chosen */
+  function choose(chosen) {
+    rival = chosen ? { of, against: Number(chosen.slice(1)) } : null;
+    update();
+  }
+  return [
+    h(
+      ".pair",
+      figure(picture(row), "The image"),
+      heat(0, against === null ? `Grad-CAM: what ties it to ${own}` : `For ${own}, and not ${other}`),
+      ids.size > 1 && select("Why not another category", options, against === null ? "" : `/${against}`, choose),
+      against !== null && heat(1, `For ${other}, and not ${own}`),
+    ),
+    error && against !== null && problem(error),
+  ];
+}
+
+/** @param {Bench} bench @param {Inspected} item */
 export function inspectorView(bench, item) {
-  const { row, path, label, byHand, by, dissent, confidence, neighbours, profile, facts, scene } = item;
+  const { row, path, label, byHand, by, dissent, confidence, facts, scene } = item;
+  const { reason, candidates, neighbours, examples, untrained } = item;
   const { name, colour } = categoryOf(label);
-  const { found, error } = explained(bench, item);
   const images = asSeen([item]);
-  const heat = found
-    ? h("img.grad-cam", { src: found.gradCam, alt: "Grad-CAM overlay" })
-    : h(".pending.muted.small", error ? "Not available" : "Working it out…");
   return h(
     "aside.panel.inspector",
     { tabindex: 0, "aria-label": "Inspector" },
@@ -116,6 +129,11 @@ export function inspectorView(bench, item) {
       ".row.verdict",
       dot(colour),
       h("span.name", `${name}, ${byHand ? `placed by ${reviewerOf(by)}` : `${percent(confidence)} certain`}`),
+    ),
+    h(
+      "p.reason.name",
+      reason,
+      untrained && ` Without training it ${untrained === name ? "was there too" : `was in ${untrained}`}.`,
     ),
     dissent && h("p.notice", `Before that, ${reviewerOf(dissent.by)} said: ${categoryOf(dissent.label).name}.`),
     h(
@@ -126,20 +144,16 @@ export function inspectorView(bench, item) {
         : button("Confirm", () => confirm(images), { work: "edit", disabled: byHand && !dissent }),
       button("Find similar", () => showView({ like: row, image: null })),
     ),
-    h(".pair", figure(picture(row), "The image"), figure(heat, "Grad-CAM: what ties it to this category")),
+    heatView(bench, item),
+    candidates.length > 1 && candidatesView(item),
     scene && sceneView(scene),
     facts.length > 0 &&
       h(
         "dl.facts.small",
         facts.map(([column, value]) => [h("dt.muted.name", column), h("dd.name", value)]),
       ),
-    nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
-    profile.length > 0 &&
-      section("Profile over the known classes", "An even spread suggests a new category.", profile.map(shareView)),
-    section(
-      "Inpainting",
-      "A hole, filled in from what the model knows of the companion below. More decibels (PSNR) is closer.",
-      inpaintingView({ key: "", found, error }),
-    ),
+    nearestView("Its neighbours in the pile", "They count most.", neighbours.slice(0, 5), "target"),
+    nearestView("Nearest labelled images", "They are of known classes only, however far off.", examples, "source"),
+    inpaintingView(bench, item),
   );
 }

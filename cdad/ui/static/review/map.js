@@ -17,7 +17,7 @@ import { placeLabels } from "./map-labels.js";
 /** @typedef {Reply<"points">} Points */
 /** @typedef {{ points?: Points, error?: string }} Layout */
 
-const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
+export const DOMAIN_COLOURS = { source: "#f97316", target: "#3b82f6" };
 const MOST_SVG_POINTS = 1500;
 const MOST_KEYS = 24;
 const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };

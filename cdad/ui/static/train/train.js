@@ -6,8 +6,10 @@ import { h } from "../core/dom.js";
 import { state } from "../core/store.js";
 import { isActive, refresh } from "../core/sync.js";
 import { count, duration, joined, number } from "../core/words.js";
+import { comparisonView } from "./comparison.js";
+import { curvesView } from "./curves.js";
 import { firstLookView } from "./first-look.js";
-import { accountView, curvesView, retrainButton, workName } from "./training.js";
+import { accountView, retrainButton, workName } from "./training.js";
 
 /** @param {number | null} value */
 const bar = (value) => h("progress", { key: value === null, "aria-label": "Progress", value });
@@ -18,14 +20,26 @@ function stagesOf({ trains }, { kind }) {
   if (kind === "run" && trains) return stages;
   const adding = ["trunk", "probe", "views", "train", "map", "save"];
   const passed = kind === "training" ? [] : kind === "run" ? ["views", "train"] : adding;
-  const embed = kind === "run" ? "Comparing the images" : kind === "training" ? stages.embed : stages.trunk;
+  const embed = kind === "run" || kind === "training" ? stages.embed : stages.trunk;
   return Object.fromEntries(Object.entries({ ...stages, embed }).filter(([stage]) => !passed.includes(stage)));
 }
 
-/** @param {Progress} progress @param {Record<string, string>} stages */
-function running({ stage, done, total, seconds, seconds_left: left, losses, device }, stages) {
-  const current = Object.keys(stages).indexOf(stage);
+/** A finished job is past all its stages. @param {Progress} progress @param {Record<string, string>} stages */
+function stagesView({ state: reached, stage, done, total, skipped }, stages) {
+  const current = reached === "done" ? Number.POSITIVE_INFINITY : Object.keys(stages).indexOf(stage);
   const detail = total > 1 && h("span.muted", ` ${number(done)} of ${number(total)}`);
+  /** @param {[string, string]} named @param {number} index */
+  function item([name, label], index) {
+    if (skipped.includes(name)) return h("li.skipped-stage.muted", `${label}: skipped`);
+    const kind = index < current ? "done" : index === current ? "now" : "muted";
+    return h("li", { class: kind }, label, index === current && detail);
+  }
+  return h("ol.stages", Object.entries(stages).map(item));
+}
+
+/** @param {Progress} progress @param {Record<string, string>} stages */
+function running(progress, stages) {
+  const { seconds, seconds_left: left, losses, device } = progress;
   return [
     bar(left === null ? null : seconds / (seconds + left || 1)),
     h(
@@ -33,17 +47,7 @@ function running({ stage, done, total, seconds, seconds_left: left, losses, devi
       left === null ? "Working out the time left…" : `About ${duration(left)} left.`,
       device && ` ${device}`,
     ),
-    h(
-      "ol.stages",
-      Object.values(stages).map((label, index) =>
-        h(
-          "li",
-          { class: index < current ? "done" : index === current ? "now" : "muted" },
-          label,
-          index === current && detail,
-        ),
-      ),
-    ),
+    stagesView(progress, stages),
     curvesView(losses),
   ];
 }
@@ -51,7 +55,12 @@ function running({ stage, done, total, seconds, seconds_left: left, losses, devi
 /** @param {Run} whole @param {Progress} run */
 function progressView(whole, run) {
   if (run.state === "running") return running(run, stagesOf(whole, run));
-  if (run.state === "done") return [h("p.result", `Finished. ${whole.result}.`), accountView(whole)];
+  if (run.state === "done")
+    return [
+      h("p.result", `Finished. ${whole.result}.`),
+      run.skipped.length > 0 && stagesView(run, stagesOf(whole, run)),
+      accountView(whole),
+    ];
   if (run.state === "cancelled") return h("p.notice", `This ${run.kind === "run" ? "run" : "batch"} was cancelled.`);
   if (run.state !== "queued") return problem(run.message);
   return [
@@ -101,5 +110,5 @@ function jobView(run, job) {
 /** The work that is under way, or else what has stopped, newest first, or else the run itself. @param {Run} run */
 export function trainStep(run) {
   const jobs = [run.work.filter(isActive), run.work.toReversed()].find(({ length }) => length) ?? [run];
-  return jobs.map((job) => jobView(run, job));
+  return [jobs.map((job) => jobView(run, job)), run.state === "done" && jobs[0] === run && comparisonView(run)];
 }

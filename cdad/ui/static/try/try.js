@@ -30,7 +30,7 @@ export function onTriedPicture(event) {
 }
 
 /** @param {Tried} tried */
-function answerView({ name: file, picture, gradCam, label, confidence, rejected, neighbours, alike, scene }) {
+function answerView({ name: file, picture, gradCam, label, confidence, rejected, examples, alike, scene }) {
   const { name, colour } = categoryOf(label);
   return h(
     "section.panel.stack.tried",
@@ -44,7 +44,7 @@ function answerView({ name: file, picture, gradCam, label, confidence, rejected,
       scene && sceneView(scene),
     ),
     nearestView("Nearest sorted images", "The closest among those in this project.", alike, "target"),
-    nearestView("Nearest labelled images", "The closest among the examples that you gave.", neighbours, "source"),
+    nearestView("Nearest labelled images", "The closest among the examples that you gave.", examples, "source"),
   );
 }
 
