@@ -120,7 +120,7 @@ class Clusterer:
 
 
 def _with_every_class(classifier: Classifier, task: Task, features: np.ndarray) -> Classifier:
-    """By the untrained embeddings. The space has been drawn towards its own guesses of the names."""
+    """By the untrained embeddings, since the space leans towards its own guesses of the names."""
     rows, examples = (
         evenly_spaced(len(features), MOST_FITTED),
         class_sample(task.labels, MOST_FITTED),

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from cdad.common.errors import CdadError
-from cdad.model.geometry import evenly_spaced, nearest
+from cdad.model.geometry import sums, unit
 from cdad.project.assignments import ASIDE, Assignments, new_names, stamp
 from cdad.project.edits.resorting import UNKNOWN, Sorting, first_free, stored_sortings
 from cdad.project.edits.spot_check import finished_sample
@@ -16,7 +16,6 @@ from cdad.project.store import Project
 from cdad.queries import maps
 
 _CHANCE = 0.05
-_MOST_MEASURED, _NEIGHBOURS = 300, 10
 
 
 @dataclass(frozen=True)
@@ -150,16 +149,14 @@ def in_words(found: Verdict | None, own: str, other: str) -> str:
     return f"{counted} So {own if found.better == 'own' else other} is the better one."
 
 
-def domain_mixing(project: Project, when: maps.When) -> float | None:
-    """The share of a labelled image's nearest neighbours that is from the target."""
-
-    def measure() -> float | None:
-        source, target = maps.mapped_features(project, when)
-        if not (len(source) and len(target)):
-            return None
-        source = source[evenly_spaced(len(source), _MOST_MEASURED)]
-        target = target[evenly_spaced(len(target), 10 * _MOST_MEASURED)]
-        near = nearest(source, np.concatenate([source, target]), 1 + _NEIGHBOURS)[0][:, 1:]
-        return float(np.mean(near >= len(source)))
-
-    return project.remembered((domain_mixing, when), None, measure)
+def domain_likeness(project: Project, assignments: Assignments, when: maps.When) -> float | None:
+    """The mean cosine between a class's centres in the source and in the target, on that map."""
+    features, rows = maps.mapped_features(project, when), maps.shown_rows(project, when)
+    labels = assignments.source[rows[0]], assignments.labels[rows[1]]
+    if not len(shared := np.intersect1d(labels[0][labels[0] >= 0], labels[1])):
+        return None
+    source, target = (
+        unit(sums(side, own, max(own.max(), shared.max()) + 1)[shared])
+        for side, own in zip(features, labels, strict=True)
+    )
+    return float(np.sum(source * target) / len(shared))

@@ -7,6 +7,7 @@ from cdad.project.assignments import ASIDE, Assignments, Placed
 from cdad.project.fitted import ProjectClassifier, examples
 from cdad.project.store import Project
 from cdad.queries.comparison import untrained_sorting
+from cdad.queries.history import listed
 
 _EXAMPLES, _CANDIDATES = 5, 3
 Images = list[tuple[int, int]]  # Rows, each with its category.
@@ -80,7 +81,7 @@ def _reason(
     if others:
         rival = max(others, key=lambda other: other["cosine"])
         is_closer = own["cosine"] >= rival["cosine"]
-        nearer = "nearer to that category's centre than to any other"
+        nearer = "nearest to that category's centre"
         facts += [
             (
                 is_closer,
@@ -97,7 +98,7 @@ def _reason(
     if cause := given.get(assignments.placed[row]):
         facts = [(True, cause), *(fact for fact in facts if not fact[0])]
     because, though = (
-        " and ".join(text for speaks, text in facts if speaks == side) for side in (True, False)
+        listed([text for speaks, text in facts if speaks == side], "and") for side in (True, False)
     )
     because = f"because {because}" if because else "as the likeliest category on the whole"
     return f"It is in {name} {because}{f', although {though}' if though else ''}."

@@ -11,17 +11,18 @@ from torch.nn import functional as F
 
 from cdad.encode.backbones.backbone import pack, unpack
 from cdad.encode.encoder import Encoder
-from cdad.intake.pixels.decode import square
+from cdad.intake.pixels.decode import square, squashed
 from cdad.model.embeddings import Embeddings
 from cdad.model.space import Space
 
 _CELLS = 32  # Along a side. The backbones' grids differ, and are added up on this one.
+_PLAIN = 12  # Levels by which a plain background varies.
 
 
 def heat_maps(
     encoder: Encoder, space: Space, image: Image.Image, directions: np.ndarray
 ) -> list[np.ndarray]:
-    """For each direction in the space, what draws the image along it: a square from 0 to 1.
+    """For each direction in the space, what draws the image along it: squares on one scale to 1.
 
     The gradients end at the frozen blocks' last and middle tokens, so one pass of those serves all.
     """
@@ -41,7 +42,16 @@ def heat_maps(
             parts.append(Embeddings(before, after, statistics.flatten(1).cpu()))
         embeddings = parts[0].with_auxiliary(parts[1]) if encoder.auxiliary else parts[0]
         scores = space.of_batch(embeddings, "target")[0] @ torch.from_numpy(directions).float().T
-        return [_heat(score, layers) for score in scores]
+        maps = np.stack([_heat(score, layers) for score in scores]).clip(min=0) * _content(image)
+    return list(maps / max(maps.max(), 1e-12))
+
+
+def _content(image: Image.Image) -> np.ndarray:
+    """0 on a plain background, whose tokens only pass on what they have seen elsewhere."""
+    pixels = squashed(image, 4 * _CELLS).astype(np.float32)
+    edge = np.hstack([pixels[:, 0], pixels[:, -1], pixels[:, :, 0], pixels[:, :, -1]])
+    unlike = np.abs(pixels - np.median(edge, axis=1)[:, None, None]).max(axis=0) > _PLAIN
+    return (3 * gaussian_filter(unlike.astype(np.float32), 4)[2::4, 2::4]).clip(max=1)
 
 
 def _heat(score: Tensor, layers: list[tuple[Tensor, Tensor]]) -> np.ndarray:
@@ -58,4 +68,4 @@ def _heat(score: Tensor, layers: list[tuple[Tensor, Tensor]]) -> np.ndarray:
         # The median removes the lone background patches in which a transformer parks global facts.
         smooth = Image.fromarray(gaussian_filter(median_filter(grid, 3), 0.8))
         total += np.asarray(smooth.resize(total.shape, Image.Resampling.BILINEAR))
-    return total.clip(min=0) / max(total.max(), 1e-12)
+    return total

@@ -27,7 +27,7 @@ _CHANGE_NAMES = {
     "turn": "turned",
     "light": "relit",
     "colour": "recoloured",
-    "hue": "in grey or in other hues",
+    "hue": "in other hues",
     "lines": "with other line widths",
 }
 
@@ -95,10 +95,10 @@ def _moves(
 
 
 def _in_words(moves: list[Move], count: int) -> str:
-    listed = [f"{move.path} from {move.before} to {move.after}" for move in moves]
+    told = [f"{move.path} from {move.before} to {move.after}" for move in moves]
     if count > len(moves):
-        listed.append(f"and {count - len(moves):,} more")
-    return "; ".join(listed)
+        told.append(f"and {count - len(moves):,} more")
+    return "; ".join(told)
 
 
 def curves(project: Project) -> Curves:
@@ -139,9 +139,13 @@ def account(project: Project) -> list[str]:
         lines.append(f"Training was stopped at step {course['done']:,} of {course['planned']:,}.")
     lines.append(setback(project) or _progress(project, course))
     if names := [_CHANGE_NAMES[change] for change in course["changes"]]:
-        listed = " or ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-        lines.append(f"It also saw the images {listed}.")
+        lines.append(f"It also saw the images {listed(names, 'or')}.")
     return lines
+
+
+def listed(parts: list[str], joint: str) -> str:
+    """As in "a, b and c"."""
+    return f" {joint} ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
 def _progress(project: Project, course: dict[str, Any]) -> str:

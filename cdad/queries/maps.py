@@ -36,7 +36,7 @@ def mapped_rows(items: Items) -> np.ndarray:
 def positions(project: Project, kind: Kind, when: When) -> list[Points]:
     """The source's and the target's. Before training, only the batches that it saw are there."""
     sides, is_before = (project.source, project.target), when == "before" and has_before(project)
-    rows = [_with_untrained(project, side) if is_before else mapped_rows(side) for side in sides]
+    rows = shown_rows(project, when)
     places = [side.places[own].reshape(-1, 2) for own, side in zip(rows, sides, strict=True)]
     # A later batch's stored places are among the earlier images, where a new category is hidden.
     if kind != "umap" or is_before or max(len(side.batches) for side in sides) > 1:
@@ -44,8 +44,14 @@ def positions(project: Project, kind: Kind, when: When) -> list[Points]:
     return list(map(Points, rows, places))
 
 
+def shown_rows(project: Project, when: When) -> list[np.ndarray]:
+    """The source's and the target's."""
+    sides, is_before = (project.source, project.target), when == "before" and has_before(project)
+    return [_with_untrained(project, side) if is_before else mapped_rows(side) for side in sides]
+
+
 def mapped_features(project: Project, when: When) -> list[np.ndarray]:
-    """The source's and the target's, in the order of `positions`."""
+    """Of the `shown_rows`."""
     found = []
     for side in (project.source, project.target):
         if when == "before" and has_before(project):

@@ -7,9 +7,7 @@ import numpy as np
 from cdad.model.clustering import Clustering
 from cdad.settings import Train
 
-_FEWEST_CATEGORIES = (
-    4  # A target of fewer has no centre of its own, and its neighbours are all alike.
-)
+_FEWEST_CATEGORIES = 4  # With fewer, a target has no centre of its own.
 _FEWEST_IMAGES = 200  # Targets of 96 to 136 gained 2 points at best, and lost up to 10.
 _NOTHING_TO_GAIN = 0.95  # The share that is expected to be right.
 _MOST_LOST = 0.1  # Of the target. Training that paid lost 0.02 at most, and harmful 0.27 or more.

@@ -81,9 +81,7 @@ def test_within_a_style_it_does_not_train_says_so_and_can_still_inpaint(
         (6, 100, 0.8, False, "too few images"),
     ],
 )
-def test_across_styles_it_trains_where_there_is_doubt_and_enough_to_learn_from(
-    categories, images, expected, pays, said
-):
+def test_across_styles_it_trains_if_in_doubt(categories, images, expected, pays, said):
     labels = np.arange(images) % categories
     placement = Predictions(labels, np.full(images, expected), labels, labels < 0)
     found, reason = selection.should_train(

@@ -64,7 +64,7 @@ def compare(desk: Viewer, other: Posted[str | None] = None) -> Compared:
 class SmallMap(TypedDict):
     source: list[tuple[float, float]]
     target: list[tuple[float, float]]
-    mixing: float | None
+    likeness: float | None  # Of the two domains.
 
 
 @router.post("/compared_maps")
@@ -84,4 +84,5 @@ def _small_map(project: Project, when: maps.When) -> SmallMap:
         places[evenly_spaced(len(places), _MOST_DOTS)].astype(float).round(2).tolist()
         for _, places in maps.positions(project, "umap", when)
     )
-    return {"source": source, "target": target, "mixing": comparison.domain_mixing(project, when)}
+    likeness = comparison.domain_likeness(project, project.assignments(), when)
+    return {"source": source, "target": target, "likeness": likeness}

@@ -68,7 +68,7 @@ function candidatesView({ candidates, neighbours }) {
       cells.map((cell) => h("td", cell)),
     );
   }
-  const head = ["Category", "Likeness to its centre", "Neighbours in it", "Odds"];
+  const head = ["Category", "Likeness", "Neighbours", "Score"];
   return h(
     "table.weighed.small",
     h(

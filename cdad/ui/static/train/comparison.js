@@ -6,7 +6,7 @@ import { h } from "../core/dom.js";
 import { fetched } from "../core/fetched.js";
 import { state } from "../core/store.js";
 import { go } from "../core/sync.js";
-import { count, joined, number, percent, when } from "../core/words.js";
+import { count, joined, number, when } from "../core/words.js";
 import { DOMAIN_COLOURS } from "../review/map.js";
 import { isRetraining, startRetraining } from "./training.js";
 
@@ -14,7 +14,7 @@ import { isRetraining, startRetraining } from "./training.js";
 const [WIDTH, HEIGHT, MARGIN] = [300, 200, 6];
 
 /** @param {string} title @param {SmallMap} map */
-function mapView(title, { source, target, mixing }) {
+function mapView(title, { source, target, likeness }) {
   const [across, up] = [WIDTH, HEIGHT].map((size, axis) => {
     const values = [...source, ...target].map((dot) => dot[axis]);
     const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -35,7 +35,7 @@ function mapView(title, { source, target, mixing }) {
       layer(target, DOMAIN_COLOURS.target),
       layer(source, DOMAIN_COLOURS.source),
     ),
-    mixing !== null && h("p.muted.small", `${percent(mixing)} of a labelled image's neighbours are from the pile.`),
+    likeness !== null && h("p.muted.small", `A class is ${likeness.toFixed(2)} alike in the two styles, of at most 1.`),
   );
 }
 
@@ -57,7 +57,7 @@ function mapsView({ id, made }, other, titles) {
       key("target", "images to sort"),
       found[1].source.length > 0 && [
         key("source", "labelled. "),
-        "The more they mingle, the closer the two styles are.",
+        "Orange without blue beside it is a class that the pile does not resemble.",
       ],
     ),
   ];
