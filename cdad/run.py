@@ -3,7 +3,7 @@
 import logging
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, wraps
 from numbers import Integral
@@ -17,6 +17,7 @@ from PIL import Image
 from cdad.common.errors import CdadError, Replaced
 from cdad.common.locations import absolute
 from cdad.export.formats import Choices, export
+from cdad.export.split import checked_shares
 from cdad.pipeline.apply import remove_batch
 from cdad.project import claims
 from cdad.project.assignments import ASIDE, Assignments
@@ -335,14 +336,20 @@ class Run:
         convert: bool = False,
         skip_missing: bool = False,
         level: Level = "category",
+        split: Sequence[float] | None = None,
+        with_source: bool = False,
     ) -> Path:
         """Write to a new or empty place. `images` is the target's place, if it has moved.
 
         `min_confidence` also keeps checked rows, and leaves out those flagged no-fit.
         `convert` writes each image as a JPEG or PNG that any loader shows as the page does.
+        `split` is the shares of training, validation and test. `with_source` adds the source.
         """
         originals = None if images is None else absolute(images)
-        choices = Choices(only_checked, min_confidence, convert, skip_missing, level=level)
+        shares = None if split is None else tuple(checked_shares(split).tolist())
+        choices = Choices(
+            only_checked, min_confidence, convert, skip_missing, None, level, shares, with_source
+        )
         path, notes = export(*self._now, absolute(dest), format, originals, choices)
         for note in notes:
             logging.getLogger("cdad").warning(note)

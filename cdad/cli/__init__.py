@@ -259,8 +259,16 @@ def export(
         bool, Option("--skip-missing", help="Go on without lost originals.")
     ] = False,
     level: AtLevel = "category",
+    split: Annotated[
+        str | None, Option(help="Shares of training, validation and test, such as 80,10,10.")
+    ] = None,
+    with_source: Annotated[bool, Option("--with-source", help="Add the labelled images.")] = False,
 ) -> None:
     """Write a run's result, or its model, for another tool."""
+    try:
+        shares = None if split is None else [float(part) for part in split.split(",")]
+    except ValueError:
+        raise CdadError(f"--split takes numbers, as in 80,10,10, not {split!r}.") from None
     with telling():
         written = cdad.Run.open(run).export(
             dest,
@@ -271,6 +279,8 @@ def export(
             convert=convert,
             skip_missing=skip_missing,
             level=level,
+            split=shares,
+            with_source=with_source,
         )
     print(f"Wrote {written}")
 

@@ -63,9 +63,11 @@ def describe_imagefolder(root: Path, table: pd.DataFrame, categories: list[str])
     names = {name: re.sub(r"_file_name(s?)$", r"_filename\1", name) for name in metadata_in(table)}
     metadata = table[[*_COLUMNS, *names]].rename(columns={"category": "label"} | names)
     metadata["label"] = labels_in(table, categories)[0]
-    metadata["file_name"] = metadata["file_name"].str.removeprefix(f"{IMAGEFOLDER_IMAGES}/")
-    with (root / IMAGEFOLDER_IMAGES / "metadata.parquet").open("wb") as file:
-        pq.write_table(pa.table(cells_of(metadata)), file)
+    schema = pa.table(cells_of(metadata)).schema  # The same in all parts, though one has gaps.
+    places = metadata["file_name"].str.partition("/")
+    for folder, part in metadata.assign(file_name=places[2]).groupby(places[0]):
+        with (root / str(folder) / "metadata.parquet").open("wb") as file:
+            pq.write_table(pa.table(cells_of(part), schema), file)
 
 
 def describe_label_studio(root: Path, table: pd.DataFrame, categories: list[str]) -> None:

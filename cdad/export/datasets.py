@@ -26,8 +26,10 @@ from cdad.export.pictures import (
     is_common,
     stem_and_ending,
 )
+from cdad.export.split import SPLIT
 from cdad.intake.cuts import Cut, Cutter, item_path
 from cdad.intake.pixels.formats import Unreadable
+from cdad.project.batches import Batch
 from cdad.project.originals import Finder, MissingOriginals
 from cdad.project.store import Project
 
@@ -54,6 +56,8 @@ class DatasetFormat:
 
     folders: Callable[[pd.DataFrame, list[str]], list[str]]
     describe: Callable[[Path, pd.DataFrame, list[str]], None]
+    # Where a split puts a row, from its `part` and the `folder` that it would otherwise be in.
+    in_part: str = "{folder}"
     is_for_publishing: bool = False
     has_boxes: bool = False  # Then its files are the whole pictures, as any loader shows them.
 
@@ -63,15 +67,15 @@ def _all_in(folder: str) -> Callable[[pd.DataFrame, list[str]], list[str]]:
 
 
 DATASET_FORMATS = {
-    "folders": DatasetFormat(class_folders, describe_folders),
+    "folders": DatasetFormat(class_folders, describe_folders, "{part}/{folder}"),
     # Flat, because `datasets` would take a category called "test" for a split.
     "imagefolder": DatasetFormat(
-        _all_in(IMAGEFOLDER_IMAGES), describe_imagefolder, is_for_publishing=True
+        _all_in(IMAGEFOLDER_IMAGES), describe_imagefolder, "{part}", is_for_publishing=True
     ),
     "label-studio": DatasetFormat(_all_in("images"), describe_label_studio),
     "fiftyone": DatasetFormat(_all_in("data"), describe_fiftyone),
-    "coco": DatasetFormat(_all_in(COCO_IMAGES), describe_coco, has_boxes=True),
-    "yolo": DatasetFormat(_all_in(YOLO_IMAGES), describe_yolo, has_boxes=True),
+    "coco": DatasetFormat(_all_in(COCO_IMAGES), describe_coco, "{part}/{folder}", has_boxes=True),
+    "yolo": DatasetFormat(_all_in(YOLO_IMAGES), describe_yolo, "images/{part}", has_boxes=True),
 }
 
 
@@ -84,18 +88,25 @@ def write(
     *,
     convert: bool,
     skip_missing: bool,
+    is_split: bool,
 ) -> list[str]:
     """Returns what the person should know about it."""
     names: dict[str, Names] = {}
     written: list[pd.DataFrame] = []
     notes: Counter[str] = Counter()
     project = finder.project
-    for batch in project.target.batches:
+    folders = pd.Series(layout.folders(whole, categories), whole.index)
+    if is_split:
+        placed = zip(whole[SPLIT], folders, strict=True)
+        folders[:] = [layout.in_part.format(part=part, folder=folder) for part, folder in placed]
+    for batch in project.batches:
         table, prefix = whole[whole["batch"] == batch.name], batch.details.prefix
+        if table.empty:
+            continue
         converter = Converter(project.config.limits.pixels, batch.details.scales)
         places, missing = dict[str, str](), []
-        homes = dict(zip(table["path"], layout.folders(table, categories), strict=True))
-        wanted = _by_file(project, table, prefix, layout)
+        homes = dict(zip(table["path"], folders[table.index], strict=True))
+        wanted = _by_file(project, batch, table, layout)
         for file, data in zip(wanted, finder.read(batch, list(wanted)), strict=True):
             if data is None:
                 missing += [path for paths in wanted[file].values() for path in paths]
@@ -126,11 +137,12 @@ def write(
 
 
 def _by_file(
-    project: Project, table: pd.DataFrame, prefix: str, layout: DatasetFormat
+    project: Project, batch: Batch, table: pd.DataFrame, layout: DatasetFormat
 ) -> dict[str, Wanted]:
     wanted: dict[str, Wanted] = defaultdict(lambda: defaultdict(list))
-    for path, cut in zip(table["path"], project.target.cuts_of(table.index), strict=True):
-        file = cut.file if cut else path.removeprefix(prefix)
+    rows = table.index - (len(project.target) if batch.role == "source" else 0)
+    for path, cut in zip(table["path"], project.items[batch.role].cuts_of(rows), strict=True):
+        file = cut.file if cut else path.removeprefix(batch.details.prefix)
         if cut and layout.has_boxes:
             cut = None if cut.frame is None else Cut(file, "", cut.size, cut.frame)
         wanted[file][cut].append(path)

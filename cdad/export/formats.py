@@ -3,18 +3,30 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cdad.common.errors import CdadError, plain_file_errors
 from cdad.export import datasets
 from cdad.export.destination import drafting
 from cdad.export.report import report
-from cdad.project.assignments import Assignments
+from cdad.export.split import PARTS, SPLIT, checked_shares, related_items, stratified
+from cdad.project.assignments import Assignments, unused_name
 from cdad.project.edits.regrouping import Level, at_level
 from cdad.project.originals import Finder
 from cdad.project.store import Project
-from cdad.project.table import DISPUTED, SET_ASIDE, assignment_table, cells_of, counted_rows, to_csv
+from cdad.project.table import (
+    DISPUTED,
+    SET_ASIDE,
+    assignment_table,
+    cells_of,
+    counted_rows,
+    labels_in,
+    source_table,
+    to_csv,
+)
 
 FILE_NAMES = {"csv": "assignments.csv", "parquet": "assignments.parquet", "report": "report.html"}
 MODELS = ("onnx", "onnx-small")
@@ -35,6 +47,8 @@ class Choices:
     skip_missing: bool = False
     batch: str | None = None
     level: Level = "category"
+    split: tuple[float, ...] | None = None  # The shares of training, validation and test.
+    with_source: bool = False
 
 
 def export(
@@ -54,27 +68,36 @@ def export(
         raise CdadError(f"There is no format called {format!r}. Use one of {', '.join(FORMATS)}.")
     if format in MODELS:
         return dest, _model(project, assignments, dest, format, choices)
-    places = [originals, *map(project.originals, project.target.batches)]
+    if format == "report" and (choices.split is not None or choices.with_source):
+        raise CdadError("A report is about the pile as it is, and takes no split and no source.")
+    places = [
+        originals,
+        *map(project.originals, project.batches if choices.with_source else project.target.batches),
+    ]
     layout = datasets.DATASET_FORMATS.get(format)
     if layout and any(place and dest.is_relative_to(place) for place in places):
-        raise CdadError(f"{dest} is inside the target folder. Choose a place outside it.")
+        raise CdadError(f"{dest} is inside the folder of the images. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
     fine, assignments = assignments, at_level(assignments, choices.level)
     everything, notes = assignment_table(project, assignments, format in _WITH_CSV), []
     table = chosen(everything, choices, layout is not None)
+    once = _each_once(project, assignments, table) if layout else table
+    if copies := len(table) - len(once):
+        notes.append(f"{copies:,} image(s) are copies of others, and were left out.")
+    if layout and layout.has_boxes and _lacks_boxes(everything, table):
+        notes.append(_PARTLY_BOXED)
+    table = _with_source(project, assignments, once) if choices.with_source else once
+    if choices.split is not None:
+        table = _with_split(project, table, choices.split, notes)
     zipped = layout is not None and dest.suffix.lower() == ".zip"
     with plain_file_errors(), drafting(dest, zipped=zipped) as draft:
         if layout:
             how = {"convert": choices.convert, "skip_missing": choices.skip_missing}
             finder = Finder(project, originals, set() if found is None else found)
             names = [category.name for category in assignments.categories]
-            once = _each_once(project, assignments, table)
-            notes = datasets.write(draft, finder, once, names, layout, **how)
-            if copies := len(table) - len(once):
-                notes.append(f"{copies:,} image(s) are copies of others, and were left out.")
-            if layout.has_boxes and _lacks_boxes(everything, table):
-                notes.append(_PARTLY_BOXED)
+            how["is_split"] = choices.split is not None
+            notes = datasets.write(draft, finder, table, names, layout, **how) + notes
         elif format == "csv":
             draft.write_bytes(to_csv(table))
         elif format == "parquet":
@@ -96,6 +119,34 @@ def _model(
         from cdad.export.onnx import folder  # It imports torch.
 
         return folder.write(draft, project, assignments, small=format == "onnx-small")
+
+
+def _with_source(project: Project, assignments: Assignments, table: pd.DataFrame) -> pd.DataFrame:
+    if not len(assignments.classes):
+        raise CdadError("This run has no labelled images to add.")
+    joined = pd.concat([table, source_table(project, assignments)])
+    texts = joined.select_dtypes(exclude=["number", "bool"]).columns
+    return joined.fillna(dict.fromkeys(texts, ""))
+
+
+def _with_split(
+    project: Project, table: pd.DataFrame, split: tuple[float, ...], notes: list[str]
+) -> pd.DataFrame:
+    """The source only trains, since the model is for the target's style."""
+    shares, used = checked_shares(split), table[table["flag"] != SET_ASIDE]
+    if used.empty:
+        raise CdadError("Every image is set aside, so there is nothing to split.")
+    labels, groups = labels_in(used, [])[0].to_numpy(), related_items(project)[used.index]
+    checked, trains = used["checked"].to_numpy(bool), used.index >= len(project.target)
+    parts = stratified(labels, groups, checked, trains, shares, project.manifest["seed"])
+    if unchecked := int(np.sum(~checked & (parts > 0))):
+        notes.append(
+            f"{unchecked:,} of the {np.count_nonzero(parts):,} held-out images are unchecked, so "
+            "their labels are cdad's own guesses."
+        )
+    column = pd.Series(np.array(PARTS)[parts], used.index).reindex(table.index, fill_value="")
+    theirs = {name: unused_name(name, table.columns) for name in table if name.casefold() == SPLIT}
+    return table.rename(columns=theirs).assign(**{SPLIT: column})
 
 
 def _lacks_boxes(everything: pd.DataFrame, table: pd.DataFrame) -> bool:
@@ -147,11 +198,13 @@ def _write_parquet(path: Path, project: Project, table: pd.DataFrame) -> None:
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         for start in range(0, len(table), _ROWS_A_GROUP):
             part = table.iloc[start : start + _ROWS_A_GROUP]
-            rows = part.index.to_numpy()
-            more = {
-                "embedding": list(project.target.features[rows]),
-                "image": [
-                    {"bytes": jpeg, "path": None} for jpeg in project.target.thumbnails(rows)
-                ],
-            }
+            more: dict[str, list[Any]] = {"embedding": [], "image": []}
+            rows, first = part.index.to_numpy(), len(project.target)
+            sides = (
+                (project.target, rows[rows < first]),
+                (project.source, rows[rows >= first] - first),
+            )
+            for items, own in sides:  # The target's rows come first.
+                more["embedding"] += list(items.features[own])
+                more["image"] += [{"bytes": jpeg, "path": None} for jpeg in items.thumbnails(own)]
             writer.write_table(pa.Table.from_pydict(cells_of(part) | more, schema))

@@ -127,7 +127,8 @@ class Finder:
 
     def place(self, batch: Batch) -> PlacesSearched:
         places = dict.fromkeys([self.further, *self.project.places_of_originals(batch)])
-        name = batch.name if len(self.project.target.batches) > 1 else None
+        is_plain = self.project.target.batches == [batch]
+        name = None if is_plain else batch.name
         return PlacesSearched(name, " or ".join(str(place) for place in places if place))
 
 

@@ -30,6 +30,7 @@ from cdad.project.assignments import (
     stamp,
     unused_name,
 )
+from cdad.project.columns import column_of, cut_cells
 from cdad.project.folder import ASSIGNMENTS, SKIPPED, WORDS
 from cdad.project.store import Project
 from cdad.project.upkeep import back_up
@@ -159,6 +160,34 @@ def assignment_table(
         }
     )
     return table.sort_values("path")
+
+
+def source_table(project: Project, assignments: Assignments) -> pd.DataFrame:
+    """The labelled images in the same columns, each file once. Its index follows the target's."""
+    source, labels = project.source, assignments.source
+    cells = [cut_cells(cut) if cut else {} for b in source.batches for cut in source.cuts(b)]
+    batches = dict(enumerate(batch.name for batch in source.batches))
+    places = source.places[:].astype(float).round(4).reshape(-1, 2)
+    table = pd.DataFrame(
+        {
+            "path": source.paths,
+            "cluster": labels.astype(np.int64),
+            "category": _texts(labels, assignments.names()),
+            "umap_x": places[:, 0],
+            "umap_y": places[:, 1],
+            "batch": _texts(source.batch_numbers(np.arange(len(labels))), batches),
+            "group": _texts(labels, {c.id: c.group for c in assignments.categories}),
+        }
+        | {
+            name: column_of([row.get(name, "") for row in cells]).series(False)
+            for name in CUT_COLUMNS
+            if any(name in batch.details.cut_columns for batch in source.batches)
+        }
+    ).assign(kind="known", confidence=1.0, origin="labelled", checked=True)
+    table = table.assign(suggested_name="", flag="", checked_by="")
+    table.index += len(project.target)
+    is_first = ~pd.Series(source.content).duplicated().to_numpy() | (source.content == 0)
+    return table[(labels >= 0) & is_first].sort_values("path")
 
 
 def labels_in(table: pd.DataFrame, categories: list[str]) -> tuple[pd.Series, list[str]]:

@@ -104,9 +104,21 @@ def test_the_exported_model_answers_as_predict_does(run, tmp_path):
     )
 
     card = (root / "README.md").read_text(encoding="utf-8")
-    assert "A spot check of 20 random images" in card and r"| 猫 \| \<b\>\* | 0 | 12 |" in card
+    assert "It was right on **100% (84% to 100%)** of 20 checked images" in card
+    assert r"| 猫 \| \<b\>\* | 0 | 12 |" in card and " ms in onnxruntime" in card
     for private in (ROOT, tmp_path.parent, sys.prefix):
         assert not any(str(private).encode() in file.read_bytes() for file in root.iterdir())
+
+
+@pytest.mark.parametrize("format", ["onnx", "onnx-small"])
+def test_the_card_scores_answers_that_the_model_was_not_fitted_on(run, tmp_path, format):
+    run.move([f"{colour}/0.png" for colour in ("red", "green")], "blue")
+    run.confirm(["blue/1.png", "blue/2.png"])
+    card = (run.export(tmp_path / "model", format) / "README.md").read_text(encoding="utf-8")
+    assert "**50% (15% to 85%)** of 4 checked" in card and "not drawn at random" in card
+    assert "| blue | 8 | 14 | 4 | 100% (34% to 100%) | 50% (15% to 85%) |" in card
+    assert "| new-1 | 0 | 12 | 0 | – | – |" in card
+    assert "| | blue | green | red |\n|---|---|---|---|\n| blue | 2 | 1 | 1 |\n" in card
 
 
 def test_a_certain_no_fit_survives_the_exporter(tmp_path):

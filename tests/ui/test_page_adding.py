@@ -1,9 +1,11 @@
 """Adding images and choosing settings, in the browser."""
 
 import shutil
+import zipfile
+from collections import Counter
 
 import pytest
-from browsing import button, call, choose, csv, drop, finished, link, said, start, zone
+from browsing import button, call, choose, csv, download, drop, finished, link, said, start, zone
 from helpers import KNOWN, source_files, target_files, write, write_zip
 from playwright.sync_api import expect
 from zones import found, open_add, refused
@@ -174,3 +176,33 @@ def test_the_settings_of_a_run_from_the_command_line_give_the_same_run_again(pre
     settings = Settings.behind(config.model_dump(mode="json"))
     assert (settings.preset, settings.extra.count("=")) == (preset, 2)
     assert settings.resolve(load_config(), public=False) == config
+
+
+def test_the_next_job_starts_with_empty_zones_and_new_project_empties_them(
+    server, new_page, source, target
+):
+    page = new_page()
+    page.goto(server.url)
+    drop(page, "source", source)
+    drop(page, "target", target)
+    page.get_by_label("Number of categories").fill("5")
+    start(page)
+    finished(page)
+    link(page, "Export").click()
+    expect(page.locator("[data-format=folders]")).to_be_visible()
+    expect(page.locator("[data-format=yolo]")).to_have_count(0)
+    page.get_by_label("Split").select_option("80,10,10")
+    page.get_by_label("With the labelled images").check()
+    with zipfile.ZipFile(download(page, page.locator("[data-format=folders]")).path()) as archive:
+        parts = Counter(name.partition("/")[0] for name in archive.namelist())
+    assert parts == {"train": 50 + 24, "val": 5, "test": 5, "assignments.csv": 1}
+
+    link(page, "Add images").click()
+    expect(page.locator(".found")).to_have_count(0)
+    expect(page.get_by_label("Number of categories")).to_have_value("")
+    link(page, "Train").click()
+    button(page, "Change settings and run again").click()
+    expect(page.locator(".found")).to_have_count(2)
+    button(page, "New project").click()
+    expect(page.locator(".found")).to_have_count(0)
+    expect(page.get_by_label("Number of categories")).to_have_value("")

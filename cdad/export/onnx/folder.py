@@ -1,11 +1,13 @@
 """The exported folder: the model as one ONNX file, its labels, its card and an example."""
 
 import json
+import platform
 import re
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
+import joblib
 import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,26 +16,28 @@ import cdad
 from cdad.encode.backbones.backbone import Backbone, unpack
 from cdad.encode.backbones.weights import LICENCES
 from cdad.encode.hardware import choose_hardware
-from cdad.export.onnx import graph
+from cdad.export.onnx import graph, testing
 from cdad.export.onnx.small import Student, distilled
 from cdad.export.pictures import example_program
 from cdad.model.embeddings import Embeddings
 from cdad.pipeline.model import Model
 from cdad.project.arrays import SEEKS
-from cdad.project.assignments import Assignments
+from cdad.project.assignments import ASIDE, Assignments
 from cdad.project.fitted import ModelLabels, standing_classifier
 from cdad.project.store import Project
-from cdad.project.table import NO_FIT, category_sizes, counted_rows
+from cdad.project.table import NO_FIT, category_sizes
 from cdad.queries import quality
-from cdad.queries.census import category_quality
+
+_MOST_IN_A_MATRIX, _MOST_CONFUSIONS = 20, 30
 
 
 def card(
-    project: Project, assignments: Assignments, ids: list[int], size: int, student: Student | None
+    project: Project, assignments: Assignments, ids: list[int], file: Path, student: Student | None
 ) -> str:
-    measured = (
-        category_quality(assignments, counted_rows(project, assignments)).dropna().to_dict("index")
-    )
+    rows, is_random = testing.rows_to_test(project, assignments)
+    trial = student.trial if student else testing.cross_validated(project, assignments, rows)
+    names, confusion = assignments.names() | {ASIDE: NO_FIT}, trial.confusion()
+    confused = confusion.stack().sort_values(ascending=False, kind="stable")
     sizes = category_sizes(project, assignments)
     own = filter(None, map(project.manifest.get, ("backbone", "companion")))
     template = files(__package__).joinpath("card.md.j2").read_text(encoding="utf-8")
@@ -41,14 +45,28 @@ def card(
     environment.filters |= {"text": _as_text, "percent": "{:.0%}".format, "count": "{:,}".format}
     return environment.from_string(template).render(
         version=cdad.__version__,
-        megabytes=round(size / 1e6),
+        megabytes=round(file.stat().st_size / 1e6),
+        milliseconds=max(round(testing.milliseconds(file, project.target.thumbnail(0))), 1),
+        machine=f"{platform.machine()} machine with {joblib.cpu_count()} cores",
+        tested=len(trial.truth),
+        accuracy=trial.accuracy(),
+        is_random=is_random,
+        is_spread=is_random and assignments.spot_check and assignments.spot_check.is_spread,
+        folds=testing.FOLDS,
+        names=names,
+        matrix=confusion if max(confusion.shape) <= _MOST_IN_A_MATRIX else None,
+        confused=[(*pair, n) for pair, n in confused.items() if n and pair[0] != pair[1]][
+            :_MOST_CONFUSIONS
+        ],
         student=student,
         categories=[
             {
                 "name": assignments.category(id_).name,
                 "labelled": int(np.sum(assignments.source == id_)),
                 "sorted": sizes.get(id_, 0),
-                "measured": measured.get(id_),
+                "tested": int(np.sum(trial.truth == id_)),
+                "precision": trial.accuracy(trial.answers == id_),
+                "recall": trial.accuracy(trial.truth == id_),
             }
             for id_ in ids
         ],
@@ -75,14 +93,16 @@ def write(root: Path, project: Project, assignments: Assignments, *, small: bool
     ids = ModelLabels(assignments).ids(standing_classifier(project, assignments).ids).tolist()
     root.mkdir()
     if small:
-        student = distilled(project, assignments, ids, file)
+        student = distilled(
+            project, assignments, ids, testing.rows_to_test(project, assignments)[0], file
+        )
     else:
         model = Model.load(project, choose_hardware("cpu", "float32")).taught(project, assignments)
         graph.save(Traceable(model), file)
     names = [*map(assignments.names().__getitem__, ids), NO_FIT]
     texts = {
         "labels.json": json.dumps(names, indent=1),
-        "README.md": card(project, assignments, ids, file.stat().st_size, student),
+        "README.md": card(project, assignments, ids, file, student),
         "example.py": example_program(project.scales() or ()),
     }
     for name, text in texts.items():

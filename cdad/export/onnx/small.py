@@ -1,13 +1,12 @@
 """The small model: the primary backbone made light, with a linear head distilled from a project."""
 
-import io
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
-from PIL import Image
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
@@ -17,6 +16,7 @@ from torch.nn import functional as F
 from cdad.common.errors import CdadError
 from cdad.encode.backbones.backbone import Backbone, load_backbone, unpack
 from cdad.export.onnx import graph
+from cdad.export.onnx.testing import Trial, pixels_of
 from cdad.model.arrays import like
 from cdad.model.classify import with_winner
 from cdad.model.geometry import class_sample, evenly_spaced, quantile, sums, unit
@@ -63,6 +63,7 @@ class Student:
     backbone: str
     held_back: int
     agreed: int
+    trial: Trial  # On those that a person has checked.
 
     def in_words(self) -> str:
         return (
@@ -108,26 +109,29 @@ class Decision(nn.Module):
         return with_winner(shares[None], is_winner[None], shares[winner][None])[0]
 
 
-def distilled(project: Project, assignments: Assignments, ids: list[int], file: Path) -> Student:
-    """From thumbnails, so that it needs no originals. The head learns on the file's outputs."""
-    held, jpegs, examples = _examples(project, assignments, ids)
+def distilled(
+    project: Project, assignments: Assignments, ids: list[int], tested: np.ndarray, file: Path
+) -> Student:
+    """From thumbnails, so that it needs no originals. The head learns on the file's outputs.
+
+    Up to half of each category's rows are held back for being among the `tested` ones.
+    """
+    held, jpegs, examples = _examples(project, assignments, ids, tested)
     backbone = load_backbone(project.manifest["backbone"])
     logging.getLogger("cdad").info(f"Teaching the small model with {len(jpegs):,} images.")
     graph.save(LightBackbone(backbone), file)
     graph.to_eight_bits(file)
-    seen = graph.run(file, map(_pixels, jpegs))
+    seen = graph.run(file, map(pixels_of, jpegs))
     graph.append(file, Decision(fit_head(np.hsplit(seen, 3), examples, len(ids))), seen.shape[1])
-    shares = graph.run(file, map(_pixels, project.target.thumbnails(held)))
+    shares = graph.run(file, map(pixels_of, project.target.thumbnails(held)))
     answers = np.append(ids, -1)[shares.argmax(axis=1)]
-    return Student(backbone.name, len(held), int(np.sum(answers == assignments.labels[held])))
-
-
-def _pixels(jpeg: bytes) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(jpeg)).convert("RGB"))
+    truth, is_tested = assignments.labels[held], np.isin(held, tested)
+    trial = Trial(truth[is_tested], answers[is_tested])
+    return Student(backbone.name, len(held), int(np.sum(answers == truth)), trial)
 
 
 def _examples(
-    project: Project, assignments: Assignments, ids: list[int]
+    project: Project, assignments: Assignments, ids: list[int], tested: np.ndarray
 ) -> tuple[np.ndarray, list[bytes], Examples]:
     """(the rows that are held back, the others' thumbnails, and those by their places in `ids`)"""
     rows = np.flatnonzero(np.isin(assignments.labels, ids) & ~assignments.rejected)
@@ -136,6 +140,9 @@ def _examples(
     if not len(later):
         raise CdadError("This run has too few sorted images to teach a small model. Export onnx.")
     held = later[evenly_spaced(len(later), min(-(-len(later) // _HELD_BACK), _MOST_HELD_BACK))]
+    theirs = pd.Series(assignments.labels[tested])
+    room = np.bincount(assignments.labels[rows], minlength=max(ids) + 1)[theirs] // 2
+    held = np.union1d(held, tested[theirs.groupby(theirs).cumcount() < room])
     inherited = np.where(project.inherited.has_thumbnail, project.inherited.labels(assignments), -1)
     source, confidence = assignments.source, assignments.confidence
     sides: dict[Items | Inherited, tuple[np.ndarray, np.ndarray]] = {

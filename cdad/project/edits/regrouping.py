@@ -186,4 +186,5 @@ def at_level(assignments: Assignments, level: str) -> Assignments:
         labels=joined(assignments.labels),
         runner_up=joined(assignments.runner_up),
         sampled=joined(assignments.sampled),
+        source=joined(assignments.source),
     )

@@ -156,7 +156,7 @@ interface State {
   zones: Record<Side, Zone>;
   /** Seconds for each preset. */
   estimate: Record<string, number>;
-  exporting: { rows: string; convert: boolean; batch: string; level: Level };
+  exporting: { rows: string; convert: boolean; batch: string; level: Level; split: string; withSource: boolean };
   /** Whether the next spot check is spread over the categories. */
   spread: boolean;
   /** The groups whose categories are hidden. */

@@ -4,7 +4,7 @@ import { asFailure, call } from "../core/api.js";
 import { button } from "../core/controls.js";
 import { ask } from "../core/dialogs.js";
 import { find, h } from "../core/dom.js";
-import { state, update } from "../core/store.js";
+import { NO_SETTINGS, state, update } from "../core/store.js";
 import { go, openRun } from "../core/sync.js";
 import { duration, number } from "../core/words.js";
 import { settle } from "./arrivals.js";
@@ -22,13 +22,20 @@ export async function readyParts(side, name) {
   return state.draft.parts[side];
 }
 
+function newProject() {
+  changeSettings(NO_SETTINGS);
+  for (const side of SIDES) fillZone(side, []);
+}
+
 /** A bad setting is shown at its own field. */
 async function start() {
   await settle(SIDES);
   const { parts, settings } = state.draft;
   const [source, target] = SIDES.map((side) => (parts[side].length ? parts[side] : null));
   try {
-    await openRun(await call("start", { source, target, settings }));
+    const run = await call("start", { source, target, settings });
+    newProject(); // Or the next job's folders would join these. The run can put them back.
+    await openRun(run);
   } catch (error) {
     const { field, message } = asFailure(error);
     if (!field) throw error;
@@ -87,6 +94,8 @@ export function addStep() {
   const { source, target } = state.draft.parts;
   const unlabelled =
     target.length > 0 && !source.length && !state.draft.settings.classes.trim() ? " without labels" : "";
+  const isBegun =
+    source.length + target.length > 0 || JSON.stringify(state.draft.settings) !== JSON.stringify(NO_SETTINGS);
   const waits = state.working.has("start") && SIDES.some((side) => state.zones[side].arriving.length);
   const label = waits ? "Waiting for the images…" : `Sort my images${unlabelled}${estimate}`;
   return h(
@@ -97,6 +106,7 @@ export function addStep() {
         "p.grow",
         "Sort a pile of images into the classes you know, and discover the ones nobody labelled. The styles can differ, as with photos and sketches.",
       ),
+      isBegun && button("New project", newProject, { title: "Empty both zones, and go back to the usual settings" }),
       button("Try the demo", tryDemo, { work: "start" }),
     ),
     h(

@@ -10,13 +10,8 @@ import { addCandidates, changeSettings, discard } from "./draft.js";
 import { filePicker } from "./file-picker.js";
 import { checkLimits, chosenFiles, upload } from "./upload.js";
 
-const PRESETS = {
-  default: "Default",
-  thorough: "Thorough",
-  quick: "Quick look",
-  dino: "On the paper's backbone",
-  paper: "As in the paper",
-};
+const PRESETS = { default: "Default", thorough: "Thorough", quick: "Quick look" };
+const RESEARCH = { dino: "On the paper's backbone", paper: "As in the paper" };
 const TRAINING = { auto: "Decide for me", yes: "Train", no: "Don't train" };
 const BACKBONES = {
   "": "Choose for me",
@@ -25,7 +20,7 @@ const BACKBONES = {
   "dinov2-small": "DINOv2-S: fastest",
   "dino-base": "DINO ViT-B/16: the paper's",
 };
-const FOLDED = /** @type {const} */ (["words", "extra", "seed"]);
+const FOLDED = /** @type {const} */ (["words", "extra", "seed", "backbone"]);
 
 /** @param {keyof Settings} name @param {string} label @param {string} hint @param {string} tag @param {Attributes} [attributes] @param {Child} [children] */
 export function field(name, label, hint, tag, attributes, children) {
@@ -77,11 +72,12 @@ export function settingsView() {
   const { settings } = state.draft;
   const local = !state.site.public;
   const listed = Object.hasOwn(BACKBONES, settings.backbone);
+  const isResearch = Object.hasOwn(RESEARCH, settings.preset);
   /** @param {HTMLDetailsElement} folded */
-  const mounted = (folded) => folded.toggleAttribute("open", !listed || FOLDED.some((name) => settings[name]));
+  const mounted = (folded) => folded.toggleAttribute("open", isResearch || FOLDED.some((name) => settings[name]));
   const backbones = listed ? BACKBONES : { ...BACKBONES, [settings.backbone]: settings.backbone };
   const presets = Object.fromEntries(
-    Object.entries(PRESETS).map(([key, name]) => [
+    Object.entries(isResearch ? { ...PRESETS, ...RESEARCH } : PRESETS).map(([key, name]) => [
       key,
       key in state.estimate ? `${name}: about ${duration(state.estimate[key])}` : name,
     ]),
@@ -106,14 +102,6 @@ export function settingsView() {
         "select",
         {},
         choices(presets),
-      ),
-      field(
-        "backbone",
-        "Backbone",
-        "The pretrained model. By default two, weighed on your images.",
-        "select",
-        {},
-        choices(backbones),
       ),
       field("clusters", "Number of categories", "All that the unsorted images hold, known and new.", "input", {
         type: "text",
@@ -148,6 +136,22 @@ export function settingsView() {
           inputmode: "numeric",
           placeholder: "0",
         }),
+        field(
+          "backbone",
+          "Backbone",
+          "The pretrained model. By default two, weighed on your images.",
+          "select",
+          {},
+          choices(backbones),
+        ),
+        field(
+          "preset",
+          "For research",
+          "These run on DINO, to compare with the paper.",
+          "select",
+          { id: "research-preset", value: isResearch ? settings.preset : "default" },
+          choices({ default: "None", ...RESEARCH }),
+        ),
         local &&
           field("backbone", "Another backbone", "A timm or Hub name, or a folder of weights.", "input", {
             id: "other-backbone",

@@ -12,7 +12,7 @@ export const eachZone = (make) =>
   /** @type {Record<Side, T>} */ (Object.fromEntries(ZONES.map((side) => [side, make(side)])));
 
 /** @type {Settings} */
-const NO_SETTINGS = {
+export const NO_SETTINGS = {
   preset: "default",
   train: "auto",
   backbone: "",
@@ -73,7 +73,7 @@ export const state = {
   draft: storedDraft(),
   zones: eachZone(emptyZone),
   estimate: {},
-  exporting: { rows: "all", convert: false, batch: "", level: "category" },
+  exporting: { rows: "all", convert: false, batch: "", level: "category", split: "", withSource: false },
   spread: false,
   folded: new Set(),
   adding: { name: "", discover: true },

@@ -35,13 +35,27 @@ const ROWS = {
   checked: "Only those that were checked",
 };
 
+const SPLITS = {
+  "": "No split",
+  "80,10,10": "Split 80/10/10: train, validation, test",
+  "70,15,15": "Split 70/15/15: train, validation, test",
+  "80,20": "Split 80/20: train, validation",
+};
+
+/** A detector learns nothing from whole pictures. @param {Overview} overview */
+const fittingFormats = ({ columns }) =>
+  Object.entries(FORMATS).filter(
+    ([format]) => !["coco", "yolo"].includes(format) || columns.some(({ name }) => name === "box_width"),
+  );
+
 /** Of another run, or one that was removed, it is none. */
 const chosenBatch = () =>
   state.bench?.overview.batches.find(({ name }) => name === state.exporting.batch)?.name ?? null;
 
 /** @param {string} format @param {{ skip?: boolean, images?: string }} [how] */
 async function take(format, { skip = false, images } = {}) {
-  const { rows, convert } = state.exporting;
+  const { rows, convert, split, withSource } = state.exporting;
+  const forTraining = format !== "report";
   const choices = {
     only_checked: rows === "checked",
     min_confidence: Number(rows) || null,
@@ -49,6 +63,8 @@ async function take(format, { skip = false, images } = {}) {
     skip_missing: skip,
     batch: chosenBatch(),
     level: state.exporting.level,
+    split: forTraining && split ? split.split(",").map(Number) : null,
+    with_source: forTraining && withSource && Boolean(state.bench?.overview.labelled),
   };
   const notes = await download(format, { choices, images });
   if (notes.length) say(notes.join(" "), { error: true });
@@ -63,24 +79,29 @@ const takeOrAsk = (format) =>
 
 /** @param {Overview} overview */
 function choicesView(overview) {
-  const [{ rows, convert }, batch] = [state.exporting, chosenBatch()];
+  const [{ rows, split }, batch] = [state.exporting, chosenBatch()];
   /** @param {Partial<State["exporting"]>} changes */
   const change = (changes) => update({ exporting: { ...state.exporting, ...changes } });
+  /** @param {"convert" | "withSource"} name @param {string} label */
+  const tick = (name, label) =>
+    h(
+      "label.row",
+      h("input", {
+        type: "checkbox",
+        checked: state.exporting[name],
+        onchange: (event) => change({ [name]: event.target.checked }),
+      }),
+      label,
+    );
   return h(
     ".row.wrap.choices",
     overview.batches.length > 1 &&
       select("Batch", batchOptions(overview), batch ? `/${batch}` : "", (chosen) => change({ batch: chosen.slice(1) })),
     levelSelect(overview, state.exporting.level, (level) => change({ level })),
     select("Images to export", ROWS, rows, (chosen) => change({ rows: chosen })),
-    h(
-      "label.row",
-      h("input", {
-        type: "checkbox",
-        checked: convert,
-        onchange: (event) => change({ convert: event.target.checked }),
-      }),
-      "Convert to plain JPEG and PNG, without tags",
-    ),
+    select("Split", SPLITS, split, (chosen) => change({ split: chosen })),
+    overview.labelled && tick("withSource", "With the labelled images"),
+    tick("convert", "Convert to plain JPEG and PNG, without tags"),
   );
 }
 
@@ -108,7 +129,7 @@ export const exportStep = (bench) =>
       "section.panel",
       h("h2", "Take the result away"),
       choicesView(bench.overview),
-      h("ul", Object.entries(FORMATS).map(offer)),
+      h("ul", fittingFormats(bench.overview).map(offer)),
     ),
     h(
       "section.panel",

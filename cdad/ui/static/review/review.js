@@ -14,11 +14,11 @@ import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
 
-/** The one thing to do next. @param {Overview} overview */
+/** The step that gains most. @param {Overview} overview */
 function nextStep({ junk, quality, doubtful, checked }) {
   /** @param {Step} step @param {string} label @param {string} title */
   const onward = (step, label, title) => link({ step, kind: null }, { class: "button primary", title }, label);
-  if (junk)
+  if (junk && junk >= doubtful)
     return onward(
       "clean",
       `Clean up ${count(junk, "junk image")}`,
