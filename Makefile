@@ -7,7 +7,7 @@ QUICK = intake/test_images intake/test_layouts intake/test_folders train/test_eq
 	model/test_clustering model/test_estimator settings/test_settings project/test_edits \
 	queries/test_score promises/test_released
 
-.PHONY: run test test-quick check page-types
+.PHONY: run test test-quick test-readers check page-types
 
 run: .venv/installed
 	$(BIN)/python app.py
@@ -18,6 +18,18 @@ test: .venv/installed-dev
 
 test-quick: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile $(QUICK:%=tests/%.py)
+
+test-readers: build/readers/installed
+	build/readers/bin/python -m pytest -k real_reader tests/export/test_export_readers.py
+
+# FiftyOne wants older packages than the page does, so it gets an environment on top of .venv.
+build/readers/installed: .venv/installed-dev
+	$(BIN)/python -m venv build/readers
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> "$$(build/readers/bin/python -c 'import site; print(site.getsitepackages()[0])')/cdad.pth"
+	build/readers/bin/python -m pip install --no-warn-conflicts fiftyone polars
+	build/readers/bin/python -m pip install --no-deps ultralytics
+	touch $@
 
 check: .venv/installed-dev page-types
 	$(BIN)/ruff check .

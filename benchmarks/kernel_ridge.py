@@ -19,7 +19,7 @@ def taught(task: Task, answers_each: Sequence[float]) -> Iterator[np.ndarray]:
 
     It is told the number of classes, and first asks about the centres of that many clusters.
     """
-    source, target = _features(task.source), _features(task.target)
+    source, target = centred_embeddings(task.source), centred_embeddings(task.target)
     labels, truth = task.numbers(task.source), task.numbers(task.target)
     count, targets = len(set(truth)), np.eye(max(truth.max(), labels.max()) + 1)
     centres = KMeans(count, n_init=3, random_state=0).fit(target).cluster_centers_
@@ -41,7 +41,7 @@ def taught(task: Task, answers_each: Sequence[float]) -> Iterator[np.ndarray]:
         yield found
 
 
-def _features(side: Side) -> np.ndarray:
+def centred_embeddings(side: Side) -> np.ndarray:
     """Each backbone's embedding, around this side's own mean."""
     blocks = [rows for name, rows in side.blocks.items() if kind_of(name) == EMBEDDING]
     return unit(np.hstack([unit(rows - rows.mean(axis=0)) for rows in blocks]))

@@ -56,7 +56,7 @@ from cdad.ui.access import Caller
 from cdad.ui.calls.app import app
 from cdad.ui.site import Site
 
-_LABELLED_PER_CLASS = 40
+_LABELLED = 10_000
 _BATCH, _PART, _EDITS = 1000, 4096, 9
 _AUXILIARY_WIDTH = 384
 
@@ -110,11 +110,11 @@ class World:
         return NewBatch(role, name, files, digests, thumbnails, Details(prefix)).store(path)
 
 
-def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: int) -> None:
-    config, labels = (
-        load_config(backbone="siglip-base"),
-        np.arange(known * _LABELLED_PER_CLASS) % known,
-    )
+def build(
+    path: Path, world: World, primary: Runner, truth: np.ndarray, known: int, batches: int = 1
+) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    config, labels = load_config(backbone="siglip-base"), np.arange(_LABELLED) % known
     rows, names = np.arange(len(truth)), [f"c{number:04}" for number in range(known)]
     task = Task(world.embeddings("source", labels), labels, world.embeddings("target", truth))
     vocabulary = Vocabulary(world.nouns.astype(np.float32), np.zeros(len(everyday_nouns())))
@@ -131,13 +131,15 @@ def build(path: Path, world: World, primary: Runner, truth: np.ndarray, known: i
             words = first_suggestions(primary, task.target, config)
         with timing("  the map, and the arrays"):
             added = [world.batch("source", "labelled", labels, path, "")]
-            added.append(world.batch("target", "pile", truth, path, ""))
             assert words
             atomic.write_json(path / WORDS, words.words)
-            words.save(path / BATCHES / added[1].key, rows)
-            folder = path / MODELS / new_key()
-            sides = {added[0].key: np.arange(len(labels))}, {added[1].key: rows}
-            store_fitted(folder, model, found.labels, *sides)
+            folder, parts = path / MODELS / new_key(), {}
+            for number, part in enumerate(np.array_split(rows, batches)):
+                name, prefix = f"pile{number}", f"pile{number}/" if number else ""
+                added.append(batch := world.batch("target", name, truth[part], path, prefix))
+                words.save(path / BATCHES / batch.key, part)
+                parts[batch.key] = part
+            store_fitted(folder, model, found.labels, {added[0].key: np.arange(_LABELLED)}, parts)
             del model, task, clustering
         with timing("  the database and the CSV"):
             facts = {"classes": names, "warnings": [], "backbone": primary.backbone.name}
@@ -210,7 +212,6 @@ def main(images: int, classes: int, known: int, kept: Path, scratch: Path) -> No
     for runner in runners:
         runner.compute(torch.zeros(8, 3, 224, 224, dtype=torch.uint8))
     if not (kept / MANIFEST).exists():
-        kept.mkdir(parents=True, exist_ok=True)
         build(kept, world, runners[0], world.rng.integers(classes, size=images), known)
     site = Site(load_config(), False, scratch)
     job = Job.create(site.queue.root, {"owner": OWNER, "name": "synthetic"}, {"run": kept})

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import kernel_ridge, simulation
+from benchmarks import kernel_ridge, plain_methods, simulation
 from benchmarks.data_sets import DataSets
 from benchmarks.fit import in_parallel
 from benchmarks.simulation import Episode
@@ -102,6 +102,25 @@ def as_given(case: Case) -> Row:
     task = case.given
     other = replace(task, target=shuffled(task.target, np.random.default_rng(1)))
     return case.scores(case.episode(task)) | {"in another order": case.named(other)}
+
+
+def rivals(case: Case) -> Row:
+    """k-means is told the number of categories, and zero-shot is told all their names."""
+    task, block = case.given, block_name(READER, EMBEDDING)
+    labels, truth = task.numbers(task.source), task.numbers(task.target)
+    every = [*task.classes, *np.setdiff1d(task.target.names, task.classes).tolist()]
+    cosines = task.target.blocks[block] @ case.sets.prompted(case.name, every).T
+    result = {"zero-shot": 100 * np.mean(cosines.argmax(axis=1) == truth)}
+    for used, seen in (("SigLIP", task.only([READER])), ("both", task)):
+        source, target = map(kernel_ridge.centred_embeddings, (seen.source, seen.target))
+        for name, clusters in (
+            ("k-means", plain_methods.k_means(target, len(set(truth)))),
+            ("UMAP and HDBSCAN", plain_methods.umap_and_hdbscan(target)),
+        ):
+            found = plain_methods.named(source, labels, target, clusters)
+            result[f"{name}, {used}: named"] = 100 * named_right(truth, found, set(labels)).mean()
+            result[f"{name}, {used}: all"] = 100 * matched(truth, found).mean()
+    return result
 
 
 def backbones(case: Case) -> Row:
@@ -283,6 +302,7 @@ TABLES: dict[str, Callable[[Case], Row]] = {
     table.__name__: table
     for table in (
         as_given,
+        rivals,
         names,
         teaching,
         foreign,

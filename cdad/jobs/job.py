@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from cdad.common import atomic
 from cdad.intake.inputs import Part
 from cdad.project.batches import has_batch_of
-from cdad.project.folder import DATABASE, MANIFEST, backups_of, identity
+from cdad.project.folder import DATABASE, MANIFEST, backups_of, derived_folder, identity
 from cdad.settings import Input
 
 OWNER = "local"  # In place of a visitor's id: whoever runs the server.
@@ -34,6 +34,7 @@ class Job:
         self.cancel_flag = path / "cancel"
         self.enough_flag = path / "enough"  # Stop training, and finish with its best state.
         self.first_look = path / "first-look.json"
+        self.early_path = path / "early"  # A project of the sample, until the run has finished.
         self.ledger = path / "cached.txt"  # The tokens that its worker has put in the cache.
 
     @classmethod
@@ -71,6 +72,15 @@ class Job:
         """Of its own run, or of the one that it works on."""
         home = self.path.with_name(self.works_on or self.id)
         return home / self.request.get("folder", "run")
+
+    @property
+    def has_early_review(self) -> bool:
+        return (self.early_path / MANIFEST).exists() and self.status()["state"] != "done"
+
+    def remove_early_review(self) -> None:
+        if project := identity(self.early_path):
+            shutil.rmtree(derived_folder(project), ignore_errors=True)
+        shutil.rmtree(self.early_path, ignore_errors=True)
 
     @cached_property
     def request(self) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from cdad.project.upkeep import sweep
 from cdad.settings import Limits
 
 _log = logging.getLogger(__name__)
+_GRACE_SECONDS = 30
 
 
 class NoSuchRun(CdadError):
@@ -141,6 +142,7 @@ class JobQueue:
                     self.delete(other)
             self._before_delete(job)
             self._forget_images(job)
+            job.remove_early_review()
             atomic.remove(job.path / "job.json")
             _remove_folder(job)
 
@@ -184,6 +186,8 @@ class JobQueue:
             for job in jobs:
                 if expiries.get(job.id, float("inf")) < time.time() or _is_spent(job):
                     self.delete(job)
+                elif _has_outlived_early_review(job):
+                    job.remove_early_review()
             # Taking a lock makes its folder again.
             for lock in self.root.glob(f"{HEX * 32}/{LOCK}"):
                 if not lock.with_name("job.json").exists():
@@ -234,6 +238,13 @@ def _remove_folder(job: Job) -> None:
 def _is_spent(job: Job) -> bool:
     ends = ("done", "cancelled") if job.kind == "training" else ("removed",)
     return bool(job.works_on) and ("moved_in" in job.request or job.status()["state"] in ends)
+
+
+def _has_outlived_early_review(job: Job) -> bool:
+    """Not at once, since a call may still be reading it."""
+    if not job.early_path.exists() or job.status()["state"] != "done":
+        return False
+    return time.time() - job.run_path.stat().st_mtime > _GRACE_SECONDS
 
 
 def start_worker(job: Job) -> subprocess.Popen[bytes]:

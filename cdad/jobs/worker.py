@@ -102,7 +102,8 @@ def _carry_out(job: Job) -> None:
             config = config.updated({"input": (reading := _reading(job)).model_dump()})
         config = config.updated({"input": splitting_of(job.parts(side))})
         name = request.get("batch") or request[side]["name"]
-        run_discovery(source, target, job.run_path, config, report, name=name, of_source=reading)
+        how: dict[str, Any] = {"name": name, "of_source": reading, "early": job.early_path}
+        run_discovery(source, target, job.run_path, config, report, **how)
     job.set_status(state="done")
     if "folder" in request and job.uploads():
         with suppress(CdadError, OSError):  # Otherwise the upload stays with the job.

@@ -62,7 +62,7 @@ class AnswerEvidence:
         self._features, self._columns = graph.features[rows], columns[rows]
         self._asked, self._their_homes = answers.asked[rows], answers.homes[rows]
         self._homes, places = np.unique(answers.homes, return_inverse=True)
-        self._home_likeness = unit(sums(graph.features, places)) @ centres.T
+        self._home_centres, self._centres = unit(sums(graph.features, places)), centres
         self._bandwidth = float(max(_BANDWIDTH * (1 - graph.inputs["closeness"]), 0.03))
         if len(rows):
             self._ridge = Ridge.of(np.concatenate([self._features, _ANCHOR * anchors]), _PENALTY)
@@ -100,7 +100,8 @@ class AnswerEvidence:
             questions = xp.sum(asked, axis=1, keepdims=True)
             corrections = xp.sum(at_home - asked, axis=1, keepdims=True)
         has_home = xp.any(is_home, axis=1, keepdims=True)
-        likeness = like(features, self._home_likeness)[floats(is_home).argmax(axis=1)]
+        home_centres = like(features, self._home_centres)[floats(is_home).argmax(axis=1)]
+        likeness = home_centres @ like(features, self._centres.T)
         return {
             "ridge on answers": ridge,
             "its margin": ridge - best_other(ridge),

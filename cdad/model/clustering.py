@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from cdad.model.answers import Answers
 from cdad.model.classify import Classifier, Predictions
@@ -83,6 +82,8 @@ class Clusterer:
 
         Its `excluded` rows shape neither the space nor the categories, and only get the nearest.
         """
+        from sklearn.utils import assert_all_finite  # Too slow an import for `predict`.
+
         for batch in chain(task.source.batches(), task.target.batches()):
             for values in vars(batch).values():
                 assert_all_finite(values)

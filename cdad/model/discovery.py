@@ -94,6 +94,13 @@ def find_categories(
         return assign_rows(features, nowhere, unchecked, source, nets, excluded=excluded, pool=pool)
     graph = Graph.of(features, source, pool, count)
     clusters = agglomerate(graph, nowhere, graph.pool, nets.merge)
+    if clusters.max() + 1 < count and len(pool) < len(used):
+        # The pool has few rows of a large cluster, which may now prove to be several categories.
+        pool = np.union1d(pool, used[evenly_spaced(len(used), MOST_POOLED // 2)])
+        centres = unit(sums(graph.features, clusters))
+        graph, clusters = Graph.of(features, source, pool, count), clusters.copy()
+        added = graph.pool[clusters[graph.pool] < 0]
+        clusters[added] = nearest(features[added], centres, 1)[0][:, 0]
     clusters = with_count(graph, clusters, count, nets.merge)
     classes = linked(Clusters(graph, clusters), nets.link, one_each=True)
     classes[classes < 0] = len(source) + np.arange(np.sum(classes < 0))
@@ -271,7 +278,10 @@ def with_count(graph: Graph, labels: np.ndarray, count: int, merge: Net) -> np.n
     cuts: dict[int, tuple[float, np.ndarray]] = {}
     while labels.max() + 1 < count:
         for cluster in set(range(labels.max() + 1)) - cuts.keys():
-            cuts[cluster] = best_split(graph.features, np.flatnonzero(labels == cluster))
+            members = np.flatnonzero(labels == cluster)
+            gap, rows = best_split(graph.features, members)
+            # The gap alone favours small clusters, whose halves differ by chance.
+            cuts[cluster] = gap * max(1, len(members) / _ROWS_FOR_EACH), rows
         _, rows = cuts.pop(max(cuts, key=lambda cluster: cuts[cluster][0]))
         if not len(rows):
             break

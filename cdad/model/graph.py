@@ -108,13 +108,16 @@ class Graph:
     def extended(self, features: np.ndarray, found: Neighbourhood) -> "Graph":
         """With further rows, which are nobody's neighbours. `found` is what `search` gave."""
         rows = np.where(found[0] < 0, len(self) + np.arange(len(features)), found[0])
-        return replace(
+        larger = replace(
             self,
             features=np.concatenate([self.features, features]),
             representatives=np.concatenate([self.representatives, rows]),
             neighbours=np.concatenate([self.neighbours, found[1]]),
             cosines=np.concatenate([self.cosines, found[2]]),
         )
+        # These are of the pool alone, and slow to work out with many classes.
+        vars(larger).update(inputs=self.inputs, _standardising=self._standardising)
+        return larger
 
     @cached_property
     def rank_weights(self) -> np.ndarray:
@@ -187,7 +190,9 @@ def agreement(rows: np.ndarray, neighbours: np.ndarray, classes: np.ndarray) -> 
     # Both centred, or what is left of a shift would make all rows agree on one class.
     directions = unit(classes - classes.mean(axis=0)).T
     origin = rows.mean(axis=0) @ directions
-    own, theirs = ((part @ directions - origin).argmax(axis=-1) for part in (rows, neighbours))
+    own, theirs = (
+        (np.tensordot(part, directions, 1) - origin).argmax(axis=-1) for part in (rows, neighbours)
+    )
     return float(np.mean(own[:, None] == theirs))
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, solve_triangular
-from sklearn.cluster import KMeans
-from sklearn.utils.extmath import randomized_svd
 
 from cdad.model.geometry import (
     SMALLEST_CATEGORY,
@@ -149,6 +147,9 @@ def find_subdomains(embeddings: np.ndarray, classes: np.ndarray, depth: int = 2)
     Two halves are subdomains if, once each is centred, they hold the same things, and if the line
     between them does not point at a known class.
     """
+    from sklearn.cluster import KMeans  # Too slow an import for `predict`.
+    from sklearn.utils.extmath import randomized_svd
+
     sample = embeddings[evenly_spaced(len(embeddings), _SAMPLE)]
     centred = sample - sample.mean(axis=0)
     centred /= np.abs(centred).max() or 1

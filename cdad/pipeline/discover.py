@@ -1,6 +1,8 @@
 """A first run: from two folders to a project. Bad input is refused before torch is imported."""
 
 import tempfile
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,11 +18,13 @@ from cdad.model.geometry import class_sample
 from cdad.model.graph import FEWEST_TO_CLUSTER
 from cdad.model.outliers import Images, JunkDetector
 from cdad.model.umap_process import start_umap
+from cdad.pipeline import early_review
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.storing import details_of, name_of, store_first_run
 from cdad.project.assignments import ASIDE_NAME
 from cdad.project.batches import Details, usable_name
 from cdad.project.edits.naming import distinct_names
+from cdad.project.folder import MANIFEST
 from cdad.project.opening import new_run
 from cdad.settings import UNTRAINED, Config, Input
 
@@ -45,11 +49,12 @@ def run_discovery(
     name: str | None = None,
     metadata: Path | None = None,
     of_source: Input | None = None,
+    early: Path | None = None,
 ) -> None:
     """`on_gpu` takes the place of `config` if the run turns out to have a CUDA GPU.
 
     `name` is the first batch's, if that is not its folder's. `of_source` is how the source is
-    read, if that is not as `config` says.
+    read, if that is not as `config` says. A long run puts its sample in `early`, to be reviewed.
     """
     if source is None and config.input.labels:
         source = target
@@ -57,13 +62,16 @@ def run_discovery(
         config, on_gpu = _without_labels(config), None
     with (
         plain_file_errors(),
+        ExitStack() as until_committed,
         open_inputs(source, target, config, metadata, of_source) as listings,
         new_run(out, overwrite=overwrite, inputs=[source or target, target]) as draft,
     ):
         sides = {"source": source, "target": target}
         details = {side: details_of(place, out, config) for side, place in sides.items() if place}
         name = usable_name(name) if name else name_of(target)
-        fill_run(draft, *listings, name, details, config, report, on_gpu=on_gpu)
+        fill_run(draft, *listings, name, details, config, report, on_gpu=on_gpu, early=early)
+        if early and (early / MANIFEST).exists():
+            until_committed.enter_context(early_review.carried_over(early, draft))
 
 
 def fill_run(
@@ -77,6 +85,7 @@ def fill_run(
     *,
     maps: bool = True,
     on_gpu: Config | None = None,
+    early: Path | None = None,
 ) -> None:
     """Every stage in order, into an empty folder. Only a benchmark goes without the maps."""
     with tempfile.TemporaryDirectory(dir=draft, ignore_cleanup_errors=True) as scratch:
@@ -102,12 +111,20 @@ def fill_run(
                 "Use siglip-base, or give labelled images."
             )
 
-        if model.announce(data, progress) >= _FEWEST_FOR_A_LOOK:
+        passes, sides, on_sample = (
+            model.announce(data, progress),
+            ((source, target), name, details),
+            None,
+        )
+        if passes >= _FEWEST_FOR_A_LOOK:
             progress.show(_first_look(model, data, classes, target, progress))
-        model.fit(data, progress)  # Embed a sample, train if that pays, embed the rest, cluster.
+        is_long = passes >= config.train.max_images + _FEWEST_FOR_A_LOOK and not config.is_baseline
+        if early and not early_review.is_stored(early, classes) and is_long:
+            on_sample = partial(early_review.store_sample, early, classes, *sides)
+        # Embed a sample, train if that pays, embed the rest, cluster.
+        model.fit(data, progress, on_sample=on_sample)
         predictions = model.predict(model.target)
 
-        sides = (source, target), name, details
         store_first_run(draft, model, predictions, classes, rows, *sides, progress, maps=maps)
         if maps:
             progress.remember(model.encoder.primary.cache.namespace)

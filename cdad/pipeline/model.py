@@ -4,7 +4,7 @@ A first run, a later batch, training again, `predict`, the endpoint and the ONNX
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -39,7 +39,6 @@ from cdad.model.metric_learning import (
 )
 from cdad.model.outliers import Images, JunkDetector, NoveltyDetector
 from cdad.model.space import Space
-from cdad.pipeline.fast_pass import embed_rest
 from cdad.pipeline.progress import Progress
 from cdad.pipeline.words import guiding_words
 from cdad.project.arrays import BEFORE, SEEKS, load_space, reading, save_space
@@ -67,6 +66,12 @@ class Embedded:
     features: np.ndarray  # Unit rows in the model's space.
     junk: np.ndarray
     subjects: np.ndarray  # [N, 4]: the window that stands for a picture, or zeros for all of it.
+
+    @classmethod
+    def of(cls, embeddings: Embeddings, features: np.ndarray) -> "Embedded":
+        """With no junk and no windows."""
+        count = len(embeddings)
+        return cls(embeddings, features, np.zeros(count, bool), np.zeros((count, 4), np.float32))
 
 
 class UntrainedSorting(NamedTuple):
@@ -128,11 +133,20 @@ class Model:
         )
         return missing
 
-    def fit(self, data: Dataset, progress: Progress, assigned: Assigned | None = None) -> Self:
+    def fit(
+        self,
+        data: Dataset,
+        progress: Progress,
+        assigned: Assigned | None = None,
+        on_sample: Callable[["Model", Dataset], None] | None = None,
+    ) -> Self:
         """Learn from a bounded sample, embed all pictures, and find the target's categories.
 
         With `assigned`, which is for the target's first rows, those categories are kept instead.
+        `on_sample` is given the sample early on, with an untrained model that is fitted to it.
         """
+        from cdad.pipeline.fast_pass import embed_rest  # Too slow an import for `predict`.
+
         settings = self.config.train
         sample, rows = data.sample(settings.max_images)
         if assigned:
@@ -140,6 +154,11 @@ class Model:
         tokens, embeddings = self._embed_sample(sample, progress)
         task = sample.task(embeddings)
         clustering = self._first_clustering(task) if tokens else None
+        if on_sample:
+            early = copy.copy(self)
+            early.record = {"course": asdict(TrainingSummary())}
+            early._adopt(clustering or self.clusterer.cluster(task), task.source, task.target)
+            on_sample(early, sample)
 
         trains, reason = should_train(settings, clustering, has_domain_shift(task))
         progress.expect(trains=trains)
@@ -166,10 +185,8 @@ class Model:
             junk = self._fit_junk(data, embeddings)
             clustering = self._cluster(task, whitening, junk)
 
-        self._fitted = clustering
-        self.space, self.classifier = clustering.space, clustering.classifier
-        self.source = self._in_space(embeddings.take(slice(len(data.source))), "source")
-        self.target = Embedded(task.target, clustering.features, junk, subjects)
+        self._adopt(clustering, embeddings.take(slice(len(data.source))), task.target)
+        self.target = replace(self.target, junk=junk, subjects=subjects)
         return self
 
     def embed(
@@ -265,6 +282,12 @@ class Model:
                 target.features[rows], untrained, assignments.labels[rows]
             )
         return model
+
+    def _adopt(self, clustering: Clustering, source: Embeddings, target: Embeddings) -> None:
+        self._fitted = clustering
+        self.space, self.classifier = clustering.space, clustering.classifier
+        self.source = self._in_space(source, "source")
+        self.target = Embedded.of(target, clustering.features)
 
     def _embed_sample(
         self, sample: Dataset, progress: Progress
@@ -363,10 +386,7 @@ class Model:
         )
 
     def _in_space(self, embeddings: Embeddings, domain: Domain) -> Embedded:
-        features, count = self.space.features(embeddings, domain), len(embeddings)
-        return Embedded(
-            embeddings, features, np.zeros(count, bool), np.zeros((count, 4), np.float32)
-        )
+        return Embedded.of(embeddings, self.space.features(embeddings, domain))
 
 
 def check_weights(project: Project) -> None:

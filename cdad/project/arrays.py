@@ -1,18 +1,28 @@
 """The arrays of batches and models. Those with a row for each item have a file for each batch."""
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from cdad.common import atomic, npy, spill
 from cdad.common.errors import Damaged
 from cdad.model.space import Space
-from cdad.project.folder import BATCHES, DATABASE, LEARNED, MODELS, THUMBNAILS, WORDS, verify
+from cdad.project.folder import (
+    BATCHES,
+    DATABASE,
+    LEARNED,
+    MODELS,
+    THUMBNAILS,
+    WORDS,
+    state_of,
+    verify,
+)
 
 # Of a batch: the embedding before and after training, and the features that are sorted. The
 # mapped rows of a batch that was trained on also have those as they would have been without that.
@@ -24,6 +34,7 @@ SEEKS = "seeks_subjects"  # In the manifest.
 _PART = 8192
 _MOST_MAPPED = 20_000
 _MAPPED_BYTES = 4 << 20  # A mapping holds a file open, and a project may have hundreds of batches.
+_loaded = WeakValueDictionary[Hashable, np.ndarray]()
 
 
 class Rows:
@@ -44,12 +55,21 @@ class Rows:
         found = np.empty((*rows.shape, *parts[0].shape[1:]), kind)
         owners = np.searchsorted(self._starts, rows, "right") - 1
         for part in np.unique(owners):
-            found[owners == part] = parts[part][rows[owners == part] - self._starts[part]]
+            own = owners == part
+            found[own] = parts[part][rows[own] - self._starts[part]]
         return found
 
     @cached_property
     def _parts(self) -> list[np.ndarray]:
-        return list(map(load_rows, self._files)) or [np.zeros((0, 0), np.float32)]
+        return list(map(_shared_rows, self._files)) or [np.zeros((0, 0), np.float32)]
+
+
+def _shared_rows(path: Path) -> np.ndarray:
+    """A project is opened anew for each batch, and need not read all earlier ones again."""
+    key = path, state_of(path)
+    if (rows := _loaded.get(key)) is None:
+        rows = _loaded[key] = load_rows(path)
+    return rows
 
 
 def load_rows(path: Path) -> np.ndarray:

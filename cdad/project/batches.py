@@ -213,7 +213,7 @@ class Items:
         self.batches = batches
         self._database, self._folder = database, database.path.with_name(BATCHES)
         self._starts = np.cumsum([0, *(batch.count for batch in batches)])
-        self._model = model
+        self._model, self._arrays = model, dict[str, Rows]()
         self.features = self.of_model("features")  # Unit rows, in the space that sorts them.
         self.embeddings = self.of_model("after")  # From the trainable blocks.
         self.places = self.of_model("map")
@@ -222,7 +222,10 @@ class Items:
         return int(self._starts[-1])
 
     def of_model(self, name: str) -> Rows:
-        return Rows([self._model / b.key / f"{name}.npy" for b in self.batches], self._starts)
+        if name not in self._arrays:
+            files = [self._model / batch.key / f"{name}.npy" for batch in self.batches]
+            self._arrays[name] = Rows(files, self._starts)
+        return self._arrays[name]
 
     def of_batches(self, name: str) -> Rows:
         return Rows([self._folder / b.key / f"{name}.npy" for b in self.batches], self._starts)

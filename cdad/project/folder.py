@@ -117,17 +117,33 @@ def verify(path: Path, name: str) -> None:
 
     A process reads a sound file for this only once, unless it is written to.
     """
-    if (path / name).is_file():
-        status = (path / name).stat()
-        _verify(path, name, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    if state := state_of(path / name):
+        _verify(path, name, state)
     elif _recorded(path, name):
         raise Damaged(path / name)
 
 
-@lru_cache(maxsize=4096)
+def state_of(file: Path) -> tuple[int, ...] | None:
+    """It changes whenever the file is written to. None if there is no such file."""
+    if not file.is_file():
+        return None
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=32768)
 def _verify(path: Path, name: str, state: tuple[int, ...]) -> None:
-    if any(checksum(path / name) != recorded for recorded in _recorded(path, name)):
+    found = checksum(path / name)
+    # The listing lacks what a transaction that is under way has recorded.
+    is_listed = _checksums(path, state_of(path / DATABASE)).get(name) == found
+    if not is_listed and any(found != recorded for recorded in _recorded(path, name)):
         raise Damaged(path / name)
+
+
+@lru_cache(maxsize=1)
+def _checksums(path: Path, state: tuple[int, ...] | None) -> dict[str, int | None]:
+    """All at once, since a project may have thousands of files."""
+    return dict(Database(path / DATABASE).rows("SELECT path, checksum FROM files"))
 
 
 def _recorded(path: Path, name: str) -> list[int]:

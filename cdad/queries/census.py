@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
+from cdad.model.geometry import sums
 from cdad.project.assignments import ASIDE, UNASSIGNED, Assignments
 from cdad.project.edits.regrouping import at_level
 from cdad.project.edits.spot_check import finished_sample
@@ -57,8 +58,13 @@ class Tally:
     sure: np.ndarray  # The checked images of each category.
     kept: Range  # Its unchecked images that were in it,
     missed: Range  # and those that were in another.
-    confusion: np.ndarray  # [was in, truly is]
+    homes: np.ndarray  # Each stratum's category,
+    likely: np.ndarray  # and how many of its unchecked images are likely to be of each.
     unmeasured: np.ndarray  # Its unchecked images that the sample was not drawn from.
+
+    def confusion(self) -> np.ndarray:
+        """[was in, truly is]"""
+        return sums(self.likely, self.homes, len(self.sure))
 
     def total(self) -> Range:
         """The unmeasured images count where they are, though none or all may belong there."""
@@ -120,20 +126,16 @@ class Census:
             self._answers(strata, rows),
         )
         weights = answers + _PRIOR * self._prior(unseen, stratum_of, homes, rows)
-        likely = _shares(
-            answers + _PRIOR * is_home
-        )  # A count moves only for an error that was seen.
+        # A count moves only for an error that was seen.
+        kept, missed = _among(sizes, homes, weights, _shares(answers + _PRIOR * is_home))
         waiting = self.sizes(unchecked, self.was)
-        confusion = np.zeros((len(self.labels),) * 2)
         left = np.bincount(stratum_of, ~self._decided[unseen], len(strata))[:, None]
-        np.add.at(confusion, homes, left * weights / weights.sum(axis=1, keepdims=True))
         return Tally(
             sure,
-            _among(sizes * is_home.T, weights, likely).shifted(-self.sizes(since[stayed]), waiting),
-            _among(sizes * ~is_home.T, weights, likely).shifted(
-                -self.sizes(since[~stayed]), len(unchecked) - waiting
-            ),
-            confusion,
+            kept.shifted(-self.sizes(since[stayed]), waiting),
+            missed.shifted(-self.sizes(since[~stayed]), len(unchecked) - waiting),
+            homes,
+            left * _shares(weights),
             self.sizes(unmeasured),
         )
 
@@ -189,16 +191,28 @@ def _shares(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _among(sizes: np.ndarray, weights: np.ndarray, likely: np.ndarray) -> Range:
-    """Each category's images among `sizes`, [categories, strata]: a beta with their moments."""
-    strength, shares = weights.sum(axis=1, keepdims=True), _shares(weights)
-    sizes = sizes.T
-    most, mean = sizes.sum(axis=0), (sizes * shares).sum(axis=0)
-    variance = (sizes * shares * (1 - shares) * (strength + sizes) / (strength + 1)).sum(axis=0)
+def _among(
+    sizes: np.ndarray, homes: np.ndarray, weights: np.ndarray, likely: np.ndarray
+) -> tuple[Range, Range]:
+    """Each category's images in the strata whose home it is, and in the others."""
+    strength, shares = weights.sum(axis=1), _shares(weights)
+    variances = shares * (1 - shares) * ((strength + sizes) / (strength + 1))[:, None]
+    moments = np.broadcast_to(1.0, shares.shape), shares, variances, likely
+    at_home = np.arange(len(homes)), homes
+    own = np.array([np.bincount(homes, sizes * m[at_home], shares.shape[1]) for m in moments])
+    others = np.array([sizes @ moment for moment in moments]) - own
+    return _beta_range(*own), _beta_range(*others.clip(min=0))
+
+
+def _beta_range(
+    most: np.ndarray, mean: np.ndarray, variance: np.ndarray, estimate: np.ndarray
+) -> Range:
+    """From the beta distribution that has these moments."""
     share = (mean / most.clip(min=1)).clip(1e-9, 1 - 1e-9)
     tightness = (mean * (most - mean) / variance.clip(min=1e-9) - 1).clip(min=1e-2)
-    low, high = most * betaincinv(share * tightness, (1 - share) * tightness, _TAILS)
-    estimate = (sizes * likely).sum(axis=0)
+    # The quantiles are slow, and most of a thousand categories have the same distribution.
+    places, shapes = pd.factorize(tightness * (share + 1j * (1 - share)))
+    low, high = most * betaincinv(shapes.real, shapes.imag, _TAILS)[:, places]
     return Range(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
 
 
@@ -225,7 +239,7 @@ def category_quality(
     measured = _measured(census, unchecked, tally, sizes) if tally else (unknown, unknown)
     for name, found in zip(("precision", "recall"), measured, strict=True):
         table[name], table[f"{name}_low"], table[f"{name}_high"] = np.round(found, 4)
-    confusion = tally.confusion if tally else _doubts(census, unchecked)
+    confusion = tally.confusion() if tally else _doubts(census, unchecked)
     confusion = (confusion + confusion.T) * (1 - np.eye(len(sizes)))
     confusion[:, ~np.isin(census.labels, list(names)) | (census.labels == ASIDE)] = 0
     table["confused_with"] = np.where(

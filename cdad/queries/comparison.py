@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
+from scipy.special import bdtr
 
 from cdad.common.errors import CdadError
 from cdad.model.geometry import sums, unit
@@ -128,7 +128,7 @@ def verdict(project: Project, assignments: Assignments, other: Other) -> Verdict
     ours, theirs = (labels[rows] == assignments.labels[rows] for labels in (own, other.unanswered))
     lead, split = int(np.sum(ours & ~theirs)), int(np.sum(ours != theirs))
     better: Literal["own", "other"] | None = None
-    if is_random and split and binomtest(lead, split).pvalue < _CHANCE:
+    if is_random and split and 2 * bdtr(min(lead, split - lead), split, 0.5) < _CHANCE:
         better = "own" if 2 * lead > split else "other"
     return Verdict(len(rows), int(ours.sum()), int(theirs.sum()), is_random, better)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from sklearn.cluster import DBSCAN
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -92,6 +91,8 @@ def inpainting_loss(
 
 def dense_groups(unit_embeddings: np.ndarray, radius: float) -> np.ndarray:
     """DBSCAN labels, -1 for noise."""
+    from sklearn.cluster import DBSCAN  # Too slow an import for `predict`.
+
     return DBSCAN(eps=radius, min_samples=_CORE_SIZE).fit_predict(unit_embeddings)
 
 

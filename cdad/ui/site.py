@@ -98,22 +98,26 @@ class Site:
             raise CdadError("Paths on the server cannot be used here. Upload the images instead.")
         return Part(_typed_path(place.path or ""), place.name, answers=answers)
 
-    def project(self, job: Job) -> Project:
-        if job.works_on or (status := job.status())["state"] != "done":
+    def project(self, job: Job, *, early: bool = False) -> Project:
+        """With `early`, a run that has not finished may give the project of its sample."""
+        path = job.run_path
+        if early and job.has_early_review:
+            path = job.early_path
+        elif job.works_on or (status := job.status())["state"] != "done":
             is_gone = not job.works_on and status["state"] == "missing"
             raise CdadError(
                 _GONE if is_gone else "This run has not finished. Follow it under Train."
             )
-        project = self._open.get(job.run_path)
+        project = self._open.get(path)
         if project is None or project.is_replaced():
-            project = open_project(job.run_path)
+            project = open_project(path)
             self.tables.soon(project)
-            threading.Thread(target=self._check, args=(job.run_path,), daemon=True).start()
+            threading.Thread(target=self._check, args=(path,), daemon=True).start()
         with self._opening:
-            self._open.pop(job.run_path, None)
-            self._open[job.run_path] = project
-            for path in list(self._open)[:-_MOST_OPEN]:
-                del self._open[path]
+            self._open.pop(path, None)
+            self._open[path] = project
+            for oldest in list(self._open)[:-_MOST_OPEN]:
+                del self._open[oldest]
         return project
 
     def repair(self, job: Job) -> list[Damage]:

@@ -3,12 +3,16 @@
 import json
 import re
 import shutil
+import subprocess
+from importlib import import_module
+from importlib.util import find_spec
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import free_port
 from helpers import blob, encoded, read_inputs, target_files, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -152,9 +156,42 @@ def test_parquet_in_pandas(renamed, names):
     assert np.mean(colours[nearest] == colours) > 0.9
 
 
+@pytest.fixture(scope="module")
+def fiftyone(tmp_path_factory):
+    """With a database of its own, on loopback."""
+    if not find_spec("fiftyone") or not shutil.which("mongod"):
+        pytest.skip("needs mongod on PATH, and `make test-readers`")
+    folder, port = tmp_path_factory.mktemp("mongodb"), free_port()
+    command = ["mongod", "--dbpath", folder, "--port", str(port), "--bind_ip", "127.0.0.1"]
+    with (
+        subprocess.Popen([*command, "--nounixsocket"], stdout=subprocess.DEVNULL) as database,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("FIFTYONE_DATABASE_URI", f"mongodb://127.0.0.1:{port}")
+        patch.setenv("FIFTYONE_DO_NOT_TRACK", "true")
+        try:
+            yield import_module("fiftyone")
+        finally:
+            database.terminate()
+
+
+def test_yolo_in_its_real_reader(finished, tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_OFFLINE", "true")
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    data = pytest.importorskip("ultralytics.data", reason="needs `make test-readers`")
+    monkeypatch.setattr(data.utils, "check_font", lambda *_: None)  # It would download one.
+    root = finished.export(tmp_path / "yolo", "yolo", split=(0.6, 0.2, 0.2))
+    described, found = data.utils.check_det_dataset(root / "data.yaml", autodownload=False), []
+    for part in ("train", "val", "test"):
+        labels = data.YOLODataset(described[part], data=described, augment=False).labels
+        found += [(part, described["names"][int(label["cls"].item())]) for label in labels]
+        assert all(label["bboxes"].tolist() == [[0.5, 0.5, 1, 1]] for label in labels)
+    table = pd.read_csv(root / "assignments.csv")
+    assert sorted(found) == sorted(zip(table["split"], table["category"], strict=True))
+
+
 @over_awkward_names
-def test_fiftyone_loads_labels_confidence_and_map(renamed, names):
-    fiftyone = pytest.importorskip("fiftyone", reason="needs fiftyone and its MongoDB")
+def test_fiftyone_in_its_real_reader(renamed, fiftyone, names):
     run, shown, out = renamed(names)
     dataset = fiftyone.Dataset.from_dir(
         str(run.export(out, "fiftyone")), dataset_type=fiftyone.types.FiftyOneDataset

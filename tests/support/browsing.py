@@ -35,15 +35,18 @@ def chromium():
     return needed(on_path(*names), "Chromium on PATH or in CHROMIUM")
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def serving(home, settings, port=None, run=(), host="127.0.0.1", **environment):
     """A private server takes `OWNERS_KEY`, which `new_page` has. `owners_address` works on any."""
     home.mkdir(parents=True, exist_ok=True)
     if not {"SPACE_ID", "CDAD_PUBLIC", "CDAD_PASSWORD"} & set(environment):
         (home / "owner-key").write_text(OWNERS_KEY)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = port or probe.getsockname()[1]
+    port = port or free_port()
     environment = (
         os.environ | {"CDAD_HOME": str(home), "GRADIO_TEMP_DIR": str(home / "web")} | environment
     )

@@ -1,9 +1,7 @@
 """The page in an ordinary Firefox, which Playwright cannot drive."""
 
-import socket
-
 import pytest
-from browsing import needed, on_path
+from browsing import free_port, needed, on_path
 from helpers import source_files, wait_for, write_zip
 from looking import FAULTS
 
@@ -17,9 +15,7 @@ def firefox(tmp_path):
     program = needed(on_path("firefox-esr", "firefox"), "Firefox on PATH")
     from marionette_driver.marionette import Marionette
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     driver = Marionette(
         bin=program,
         app="fxdesktop",

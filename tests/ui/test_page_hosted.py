@@ -83,9 +83,7 @@ def test_the_password_and_uploads_work_inside_another_sites_frame(locked, new_pa
 def test_behind_nginx(locked, browser, tmp_path, place, secure):
     """With the manual's config, or else over plain HTTP with nginx's own Host header."""
     nginx = browsing.needed(browsing.on_path("nginx", "/usr/sbin/nginx"), "nginx")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = browsing.free_port()
     certify = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key -out cert"
     subprocess.run(certify.split(), cwd=tmp_path, check=True, capture_output=True)
     manual = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")

@@ -1,6 +1,8 @@
 """What the page shows of training, and training again from it."""
 
-from browsing import button, drop, finished, link, open_card, showing, start
+import re
+
+from browsing import button, call, card, drop, edit, finished, link, open_card, showing, start
 from helpers import target_files, write
 from playwright.sync_api import expect
 from projects import accept_changes, opened
@@ -36,7 +38,7 @@ def test_a_run_that_was_told_not_to_train_can_train_compare_and_go_back(
     expect(page.locator(".small-map svg")).to_have_count(2, **LONG)
     button(page, "Use the untrained result").click()
     expect(button(page, "Train now…")).to_be_visible(**LONG)
-    link(page, "Review").click()
+    link(page, "Review the result").click()
     page.locator(".head").get_by_role("button", name="Undo").click()
     expect(page.get_by_text("Undid: Used the untrained result")).to_be_visible()
     link(page, "Your runs").click()
@@ -125,3 +127,27 @@ def test_training_again_can_be_stopped_and_undone(page, stored):
     assert opened(stored).course["planned"] == 7
     page.get_by_role("link", name="Your runs").click()
     expect(page.locator(".run")).to_have_count(1)
+
+
+def test_the_first_images_can_be_reviewed_while_the_run_goes_on(server, new_page, source, tmp_path):
+    page = new_page()
+    page.goto(server.url)
+    drop(page, "source", source)
+    drop(page, "target", write(tmp_path / "pile", target_files(110, first=5000)))
+    page.get_by_text("More settings").click()
+    page.get_by_label("Other settings").fill("train.steps=100000\ntrain.max_images=124")
+    start(page)
+    link(page, "Review the first images").click(**LONG)
+    expect(page.locator(".early")).to_contain_text("The others are still being sorted")
+    expect(page.locator(".head")).to_contain_text("100 images")
+    expect(link(page, "Counts")).to_be_disabled()
+    run = re.search("run=(\\w+)", page.url)[1]
+    assert "has not finished" in call(page, "score", run=run)["error"]
+    open_card(page, "new-1")
+    edit(page, "Rename", "Rename", "lemon", done="Renamed")
+
+    call(page, "enough", run=run)
+    expect(page.locator(".message")).to_contain_text("Kept your work on the first 100", **LONG)
+    expect(page.locator(".head")).to_contain_text("550 images")
+    expect(card(page, "lemon")).to_contain_text("110")
+    expect(page.locator(".early")).to_have_count(0)

@@ -48,7 +48,7 @@ class Seen(BaseModel):
 def _same_rows(desk: Reviewer, batches: Posted[list[str] | None] = None) -> Desk:
     """`batches` are the keys of those that were shown. Without one, the rows are others."""
     if batches and batches != [b.key for b in desk.project.target.batches][: len(batches)]:
-        raise _stale("A batch was removed elsewhere in the meantime")
+        raise _stale("A batch was removed or completed in the meantime")
     return desk
 
 

@@ -36,11 +36,11 @@ class Unsettled(TypedDict):
 
 
 class Desk:
-    """A finished run, as one caller has it open."""
+    """A finished run, or with `early` also its sample, as one caller has it open."""
 
-    def __init__(self, caller: Caller, job: Job) -> None:
+    def __init__(self, caller: Caller, job: Job, *, early: bool = False) -> None:
         self.caller, self.site, self.job = caller, caller.site, job
-        self.project = self.site.project(job)
+        self.project = self.site.project(job, early=early)
         self.editor = Editor(
             self.project,
             caller.reviewer,
@@ -72,7 +72,7 @@ def _own_job(caller: Anyone, run: Posted[str]) -> Job:
 
 def _desk(right: Right, *, named: bool = False) -> Callable[..., Desk]:
     def opened(caller: Anyone, run: Posted[str]) -> Desk:
-        desk = Desk(caller, caller.job(run, right))
+        desk = Desk(caller, caller.job(run, right), early=right == "review")
         if named and caller.site.is_shared(desk.job) and not caller.reviewer:
             raise Refusal("This project is shared. Give your name first.", kind="name")
         return desk

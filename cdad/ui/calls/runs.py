@@ -87,6 +87,7 @@ class RunProgress(BaseModel, json_schema_serialization_defaults_required=True):
 class RunSummary(RunProgress, ListedRun):
     """The defaults hold until it has finished."""
 
+    early: bool = False  # Whether its sample can be reviewed meanwhile, which has the next two.
     version: str = ""
     made: str = ""
     newestBatch: str = ""
@@ -137,16 +138,17 @@ def status(caller: Anyone, run: Posted[str]) -> RunSummary:
     job = caller.job(caller.job(run).works_on or run)
     progress, is_own = _progress(site, job), caller.owns(job)
     if progress.state != "done":
-        return RunSummary(**dict(progress) | dict(_listed(caller, job, progress.state)))
+        known = dict(progress) | dict(_listed(caller, job, progress.state))
+        if (job.early_path / MANIFEST).exists():
+            known |= _version(site.project(job, early=True)) | {"early": True}
+        return RunSummary(**known)
     # The work first, so that an answer in which it has ended also has its result.
     work = [_progress(site, each) for each in site.queue.work_on(job)] if is_own else []
     project = site.project(job)
     progress.losses = curves(project)
     progress.skipped = list(TRAINING_STAGES) if project.course.get("planned") == 0 else []
     return RunSummary(
-        **dict(progress) | dict(_listed(caller, job, "done", _result(project))),
-        version=f"{project.stamp} {project.log.last_id()}",
-        made=project.stamp,
+        **dict(progress) | dict(_listed(caller, job, "done", _result(project))) | _version(project),
         newestBatch=project.target.batches[-1].name,
         account=account(project),
         trained=has_before(project),
@@ -257,6 +259,10 @@ def settings_of(job: Job) -> Settings:
     return Settings.behind(
         config if "seed" in config else open_project(job.run_path).manifest["config"]
     )
+
+
+def _version(project: Project) -> dict[str, Any]:
+    return {"version": f"{project.stamp} {project.log.last_id()}", "made": project.stamp}
 
 
 def _progress(site: Site, job: Job) -> RunProgress:

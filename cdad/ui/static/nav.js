@@ -2,6 +2,7 @@
 import { link } from "./core/controls.js";
 import { h } from "./core/dom.js";
 import { state } from "./core/store.js";
+import { hasImages } from "./core/sync.js";
 
 const STEP_NAMES = {
   add: "Add images",
@@ -31,10 +32,10 @@ export function navView() {
   const reachable = {
     add: !state.site.guest,
     train: Boolean(run),
-    review: finished,
-    clean: finished,
+    review: hasImages(run, "review"),
+    clean: hasImages(run, "clean"),
     counts: finished,
-    teach: finished,
+    teach: hasImages(run, "teach"),
     check: finished,
     export: run?.exports,
     try: finished,

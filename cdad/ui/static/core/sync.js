@@ -16,6 +16,10 @@ const POLL_MILLISECONDS = { working: 700, otherwise: 2500 };
 /** @param {{ state: string } | null} run */
 export const isActive = (run) => run?.state === "queued" || run?.state === "running";
 
+/** Before it has finished, a long run may have a sample to work on. @param {Run | null} run @param {Step | null} step */
+export const hasImages = (run, step) =>
+  run?.state === "done" || Boolean(run?.early && ["review", "clean", "teach"].includes(step ?? ""));
+
 /** @param {Run} run */
 export const lacksName = (run) => run.shared && !state.reviewer;
 
@@ -107,7 +111,7 @@ async function load(place) {
       })
     : null;
   const wanted =
-    run?.state === "done" && run.id === place.run && !elsewhere && place.step !== "train" && !lacksName(run);
+    run?.id === place.run && hasImages(run, place.step) && !elsewhere && place.step !== "train" && !lacksName(run);
   return { runs, run, problem: null, damaged: false, bench: wanted ? await loadBench(place, run) : state.bench };
 }
 
@@ -207,6 +211,13 @@ async function take(found) {
         { replace: true },
       );
   }
+  if (before?.early && run?.id === before.id && !run.early && found.bench && found.bench !== bench) {
+    const { undo, version } = found.bench.overview;
+    say(undo || "All images are sorted now.", { undoes: undo ? version : undefined });
+    // The sample's rows and categories are not the whole run's.
+    update({ selection: new Map() });
+    return go({ ...NOWHERE, run: run.id, step: place.step }, { replace: true });
+  }
   const batches = found.bench?.overview.batches;
   if (place.batch !== null && batches?.every(({ name }) => name !== place.batch))
     return go({ batch: null }, { replace: true });
@@ -248,7 +259,7 @@ function stepFor(place, run, before) {
   const start = state.site.guest ? "runs" : "add";
   if (place.step === "add" || place.step === "runs") return place.step === "add" ? start : place.step;
   if (!run) return place.run ? (place.step ?? "review") : start;
-  if (run.state !== "done") return "train";
+  if (!hasImages(run, place.step)) return "train";
   if (place.step === "export" && !run.exports) return "review";
   return !place.step || (place.step === "train" && isActive(before)) ? "review" : place.step;
 }

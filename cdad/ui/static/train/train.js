@@ -102,8 +102,10 @@ function jobView(run, job) {
       stopped && button("Run again", tell("retry"), { work: "job", class: "primary" }),
       job.state === "done" && retrainButton(run),
       run.state === "done" && link({ step: "review" }, { class: "button primary" }, "Review the result"),
+      run.early &&
+        link({ step: "review" }, { class: isActive(run) ? "button primary" : "button" }, "Review the first images"),
     ),
-    run.state === "running" && firstLookView(run),
+    run.state === "running" && !run.early && firstLookView(run),
   );
 }
 

@@ -71,5 +71,16 @@ function workLine(job) {
   return h("p.notice.retraining", `${workName(job)}${left}. You can go on working. `, more);
 }
 
+/** @param {Run} run */
+function earlyLine(run) {
+  const left = run.seconds_left == null ? "" : `, about ${duration(run.seconds_left)} left`;
+  const rest = isActive(run) ? `The others are still being sorted${left}` : "The run has stopped short of the others";
+  return h(
+    "p.notice.early",
+    `These are the first images only. ${rest}. Your names and answers will count for all of them. `,
+    link({ step: "train" }, { class: "inline" }, "Details"),
+  );
+}
+
 /** For the steps other than Train. @param {Run} run */
-export const workLines = ({ work }) => work.map(workLine);
+export const workLines = (run) => (run.early ? earlyLine(run) : run.work.map(workLine));
