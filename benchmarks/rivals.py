@@ -4,9 +4,11 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +24,8 @@ from cdad.model.geometry import evenly_spaced
 from cdad.settings import Config, load_config
 
 _PEER_BATCH = 4
+Embed = Callable[[np.ndarray], np.ndarray]
+Runtime = Callable[[Any, list[np.ndarray]], Embed]  # From an ONNX model and some of its inputs.
 
 
 @dataclass(frozen=True)
@@ -59,33 +63,56 @@ def plain(images: Images, config: Config) -> dict[str, float]:
     return {"seconds": images.scaled(embedded - started) + time.perf_counter() - embedded}
 
 
-def eight_bits(images: Images, config: Config) -> dict[str, float]:
-    """The same backbone through onnxruntime in 8 bits, and KMeans. It draws no map.
+def eight_bits(images: Images, config: Config, runtime: Runtime) -> dict[str, float]:
+    """The same backbone through another runtime in 8 bits, and KMeans. It draws no map.
 
-    Imports, the export and the loading are left out, which flatters it.
+    Imports, the export, the quantisation and the loading are left out, which flatters it.
     """
-    from onnxruntime import InferenceSession
-    from onnxruntime.quantization import quantize_dynamic
     from sklearn.cluster import KMeans
 
     from cdad.export.onnx.graph import traced
 
     backbone = load_backbone(config.backbone)
     side, whole = backbone.side, _Whole(backbone.frozen, backbone.trainable)
-    with tempfile.TemporaryDirectory() as scratch:
-        model = traced(whole, torch.zeros(_PEER_BATCH, 3, side, side), {}).model_proto
-        del model.graph.value_info[:]
-        quantize_dynamic(model, file := Path(scratch, "model.onnx"), ["MatMul"], per_channel=True)
-        session = InferenceSession(file)
-    parts, started = [], time.perf_counter()
-    for batch in images.batches(_PEER_BATCH):
+
+    def pixels_of(batch: list[Path]) -> np.ndarray:
         pixels = np.zeros((_PEER_BATCH, side, side, 3), np.float32)
         for row, path in enumerate(batch):
             pixels[row] = np.asarray(Image.open(path).convert("RGB").resize((side, side)))
-        inputs = {session.get_inputs()[0].name: pixels.transpose(0, 3, 1, 2)}
-        parts.append(session.run(None, inputs)[0][: len(batch)])
+        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+    model = traced(whole, torch.zeros(_PEER_BATCH, 3, side, side), {}).model_proto
+    del model.graph.value_info[:]
+    embed = runtime(model, [pixels_of(batch) for batch in images.batches(_PEER_BATCH)][::8])
+    started = time.perf_counter()
+    parts = [embed(pixels_of(batch))[: len(batch)] for batch in images.batches(_PEER_BATCH)]
     KMeans(len({file.parent.name for file in images.timed})).fit(np.concatenate(parts))
     return {"seconds": images.scaled(time.perf_counter() - started)}
+
+
+def with_onnxruntime(model: Any, _: list[np.ndarray]) -> Embed:
+    from onnxruntime import InferenceSession
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as scratch:
+        quantize_dynamic(model, file := Path(scratch, "model.onnx"), ["MatMul"], per_channel=True)
+        session = InferenceSession(file)
+    return lambda pixels: session.run(None, {session.get_inputs()[0].name: pixels})[0]
+
+
+def with_openvino(model: Any, examples: list[np.ndarray]) -> Embed:
+    """It needs `pip install openvino nncf`."""
+    import nncf
+    import openvino
+
+    rounded = nncf.quantize(
+        openvino.Core().read_model(model.SerializeToString()),
+        nncf.Dataset(examples),
+        model_type=nncf.ModelType.TRANSFORMER,
+        subset_size=len(examples),
+    )
+    compiled = openvino.compile_model(rounded, "CPU")
+    return lambda pixels: compiled(pixels)[0]
 
 
 class _Whole(torch.nn.Sequential):
@@ -140,6 +167,11 @@ if __name__ == "__main__":
     name, folder, settings, sample = sys.argv[1:]
     files = [file for side in ("source", "target") for file in Path(folder, side).glob("*/*")]
     chosen = [files[row] for row in evenly_spaced(len(files), int(sample) or len(files))]
-    rival = {"plain": plain, "eight-bits": eight_bits, "trunk": trunk}[name]
+    rivals: dict[str, Callable[[Images, Config], dict[str, float]]] = {
+        "plain": plain,
+        "onnxruntime": partial(eight_bits, runtime=with_onnxruntime),
+        "openvino": partial(eight_bits, runtime=with_openvino),
+        "trunk": trunk,
+    }
     config = load_config(json.loads(settings), backbone="siglip-base")  # The unit of a pass.
-    print(json.dumps(rival(Images(len(files), chosen), config)))
+    print(json.dumps(rivals[name](Images(len(files), chosen), config)))

@@ -25,7 +25,9 @@ from benchmarks.fit import in_parallel
 from benchmarks.simulation import Episode
 from benchmarks.tasks import READER, Side, Task, shuffled
 from cdad.model import metric_learning
+from cdad.model.classify import Classifier
 from cdad.model.embeddings import EMBEDDING, LAYOUT, block_name
+from cdad.model.matching import without_absent_classes
 from cdad.model.naming import with_names
 from cdad.model.net import Nets
 from cdad.model.outliers import NoveltyDetector
@@ -77,10 +79,17 @@ class Case:
         return pickle.loads((self.work / "tasks" / f"{self.name}.pickle").read_bytes())[:_TASKS]
 
     def named(self, task: Task) -> float:
-        return self.scores(self.episode(task))["named"]
+        return self.scores(self.episode(task), task)["named"]
 
-    def scores(self, episode: Episode) -> Row:
-        first, truth = episode.first(self.nets), episode.truth
+    def first(self, episode: Episode, task: Task | None) -> Classifier:
+        """A drawn episode has no task, and so gets the nets' own result."""
+        found = episode.first(self.nets)
+        if task is None:
+            return found
+        return without_absent_classes(found, task.first_embeddings(), episode.target)
+
+    def scores(self, episode: Episode, task: Task | None = None) -> Row:
+        first, truth = self.first(episode, task), episode.truth
         found, real = first.place(np.arange(len(truth))), truth >= 0
         right, sure = simulation.right(first, found.labels, truth), found.confidence
         rare = np.bincount(truth + 1)[truth + 1] <= _RARE
@@ -101,7 +110,7 @@ class Case:
 def as_given(case: Case) -> Row:
     task = case.given
     other = replace(task, target=shuffled(task.target, np.random.default_rng(1)))
-    return case.scores(case.episode(task)) | {"in another order": case.named(other)}
+    return case.scores(case.episode(task), task) | {"in another order": case.named(other)}
 
 
 def rivals(case: Case) -> Row:
@@ -253,7 +262,7 @@ def names(case: Case) -> Row:
 
 def teaching(case: Case) -> Row:
     episode = case.episode(case.given)
-    first, rows = episode.first(case.nets), np.arange(len(episode.truth))
+    first, rows = case.first(episode, case.given), np.arange(len(episode.truth))
     named, steps = simulation.names_for(episode.truth, len(episode.known)), np.arange(1, 21) / 4
     result = Row()
     for each, now in zip(

@@ -25,13 +25,13 @@ from cdad.settings import Config, load_config
 from cdad.ui.preview import preview
 
 PARTS = (
-    *("release", "cold", "warm", "exact", "trunk", "plain", "eight-bits"),
-    *("help", "refusal", "release-demo", "demo", "page", "photo"),
+    *("release", "cold", "warm", "exact", "trunk", "plain", "onnxruntime", "openvino"),
+    *("predict", "help", "refusal", "release-demo", "demo", "page", "photo"),
 )
 RELEASE = "d5738c4"
 _WARM = {"seed": 1}
 _RUNS: dict[str, Mapping[str, object]] = {"cold": {}, "warm": _WARM, "exact": {"exact": True}}
-_RIVALS = ("trunk", "plain", "eight-bits")
+_RIVALS = ("trunk", "plain", "onnxruntime", "openvino")
 _RATIOS = (*(("cold", other) for other in ("release", *_RIVALS)), ("demo", "release-demo"))
 
 
@@ -135,6 +135,9 @@ def measure(part: str, scratch: Path, config: Config, sample: int, release: str)
         return whole_run(scratch, config.updated(_RUNS[part]))
     if part in _RIVALS:
         return timed("benchmarks.rivals", part, scratch, config.model_dump_json(), sample)
+    if part == "predict":  # With a run that an earlier part has made.
+        run, image = min(scratch.glob("*/run.json")).parent, min(scratch.glob("target/*/*"))
+        return timed("cdad", "predict", run, image)
     if part == "help":
         return {"seconds": timed("cdad", "--help")["seconds"]}
     if part.endswith("demo"):

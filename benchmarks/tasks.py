@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdad.model import embeddings
 from cdad.model.embeddings import (
     EMBEDDING,
     Blocks,
@@ -65,6 +66,12 @@ class Task:
 
     def only(self, backbones: Sequence[str]) -> "Task":
         return Task(*(side.only(backbones) for side in (self.source, self.target, self.later)))
+
+    def first_embeddings(self) -> embeddings.Task:
+        """As the model takes a task, with the first block alone."""
+        blocks = (next(iter(side.blocks.values())) for side in (self.source, self.target))
+        source, target = map(embeddings.Embeddings.of, blocks)
+        return embeddings.Task(source, self.numbers(self.source), target)
 
     def only_block(self, name: str) -> "Task":
         sides = (self.source, self.target, self.later)

@@ -13,7 +13,7 @@ from cdad.model.discovery import MOST_TRIED, fit_classifier, trial_groups
 from cdad.model.embeddings import Task
 from cdad.model.geometry import class_sample, evenly_spaced
 from cdad.model.graph import SourceClasses
-from cdad.model.matching import matched_groups
+from cdad.model.matching import with_every_class, without_absent_classes
 from cdad.model.metric_learning import MOST_FITTED, fit_space
 from cdad.model.net import shipped
 from cdad.model.space import Space
@@ -104,8 +104,8 @@ class Clusterer:
         )
         if (given := self.assigned) is None:
             classifier = fit_classifier(source, task.labels, target, self.count, excluded)
-            if self.all_present:
-                classifier = _with_every_class(classifier, task, target)
+            review = with_every_class if self.all_present else without_absent_classes
+            classifier = review(classifier, task, target)
         else:
             classes = SourceClasses.of(source, task.labels)
             classifier = Classifier.of(target[: len(given.labels)], given.labels, classes)
@@ -118,25 +118,6 @@ class Clusterer:
         if given := self.assigned:
             told = np.append(given.labels, -1)[rows.clip(max=len(given.labels))]
         return fit_space(task._replace(target=task.target.take(rows)), self.words, told=told)
-
-
-def _with_every_class(classifier: Classifier, task: Task, features: np.ndarray) -> Classifier:
-    """By the untrained embeddings, since the space leans towards its own guesses of the names."""
-    rows, examples = (
-        evenly_spaced(len(features), MOST_FITTED),
-        class_sample(task.labels, MOST_FITTED),
-    )
-    used, groups = np.unique(classifier.predict(features[rows]).labels, return_inverse=True)
-    if not 1 < (classes := len(classifier.graph.classes)) <= len(used):
-        return classifier
-    source, target = task.source.take(examples).before, task.target.take(rows).before
-    names = classes + np.arange(classifier.ids.max() + 1)
-    names[used[matched_groups(source, task.labels[examples], target, groups)]] = np.arange(classes)
-    labels = np.where(
-        classifier.labels < 0, classifier.labels, names[classifier.labels.clip(min=0)]
-    )
-    answers = replace(classifier.answers, homes=labels)
-    return replace(classifier, labels=labels, answers=answers, closed=())
 
 
 def balanced_space(

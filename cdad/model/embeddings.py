@@ -51,6 +51,11 @@ class Embeddings:
         if self.auxiliary is None:
             object.__setattr__(self, "auxiliary", np.zeros((len(self), 0), np.float16))
 
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Embeddings":
+        """Untrained, and with no other feature block."""
+        return cls(rows, rows, rows[:, :0])
+
     def __len__(self) -> int:
         return len(self.after)
 

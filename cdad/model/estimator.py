@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from cdad.common.errors import CdadError
 from cdad.model.clustering import balanced_space
 from cdad.model.discovery import fit_classifier
-from cdad.model.embeddings import OUTPUT
+from cdad.model.embeddings import OUTPUT, Embeddings, Task
+from cdad.model.matching import without_absent_classes
 from cdad.model.metric_learning import MOST_FITTED, MetricLearner
 from cdad.model.space import Space
 
@@ -70,7 +71,11 @@ class CategoryDiscovery(ClusterMixin, BaseEstimator):
 
         self._space = balanced_space(target, labels, fit_space, in_space)
         source, features = in_space(self._space, target)
-        self._classifier = fit_classifier(source, labels, features, self.n_categories)
+        classifier = fit_classifier(source, labels, features, self.n_categories)
+        task = Task(
+            Embeddings.of(rows[labelled]), labels, Embeddings.of(rows[target[:MOST_FITTED]])
+        )
+        self._classifier = without_absent_classes(classifier, task, features[:MOST_FITTED])
         self.classes_ = _with_new(known, int(np.sum(self._classifier.ids >= len(known))))
         found = np.empty(len(given), dtype=int)
         found[labelled], found[target] = labels, self._classifier.predict(features).labels

@@ -59,7 +59,10 @@ class CheckpointSelection:
     harm: str = ""  # What was wrong with the last state: "accuracy" or "collapse".
 
     def accepts(self, step: int, accuracies: tuple[float, ...], categories: int) -> bool:
-        """Record a state, and say whether it is now the one to keep."""
+        """Record a state, and say whether it is now the one to keep.
+
+        Without the guard there are no `accuracies`, and `categories` is 0.
+        """
         worse = better = False
         if accuracies:
             self.steps.append(step)
@@ -69,7 +72,7 @@ class CheckpointSelection:
             better = bool((accuracies > first + self._chance(first)).any())
         self.categories = self.categories or categories
         # Easy source classes stay right while the new ones run together.
-        collapsed = categories <= _COLLAPSE * self.categories and not better
+        collapsed = 0 < categories <= _COLLAPSE * self.categories and not better
         self.harm = "accuracy" if worse else "collapse" if collapsed else ""
         if not self.harm:
             self.kept_step = step

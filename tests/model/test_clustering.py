@@ -274,7 +274,28 @@ def test_a_target_that_is_said_to_hold_every_class_gives_each_its_own_category()
     assert matched_groups(source, labels, shifted, 6 - truth).tolist() == [6, 5, 4, 3]
     # Unrelated categories get no class's name, unless the target is said to hold them all.
     strangers = target[truth >= 2]
-    sides = [Embeddings(unit(rows), unit(rows), rows[:, :0]) for rows in (source, strangers)]
+    sides = [Embeddings.of(unit(rows)) for rows in (source, strangers)]
     for all_present, expected in ((False, {2, 3}), (True, {0, 1, 2, 3})):
         found = Clusterer(all_present=all_present).cluster(Task(sides[0], labels, sides[1]))
         assert set(found.predictions.labels) & {0, 1, 2, 3} == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_within_one_domain_a_look_alike_does_not_get_an_absent_class_s_name(seed):
+    rows, truth = draw([30] * 12, 0, seed, kinship=0.45)
+    is_labelled = (truth % 2 == 0) & (np.arange(len(rows)) % 30 < 10)
+    # The pile has the first labelled class, and only relatives of the five others.
+    kept = is_labelled | (truth % 2 == 1) | (truth == 0)
+    rows, truth, is_labelled = rows[kept], truth[kept], is_labelled[kept]
+    found = CategoryDiscovery().fit_predict(rows, np.where(is_labelled, truth, -1))
+    assert scores(truth[~is_labelled], found[~is_labelled], range(0, 12, 2))["named"] >= 95
+
+
+def test_a_given_number_of_categories_is_reached_by_cutting_the_large_clusters():
+    """Four faint classes of 400 seem to be two, beside two small ones that are wide."""
+    faint, labels = draw([400] * 4, 0, nuisance=0)
+    wide = 3 * CENTRES[20:22].repeat(30, 0) + draw([60], 1, noise=0.3)[0]
+    rows = unit(np.concatenate([faint - 0.67 * CENTRES[labels], wide]))
+    rows, truth = unit(rows - rows.mean(axis=0)), np.r_[labels, np.repeat([4, 5], 30)]
+    found = find_categories(rows, SourceClasses.of(rows[:0], truth[:0]), shipped(), 6)
+    assert scores(truth, found.of_its_pool().predict(rows).labels, [])["all"] >= 95

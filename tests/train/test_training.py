@@ -21,6 +21,8 @@ from cdad.encode.runner import Runner
 from cdad.intake.pixels.decode import square
 from cdad.intake.scan import Picture
 from cdad.model.clustering import Clusterer
+from cdad.pipeline.discover import run_discovery
+from cdad.project.opening import open_project
 from cdad.research.baselines import Baseline
 from cdad.settings import load_config
 from cdad.train import trainer
@@ -280,3 +282,12 @@ def test_a_deep_tail_follows_the_trunk_into_bfloat16_and_still_learns(tmp_path):
     assert 0 < (mixed - plain).norm() < 0.05 * plain.norm()
     mixed[:, 0].sum().backward()
     assert trainable.blocks[0].mlp.fc1.up.grad.any()
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_without_the_guard_all_of_the_training_is_kept(source, target, tiny, tmp_path, preset):
+    config = load_config(preset).updated(tiny | {"train.guard": False})
+    run_discovery(source, target, tmp_path / "run", config)
+    project = open_project(tmp_path / "run")
+    assert project.course["kept"] == project.course["done"] > 0
+    assert not np.allclose(project.target.embeddings[:], project.target.of_model("before")[:])
