@@ -76,7 +76,8 @@ def export(
     ]
     layout = datasets.DATASET_FORMATS.get(format)
     if layout and any(place and dest.is_relative_to(place) for place in places):
-        raise CdadError(f"{dest} is inside the folder of the images. Choose a place outside it.")
+        inputs = "the target or the source" if choices.with_source else "the target"
+        raise CdadError(f"{dest} is inside {inputs}. Choose a place outside it.")
     if not layout and dest.is_dir():
         dest /= FILE_NAMES[format]
     fine, assignments = assignments, at_level(assignments, choices.level)

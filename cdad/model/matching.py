@@ -18,7 +18,7 @@ from cdad.model.geometry import (
     means,
     unit,
 )
-from cdad.model.graph import FEWEST_TO_CLUSTER
+from cdad.model.graph import FEWEST_TO_CLUSTER, representatives_among
 from cdad.model.metric_learning import MOST_FITTED, has_domain_shift
 from cdad.model.whitening import class_scatter, whitening
 
@@ -30,7 +30,10 @@ _DEVIATIONS = 4
 
 
 def without_absent_classes(classifier: Classifier, task: Task, features: np.ndarray) -> Classifier:
-    """Without a domain shift, a category that lies far from its class is a new one."""
+    """Without a domain shift, categories that lie far from their classes are new ones.
+
+    That holds only if most do, since a class's labelled images may show just one kind of it.
+    """
     if not len(task.labels) or len(features) < FEWEST_TO_CLUSTER or has_domain_shift(task):
         return classifier
     source, labels, target, found = _sample(classifier, task, features)
@@ -44,7 +47,7 @@ def without_absent_classes(classifier: Classifier, task: Task, features: np.ndar
         for label in tested.tolist()
         if _differ(source[labels == label] - origin, target[found == label] - origin)
     ]
-    if not absent:
+    if 2 * len(absent) <= len(tested):
         return classifier
     names = np.arange(max(classifier.ids.max() + 1, count))
     names[absent] = len(names) + np.arange(len(absent))
@@ -81,6 +84,7 @@ def _sample(classifier: Classifier, task: Task, features: np.ndarray) -> tuple[n
         evenly_spaced(len(features), MOST_FITTED),
         class_sample(task.labels, MOST_FITTED),
     )
+    rows = rows[representatives_among(features[rows], classifier.graph.radius)]
     source, target = task.source.take(examples).before, task.target.take(rows).before
     return source, task.labels[examples], target, classifier.predict(features[rows]).labels
 

@@ -100,7 +100,10 @@ def _continued(fresh: Assignments, project: Project, early: Project) -> Assignme
             arrays[name][found >= 0] = getattr(theirs, name)[found[found >= 0]]
     start = replace(theirs, spot_check=None, editor=fresh.editor, **arrays)
     start = _with_rare_categories(start, fresh)
-    result = after_retraining(sort_arrivals(start, project, discover=False), project)
+    result = sort_arrivals(start, project, discover=False)
+    # Beside the sample alone, some good images would pass for novel.
+    rejected = result.rejected & (fresh.rejected | result.flawed | (places["target"] >= 0))
+    result = after_retraining(replace(result, rejected=rejected), project)
     action = f"Kept your work on the first {images(theirs.labels)}, and sorted the others by it"
     return rescored(project, replace(result, action=action, moved=()))
 

@@ -212,9 +212,9 @@ def test_the_trained_tail_is_the_one_that_embeds_and_is_stored(finished):
 def test_the_public_surface():
     assert cdad.__all__ == ["CategoryDiscovery", "CdadError", "Run", "apply", "discover"]
     methods = (
-        "add_classes add_labelled add_metadata assignments confirm counts delete_category evaluate "
-        "export findings group history merge move open path predict quality questions refit "
-        "regroup relabel remove_batch rename retrain reviewer search set_aside show split "
-        "spot_check undo"
+        "add_classes add_labelled add_metadata assignments compare confirm counts delete_category "
+        "evaluate explain export findings group history merge move open path predict quality "
+        "questions refit regroup relabel remove_batch rename retrain reviewer search set_aside "
+        "show split spot_check undo"
     )
     assert [name for name in dir(cdad.Run) if not name.startswith("_")] == methods.split()

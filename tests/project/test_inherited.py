@@ -52,7 +52,7 @@ def test_a_small_model_learns_the_categories_that_only_they_show(run, tmp_path):
     later = cdad.apply(run, write(tmp_path / "reds", reds), tmp_path / "later")
     assignments = opened(later).assignments()
     ids = [category.id for category in assignments.categories]
-    _, jpegs, examples = small._examples(opened(later), assignments, ids)
+    _, jpegs, examples = small._examples(opened(later), assignments, ids, np.zeros(0, int))
     assert len(jpegs) == len(examples.features) and len(set(examples.labels)) == len(ids) == 5
 
 

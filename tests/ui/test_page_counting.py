@@ -77,7 +77,7 @@ def test_the_whole_job(server, new_page, tmp_path):
     page.get_by_label("Spread the checks").check()
     button(page, "Check 50 random images").click()
     expect(page.locator(".teach h2")).to_have_text("Spot check: 1 of 50")
-    stored = cdad.Run.open(next(server.home.glob("runs/*/run")))
+    stored = cdad.Run.open(next(server.home.glob("runs/*/run/run.json")).parent)
     stored.confirm(stored.spot_check(50))
     expect(page.locator(".per-category tr")).to_have_count(6)
     check(page)

@@ -70,7 +70,7 @@ def test_on_zero_gpu_the_demo_is_trained_and_explained(space, new_page):
 def test_each_visitor_has_a_finished_demo_that_no_other_can_reach(space, new_page):
     (first, run), (second, other_run) = visit(space, new_page), visit(space, new_page)
     expect(first.locator(".head")).to_contain_text("kept until")
-    open_card(first, "bird")
+    open_card(first, "fist")
     edit(first, "Rename", "Rename", text="mine", done="Renamed")
     assert "mine" not in str(call(second, "review", run=other_run, query={})["value"])
     assert [listed["id"] for listed in call(second, "runs")["value"]] == [other_run]
