@@ -14,8 +14,8 @@ import { showKeys } from "./keys.js";
 import { mapIsOpen, mapView } from "./map.js";
 import { notesView } from "./notes.js";
 
-/** The step that gains most. @param {Overview} overview */
-function nextStep({ junk, quality, doubtful, checked }) {
+/** The step that gains most. @param {Run} run @param {Overview} overview */
+function nextStep({ early }, { junk, quality, doubtful, checked }) {
   /** @param {Step} step @param {string} label @param {string} title */
   const onward = (step, label, title) => link({ step, kind: null }, { class: "button primary", title }, label);
   if (junk && junk >= doubtful)
@@ -25,7 +25,7 @@ function nextStep({ junk, quality, doubtful, checked }) {
       "Blank, black, blurred, noise, or nothing like the rest",
     );
   if (quality.interval) return onward("counts", "See the counts", "Corrected by your spot check");
-  if (checked && !doubtful) return onward("check", "Do a spot check", "It measures how much is right");
+  if (checked && !doubtful && !early) return onward("check", "Do a spot check", "It measures how much is right");
   return onward("teach", "Answer questions", "The quickest way to a right result");
 }
 
@@ -63,7 +63,7 @@ function headView(run, overview) {
       button("Refit to my corrections", refit, { work: "edit", disabled: !corrected, title: refitHint }),
       checked > 0 && retrainButton(run),
       exports && button("Download CSV", () => download("csv"), { work: "download csv" }),
-      nextStep(overview),
+      nextStep(run, overview),
     ),
   );
 }

@@ -4,6 +4,7 @@ import { h } from "../core/dom.js";
 import { cardPictures } from "../core/pictures.js";
 import { state } from "../core/store.js";
 import { count, joined, number, percent } from "../core/words.js";
+import { earlyLine } from "../train/training.js";
 import { sortKinds } from "./kinds.js";
 import { pairView } from "./pairs.js";
 import { keyed, namingView, questionView, undoButton } from "./question.js";
@@ -58,8 +59,10 @@ export function teachStep(bench, asking) {
         h("p.muted", joined(facts)),
       ),
       undoButton(overview),
-      link({ step: "check" }, { class: `button${nameless || doubtful ? "" : " primary"}` }, "Measure it"),
+      !state.run?.early &&
+        link({ step: "check" }, { class: `button${nameless || doubtful ? "" : " primary"}` }, "Measure it"),
     ),
+    state.run?.early && earlyLine(state.run),
     question
       ? questionView(question, [
           button("These are several kinds…", () => sortKinds(question), { work: "edit" }),

@@ -46,6 +46,7 @@ export const isRetraining = ({ work }) => work.some((job) => job.kind === "train
 /** @param {Run} run */
 export const retrainButton = (run) =>
   run.own &&
+  !run.early &&
   button(run.trained ? "Train again…" : "Train now…", () => askRetrain(run), {
     work: "retrain",
     disabled: isRetraining(run),
@@ -72,7 +73,7 @@ function workLine(job) {
 }
 
 /** @param {Run} run */
-function earlyLine(run) {
+export function earlyLine(run) {
   const left = run.seconds_left == null ? "" : `, about ${duration(run.seconds_left)} left`;
   const rest = isActive(run) ? `The others are still being sorted${left}` : "The run has stopped short of the others";
   return h(
