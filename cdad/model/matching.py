@@ -25,7 +25,7 @@ from cdad.model.whitening import class_scatter, whitening
 _RECENTRINGS = 3
 _STARTS = 100  # Divided by the number of classes, since the mean of many is steady.
 # Within one domain, a class has a cosine near 1 to its own category, and near 0.5 to a look-alike.
-_LEAST_COSINE = 0.7
+_LEAST_COSINE = 0.75
 _DEVIATIONS = 4
 
 
