@@ -56,6 +56,7 @@ from cdad.train.selection import should_keep, should_train
 from cdad.train.trainer import Trainer, TrainingSummary, train
 
 _TEXTURED = 0.15  # Of the weight, for the middle block's features.
+_FAR_WORSE = 0.15  # In mean confidence. Fast passes alone take about half of that.
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,8 @@ class Model:
             self.clusterer = replace(self.clusterer, assigned=assigned.first(len(sample.target)))
         tokens, embeddings = self._embed_sample(sample, progress)
         task = sample.task(embeddings)
-        clustering = self._first_clustering(task) if tokens else None
+        is_whole = len(rows) == len(data.pictures)
+        clustering = self._first_clustering(task) if tokens or not is_whole else None
         if on_sample:
             early = copy.copy(self)
             early.record = {"course": asdict(TrainingSummary())}
@@ -173,8 +175,8 @@ class Model:
         )
         advance = counter(progress, "cluster", 1)
         task, junk = data.task(embeddings), self._fit_junk(data, embeddings)
-        if not (clustering and untrained) or len(rows) < len(embeddings) or junk.any():
-            clustering = self._cluster(task, whitening, junk)
+        if not (clustering and untrained) or not is_whole or junk.any():
+            clustering = self._cluster(task, whitening, junk, untrained)
         elif self.encoder.trained:
             self.untrained_sorting = UntrainedSorting(untrained.space, untrained.predictions.labels)
 
@@ -183,7 +185,7 @@ class Model:
             subjects = self._find_subjects(data, task.target, clustering, advance)
         if subjects.any():
             junk = self._fit_junk(data, embeddings)
-            clustering = self._cluster(task, whitening, junk)
+            clustering = self._cluster(task, whitening, junk, untrained)
 
         self._adopt(clustering, embeddings.take(slice(len(data.source))), task.target)
         self.target = replace(self.target, junk=junk, subjects=subjects)
@@ -363,10 +365,19 @@ class Model:
         self.junk_detector = JunkDetector(target, source, data.labels)
         return self.junk_detector.reasons(target) > 0
 
-    def _cluster(self, task: Task, whitening: np.ndarray | None, junk: np.ndarray) -> Clustering:
-        """The whole target: without training first, so that the user can compare the two."""
+    def _cluster(
+        self, task: Task, whitening: np.ndarray | None, junk: np.ndarray, first: Clustering | None
+    ) -> Clustering:
+        """The whole target: without training first, so that the user can compare the two.
+
+        `first` is the sample's clustering. Its space gets a chance if the new one does far worse.
+        """
         excluded = junk if np.sum(~junk) >= (self.config.clusters or 1) else None
         found = self.clusterer.cluster(task.untrained(), None, excluded)
+        if first and _expected(found) < _expected(first) - _FAR_WORSE:
+            other = self.clusterer.cluster(task.untrained(), first.space, excluded)
+            found = max(found, other, key=_expected)
+            del other
         if not self.encoder.trained:
             return found
         self.untrained_sorting = UntrainedSorting(found.space, found.predictions.labels)
@@ -398,6 +409,10 @@ def check_weights(project: Project) -> None:
                 f"The weights of {name} are not the ones that this run was made with, whose "
                 f"SHA-256 is {recorded}. Put those back, or make a new run."
             )
+
+
+def _expected(clustering: Clustering) -> float:
+    return float(clustering.predictions.confidence.mean())
 
 
 def _runner(name: str, trainable_blocks: int, config: Config, hardware: Hardware) -> Runner:

@@ -11,6 +11,8 @@ import cdad
 from cdad.encode.backbones import token_merging as merging
 from cdad.encode.backbones.backbone import FrozenBlocks, load_backbone
 from cdad.encode.runner import Runner
+from cdad.model.clustering import Clusterer
+from cdad.model.embeddings import Embeddings
 from cdad.pipeline.discover import run_discovery
 from cdad.project.opening import open_project
 from cdad.settings import load_config
@@ -94,6 +96,26 @@ def test_fast_passes_that_mislead_are_given_up(large, tiny, tmp_path, passes, mo
     run = cdad.discover(*large, tmp_path / "run", tiny | LARGE)
     assert passes[False] == 120 + 706 and 0 < passes[True] < 200
     assert run.evaluate()["named"] > 99
+
+
+def test_the_sample_s_space_is_kept_if_the_whole_pile_s_is_far_worse(
+    large, tiny, tmp_path, monkeypatch
+):
+    cluster = Clusterer.cluster
+
+    def blind_beyond_the_sample(clusterer, task, space=None, excluded=None):
+        if space is None and len(task.target) > 300:
+            rng = np.random.default_rng(0)
+            parts = (rng.permuted(part, axis=0) for part in vars(task.target).values())
+            task = task._replace(target=Embeddings(*parts)).untrained()
+        return cluster(clusterer, task, space, excluded)
+
+    monkeypatch.setattr(Clusterer, "cluster", blind_beyond_the_sample)
+    settings = tiny | LARGE | {"train.steps": 0, "train.warmup_steps": 0}
+    run = cdad.discover(*large, tmp_path / "run", settings)
+    assert run.evaluate()["named"] > 98
+    monkeypatch.setattr("cdad.pipeline.model._FAR_WORSE", 1)
+    assert cdad.discover(*large, tmp_path / "other", settings).evaluate()["named"] < 90
 
 
 def test_a_pile_of_many_small_categories_gets_no_fast_pass(large, tiny, tmp_path, passes):
