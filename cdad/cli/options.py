@@ -31,7 +31,9 @@ Out = Annotated[Path, Option(help="A new or empty folder for the run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in --out.")]
 Preset = Annotated[
     str | None,
-    Option("--config", help="default, thorough, quick, paper or a YAML file. On a GPU, thorough."),
+    Option(
+        "--config", help="default, thorough, quick, paper, dino or a YAML file. On a GPU, thorough."
+    ),
 ]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")

@@ -146,7 +146,10 @@ def has_domain_shift(task: Task) -> bool:
     """Whether source and target lie further apart than other content would explain."""
     if not len(task.labels) or len(task.target) < FEWEST_TO_CLUSTER:
         return False
-    return domain_shift(task.source.before, task.labels, task.target.before) > _LEAST_SHIFT
+    rows = class_sample(task.labels, MOST_FITTED)
+    source = task.source.take(rows).before
+    target = task.target.take(evenly_spaced(len(task.target), MOST_FITTED)).before
+    return domain_shift(source, task.labels[rows], target) > _LEAST_SHIFT
 
 
 def _learner(task: Task, words: Vocabulary | None, told: np.ndarray | None) -> "MetricLearner":

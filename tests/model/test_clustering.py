@@ -1,6 +1,7 @@
 """Clustering on made-up embeddings, where the right answer is known."""
 
 import itertools
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -299,3 +300,14 @@ def test_a_given_number_of_categories_is_reached_by_cutting_the_large_clusters()
     rows, truth = unit(rows - rows.mean(axis=0)), np.r_[labels, np.repeat([4, 5], 30)]
     found = find_categories(rows, SourceClasses.of(rows[:0], truth[:0]), shipped(), 6)
     assert scores(truth, found.of_its_pool().predict(rows).labels, [])["all"] >= 95
+
+
+def test_clustering_holds_no_copy_of_a_large_target_s_embeddings():
+    widening = np.random.default_rng(0).normal(size=(96, 768)).astype(np.float32)
+    (source, labels), (target, _) = draw([15] * 4, 0), draw([7500] * 8, 1)
+    source, target = (unit(rows @ widening) for rows in (source, target))
+    tracemalloc.start()
+    Clusterer().cluster(Task(Embeddings.of(source), labels, Embeddings.of(target)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * target.nbytes

@@ -7,6 +7,7 @@ from helpers import target_files, write
 from playwright.sync_api import expect
 from projects import accept_changes, opened
 
+import cdad
 from cdad.jobs.job import Job
 
 LONG = {"timeout": 180_000}
@@ -149,5 +150,10 @@ def test_the_first_images_can_be_reviewed_while_the_run_goes_on(server, new_page
     call(page, "enough", run=run)
     expect(page.locator(".message")).to_contain_text("Kept your work on the first 100", **LONG)
     expect(page.locator(".head")).to_contain_text("550 images")
-    expect(card(page, "lemon")).to_contain_text("110")
     expect(page.locator(".early")).to_have_count(0)
+    table = cdad.Run.open(Job(server.home / "runs" / run).run_path).assignments()
+    lemons = table[table["category"] == "lemon"]
+    assert lemons["subfolder"].value_counts().tolist() == [110]
+    # Those that fit nothing have a card of their own.
+    fitting = (lemons["flag"] != "no-fit").sum()
+    expect(card(page, "lemon")).to_contain_text(str(fitting))
