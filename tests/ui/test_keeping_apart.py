@@ -21,6 +21,7 @@ import cdad
 from cdad.encode import cache
 from cdad.jobs.job import Job
 from cdad.jobs.worker import main as work
+from cdad.project.opening import open_project
 from cdad.settings import load_config
 from cdad.ui.access import Access
 from cdad.ui.calls.app import app
@@ -87,6 +88,17 @@ def other(finished, tmp_path):
     return cdad.apply(
         finished, write(tmp_path / "other", target_files(1, 900)), tmp_path / "o"
     ).path
+
+
+def test_polling_does_not_open_a_project_again(local, run, monkeypatch):
+    entry, opening = local.site.adopt(run.path).id, Mock(wraps=open_project)
+    for module in ("cdad.ui.site", "cdad.ui.calls.runs"):
+        monkeypatch.setattr(f"{module}.open_project", opening)
+    for name, arguments in (("status", {"run": entry}), ("runs", {})):
+        opening.reset_mock()
+        answers = [local.call(name, **arguments) for _ in range(3)]
+        assert opening.call_count == 1
+    assert answers[-1][0]["settings"]
 
 
 def test_a_moved_project_takes_its_link_and_uploads_and_leaves_neither_to_another(

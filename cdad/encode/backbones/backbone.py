@@ -90,7 +90,8 @@ class FrozenBlocks(nn.Module):
         return pack(*self._merging(self._standard(pixels), kept))
 
     def _standard(self, pixels: Tensor) -> Tensor:
-        return ((pixels - self.mean) / self.std).to(self.model.patch_embed.proj.weight.dtype)
+        dtype = self.model.patch_embed.proj.weight.dtype
+        return ((pixels - self.mean) / self.std).to(dtype, memory_format=torch.channels_last)
 
     def _full(self, model: VisionTransformer, standard: Tensor) -> tuple[Tensor, Tensor]:
         both: Any = model.forward_intermediates(standard, [self._middle], output_fmt="NLC")

@@ -148,8 +148,9 @@ class ByToken(_Rounded):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """It may overwrite `tokens`. In bfloat16, the scaling would lose two of the bits."""
-        gains = 255 / (tokens.amax(dim=-1, keepdim=True).float().clamp(min=0) - _LEAST_GELU)
-        whole = _bytes(tokens.float().mul_(gains).add_(0.5 - _LEAST_GELU * gains))
+        values = tokens.float()
+        gains = 255 / (values.amax(dim=-1, keepdim=True).clamp(min=0) - _LEAST_GELU)
+        whole = _bytes(values.mul_(gains).add_(0.5 - _LEAST_GELU * gains))
         sums = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, 0, *self._weight, None, 1.0, 0, torch.float32, "none", [], ""
         )

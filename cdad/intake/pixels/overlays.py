@@ -20,6 +20,7 @@ _SHORTEST_BAR = 27  # In pixels.
 _SAME = 16  # Levels that differ by no more are one colour, in a JPEG too.
 _CONTRAST = 70  # Of ink against what is around it.
 _STROKE = 9  # Ink is thinner than so many pixels.
+_TEXT_STROKES = 8  # The fewest that a row through a line of text crosses.
 
 
 class Area(NamedTuple):
@@ -81,13 +82,17 @@ def _overlays(grey: np.ndarray, levels: np.ndarray) -> Iterator[Area]:
         for ink in (stands_out & (light > least) for least in (140, 215)):
             if np.count_nonzero(ink) < _SHORTEST_BAR:
                 break
-            ruled = _slid(_slid(ink, np.minimum, _SHORTEST_BAR, 1), np.maximum, _SHORTEST_BAR, 1)
+            ruled = _slid(ink, np.minimum, _SHORTEST_BAR, 1)
+            ruled = _slid(ruled, np.maximum, _SHORTEST_BAR, 1) if ruled.any() else ruled
+            bars = _patches(ruled[: max(margin, 20) + _STROKE])
+            bars = [bar for bar in bars if _is_a_bar(light, ink, bar)]
+            if not bars and _strokes(ink[: margin + int(tallest)]).max() < _TEXT_STROKES:
+                continue
             words = [word for word in _words(ink & ~ruled) if 4 <= word.height <= tallest]
             marks = [word for word in words if word.low < margin and _is_text(ink, word)]
-            for bar in _patches(ruled[: max(margin, 20) + _STROKE]):
-                if _is_a_bar(light, ink, bar):
-                    labels = [word for word in words if _is_a_label(ink, word, bar)]
-                    marks.append(reduce(Area.joined, labels, bar.padded(1)))
+            for bar in bars:
+                labels = [word for word in words if _is_a_label(ink, word, bar)]
+                marks.append(reduce(Area.joined, labels, bar.padded(1)))
             for mark in marks:
                 is_in_a_corner = min(mark.left, width - mark.right) < _MARGIN * width
                 if is_in_a_corner or mark.low < margin / 3:
@@ -127,7 +132,7 @@ def _is_text(ink: np.ndarray, word: Area) -> bool:
     if word.low == 0 or word.width < 4 * word.height or not 0.15 < word.of(ink).mean() < 0.7:
         return False
     is_alone = word.padded(2).of(ink).sum() <= 1.1 * word.of(ink).sum()
-    return bool(is_alone and np.median(_strokes(word.of(ink))) >= 8)
+    return bool(is_alone and np.median(_strokes(word.of(ink))) >= _TEXT_STROKES)
 
 
 def _is_a_bar(light: np.ndarray, ink: np.ndarray, bar: Area) -> bool:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from fastapi import APIRouter
 from pydantic import BaseModel
@@ -35,8 +35,13 @@ from cdad.ui.settings import Settings
 from cdad.ui.site import Site
 
 State = Literal["queued", "running", "done", "failed", "cancelled", "missing", "removed"]
-_Result = tuple[str, str]  # What it found, and how good that is.
 router = APIRouter()
+
+
+class _Result(NamedTuple):
+    found: str
+    quality: str
+    config: dict[str, Any]  # Of the first run.
 
 
 class Hello(TypedDict):
@@ -252,13 +257,12 @@ def delete(caller: Anyone, job: OwnJob) -> None:
     caller.site.queue.delete(job)
 
 
-def settings_of(job: Job) -> Settings:
+def settings_of(job: Job, result: _Result | None = None) -> Settings:
+    """A run from elsewhere has them only in its project, which is slow to open if it is large."""
     if "settings" in job.request:
         return Settings.model_validate(job.request["settings"])
     config = job.request.get("config", {})
-    return Settings.behind(
-        config if "seed" in config else open_project(job.run_path).manifest["config"]
-    )
+    return Settings.behind(config if "seed" in config else (result or _result_of(job)).config)
 
 
 def _version(project: Project) -> dict[str, Any]:
@@ -293,11 +297,8 @@ def _retraining(site: Site, preset: str) -> dict[str, Any]:
 def _listed(caller: Caller, job: Job, state: State, result: _Result | None = None) -> ListedRun:
     settings = []
     with suppress(CdadError, OSError):  # Opening a damaged run says what is wrong with it.
-        settings = settings_of(job).in_words() if caller.owns(job) else []
-        if state == "done" and result is None:
-            files = (job.run_path / name for name in (MANIFEST, DATABASE))
-            times = [file.stat().st_mtime_ns for file in files if file.exists()]
-            result = _stored_result(job.run_path, max(times))
+        result = result or (_result_of(job) if state == "done" else None)
+        settings = settings_of(job, result).in_words() if caller.owns(job) else []
     return ListedRun(
         id=job.id,
         name=job.request["name"],
@@ -308,17 +309,22 @@ def _listed(caller: Caller, job: Job, state: State, result: _Result | None = Non
         folder=None if caller.site.public else job.request.get("folder"),
         trains=job.request.get("source", True) is not None,
         settings=settings,
-        result=result and result[0],
-        quality=result and result[1],
+        result=result and result.found,
+        quality=result and result.quality,
     )
 
 
 def _result(project: Project) -> _Result:
     assignments, batches = project.assignments(), len(project.target.batches)
     where = f" in {batches} batches" if batches > 1 else ""
-    return f"{images(assignments.labels)}{where}: {summary(assignments)}", in_brief(
-        project, assignments
-    )
+    found = f"{images(assignments.labels)}{where}: {summary(assignments)}"
+    return _Result(found, in_brief(project, assignments), project.manifest["config"])
+
+
+def _result_of(job: Job) -> _Result:
+    files = (job.run_path / name for name in (MANIFEST, DATABASE))
+    edited = max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+    return _stored_result(job.run_path, edited)
 
 
 @lru_cache(maxsize=1024)
