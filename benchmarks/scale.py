@@ -14,7 +14,7 @@ import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -148,13 +148,21 @@ def build(
             editor.rearrange("start", lambda *_: assignments, added=added, model=folder.name)
 
 
-def time_the_calls(site: Site, job: Job) -> None:
+def page_calls(site: Site, job: Job) -> Callable[..., Any]:
+    """Makes the page's calls about that run, in this process."""
+
     async def as_the_owner(scope: Scope, receive: Receive, send: Send) -> None:
         await app({**scope, "caller": Caller(OWNER, site)}, receive, send)
 
-    def call(name: str, **arguments: Any) -> Any:
+    def call(name: str, /, **arguments: Any) -> Any:
         reply = TestClient(as_the_owner).post(f"/{name}", json={"run": job.id} | arguments)
         return reply.raise_for_status().json()
+
+    return call
+
+
+def time_the_calls(site: Site, job: Job) -> None:
+    call = page_calls(site, job)
 
     def move() -> None:
         tile = next(tiles)

@@ -22,7 +22,7 @@ _SHIFTS = 0.075 * np.array(sorted(range(-8, 9), key=abs))  # In halves of the si
 _PLACEMENTS = 12  # The first is always the image as it lies.
 _RANK = 8
 _MOST_TINTED = 20  # The side of the colours that a fill is tinted by.
-_PIXELS_AT_ONCE = 8192
+_PIXELS_AT_ONCE = 1024  # More would not stay in the processor's cache.
 
 
 class Patches(NamedTuple):
