@@ -187,7 +187,7 @@ class Losses(_Section):
 
 
 class Cluster(_Section):
-    method: Literal["graph", "semi_supervised", "kmeans", "classifier"] = "graph"
+    method: Literal["graph", "semi_supervised", "seeded", "kmeans", "classifier"] = "graph"
     estimate: Literal["auto", "brent", "elbow"] = "auto"
     pin_threshold: Share = 0.9
     use_vocabulary: bool

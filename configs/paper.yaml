@@ -21,10 +21,10 @@ train:
   guard: false
 
 losses:
-  alignment: 1.0
+  alignment: 0.1
   alignment_direction: equation
   source_contrast: 1.0
-  source_temperature: 1.0
+  source_temperature: 0.1  # at 1 it never stops pulling, and new classes collapse
   target_contrast: 1.0
   mining: batch
   profile_over: known
@@ -35,6 +35,6 @@ losses:
   dbscan_radius: 1.0
 
 cluster:
-  method: semi_supervised
+  method: seeded  # with all labelled images in it, a cluster stays near the source
   estimate: brent
   use_vocabulary: false

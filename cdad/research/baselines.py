@@ -15,7 +15,15 @@ from sklearn.exceptions import ConvergenceWarning
 from cdad.encode.encoder import Encoder
 from cdad.model.clustering import Clusterer, Clustering
 from cdad.model.embeddings import OUTPUT, Task
-from cdad.model.geometry import class_sample, evenly_spaced, partition, renumber, sums, unit
+from cdad.model.geometry import (
+    centroids,
+    class_sample,
+    evenly_spaced,
+    partition,
+    renumber,
+    sums,
+    unit,
+)
 from cdad.model.graph import FEWEST_TO_CLUSTER
 from cdad.model.scoring import matched
 from cdad.model.space import Space, Transform
@@ -82,8 +90,13 @@ class BaselineClusterer(Clusterer):
             if settings.method == "kmeans":
                 return named_groups(task, partition(target, count, seed))
             space, pin = _centring(task, self.config.train.centre_domains), settings.pin_threshold
-            sides = space.features(task.source, "source"), space.features(task.target, "target")
-            found, _ = semi_supervised_kmeans(sides[0], task.labels, sides[1], count, pin, seed)
+            source, labels = space.features(task.source, "source"), task.labels
+            if is_seeded := settings.method == "seeded":  # A class counts as one image.
+                source, labels = centroids(source, labels), np.unique(labels)
+            target = space.features(task.target, "target")
+            found, _ = semi_supervised_kmeans(source, labels, target, count, pin, seed)
+            if is_seeded:  # A cluster may have drifted from its seed.
+                return named_groups(task, found)
             return Clustering.of_labels(task, space, found)
 
     def category_count(self, task: Task) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from clusters import CENTRES, NUISANCES, draw
+from clusters import CENTRES, FAMILIES, NUISANCES, draw
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
@@ -192,7 +192,9 @@ def test_words_count_only_where_they_help(fitting):
 
 
 @given(
-    st.integers(1, 30), st.integers(0, 99), st.sampled_from(["graph", "semi_supervised", "kmeans"])
+    st.integers(1, 30),
+    st.integers(0, 99),
+    st.sampled_from(["graph", "semi_supervised", "seeded", "kmeans"]),
 )
 def test_any_small_pile_gets_a_valid_result(size, seed, method):
     rows, labels = draw([1 + seed % 3] * 2, 0)
@@ -211,6 +213,17 @@ def test_pinned_images_stay_with_their_class():
     source, labels, target = at(*[0] * 50, 180), np.array([0] * 50 + [1]), at(22, 33, 34, 35)
     assert semi_supervised_kmeans(source, labels, target, 3, 0.9, 0)[0].tolist() == [0, 2, 2, 2]
     assert semi_supervised_kmeans(source, labels, target, 3, 1.0, 0)[0].tolist() == [2, 2, 2, 2]
+
+
+def test_seeded_k_means_is_not_held_at_a_class_that_looks_different_in_the_target():
+    source, labels = draw([300] * 3, 0, nuisance=0)
+    target, truth = draw([15] * 5, 1, nuisance=0)
+    source[labels == 2] += 0.9 * (CENTRES[0] - CENTRES[2]) + 0.5 * (FAMILIES[0] - FAMILIES[1])
+    task, found = Task(Embeddings.of(unit(source)), labels, Embeddings.of(unit(target))), {}
+    for method in ("seeded", "semi_supervised"):
+        clusterer = BaselineClusterer(config=load_config({"cluster.method": method}, clusters=5))
+        found[method] = scores(truth, clusterer.cluster(task).predictions.labels, [])["all"]
+    assert found["seeded"] == 100 > found["semi_supervised"]
 
 
 def test_brent_and_elbow_land_near_the_truth_within_one_domain():
