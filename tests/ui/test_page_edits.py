@@ -133,6 +133,7 @@ def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
     showing(page, "Needs review", 60)
     first, second = shown_paths(page)[:2]
     button(page.locator(".tile").first, "Confirm").click()
+    said(page, "Confirmed")
     showing(page, "Needs review", 59)
     page.mouse.down(click_count=2)  # The next tile's Confirm has slid under the pointer.
     page.mouse.up(click_count=2)
@@ -150,6 +151,22 @@ def test_a_double_click_or_a_second_enter_does_nothing_more(page, stored):
     page.keyboard.up("Enter")
     assert (len(held), "image=" in page.url) == (1, False)
     assert corrected(stored).keys() == {first, second}
+
+
+def test_a_dialog_that_is_sent_while_an_edit_is_saved_waits_its_turn(page, stored):
+    doubt_all(stored)
+    link(page, "Needs review").click()
+    showing(page, "Needs review", 60)
+    paths, held = shown_paths(page), hold_back(page, "confirm")
+    button(page.locator(".tile").first, "Confirm").click()
+    wait_in(page, lambda: held)
+    page.locator(".pick").nth(1).click()
+    button(page, "New category…").click()
+    page.locator("dialog input").fill("fox")
+    page.keyboard.press("Enter")
+    held[0].continue_()
+    said(page, "Moved 1 image to fox")
+    assert corrected(stored).keys() == set(paths[:2])
 
 
 def test_keys_that_are_pressed_while_an_edit_is_saved_wait_their_turn(page, stored):

@@ -1,5 +1,5 @@
 // Dialogs. One stays open, with its typing, until the server has accepted what it asks for.
-import { once } from "./actions.js";
+import { inTurn, once } from "./actions.js";
 import { button, problem } from "./controls.js";
 import { h } from "./dom.js";
 import { state, update } from "./store.js";
@@ -10,12 +10,16 @@ export const openDialog = (title, body) =>
 
 export const closeDialog = () => update({ dialog: null });
 
-/** Closes the dialog if `work` succeeds. @param {() => unknown} work */
-export const submit = (work) =>
-  once("edit", async () => {
+/** Waits for an earlier edit, and closes the dialog if `work` succeeds. @param {() => unknown} work */
+export function submit(work) {
+  const { dialog } = state;
+  async function ifStillOpen() {
+    if (state.dialog !== dialog) return;
     await work();
     closeDialog();
-  });
+  }
+  return once("submit", () => inTurn("edit", ifStillOpen));
+}
 
 /** @param {Child[]} buttons */
 export const dialogFoot = (...buttons) => [
