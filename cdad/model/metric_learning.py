@@ -125,9 +125,7 @@ def trained_space(task: Task, untrained: Space, white: np.ndarray) -> Space:
 
     Together they err less than either. Whitening the output again would fit it to the sample.
     """
-    rows = class_sample(task.labels, MOST_FITTED)
-    source, labels = task.source.take(rows), task.labels[rows]
-    target = task.target.take(evenly_spaced(len(task.target), MOST_FITTED))
+    source, labels, target = _sample(task)
     output = centred_transform(white, source.after, labels, target.after)
     earned = sum(
         weight
@@ -146,10 +144,14 @@ def has_domain_shift(task: Task) -> bool:
     """Whether source and target lie further apart than other content would explain."""
     if not len(task.labels) or len(task.target) < FEWEST_TO_CLUSTER:
         return False
+    source, labels, target = _sample(task)
+    return domain_shift(source.before, labels, target.before) > _LEAST_SHIFT
+
+
+def _sample(task: Task) -> Task:
     rows = class_sample(task.labels, MOST_FITTED)
-    source = task.source.take(rows).before
-    target = task.target.take(evenly_spaced(len(task.target), MOST_FITTED)).before
-    return domain_shift(source, task.labels[rows], target) > _LEAST_SHIFT
+    target = task.target.take(evenly_spaced(len(task.target), MOST_FITTED))
+    return Task(task.source.take(rows), task.labels[rows], target)
 
 
 def _learner(task: Task, words: Vocabulary | None, told: np.ndarray | None) -> "MetricLearner":

@@ -60,8 +60,6 @@ class FrozenBlocks(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
         self.requires_grad_(False)
-        # Patches come transposed, which every residual sum would inherit, at ten times the cost.
-        model.blocks[0].register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
 
     def settle(self, device: torch.device, dtype: torch.dtype, eight_bits: bool = False) -> None:
         """Move to `device` and `dtype` for good, and take the fastest layers that they have."""
@@ -90,6 +88,7 @@ class FrozenBlocks(nn.Module):
         return pack(*self._merging(self._standard(pixels), kept))
 
     def _standard(self, pixels: Tensor) -> Tensor:
+        """Channels last, or the tokens come transposed, and each residual sum costs tenfold."""
         dtype = self.model.patch_embed.proj.weight.dtype
         return ((pixels - self.mean) / self.std).to(dtype, memory_format=torch.channels_last)
 
@@ -116,7 +115,7 @@ class FrozenBlocks(nn.Module):
 
     def _merging(self, standard: Tensor, kept: float) -> tuple[Tensor, Tensor]:
         model = self.model
-        tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard))).contiguous()
+        tokens = model.norm_pre(model._pos_embed(model.patch_embed(standard)))
         states = list(merging_blocks(model.blocks, tokens, self._depth, kept))
         tokens, owners = states[-1]
         return spread(model.norm(tokens), owners), spread(*states[self._middle])
