@@ -297,8 +297,8 @@ def _retraining(site: Site, preset: str) -> dict[str, Any]:
 def _listed(caller: Caller, job: Job, state: State, result: _Result | None = None) -> ListedRun:
     settings = []
     with suppress(CdadError, OSError):  # Opening a damaged run says what is wrong with it.
-        result = result or (_result_of(job) if state == "done" else None)
         settings = settings_of(job, result).in_words() if caller.owns(job) else []
+        result = result or (_result_of(job) if state == "done" else None)
     return ListedRun(
         id=job.id,
         name=job.request["name"],
