@@ -9,6 +9,7 @@ the first and the second call's seconds, and the command line those of a whole p
 import argparse
 import base64
 import logging
+import os
 import shutil
 import tempfile
 import time
@@ -67,6 +68,7 @@ def in_commands(run: Path, images: Path, scratch: Path) -> Timed:
 
 def on_the_page(run: Path, images: Path, scratch: Path) -> Timed:
     """Without the features that wait for a worker, which does what Python does."""
+    os.environ["CDAD_HOME"] = str(scratch)  # Or its job would stay among the user's runs.
     site = Site(load_config(), False, scratch)
     call = page_calls(site, Job.create(site.queue.root, {"owner": OWNER, "name": ""}, {"run": run}))
     image = base64.b64encode(min(images.iterdir()).read_bytes()).decode()
